@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "model/case.h"
+
+namespace crashrate {
+
+/// What a policy is told of one trial.
+struct Observation {
+  int arm = 0;
+  Role role = Role::clean;
+  Outcome outcome = Outcome::passed;
+  std::string signature;
+};
+
+/// Chooses the next trial from the results so far. A policy is pure: it knows no process, file or clock.
+class Policy {
+ public:
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  virtual ~Policy() = default;
+
+  /// The arm of a trial, which is then started. Nothing if it wants no more until it has seen more.
+  virtual std::optional<int> next() = 0;
+
+  /// Results come in the order in which their trials were started. Crashes can finish sooner than passes, so
+  /// the order of finishing would bias any rule for stopping.
+  virtual void observe(const Observation& trial) = 0;
+
+  /// Whether it has its answer. It then sees no more, and the trials under way are cancelled.
+  [[nodiscard]] virtual bool decided() const = 0;
+};
+
+}  // namespace crashrate

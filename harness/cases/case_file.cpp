@@ -1,0 +1,140 @@
+#include "cases/case_file.h"
+
+#include <fmt/ranges.h>
+#include <toml++/toml.h>
+
+#include "cases/settings.h"
+#include "model/error.h"
+#include "os/files.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uintmax_t largest_case_file = 1 << 20;
+
+std::string scalar_text(const toml::node& node) {
+  if (const auto* text = node.as_string()) {
+    if (text->get().find('\0') != std::string::npos) throw InputError("a value cannot hold a NUL character");
+    return text->get();
+  }
+  if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
+  if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
+  if (const auto* real = node.as_floating_point()) {
+    const std::string text = fmt::format("{}", real->get());
+    return to_integer(text) ? text + ".0" : text;
+  }
+  throw InputError("it takes one string, number or boolean here");
+}
+
+Words list_text(const toml::node& node) {
+  if (!node.is_array()) return {scalar_text(node)};
+  Words items;
+  for (const auto& item : *node.as_array()) items.push_back(scalar_text(item));
+  return items;
+}
+
+Words table_text(const toml::node& node) {
+  if (!node.is_table()) throw InputError("it takes a table, like {{ name = \"value\" }}");
+  Words pairs;
+  for (const auto& [name, value] : *node.as_table()) {
+    pairs.push_back(fmt::format("{}={}", name.str(), fmt::join(list_text(value), ",")));
+  }
+  return pairs;
+}
+
+Words values_for(const Setting& setting, const toml::node& node) {
+  if (setting.shape == Setting::Shape::list) return list_text(node);
+  if (setting.shape == Setting::Shape::table) return table_text(node);
+  return {scalar_text(node)};
+}
+
+class CaseReader {
+ public:
+  explicit CaseReader(fs::path file) : file_(std::move(file)) {}
+
+  [[nodiscard]] std::vector<Case> read() const {
+    const toml::table document = parse();
+    Case base{.name = file_.stem(), .file = fs::canonical(file_)};
+    apply(document, base);
+    if (base.source.empty() && base.command.empty()) {
+      throw InputError(
+          "{}: a case needs a workload; add source = \"x.cpp\" or command = [\"python3\", \"x.py\"]",
+          file_.string());
+    }
+    std::vector<Case> cases{base};
+    for (const auto& [name, table] : variants_in(document)) {
+      Case& variant = cases.emplace_back(base);
+      variant.variant = name;
+      apply(*table, variant);
+    }
+    return cases;
+  }
+
+ private:
+  [[nodiscard]] InputError error_at(const toml::source_region& where, std::string_view problem) const {
+    return InputError("{}:{}: {}", file_.string(), where.begin.line, problem);
+  }
+
+  [[nodiscard]] toml::table parse() const {
+    if (os::is_file(file_) && fs::file_size(file_) > largest_case_file) {
+      throw InputError("{} is over 1 MiB, the limit for a case file", file_.string());
+    }
+    try {
+      return toml::parse(os::read_file(file_));
+    } catch (const toml::parse_error& error) {
+      throw error_at(error.source(), fmt::format("this is not valid TOML in UTF-8: {}", error.description()));
+    } catch (const std::system_error& error) {
+      throw InputError("{}", error.what());
+    }
+  }
+
+  [[nodiscard]] std::vector<std::pair<std::string, const toml::table*>> variants_in(
+      const toml::table& document) const {
+    const toml::node* all = document.get("variant");
+    if (all == nullptr) return {};
+    constexpr std::string_view how = "write each variant as a table, like [variant.cpu]";
+    if (!all->is_table()) throw error_at(all->source(), how);
+    std::vector<std::pair<std::string, const toml::table*>> variants;
+    for (const auto& [name, node] : *all->as_table()) {
+      if (!node.is_table()) throw error_at(name.source(), how);
+      if (name.empty() || name == default_variant || name.str().find_first_of(":/") != std::string::npos) {
+        throw error_at(name.source(), "a variant needs a name other than \"default\", without : or /");
+      }
+      if (const auto* nested = node.as_table()->get("variant")) {
+        throw error_at(nested->source(), "a variant cannot have variants of its own");
+      }
+      variants.emplace_back(name.str(), node.as_table());
+    }
+    std::ranges::sort(variants, {}, [](const auto& variant) { return variant.second->source().begin; });
+    return variants;
+  }
+
+  void apply(const toml::table& table, Case& spec) const {
+    if (table.contains("source") && table.contains("command")) {
+      throw error_at(table.get("command")->source(), "give source or command, not both");
+    }
+    for (const auto& [key, node] : table) {
+      if (key == "variant") continue;
+      std::string context;
+      try {
+        const Setting& setting = setting_named(key.str());
+        context = fmt::format("{}: ", key.str());
+        setting.apply(spec, {values_for(setting, node), spec.file.parent_path()});
+      } catch (const InputError& error) {
+        throw error_at(key.source(), context + error.what());
+      }
+    }
+  }
+
+  fs::path file_;  ///< As the user named it.
+};
+
+}  // namespace
+
+std::vector<Case> read_case_file(const fs::path& file) {
+  return CaseReader(file).read();
+}
+
+}  // namespace crashrate

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace crashrate {
+
+struct EmbeddedFile {
+  std::string_view path;  ///< Relative to the top of the source tree.
+  std::string_view bytes;
+};
+
+/// The contents of cases/ and repros/. The build writes the definition.
+std::vector<EmbeddedFile> embedded_files();
+
+}  // namespace crashrate

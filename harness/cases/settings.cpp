@@ -1,0 +1,146 @@
+#include "cases/settings.h"
+
+#include "model/error.h"
+#include "os/files.h"
+#include "os/variables.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+using Shape = Setting::Shape;
+
+std::int64_t whole_number(const std::string& text, std::int64_t least, std::int64_t most) {
+  const auto value = to_integer(text);
+  if (!value || *value < least || *value > most) {
+    throw InputError("\"{}\" is not a whole number from {} to {}", text, least, most);
+  }
+  return *value;
+}
+
+bool on_or_off(const std::string& text) {
+  if (text == "true" || text == "on") return true;
+  if (text == "false" || text == "off") return false;
+  throw InputError("\"{}\" is not one of on, off, true and false", text);
+}
+
+fs::path resolved(const std::string& text, const fs::path& base) {
+  if (text.empty()) throw InputError("the path is empty");
+  const bool from_home = text.starts_with("~/");
+  const fs::path path = from_home ? os::lookup(os::current_variables(), "HOME") + text.substr(1) : text;
+  // Links before a ".." must be followed, but the last name may be a link whose own name matters.
+  const fs::path whole = base / path;
+  const bool named = whole.has_filename() && whole.filename() != "." && whole.filename() != "..";
+  return named ? fs::weakly_canonical(whole.parent_path()) / whole.filename() : fs::weakly_canonical(whole);
+}
+
+void add_pairs(Variables& table, const Given& given) {
+  for (const auto& pair : given.values) {
+    const auto equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) throw InputError("\"{}\" is not NAME=VALUE", pair);
+    table[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+}
+
+std::vector<Match> matches(const Given& given) {
+  std::vector<Match> parsed;
+  std::ranges::transform(given.values, std::back_inserter(parsed), parse_match);
+  return parsed;
+}
+
+void set_command(Case& spec, const Given& given) {
+  if (given.values.empty() || given.one().empty()) throw InputError("the command is empty");
+  if (given.values.size() == 1 && contains(given.one(), " ") && !os::is_file(given.base / given.one())) {
+    throw InputError("no shell splits it, so write it as a list, like [\"python3\", \"x.py\"]");
+  }
+  spec.command = given.values;
+  spec.source.clear();
+}
+
+void set_uses(Case& spec, const Given& given) {
+  auto& uses = spec.uses.emplace();
+  for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
+}
+
+void set_preload(Case& spec, const Given& given) {
+  spec.preload.clear();
+  for (const auto& name : given.values) {
+    const fs::path file = resolved(name, given.base);
+    spec.preload.push_back(contains(name, "/") || os::is_file(file) ? file.string() : name);
+  }
+}
+
+void set_jobs(Case& spec, const Given& given) {
+  spec.jobs = given.one() == "auto" ? automatic_jobs : static_cast<int>(whole_number(given.one(), 1, 512));
+}
+
+// clang-format off
+constexpr auto all_settings = std::to_array<Setting>({
+    {"title", Shape::single, [](Case& c, const Given& g) { c.title = g.one(); }},
+    {"upstream", Shape::list, [](Case& c, const Given& g) { c.upstream = g.values; }},
+    {"source", Shape::single, [](Case& c, const Given& g) { set_source(c, resolved(g.one(), g.base)); }},
+    {"command", Shape::list, set_command},
+    {"uses", Shape::list, set_uses},
+    {"gpu", Shape::toggle, [](Case& c, const Given& g) { c.gpu = on_or_off(g.one()); }},
+    {"expect", Shape::single, [](Case& c, const Given& g) { c.expect = parse_choice<Expect>(g.one(), "value"); }},
+    {"allow", Shape::list, [](Case& c, const Given& g) { c.allow = matches(g); }},
+    {"trials", Shape::single, [](Case& c, const Given& g) { c.trials = whole_number(g.one(), 1, 1'000'000'000); },
+     "-n,--trials", "N", "How many trials to run (30)"},
+    {"until_fault", Shape::toggle, [](Case& c, const Given& g) { c.until_fault = on_or_off(g.one()); },
+     "--until-fault", "", "Stop at the first fault; only -n or --time-budget ends it sooner"},
+    {"jobs", Shape::single, set_jobs,
+     "-j,--jobs", "N|auto", "Trials at once (1). This can move a rate, so it is recorded"},
+    {"spread", Shape::toggle, [](Case& c, const Given& g) { c.spread = on_or_off(g.one()); },
+     "--no-spread{false}", "", "Let each of several trials at once see every GPU, not one each"},
+    {"timeout", Shape::single, [](Case& c, const Given& g) { c.timeout = parse_duration(g.one()); },
+     "--timeout", "TIME", "End a trial as hung after this long (10m)"},
+    {"time_budget", Shape::single, [](Case& c, const Given& g) { c.time_budget = parse_duration(g.one()); },
+     "--time-budget", "TIME", "Stop running trials after this long"},
+    {"environment", Shape::single, [](Case& c, const Given& g) { c.environment = resolved(g.one(), g.base); },
+     "--environment", "PATH", "A venv, conda prefix or libtorch archive to run in (the caller's)"},
+    {"env", Shape::table, [](Case& c, const Given& g) { add_pairs(c.env, g); },
+     "--env", "K=V", "Set a variable for the trials"},
+    {"params", Shape::table, [](Case& c, const Given& g) { add_pairs(c.params, g); },
+     "--param", "K=V", "Set a parameter: --K=V for a source file, {K} in a command"},
+    {"seed", Shape::single, [](Case& c, const Given& g) { c.seed = whole_number(g.one(), 0, 1LL << 62); },
+     "--seed", "N", "Trial number T gets the seed N + T (N is random, and recorded)"},
+    {"preload", Shape::list, set_preload,
+     "--preload", "LIB", "Load a library first; repeat it for several, in order"},
+    {"match", Shape::list, [](Case& c, const Given& g) { c.match = matches(g); },
+     "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, signature: or text:"},
+    {"reached", Shape::single, [](Case& c, const Given& g) { c.reached = g.one(); },
+     "--reached", "TEXT", "What the workload prints just before the suspect call"},
+});
+// clang-format on
+
+}  // namespace
+
+std::span<const Setting> settings() {
+  return all_settings;
+}
+
+const Setting& setting_named(std::string_view key) {
+  Words keys{"variant"};
+  for (const auto& setting : all_settings) {
+    // A flag's spelling, with hyphens, is as good as the key's.
+    const auto same = [](char ours, char theirs) { return ours == theirs || (ours == '_' && theirs == '-'); };
+    if (std::ranges::equal(setting.key, key, same)) return setting;
+    keys.emplace_back(setting.key);
+  }
+  throw InputError("unknown key \"{}\"; {}", key, suggest(key, keys));
+}
+
+bool is_cpp_source(const fs::path& file) {
+  return file.extension() == ".cpp" || file.extension() == ".cc" || file.extension() == ".cxx";
+}
+
+void set_source(Case& spec, const fs::path& file) {
+  if (!is_cpp_source(file) && file.extension() != ".py") {
+    throw InputError("{} is not a .cpp or .py file; run anything else as a command", file.string());
+  }
+  if (!os::is_file(file)) throw InputError("there is no file {}", file.string());
+  spec.source = file;
+  spec.command.clear();
+}
+
+}  // namespace crashrate

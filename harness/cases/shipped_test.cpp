@@ -1,0 +1,43 @@
+#include "testing/sandbox.h"
+
+namespace crashrate {
+namespace {
+
+/// Runs a shipped case against real libraries: those of $CRASHRATE_TEST_ENVIRONMENT, or else the caller's.
+class Repro : public Sandbox, public testing::WithParamInterface<const char*> {};
+
+TEST_P(Repro, EndsAsItsCaseExpects) {
+  Words arguments{GetParam(), "-n", "2", "--seed", "1"};
+  const std::string environment = os::lookup(os::current_variables(), "CRASHRATE_TEST_ENVIRONMENT");
+  if (!environment.empty()) arguments.insert(arguments.end(), {"--environment", environment});
+  const Reply reply = run(arguments);
+  ASSERT_NE(reply.out, "") << reply.err;
+  if (reply.result()["verdict"] == "skipped") GTEST_SKIP() << reply.result()["reason"];
+  EXPECT_EQ(reply.result()["trials"], 2);
+  if (reply.result()["expect"] == "clean") {
+    EXPECT_EQ(reply.code, 0) << reply.err;
+    EXPECT_THAT(output_of_trial(), HasSubstr(" right"));
+  }
+}
+
+std::string repro_test_name(const testing::TestParamInfo<const char*>& info) {
+  std::string name = info.param;
+  std::ranges::replace_if(name, [](char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Repro,
+                         testing::Values("conv1x1-backward:cpu", "cufft-plan-many:cpu",
+                                         "chunk-index-backward:cpu", "thread-at-exit:cpu"),
+                         repro_test_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Repro,
+                         testing::Values("conv1x1-backward", "conv1x1-backward:kernel-3",
+                                         "conv1x1-backward:nondeterministic", "conv1x1-backward:cudnn-direct",
+                                         "conv1x1-backward:second-cudnn", "cufft-plan-many",
+                                         "cufft-plan-many:cufft-direct", "cufft-plan-many:eager",
+                                         "chunk-index-backward", "chunk-index-backward:slice",
+                                         "cufft-cache-race", "thread-at-exit"),
+                         repro_test_name);
+
+}  // namespace
+}  // namespace crashrate

@@ -1,0 +1,98 @@
+#include "cases/targets.h"
+
+#include <fmt/ranges.h>
+
+#include "cases/case_file.h"
+#include "cases/settings.h"
+#include "cases/shipped.h"
+#include "model/error.h"
+#include "os/files.h"
+#include "os/variables.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> case_file_for(const std::string& name) {
+  if (name.ends_with(".toml")) return os::is_file(name) ? std::optional<fs::path>(name) : std::nullopt;
+  if (contains(name, "/")) return std::nullopt;
+  for (const auto& file : named_case_files()) {
+    if (file.stem() == name) return file;
+  }
+  return std::nullopt;
+}
+
+std::vector<Case> cases_in_file(const fs::path& file, Variants variants) {
+  auto cases = read_case_file(file);
+  if (variants == Variants::default_only) cases.resize(1);
+  return cases;
+}
+
+std::vector<Case> cases_in_folder(const fs::path& folder, Variants variants) {
+  std::vector<Case> cases;
+  for (const auto& file : os::glob(folder, "*.toml")) {
+    std::ranges::move(cases_in_file(file, variants), std::back_inserter(cases));
+  }
+  if (cases.empty()) throw InputError("the folder {} holds no .toml case file", folder.string());
+  return cases;
+}
+
+Case variant_in_file(const fs::path& file, const std::string& variant) {
+  Words variants;
+  for (const auto& spec : read_case_file(file)) {
+    if (spec.variant == variant) return spec;
+    variants.push_back(spec.variant);
+  }
+  throw InputError("{} has no variant \"{}\"; {}", file.stem().string(), variant, suggest(variant, variants));
+}
+
+Case source_case(const fs::path& file) {
+  Case spec{.name = file.stem(), .directory = fs::current_path()};
+  set_source(spec, fs::absolute(file));
+  return spec;
+}
+
+[[noreturn]] void reject_target(const std::string& target) {
+  const std::string name = target.substr(0, target.rfind(':'));
+  if (os::is_file(target) || os::find_program(target, os::current_variables())) {
+    throw InputError("{0} is not a case, .toml, .cpp or .py file; to run it as a command, write: -- {0}",
+                     target);
+  }
+  if (contains(name, "/") || fs::path(name).has_extension()) throw InputError("there is no file {}", name);
+  Words known;
+  for (const auto& file : named_case_files()) known.push_back(file.stem());
+  throw InputError("no case is named \"{}\"; {}", name, suggest(name, known));
+}
+
+}  // namespace
+
+std::vector<Case> resolve_target(const std::string& target, Variants variants) {
+  if (is_cpp_source(target) || target.ends_with(".py")) return {source_case(target)};
+  // A folder of cases is never hidden by a case of its name, and finding it needs no cache.
+  if (!os::glob(target, "*.toml").empty() && !target.empty()) return cases_in_folder(target, variants);
+  if (const auto file = case_file_for(target)) return cases_in_file(*file, variants);
+  if (os::is_folder(target)) return cases_in_folder(target, variants);
+  if (const auto colon = target.rfind(':'); colon != std::string::npos) {
+    if (const auto file = case_file_for(target.substr(0, colon))) {
+      return {variant_in_file(*file, target.substr(colon + 1))};
+    }
+  }
+  reject_target(target);
+}
+
+Case command_case(const Words& command) {
+  return {.name = fmt::format("{}", fmt::join(command, " ")),
+          .directory = fs::current_path(),
+          .command = command};
+}
+
+std::vector<fs::path> named_case_files() {
+  auto files = os::glob("cases", "*.toml");
+  for (const auto& file : os::glob(shipped_root() / "cases", "*.toml")) {
+    if (!os::is_file("cases" / file.filename())) files.push_back(file);
+  }
+  return files;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "model/case.h"
+
+namespace crashrate {
+
+enum class Variants : bool { default_only, all };
+
+/// The cases that one TARGET stands for: a name, name:variant, a file or a folder. Throws InputError.
+std::vector<Case> resolve_target(const std::string& target, Variants variants = Variants::default_only);
+
+/// A command, to be run in the caller's folder.
+Case command_case(const Words& command);
+
+/// The file of each case that a name can find: those in ./cases, then the shipped ones that they do not hide.
+std::vector<std::filesystem::path> named_case_files();
+
+}  // namespace crashrate

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/options.h"
+
+namespace crashrate {
+
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> stats_command();
+std::unique_ptr<Command> show_command();
+
+/// The whole program. `arguments` starts with its own name.
+int run_program(const Words& arguments);
+
+}  // namespace crashrate

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "cases/settings.h"
+#include "cli/exit_code.h"
+
+namespace CLI {
+class App;
+}
+
+namespace crashrate {
+
+/// What every command is given.
+struct Invocation {
+  Words command_line;
+  std::optional<Words> command;  ///< What follows `--`.
+  std::filesystem::path store = ".crashrate";
+  std::optional<double> chosen_confidence;
+  bool yes = false;
+  std::string json;  ///< A file, "-", or empty for none.
+
+  [[nodiscard]] double confidence() const { return chosen_confidence.value_or(0.95); }
+};
+
+/// Declares one command's flags. It keeps CLI11, which is slow to compile, in one file.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  /// `take` may throw InputError, which is then said to be about this flag. A name without dashes is
+  /// positional.
+  void value(const std::string& name, const std::string& value_name, const std::string& help,
+             const std::function<void(const std::string&)>& take);
+  void values(const std::string& name, const std::string& value_name, const std::string& help,
+              const std::function<void(const Words&)>& take);
+  void toggle(const std::string& name, const std::string& help, const std::function<void(bool)>& take);
+
+  void value(const std::string& name, const std::string& value_name, const std::string& help,
+             std::string& into);
+  void values(const std::string& name, const std::string& value_name, const std::string& help, Words& into);
+  void toggle(const std::string& name, const std::string& help, bool& into);
+
+ private:
+  CLI::App& app_;
+};
+
+class Command {
+ public:
+  Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  virtual ~Command() = default;
+
+  virtual void declare(Flags& flags) = 0;
+  virtual ExitCode execute(const Invocation& invocation) = 0;
+};
+
+/// The flags that override a case's keys.
+class CaseFlags {
+ public:
+  /// Declares them all, or only those with the given keys.
+  void declare(Flags& flags, const Words& only = {});
+
+  /// Applies them to each case. Throws InputError for a parameter that none of the cases could receive.
+  void apply(std::vector<Case>& cases) const;
+
+  /// `--time-budget`, which unlike the key is for all cases together.
+  [[nodiscard]] std::optional<Seconds> budget() const { return given_.time_budget; }
+
+ private:
+  std::vector<std::pair<const Setting*, Given>> overrides_;
+  Case given_;  ///< The flags alone.
+};
+
+/// Reads "0.01" or "1%", strictly between 0 and 1. Throws InputError.
+double parse_share(const std::string& text);
+
+/// Throws InputError.
+std::int64_t parse_count(const std::string& text);
+
+}  // namespace crashrate

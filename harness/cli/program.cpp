@@ -1,0 +1,154 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "inspect/gpu.h"
+#include "model/error.h"
+#include "os/files.h"
+#include "os/signals.h"
+
+namespace crashrate {
+namespace {
+
+struct Entry {
+  const char* name;
+  const char* summary;
+  std::unique_ptr<Command> (*make)();
+  bool takes_command = false;
+};
+
+constexpr auto entries = std::to_array<Entry>({
+    {"run", "Run cases, files or `-- COMMAND...` many times, and give the crash rate with bounds",
+     run_command, true},
+    {"list", "List the cases, and whether each can run here", list_command},
+    {"stats", "Give the interval for K crashes in N trials", stats_command},
+    {"show", "Show a stored run, or one of its trials", show_command},
+});
+
+constexpr auto examples = R"(Examples:
+  crashrate run -n 100 -- python3 script.py
+  crashrate run my_repro.cpp
+  crashrate run conv1x1-backward:cpu
+  crashrate show --trial 7)";
+
+template <typename Value>
+std::function<void(const Value&)> naming_flag(const std::string& name,
+                                              const std::function<void(const Value&)>& take) {
+  return [name, take](const Value& value) {
+    try {
+      take(value);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", name.substr(0, name.find(',')), error.what());
+    }
+  };
+}
+
+void declare_common(Flags& flags, Invocation& invocation) {
+  flags.value("--store", "DIR", "Where runs are kept (.crashrate)", [&](const std::string& folder) {
+    if (folder.empty() || os::is_file(folder)) throw InputError("\"{}\" is not a folder", folder);
+    invocation.store = folder;
+  });
+  flags.value("--confidence", "P", "Of every bound (0.95)",
+              [&](const std::string& text) { invocation.chosen_confidence = parse_share(text); });
+  flags.value("--json", "FILE", "Write the result as JSON too; - for standard output alone",
+              [&](const std::string& file) {
+                if (file != "-") require_writable(file);
+                invocation.json = file;
+              });
+  flags.toggle("-y,--yes", "Answer yes to every question", invocation.yes);
+}
+
+int parse_and_execute(const Words& arguments) {
+  Invocation invocation{.command_line = arguments};
+  const auto separator = std::ranges::find(arguments, "--");
+  if (separator != arguments.end()) invocation.command.emplace(separator + 1, arguments.end());
+  Words own(arguments.begin() + 1, separator);
+
+  CLI::App app("How often does it crash? crashrate repeats a program in isolated processes and says.",
+               "crashrate");
+  app.set_version_flag("--version", "crashrate " CRASHRATE_VERSION);
+  app.require_subcommand(1);
+  app.get_formatter()->column_width(34);
+  std::map<std::string, std::unique_ptr<Command>> commands;
+  Words known;
+  for (const auto& entry : entries) {
+    Flags flags(*app.add_subcommand(entry.name, entry.summary));
+    (commands[entry.name] = entry.make())->declare(flags);
+    declare_common(flags, invocation);
+    known.emplace_back(entry.name);
+  }
+  app.footer(examples);
+
+  if (own.empty()) throw InputError("name a command\n\n{}", app.help());
+  const std::string name = own[0];
+  if (!name.starts_with('-') && !commands.contains(name)) {
+    throw InputError("unknown command \"{}\"; {}", name, suggest(name, known));
+  }
+  try {
+    std::ranges::reverse(own);
+    app.parse(own);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}; see `crashrate {}--help`", error.what(), commands.contains(name) ? name + " " : "");
+  }
+  if (invocation.command && !std::ranges::find(entries, name, &Entry::name)->takes_command) {
+    throw InputError("`{}` takes no command after --", name);
+  }
+  return static_cast<int>(commands.at(name)->execute(invocation));
+}
+
+}  // namespace
+
+void Flags::value(const std::string& name, const std::string& value_name, const std::string& help,
+                  const std::function<void(const std::string&)>& take) {
+  auto* option =
+      app_.add_option_function<std::string>(name, naming_flag(name, take), help)->type_name(value_name);
+  if (name.starts_with('-')) option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void Flags::values(const std::string& name, const std::string& value_name, const std::string& help,
+                   const std::function<void(const Words&)>& take) {
+  // A repeated flag takes one value each time, so that it cannot swallow a target.
+  app_.add_option_function<Words>(name, naming_flag(name, take), help)
+      ->type_name(value_name)
+      ->allow_extra_args(!name.starts_with('-'));
+}
+
+void Flags::toggle(const std::string& name, const std::string& help, const std::function<void(bool)>& take) {
+  app_.add_flag_function(name, [take](std::int64_t count) { take(count > 0); }, help);
+}
+
+void Flags::value(const std::string& name, const std::string& value_name, const std::string& help,
+                  std::string& into) {
+  value(name, value_name, help, [&into](const std::string& given) { into = given; });
+}
+
+void Flags::values(const std::string& name, const std::string& value_name, const std::string& help,
+                   Words& into) {
+  values(name, value_name, help, [&into](const Words& given) { into = given; });
+}
+
+void Flags::toggle(const std::string& name, const std::string& help, bool& into) {
+  toggle(name, help, [&into](bool given) { into = given; });
+}
+
+int run_program(const Words& arguments) {
+  try {
+    if (const auto code = run_gpu_helper(arguments)) return *code;
+    os::ensure_standard_streams();
+    os::catch_interrupts();
+    return parse_and_execute(arguments);
+  } catch (const os::Interrupted& interrupt) {
+    say("interrupted");
+    return 128 + interrupt.signal();
+  } catch (const InputError& error) {
+    say(error.what());
+    return static_cast<int>(ExitCode::bad_input);
+  } catch (const std::exception& error) {
+    say(error.what());
+    return static_cast<int>(ExitCode::could_not_run);
+  }
+}
+
+}  // namespace crashrate

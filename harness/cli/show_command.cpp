@@ -1,0 +1,98 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "model/error.h"
+#include "os/signals.h"
+#include "report/text.h"
+#include "store/store.h"
+
+namespace crashrate {
+namespace {
+
+class ShowCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    flags.value("--case", "NAME[:VARIANT]", "Only this case of the run, by name or by its place from 1",
+                case_);
+    flags.value("--trial", "N", "One trial, with its output",
+                [this](const std::string& n) { trial_ = parse_count(n); });
+    flags.toggle("--trials", "List every trial", trials_);
+    flags.toggle("--conditions", "All that was recorded of the conditions", conditions_);
+  }
+
+  ExitCode execute(const Invocation& invocation) override {
+    const Store store = Store::open(invocation.store);
+    const RunKey key = store.find_run(id_);
+    Run run = store.load_run(key);
+    run.confidence = invocation.chosen_confidence.value_or(run.confidence);
+    const std::vector<int> arms = chosen_arms(run);
+
+    Run shown = run;
+    shown.arms.clear();
+    for (const int arm : arms) shown.arms.push_back(run.arms[arm]);
+    Json json = run_json(shown);
+
+    if (trial_) {
+      if (arms.size() > 1)
+        throw InputError("the run has several cases; choose one with --case: {}", labels(shown));
+      const auto trial = store.load_trial(key, arms.at(0), *trial_);
+      if (!trial)
+        throw InputError("{} has no trial {}; --trials lists them", label(shown.arms[0].spec), *trial_);
+      json["trial"] = trial_json(*trial);
+      present(invocation, trial_text(shown.arms[0], *trial), json);
+      return ExitCode::as_expected;
+    }
+
+    std::string text =
+        fmt::format("Run {}, started {}\n\n{}", run.id, format_time(run.started), run_text(shown));
+    for (const auto& arm : shown.arms) {
+      if (conditions_ && arm.stop != Stop::skipped) text += "\n" + conditions_text(arm);
+    }
+    present(invocation, text, json);
+    for (const int arm : trials_ ? arms : std::vector<int>{}) {
+      print(invocation, fmt::format("\n{}\n{}", label(run.arms[arm].spec), trial_heading()));
+      store.for_each_trial(key, arm, [&](const StoredTrial& trial) {
+        os::throw_if_interrupted();
+        print(invocation, trial_line(trial.record, trial.counted));
+      });
+    }
+    return ExitCode::as_expected;
+  }
+
+ private:
+  static std::string labels(const Run& run) {
+    Words all;
+    for (const auto& arm : run.arms) all.push_back(label(arm.spec));
+    return shell_join(all);
+  }
+
+  [[nodiscard]] std::vector<int> chosen_arms(const Run& run) const {
+    std::vector<int> chosen;
+    for (int index = 0; const auto& arm : run.arms) {
+      if (case_.empty() || case_ == label(arm.spec) || case_ == arm.spec.name + ":" + arm.spec.variant ||
+          case_ == std::to_string(index + 1)) {
+        chosen.push_back(index);
+      }
+      ++index;
+    }
+    if (chosen.empty() && !case_.empty())
+      throw InputError("the run has no case {}; it has {}", case_, labels(run));
+    return chosen;
+  }
+
+  std::string id_;
+  std::string case_;
+  std::optional<std::int64_t> trial_;
+  bool trials_ = false;
+  bool conditions_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> show_command() {
+  return std::make_unique<ShowCommand>();
+}
+
+}  // namespace crashrate

@@ -1,0 +1,33 @@
+# Every dependency is header-only or a static archive, so that the program can be copied alone.
+
+function(crashrate_headers name header package)
+  find_path(${name}_INCLUDE_DIR ${header})
+  if(NOT ${name}_INCLUDE_DIR)
+    message(FATAL_ERROR "${header} is missing: install ${package}, or run ci/setup")
+  endif()
+  add_library(dep::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(dep::${name} INTERFACE ${${name}_INCLUDE_DIR})
+endfunction()
+
+function(crashrate_archives name header package)
+  crashrate_headers(${name} ${header} ${package})
+  foreach(archive IN LISTS ARGN)
+    find_library(${archive}_ARCHIVE lib${archive}.a)
+    if(NOT ${archive}_ARCHIVE)
+      message(FATAL_ERROR "lib${archive}.a, which ${package} needs, is missing: run ci/setup")
+    endif()
+    target_link_libraries(dep::${name} INTERFACE ${${archive}_ARCHIVE})
+  endforeach()
+endfunction()
+
+crashrate_headers(boost boost/math/special_functions/beta.hpp libboost-dev)
+crashrate_headers(cli11 CLI/CLI.hpp libcli11-dev)
+crashrate_headers(fmt fmt/format.h libfmt-dev)
+crashrate_headers(json nlohmann/json.hpp nlohmann-json3-dev)
+crashrate_headers(toml toml++/toml.h libtomlplusplus-dev)
+crashrate_archives(archive archive.h libarchive-dev archive nettle zstd lzma bz2 z)
+crashrate_archives(nettle nettle/sha2.h nettle-dev nettle)
+crashrate_archives(sqlite sqlite3.h libsqlite3-dev sqlite3)
+
+target_compile_definitions(dep::fmt INTERFACE FMT_HEADER_ONLY)
+target_link_libraries(dep::sqlite INTERFACE m ${CMAKE_DL_LIBS})

@@ -1,0 +1,17 @@
+# Script mode: writes the FILES under ROOT into OUTPUT, as the definition of cases/embedded.h.
+
+set(entries "")
+foreach(name IN LISTS FILES)
+  file(READ ${ROOT}/${name} hex HEX)
+  file(SIZE ${ROOT}/${name} size)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  string(APPEND entries "      {\"${name}\", {\"${escaped}\", ${size}}},\n")
+endforeach()
+
+file(WRITE ${OUTPUT} "#include \"cases/embedded.h\"
+
+std::vector<crashrate::EmbeddedFile> crashrate::embedded_files() {
+  return {
+${entries}  };
+}
+")

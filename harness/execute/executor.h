@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "model/trial.h"
+
+namespace crashrate {
+
+/// Where trials run. Campaigns know nothing else of processes or machines.
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  [[nodiscard]] virtual bool has_room() const = 0;
+  virtual void start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) = 0;
+
+  /// The trials that have finished, waiting at most `timeout` for the first. Throws if it can run no more;
+  /// `cancel` then still gives what had finished.
+  virtual std::vector<TrialRecord> wait(Seconds timeout) = 0;
+
+  /// Ends every trial under way, for good. Returns those that finished first.
+  virtual std::vector<TrialRecord> cancel() = 0;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,85 @@
+#include "inspect/cuda_driver.h"
+
+#include <dlfcn.h>
+
+#include <array>
+
+#include "model/error.h"
+#include "model/text.h"
+#include "os/variables.h"
+
+namespace crashrate::cuda_driver {
+namespace {
+
+/// A library whose functions all return a status, with 0 for success. It stays loaded until the process ends.
+class StatusLibrary {
+ public:
+  explicit StatusLibrary(const char* name) : handle_(dlopen(name, RTLD_NOW)) {}
+
+  [[nodiscard]] bool loaded() const { return handle_ != nullptr; }
+
+  template <typename... Args>
+  int call(const char* function, Args... args) const {
+    void* const address = loaded() ? dlsym(handle_, function) : nullptr;
+    return address == nullptr ? -1 : reinterpret_cast<int (*)(Args...)>(address)(args...);
+  }
+
+ private:
+  void* handle_;
+};
+
+template <typename... Args>
+void call_cuda(const char* function, Args... args) {
+  static const StatusLibrary cuda("libcuda.so.1");
+  if (!cuda.loaded()) throw Unavailable("no NVIDIA driver is installed (libcuda.so.1 does not load)");
+  if (const int status = cuda.call(function, args...); status != 0) {
+    const char* name = nullptr;
+    cuda.call("cuGetErrorName", status, &name);
+    throw Unavailable("{} gave {}", function, name == nullptr ? "error " + std::to_string(status) : name);
+  }
+}
+
+std::string driver_release() {
+  const StatusLibrary nvml("libnvidia-ml.so.1");
+  std::array<char, 96> text{};
+  if (nvml.call("nvmlInit_v2") == 0)
+    nvml.call("nvmlSystemGetDriverVersion", text.data(), unsigned{text.size()});
+  return text.data();
+}
+
+std::vector<Gpu> visible_gpus() {
+  // The driver numbers devices in the order of this list, whose entries may be indices, UUIDs or MIG ids.
+  const Words selectors = split(os::lookup(os::current_variables(), "CUDA_VISIBLE_DEVICES"), ", ");
+  int count = 0;
+  call_cuda("cuInit", 0U);
+  call_cuda("cuDeviceGetCount", &count);
+  if (count == 0) throw Unavailable("the NVIDIA driver sees no device");
+
+  std::vector<Gpu> gpus;
+  for (int index = 0; index < count; ++index) {
+    int device = 0;
+    std::array<char, 256> name{};
+    std::size_t memory = 0;
+    call_cuda("cuDeviceGet", &device, index);
+    call_cuda("cuDeviceGetName", name.data(), int{name.size()}, device);
+    call_cuda("cuDeviceTotalMem_v2", &memory, device);
+    gpus.push_back({name.data(), index < std::ssize(selectors) ? selectors[index] : std::to_string(index),
+                    static_cast<std::int64_t>(memory)});
+  }
+  return gpus;
+}
+
+}  // namespace
+
+GpuInventory inventory() {
+  GpuInventory found{.driver = driver_release()};
+  try {
+    call_cuda("cuDriverGetVersion", &found.cuda_version);
+    found.gpus = visible_gpus();
+  } catch (const Unavailable& error) {
+    found.problem = error.what();
+  }
+  return found;
+}
+
+}  // namespace crashrate::cuda_driver

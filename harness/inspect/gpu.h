@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "model/gpu.h"
+#include "model/text.h"
+
+namespace crashrate {
+
+/// The GPUs that a process with these variables would see. The driver is loaded only by a new copy of this
+/// program, under a deadline, so a broken driver cannot crash or hang the harness.
+GpuInventory find_gpus(const Variables& variables);
+
+/// If this process is such a copy, does its work and returns its exit code. `main` calls this first.
+std::optional<int> run_gpu_helper(const Words& arguments);
+
+}  // namespace crashrate

@@ -1,0 +1,27 @@
+#include "model/case.h"
+
+namespace crashrate {
+
+bool calls_cuda(const std::vector<Use>& uses) {
+  return std::ranges::any_of(uses, [](Use use) { return use != Use::torch; });
+}
+
+std::string label(const Case& spec) {
+  return spec.variant == default_variant ? spec.name : spec.name + ":" + spec.variant;
+}
+
+std::optional<std::int64_t> planned_trials(const Case& spec) {
+  constexpr std::int64_t usual = 30;
+  return spec.until_fault ? spec.trials : spec.trials.value_or(usual);
+}
+
+Role role_of(const TrialRecord& trial, const Case& spec) {
+  const Outcome outcome = trial.ending.outcome;
+  if (outcome == Outcome::not_run) return Role::not_run;
+  if (spec.match.empty() ? is_fault(outcome) : selects(spec.match, trial)) return Role::fault;
+  if (outcome == Outcome::passed) return Role::clean;
+  const auto allows = [&](const Match& match) { return selects({&match, 1}, trial); };
+  return std::ranges::any_of(spec.allow, allows) ? Role::allowed : Role::other;
+}
+
+}  // namespace crashrate

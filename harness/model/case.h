@@ -1,0 +1,82 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/match.h"
+
+namespace crashrate {
+
+enum class Expect : std::uint8_t { clean, faults };
+constexpr auto names(Expect /*tag*/) {
+  return std::to_array<std::string_view>({"clean", "faults"});
+}
+
+/// A library that a C++ repro is compiled against.
+enum class Use : std::uint8_t { torch, cuda, cudnn, cufft };
+constexpr auto names(Use /*tag*/) {
+  return std::to_array<std::string_view>({"torch", "cuda", "cudnn", "cufft"});
+}
+
+/// Whether any is one of NVIDIA's, which unlike torch are of no use without a GPU.
+bool calls_cuda(const std::vector<Use>& uses);
+
+inline constexpr std::string_view default_variant = "default";
+inline constexpr int automatic_jobs = 0;
+
+/// One variant of one target, with the user's flags applied. Its paths are absolute.
+struct Case {
+  std::string name;
+  std::string variant{default_variant};
+  std::string title;
+  Words upstream;
+  std::filesystem::path file;       ///< The case file, if it came from one.
+  std::filesystem::path directory;  ///< Where trials run. Empty for a fresh folder each.
+
+  std::filesystem::path source;  ///< Exactly one of `source` and `command` is set.
+  Words command;
+  Variables params;
+  std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
+  std::optional<bool> gpu;               ///< Follows from `uses` when absent.
+
+  std::filesystem::path environment;
+  Variables env;
+  Words preload;
+
+  std::optional<std::int64_t> trials;
+  bool until_fault = false;
+  int jobs = 1;
+  bool spread = true;
+  Seconds timeout{600};
+  std::optional<Seconds> time_budget;
+  std::optional<std::int64_t> seed;  ///< Drawn at random for the run when absent.
+
+  Expect expect = Expect::clean;
+  std::vector<Match> match;
+  std::vector<Match> allow;
+  std::string reached;
+};
+
+/// "name", or "name:variant".
+std::string label(const Case& spec);
+
+/// How many trials a plain run takes; nothing if it goes on until the first fault.
+std::optional<std::int64_t> planned_trials(const Case& spec);
+
+/// What a trial means for its case.
+enum class Role : std::uint8_t {
+  clean,    ///< It passed.
+  fault,    ///< It is the fault that the case looks for.
+  allowed,  ///< Another known ending, which the case's `allow` selects.
+  other,    ///< It ended badly in some other way.
+  not_run,
+};
+constexpr auto names(Role /*tag*/) {
+  return std::to_array<std::string_view>({"clean", "fault", "allowed", "other", "not_run"});
+}
+
+Role role_of(const TrialRecord& trial, const Case& spec);
+
+}  // namespace crashrate

@@ -1,0 +1,61 @@
+#include "model/match.h"
+
+#include <map>
+
+#include "model/error.h"
+#include "model/signals.h"
+
+namespace crashrate {
+namespace {
+
+bool holds(const Match& match, const TrialRecord& trial) {
+  const Ending& ending = trial.ending;
+  switch (match.kind) {
+    case MatchKind::outcome:
+      return name_of(ending.outcome) == match.value;
+    case MatchKind::signal:
+      return ending.signal != 0 && signal_name(ending.signal) == match.value;
+    case MatchKind::signature:
+      return ending.signature.starts_with(match.value);
+    case MatchKind::text:
+      return std::ranges::count(trial.texts_seen, match.value) > 0;
+  }
+  return false;
+}
+
+}  // namespace
+
+Match parse_match(std::string_view text) {
+  const auto colon = text.find(':');
+  if (colon == std::string_view::npos || colon + 1 == text.size()) {
+    throw InputError("\"{}\" is not KIND:VALUE; write it like signal:SIGSEGV or text:\"double free\"", text);
+  }
+  Match match{parse_choice<MatchKind>(text.substr(0, colon), "kind of match"),
+              std::string(text.substr(colon + 1))};
+  if (match.kind == MatchKind::outcome) {
+    const auto outcome = parse_choice<Outcome>(match.value, "outcome");
+    if (outcome == Outcome::passed || outcome == Outcome::not_run) {
+      throw InputError("{} cannot be the fault; try crashed, gpu_fault, hung, killed or failed", match.value);
+    }
+  } else if (match.kind == MatchKind::signal) {
+    const auto signal = parse_signal(match.value);
+    if (!signal) throw InputError("unknown signal \"{}\"; write it like SIGSEGV or 11", match.value);
+    match.value = signal_name(*signal);
+  } else if (match.kind == MatchKind::signature &&
+             match.value.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    throw InputError("\"{}\" is not a signature id; `crashrate show` prints them", match.value);
+  }
+  return match;
+}
+
+std::string to_string(const Match& match) {
+  return fmt::format("{}:{}", name_of(match.kind), match.value);
+}
+
+bool selects(std::span<const Match> matches, const TrialRecord& trial) {
+  std::map<MatchKind, bool> held;
+  for (const auto& match : matches) held[match.kind] |= holds(match, trial);
+  return !held.empty() && std::ranges::all_of(held, [](const auto& kind) { return kind.second; });
+}
+
+}  // namespace crashrate

@@ -1,0 +1,48 @@
+#include "model/run.h"
+
+#include <csignal>
+
+namespace crashrate {
+
+namespace {
+
+/// A budget is a proper end only for an arm that has no planned number of trials.
+bool is_cut_short(const Arm& arm) {
+  return arm.stop == Stop::unfinished || (arm.stop == Stop::time_budget && planned_trials(arm.spec));
+}
+
+}  // namespace
+
+void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
+  outcomes_.at(static_cast<std::size_t>(outcome)) += count;
+  roles_.at(static_cast<std::size_t>(role)) += count;
+  finished_ += count;
+  if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
+}
+
+std::int64_t Tally::of(Outcome outcome) const {
+  return outcomes_.at(static_cast<std::size_t>(outcome));
+}
+
+std::int64_t Tally::of(Role role) const {
+  return roles_.at(static_cast<std::size_t>(role));
+}
+
+Verdict verdict_of(const Arm& arm) {
+  const Tally& tally = arm.tally;
+  if (tally.of(Role::fault) > 0) return Verdict::faults;
+  if (tally.of(Role::other) > 0) return Verdict::failed;
+  if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
+  const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress;
+  return gave_up || tally.of(Role::clean) == 0 ? Verdict::inconclusive : Verdict::clean;
+}
+
+bool has_surprise(const Arm& arm) {
+  return arm.tally.of(Role::other) > 0 || (arm.spec.expect == Expect::clean && arm.tally.of(Role::fault) > 0);
+}
+
+bool is_complete(const Run& run) {
+  return std::ranges::none_of(run.arms, is_cut_short);
+}
+
+}  // namespace crashrate

@@ -1,0 +1,154 @@
+#include "model/text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nettle/sha2.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/nowide/convert.hpp>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace crashrate {
+namespace {
+
+bool steers_terminal(wchar_t c) {
+  const bool control = (c < 0x20 && c != L'\n' && c != L'\t') || (c >= 0x7f && c <= 0x9f);
+  const bool reorders_text = (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+  return control || reorders_text;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+template <typename T, typename... Format>
+std::optional<T> parse_whole(std::string_view text, Format... format) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, format...);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+std::string printable(std::string_view bytes) {
+  std::wstring shown;
+  for (const wchar_t c : boost::nowide::widen(boost::replace_all_copy(std::string(bytes), "\r\n", "\n"))) {
+    if (steers_terminal(c)) {
+      const auto code = static_cast<unsigned>(c);
+      shown += boost::nowide::widen(fmt::format("\\{}{:02x}", code < 0x100 ? 'x' : 'u', code));
+    } else {
+      shown += c;
+    }
+  }
+  return boost::nowide::narrow(shown);
+}
+
+std::string one_line(std::string_view bytes, std::size_t width) {
+  std::wstring line = boost::nowide::widen(printable(trim(bytes)));
+  std::ranges::replace_if(line, [](wchar_t c) { return c == L'\n' || c == L'\t'; }, L' ');
+  if (line.size() > width && width >= 3) line = line.substr(0, width - 3) + L"...";
+  return boost::nowide::narrow(line);
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const auto first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+Words split(std::string_view text, std::string_view separators) {
+  Words pieces;
+  for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {
+    const auto end = text.find_first_of(separators, start);
+    pieces.emplace_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
+  }
+  return pieces;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::optional<std::int64_t> to_integer(std::string_view text, int base) {
+  return parse_whole<std::int64_t>(text, base);
+}
+
+std::optional<double> to_number(std::string_view text) {
+  const auto value = parse_whole<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string shell_join(std::span<const std::string> words) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+=.,/:@%").find(static_cast<char>(c)) != std::string::npos;
+  };
+  Words quoted;
+  for (const auto& word : words) {
+    const bool plain = !word.empty() && std::ranges::all_of(word, is_plain);
+    quoted.push_back(plain ? word : "'" + boost::replace_all_copy(word, "'", "'\\''") + "'");
+  }
+  return fmt::format("{}", fmt::join(quoted, " "));
+}
+
+std::string expand(std::string_view text, const Variables& values) {
+  std::string expanded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
+    const auto close = opens ? text.find('}', at) : std::string_view::npos;
+    const auto value = close == std::string_view::npos
+                           ? values.end()
+                           : values.find(std::string(text.substr(at + 1, close - at - 1)));
+    if (value == values.end()) {
+      expanded += text[at];
+    } else {
+      expanded += value->second;
+      at = close;
+    }
+  }
+  return expanded;
+}
+
+std::string suggest(std::string_view word, const Words& choices) {
+  if (choices.empty()) return "there are none";
+  const auto distance = [&](const std::string& choice) { return edit_distance(word, choice); };
+  const auto& nearest = *std::ranges::min_element(choices, {}, distance);
+  if (distance(nearest) <= std::max<std::size_t>(2, word.size() / 4)) {
+    return fmt::format("did you mean \"{}\"?", nearest);
+  }
+  return fmt::format("the choices are {}", fmt::join(choices, ", "));
+}
+
+std::string fingerprint(const Words& parts, std::size_t digits) {
+  sha256_ctx context{};
+  sha256_init(&context);
+  for (const auto& part : parts) {
+    const std::string framed = fmt::format("{}:{}", part.size(), part);
+    sha256_update(&context, framed.size(), reinterpret_cast<const std::uint8_t*>(framed.data()));
+  }
+  std::array<std::uint8_t, SHA256_DIGEST_SIZE> digest{};
+  sha256_digest(&context, digest.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, "")).substr(0, digits);
+}
+
+}  // namespace crashrate

@@ -1,0 +1,124 @@
+#include "os/files.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <system_error>
+
+namespace crashrate::os {
+namespace {
+
+void make_folders_writable(const fs::path& root) {
+  std::error_code ignored;
+  if (!fs::is_directory(fs::symlink_status(root, ignored))) return;
+  fs::permissions(root, fs::perms::owner_all, fs::perm_options::add, ignored);
+  for (fs::directory_iterator entry(root, ignored), end; entry != end; entry.increment(ignored)) {
+    make_folders_writable(entry->path());
+  }
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& file) {
+  const Fd source(open(file.c_str(), O_RDONLY | O_CLOEXEC), "read " + file.string());
+  std::string bytes;
+  std::array<char, 16384> buffer{};
+  while (const ssize_t size = TEMP_FAILURE_RETRY(read(source.get(), buffer.data(), buffer.size()))) {
+    if (size < 0) throw_errno("read " + file.string());
+    bytes.append(buffer.data(), size);
+  }
+  return bytes;
+}
+
+std::optional<std::string> try_read_file(const fs::path& file) {
+  try {
+    return read_file(file);
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
+}
+
+void write_file(const fs::path& file, std::string_view bytes) {
+  const Fd target(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666),
+                  "write " + file.string());
+  for (std::span rest(bytes); !rest.empty();) {
+    const ssize_t size = TEMP_FAILURE_RETRY(write(target.get(), rest.data(), rest.size()));
+    if (size < 0) throw_errno("write " + file.string());
+    rest = rest.subspan(size);
+  }
+}
+
+bool can_write(const fs::path& file) {
+  if (access(file.c_str(), F_OK) == 0) return !is_folder(file) && access(file.c_str(), W_OK) == 0;
+  const fs::path folder = fs::absolute(file).parent_path();
+  return is_folder(folder) && access(folder.c_str(), W_OK) == 0;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_executable(const fs::path& path) {
+  return access(path.c_str(), X_OK) == 0 && is_file(path);
+}
+
+std::vector<fs::path> glob(const fs::path& folder, const std::string& pattern) {
+  std::string literal;
+  for (const char c : folder.string()) {
+    if (std::string_view("*?[]{}\\").find(c) != std::string_view::npos) literal += '\\';
+    literal += c;
+  }
+  glob_t found{};
+  ::glob((fs::path(literal) / pattern).c_str(), GLOB_BRACE, nullptr, &found);
+  std::vector<fs::path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+void remove_tree(const fs::path& root) noexcept {
+  std::error_code error;
+  if (rmdir(root.c_str()) == 0) return;
+  fs::remove_all(root, error);
+  if (!error) return;
+  make_folders_writable(root);
+  fs::remove_all(root, error);
+}
+
+void remove_if_empty(const fs::path& folder) noexcept {
+  rmdir(folder.c_str());
+}
+
+std::string identity_of(const fs::path& file) {
+  return fs::canonical(file).string() + " " + std::to_string(fs::file_size(file)) + " " +
+         std::to_string(fs::last_write_time(file).time_since_epoch().count());
+}
+
+bool is_on_network_file_system(const fs::path& path) {
+  // NFS, SMB, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph, AFS, PanFS, WekaFS, 9P and FUSE.
+  constexpr auto network = std::to_array<std::uint32_t>({0x6969, 0x517b, 0xff534d42, 0xfe534d42, 0x0bd00bd0,
+                                                         0x47504653, 0x19830326, 0x00c36400, 0x5346414f,
+                                                         0xaad7aaea, 0x18031977, 0x01021997, 0x65735546});
+  struct statfs info{};
+  return statfs(path.c_str(), &info) == 0 &&
+         std::ranges::count(network, static_cast<std::uint32_t>(info.f_type)) > 0;
+}
+
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string name = fs::absolute(parent) / "crashrate-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw_errno("make a folder in " + parent.string());
+  path_ = name;
+}
+
+}  // namespace crashrate::os

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "os/fd.h"
+
+namespace crashrate::os {
+
+namespace fs = std::filesystem;
+
+std::string read_file(const fs::path& file);
+
+/// Nothing if the file cannot be read, as when its process has gone from /proc.
+std::optional<std::string> try_read_file(const fs::path& file);
+
+void write_file(const fs::path& file, std::string_view bytes);
+
+/// Whether `write_file` can be expected to work. It changes nothing.
+bool can_write(const fs::path& file);
+
+/// These are false, and do not throw, for a path that cannot be reached.
+bool is_file(const fs::path& path);
+bool is_folder(const fs::path& path);
+bool is_executable(const fs::path& path);
+
+/// The paths under `folder` that match a shell pattern, sorted. The folder's own name is not a pattern.
+std::vector<fs::path> glob(const fs::path& folder, const std::string& pattern);
+
+/// Removes as much as it can, including folders that were made read-only. It follows no link.
+void remove_tree(const fs::path& root) noexcept;
+
+void remove_if_empty(const fs::path& folder) noexcept;
+
+/// The file's real path, size and time, which change when it is replaced. It reads none of the file.
+std::string identity_of(const fs::path& file);
+
+bool is_on_network_file_system(const fs::path& path);
+
+/// A private folder that is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const fs::path& parent = fs::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() { remove_tree(path_); }
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+}  // namespace crashrate::os

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace crashrate::os {
+
+/// The processors that this process may run on.
+int usable_cpus();
+
+std::string cpu_model();
+
+/// Such as "Linux 6.8.0-45-generic".
+std::string kernel_release();
+
+/// Over the last minute.
+double load_average();
+
+/// The width of the terminal on standard error; nothing if that is a log, or a terminal that cannot redraw.
+std::optional<int> terminal_width();
+
+}  // namespace crashrate::os

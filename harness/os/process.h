@@ -1,0 +1,67 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/fd.h"
+#include "os/variables.h"
+
+namespace crashrate::os {
+
+struct Spawn {
+  std::vector<std::string> command;
+  Variables variables;
+  std::filesystem::path directory;  ///< Empty for the caller's.
+  const Fd* standard_output = nullptr;
+  const Fd* standard_error = nullptr;
+};
+
+/// A program started in a session of its own, with no input, default signals and no core dumps.
+/// It is killed if the thread that started it ends.
+class Child {
+ public:
+  explicit Child(const Spawn& spawn);
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  /// Once the child has ended: why the program never started, if it did not.
+  [[nodiscard]] std::optional<std::string> start_failure();
+
+ private:
+  std::string program_;
+  bool found_ = false;
+  pid_t pid_ = 0;
+  Fd failure_;
+};
+
+/// How a process ended: exactly one of the two is set.
+struct Exit {
+  std::optional<int> code;
+  int signal = 0;
+};
+
+struct ChildEvent {
+  pid_t pid = 0;
+  Exit exit;
+};
+
+inline constexpr pid_t any_child = -1;
+
+/// Reaps a child that has ended, without blocking.
+std::optional<ChildEvent> poll_child(pid_t pid);
+
+/// Waits for a child to end. Nothing if it has not done so in time.
+std::optional<Exit> wait_for_exit(pid_t pid, Seconds timeout);
+
+bool has_children();
+
+/// Runs `body` in a fork of this process, in a new process group, and exits with its result.
+/// The fork never returns into its caller, and runs no destructors of the parent's objects.
+pid_t fork_process(const std::function<int()>& body);
+
+}  // namespace crashrate::os

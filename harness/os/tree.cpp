@@ -1,0 +1,56 @@
+#include "os/tree.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+#include <sstream>
+
+#include "os/files.h"
+
+namespace crashrate::os {
+namespace {
+
+std::multimap<pid_t, pid_t> children_by_parent() {
+  std::multimap<pid_t, pid_t> children;
+  for (const auto& entry : glob("/proc", "[1-9]*")) {
+    const auto stat = try_read_file(entry / "stat");
+    if (!stat) continue;
+    // The line is "pid (name) state parent ...", and the name may hold spaces and brackets.
+    std::istringstream fields(stat->substr(stat->rfind(')') + 1));
+    char state = 0;
+    pid_t parent = 0;
+    if (fields >> state >> parent) children.emplace(parent, std::stoi(entry.filename()));
+  }
+  return children;
+}
+
+}  // namespace
+
+void adopt_orphans() {
+  if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("become a subreaper");
+}
+
+std::vector<pid_t> descendants(std::span<const pid_t> spared) {
+  const auto children = children_by_parent();
+  std::vector<pid_t> found{getpid()};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    for (auto [child, end] = children.equal_range(found[next]); child != end; ++child) {
+      if (std::ranges::count(spared, child->second) == 0) found.push_back(child->second);
+    }
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+void send_signal(pid_t pid, int signal) {
+  kill(pid, signal);
+}
+
+void signal_descendants(int signal) {
+  for (const pid_t pid : descendants()) send_signal(pid, signal);
+}
+
+}  // namespace crashrate::os

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <span>
+#include <vector>
+
+namespace crashrate::os {
+
+/// From now on, a descendant whose parent dies becomes a child of this process, so none can slip away.
+void adopt_orphans();
+
+/// The live descendants of this process, parents first, without the `spared` ones and theirs.
+std::vector<pid_t> descendants(std::span<const pid_t> spared = {});
+
+void send_signal(pid_t pid, int signal);
+
+void signal_descendants(int signal);
+
+}  // namespace crashrate::os

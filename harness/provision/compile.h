@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "provision/sdk.h"
+
+namespace crashrate {
+
+/// Tells the user of a slow step, in one line.
+using Notify = std::function<void(const std::string&)>;
+
+struct Compiler {
+  Words command;
+  std::string version;
+  Variables variables;
+};
+
+/// $CXX, or else c++, g++ or clang++. Throws Unavailable.
+Compiler find_compiler(const Variables& variables);
+
+enum class Product : std::uint8_t {
+  program,
+  module,     ///< A shared object whose `main` the preload host calls.
+  c_program,  ///< Brings in no C++ runtime.
+};
+
+/// The compiler's arguments, without the output. $CXXFLAGS and $LDFLAGS are among them.
+Words compile_arguments(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
+                        Product product);
+
+/// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
+/// libraries. Throws InputError with the compiler's messages.
+std::filesystem::path compile(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
+                              Product product, const Notify& notify);
+
+}  // namespace crashrate

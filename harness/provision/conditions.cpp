@@ -1,0 +1,75 @@
+#include "provision/conditions.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "cases/settings.h"
+#include "model/pattern.h"
+#include "os/files.h"
+#include "os/machine.h"
+#include "provision/includes.h"
+
+namespace crashrate {
+namespace {
+
+/// One trial a processor, as far as the GPUs have memory for.
+int jobs_that_fit(const Case& spec, const GpuInventory& inventory) {
+  constexpr std::int64_t memory_per_trial = 4LL << 30;
+  if (spec.gpu == false || inventory.gpus.empty()) return os::usable_cpus();
+  const auto smallest = std::ranges::min(inventory.gpus, {}, &Gpu::memory_bytes).memory_bytes;
+  const auto room =
+      std::max<std::int64_t>(1, smallest / memory_per_trial) * (spec.spread ? std::ssize(inventory.gpus) : 1);
+  return static_cast<int>(std::min<std::int64_t>(os::usable_cpus(), room));
+}
+
+/// An allow-list, so that no secret in the caller's environment reaches the store.
+Variables recorded_variables(const Case& spec, const Variables& all) {
+  static const Pattern moves_rates(
+      "^(CUDA|CUDNN|CUBLAS|CUFFT|CUPY|NCCL|PYTORCH|TORCH|TF|XLA|JAX|OMP|KMP|GOMP|MKL|OPENBLAS|MALLOC)_|"
+      "^(LD_PRELOAD|LD_LIBRARY_PATH|LD_BIND_NOW|GLIBC_TUNABLES|PYTHONPATH|PYTHONMALLOC|PYTHONFAULTHANDLER|"
+      "PYTHONHASHSEED|NVIDIA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE)$");
+  static const Pattern secret("TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
+  Variables recorded = spec.env;
+  for (const auto& [name, value] : all) {
+    if (moves_rates.found_in(name) && !secret.found_in(name)) recorded[name] = value;
+  }
+  return recorded;
+}
+
+std::string workload_fingerprint(const Case& spec) {
+  if (spec.source.empty()) return fingerprint(spec.command);
+  Words texts;
+  for (const auto& file :
+       is_cpp_source(spec.source) ? scan_includes(spec.source).files : std::vector{spec.source}) {
+    std::string text = os::read_file(file);
+    std::erase(text, '\r');
+    texts.push_back(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text);
+  }
+  return fingerprint(texts);
+}
+
+}  // namespace
+
+Conditions conditions_for(const Case& spec, const Environment& environment, const GpuInventory& inventory) {
+  std::set<std::string> gpu_names;
+  for (const auto& gpu : inventory.gpus) gpu_names.insert(gpu.name);
+  const int jobs = spec.jobs == automatic_jobs ? jobs_that_fit(spec, inventory) : spec.jobs;
+  const int gpus = static_cast<int>(inventory.gpus.size());
+  return {.jobs = jobs,
+          .timeout = spec.timeout,
+          .gpu = fmt::format("{}", fmt::join(gpu_names, ", ")),
+          .gpus = gpus,
+          .gpus_spread_over = spec.spread && jobs > 1 && gpus > 1 ? std::min(jobs, gpus) : 0,
+          .driver = inventory.driver,
+          .kernel = os::kernel_release(),
+          .cpu = os::cpu_model(),
+          .cpus = os::usable_cpus(),
+          .environment = environment.prefix,
+          .workload = workload_fingerprint(spec),
+          .params = spec.params,
+          .variables = recorded_variables(spec, environment.variables),
+          .load = os::load_average()};
+}
+
+}  // namespace crashrate

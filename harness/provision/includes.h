@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "model/case.h"
+
+namespace crashrate {
+
+/// What a C++ source file includes, directly or through its own headers.
+struct Includes {
+  std::vector<std::filesystem::path> files;  ///< The source, then each header found beside what includes it.
+  std::vector<Use> uses;
+};
+
+Includes scan_includes(const std::filesystem::path& source);
+
+}  // namespace crashrate

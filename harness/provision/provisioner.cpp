@@ -1,0 +1,142 @@
+#include "provision/provisioner.h"
+
+#include <fmt/ranges.h>
+
+#include "cases/settings.h"
+#include "cases/shipped.h"
+#include "inspect/gpu.h"
+#include "model/error.h"
+#include "os/files.h"
+#include "os/variables.h"
+#include "provision/conditions.h"
+#include "provision/includes.h"
+#include "provision/preload.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Map, typename Make>
+const typename Map::mapped_type& remembered(Map& map, const typename Map::key_type& key, Make make) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : map.emplace(key, make()).first->second;
+}
+
+/// A case runs in a fresh folder, so a word that names something beside its file is made absolute. A bare
+/// word must name a file, or `-m package` and `make test` would be taken for paths.
+std::string anchored(const std::string& word, bool is_program, const fs::path& folder) {
+  const fs::path path = folder / word;
+  if (contains(word, "/")) return os::is_file(path) || os::is_folder(path) ? path.string() : word;
+  return (is_program ? os::is_executable(path) : os::is_file(path)) ? path.string() : word;
+}
+
+Variables placeholders_of(const Case& spec) {
+  Variables values;
+  if (!spec.file.empty()) values["case_dir"] = spec.file.parent_path();
+  const Variables built_in = values;
+  for (const auto& [name, value] : spec.params) values[name] = expand(value, built_in);
+  return values;
+}
+
+Words plain_command(const Case& spec) {
+  const Variables values = placeholders_of(spec);
+  Words words;
+  for (const auto& word : spec.command) {
+    const std::string expanded = expand(word, values);
+    words.push_back(spec.file.empty() ? expanded
+                                      : anchored(expanded, words.empty(), spec.file.parent_path()));
+  }
+  return words;
+}
+
+}  // namespace
+
+Provisioner::Survey Provisioner::survey(const Case& spec) {
+  Survey found{remembered(environments_, spec.environment, [&] { return activate(spec.environment); })};
+  Variables& variables = found.environment.variables;
+  for (const auto& [name, value] : spec.env) variables[name] = expand(value, placeholders_of(spec));
+
+  const bool compiled = is_cpp_source(spec.source);
+  const auto uses =
+      compiled && !spec.uses ? scan_includes(spec.source).uses : spec.uses.value_or(std::vector<Use>{});
+  found.inventory = remembered(inventories_, variables, [&] { return find_gpus(variables); });
+  if (spec.gpu.value_or(calls_cuda(uses)) && found.inventory.gpus.empty()) {
+    throw Unavailable("it needs a GPU, and {}", found.inventory.problem);
+  }
+  for (const auto& library : spec.preload) found.preload.push_back(locate_library(library, variables));
+
+  if (compiled) {
+    found.compiler = find_compiler(variables);
+    Variables identity = variables;
+    identity[""] = found.environment.prefix;
+    found.sdk = remembered(sdks_, {uses, identity}, [&] { return find_sdk(uses, found.environment); });
+  } else if (!spec.source.empty()) {
+    python_of(found.environment);
+  }
+  return found;
+}
+
+void Provisioner::check(const Case& spec) {
+  const Survey found = survey(spec);
+  if (spec.command.empty()) return;
+  const std::string program = plain_command(spec).front();
+  if (!os::find_program(program, found.environment.variables)) {
+    throw Unavailable("its program, {}, was not found", program);
+  }
+}
+
+Words Provisioner::source_command(const Case& spec, const Survey& found) const {
+  Words words;
+  fs::path workload = spec.source;
+  const bool hosted = !found.preload.empty();
+  if (found.compiler) {
+    workload = compile(*found.compiler, spec.source, found.sdk, hosted ? Product::module : Product::program,
+                       notify_);
+    if (hosted) {
+      words = {compile(*found.compiler, shipped_root() / "repros/preload_host.c", {}, Product::c_program,
+                       notify_)};
+    }
+  } else {
+    words = {python_of(found.environment)};
+    if (hosted) words.push_back(shipped_root() / "repros/preload_host.py");
+  }
+  if (hosted) {
+    words.insert(words.end(), found.preload.begin(), found.preload.end());
+    words.emplace_back("--");
+  }
+  words.push_back(workload);
+  const Variables values = placeholders_of(spec);
+  for (const auto& [name, value] : spec.params)
+    words.push_back(fmt::format("--{}={}", name, values.at(name)));
+  return words;
+}
+
+Prepared Provisioner::prepare(const Case& spec) {
+  Survey found = survey(spec);
+  Conditions conditions = conditions_for(spec, found.environment, found.inventory);
+  conditions.preload = found.preload;
+  conditions.built_with = found.sdk.versions;
+  if (found.compiler) conditions.built_with["compiler"] = found.compiler->version;
+
+  Launch launch{.command = spec.command.empty() ? source_command(spec, found) : plain_command(spec),
+                .environment = found.environment.variables,
+                .directory = spec.directory,
+                .timeout = spec.timeout,
+                .reached = spec.reached};
+  for (auto library = found.preload.rbegin(); !spec.command.empty() && library != found.preload.rend();
+       ++library) {
+    os::prepend(launch.environment, "LD_PRELOAD", preloadable(*library));
+  }
+  for (const auto* matches : {&spec.match, &spec.allow}) {
+    for (const auto& match : *matches) {
+      if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
+    }
+  }
+  for (int index = 0; index < conditions.gpus_spread_over; ++index) {
+    launch.gpus.push_back(found.inventory.gpus.at(index).selector);
+  }
+  return {std::move(launch), std::move(conditions)};
+}
+
+}  // namespace crashrate

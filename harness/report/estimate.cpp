@@ -1,0 +1,47 @@
+#include "report/estimate.h"
+
+#include <cmath>
+
+namespace crashrate {
+
+Method method_for(const Arm& arm) {
+  const bool exact = arm.stop == Stop::planned || arm.stop == Stop::first_fault || arm.stop == Stop::skipped;
+  return exact ? Method::clopper_pearson : Method::confidence_sequence;
+}
+
+Estimate estimate(stats::Count count, Method method, double confidence) {
+  if (count.n == 0) return {};
+  const double rate = static_cast<double>(count.k) / static_cast<double>(count.n);
+  if (method == Method::clopper_pearson) {
+    return {count, rate, stats::clopper_pearson(count, confidence),
+            stats::upper_one_sided(count, confidence)};
+  }
+  const auto interval = stats::confidence_sequence(count, confidence);
+  return {count, rate, interval, interval.upper};
+}
+
+Estimate estimate(const Arm& arm, std::int64_t events, double confidence) {
+  Estimate result = estimate({events, arm.tally.trials()}, method_for(arm), confidence);
+  // Stopping at the first fault inflates k / n: it averages 26% when the truth is 10%.
+  if (arm.spec.until_fault) result.rate.reset();
+  return result;
+}
+
+std::string percent(double rate) {
+  if (rate <= 0) return "0%";
+  if (rate >= 1) return "100%";
+  // Two significant digits of the distance from the nearer end, and a tenth of a point at least.
+  const double distance = 100 * std::min(rate, 1 - rate);
+  const int decimals = std::max(1, 1 - static_cast<int>(std::floor(std::log10(distance * 1.005))));
+  return fmt::format("{:.{}f}%", 100 * rate, decimals);
+}
+
+std::string exact_percent(double share) {
+  return fmt::format("{:.10g}%", 100 * share);
+}
+
+std::string range_text(const stats::Interval& interval) {
+  return fmt::format("{} to {}", percent(interval.lower), percent(interval.upper));
+}
+
+}  // namespace crashrate

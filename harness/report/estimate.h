@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/run.h"
+#include "stats/interval.h"
+
+namespace crashrate {
+
+enum class Method : std::uint8_t { clopper_pearson, confidence_sequence };
+constexpr auto names(Method /*tag*/) {
+  return std::to_array<std::string_view>({"clopper-pearson", "confidence-sequence"});
+}
+
+/// What a count says of a rate.
+struct Estimate {
+  stats::Count count;
+  std::optional<double> rate;
+  stats::Interval interval;
+  double at_most =
+      1;  ///< The upper bound by itself, which is tighter than the interval's if it is one-sided.
+};
+
+/// The interval that is valid for the way in which the arm's trials stopped.
+Method method_for(const Arm& arm);
+
+Estimate estimate(stats::Count count, Method method, double confidence);
+
+/// For `events` among the arm's trials.
+Estimate estimate(const Arm& arm, std::int64_t events, double confidence);
+
+/// "9.5%", "27%", "0.012%". Only 0 and 1 themselves come out as 0% and 100%.
+std::string percent(double rate);
+
+/// "95%", "99.9%": exact, for a figure that the user chose.
+std::string exact_percent(double share);
+
+/// "2.1% to 27%".
+std::string range_text(const stats::Interval& interval);
+
+}  // namespace crashrate

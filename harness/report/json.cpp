@@ -1,0 +1,135 @@
+#include "report/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "model/signals.h"
+#include "report/phrases.h"
+
+namespace crashrate {
+namespace {
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  if constexpr (NamedEnum<T>) {
+    return value ? Json(name_of(*value)) : Json();
+  } else {
+    return value ? Json(*value) : Json();
+  }
+}
+
+Json estimate_json(const Arm& arm, std::int64_t events, double confidence) {
+  const Estimate result = estimate(arm, events, confidence);
+  return {{"count", events},
+          {"rate", or_null(result.rate)},
+          {"lower", result.interval.lower},
+          {"upper", result.interval.upper},
+          {"upper_one_sided", result.at_most}};
+}
+
+Json conditions_json(const Conditions& conditions) {
+  return {{"id", id_of(conditions)},
+          {"jobs", conditions.jobs},
+          {"trace", conditions.trace},
+          {"gpu", text_or_null(conditions.gpu)},
+          {"driver", text_or_null(conditions.driver)},
+          {"gpus", conditions.gpus},
+          {"gpus_spread_over", conditions.gpus_spread_over},
+          {"timeout", conditions.timeout.count()},
+          {"kernel", conditions.kernel},
+          {"cpu", conditions.cpu},
+          {"cpus", conditions.cpus},
+          {"load", conditions.load},
+          {"environment", text_or_null(conditions.environment)},
+          {"workload", conditions.workload},
+          {"built_with", conditions.built_with},
+          {"params", conditions.params},
+          {"variables", conditions.variables},
+          {"preload", conditions.preload}};
+}
+
+Json ending_json(const Ending& ending) {
+  return {{"outcome", name_of(ending.outcome)},
+          {"signal", ending.signal == 0 ? Json() : Json(signal_name(ending.signal))},
+          {"observed", or_null(ending.observed)},
+          {"exit_code", or_null(ending.exit_code)},
+          {"cuda_error", text_or_null(ending.cuda_error)},
+          {"message", ending.message}};
+}
+
+Json group_json(const Arm& arm, const Group& group, double confidence) {
+  Json json{{"id", group.ending.signature}};
+  json.update(group.role == Role::not_run ? Json{{"count", group.count}}
+                                          : estimate_json(arm, group.count, confidence));
+  json.update(ending_json(group.ending));
+  json.update({{"role", name_of(group.role)}, {"first_trial", group.first_trial}});
+  return json;
+}
+
+}  // namespace
+
+std::string json_document(const Json& fields) {
+  Json document{{"schema", 1}};
+  document.update(fields);
+  return document.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+Json text_or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+Json result_json(const Arm& arm, double confidence) {
+  Json outcomes;
+  for (const Outcome outcome : {Outcome::passed, Outcome::crashed, Outcome::gpu_fault, Outcome::failed,
+                                Outcome::hung, Outcome::killed}) {
+    outcomes[std::string(name_of(outcome))] = arm.tally.of(outcome);
+  }
+  Json signatures = Json::array();
+  Json failures = Json::array();
+  for (const auto& group : arm.groups) {
+    const bool faulted = group.role == Role::fault || is_fault(group.ending.outcome);
+    (faulted ? signatures : failures).push_back(group_json(arm, group, confidence));
+  }
+  const Verdict verdict = verdict_of(arm);
+  return {{"case", arm.spec.name},
+          {"variant", arm.spec.variant},
+          {"verdict", name_of(verdict)},
+          {"summary", headline(arm, confidence)},
+          {"reason", verdict == Verdict::skipped ? Json(skip_reason(arm)) : Json()},
+          {"expect", name_of(arm.spec.expect)},
+          {"stop", name_of(arm.stop)},
+          {"seed", or_null(arm.spec.seed)},
+          {"conditions", conditions_json(arm.conditions)},
+          {"trials", arm.tally.trials()},
+          {"not_run", arm.tally.of(Outcome::not_run)},
+          {"uncounted", arm.uncounted},
+          {"outcomes", outcomes},
+          {"confidence", confidence},
+          {"interval", name_of(method_for(arm))},
+          {"exit_139", estimate_json(arm, arm.tally.exit_139(), confidence)},
+          {"faults", estimate_json(arm, arm.tally.of(Role::fault), confidence)},
+          {"signatures", signatures},
+          {"failures", failures}};
+}
+
+Json run_json(const Run& run) {
+  Json results = Json::array();
+  for (const auto& arm : run.arms) results.push_back(result_json(arm, run.confidence));
+  return {{"run", run.id},          {"complete", is_complete(run)},
+          {"kind", run.kind},       {"started", format_time(run.started)},
+          {"version", run.version}, {"results", results}};
+}
+
+Json trial_json(const TrialRecord& trial) {
+  Json json{{"number", trial.request.number},
+            {"seed", trial.request.seed},
+            {"started", format_time(trial.started)},
+            {"duration", trial.duration.count()},
+            {"slot", trial.slot},
+            {"gpu", text_or_null(trial.gpu)},
+            {"signature", text_or_null(trial.ending.signature)}};
+  json.update(ending_json(trial.ending));
+  json.update({{"output", joined(trial.output)}, {"omitted_bytes", trial.output.omitted}});
+  return json;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "model/run.h"
+
+// The JSON that users' programs read. Fields may be added, but never changed or removed.
+namespace crashrate {
+
+using Json = nlohmann::ordered_json;
+
+/// Puts `schema` before the fields, and writes the document out.
+std::string json_document(const Json& fields);
+
+/// null for an empty text.
+Json text_or_null(const std::string& text);
+
+Json result_json(const Arm& arm, double confidence);
+
+Json run_json(const Run& run);
+
+Json trial_json(const TrialRecord& trial);
+
+}  // namespace crashrate

@@ -1,0 +1,142 @@
+#include "report/phrases.h"
+
+#include <fmt/ranges.h>
+
+#include "model/signals.h"
+
+namespace crashrate {
+namespace {
+
+std::string signal_phrase(const Ending& ending) {
+  const std::string name = signal_name(ending.signal);
+  return ending.observed == Observed::exit_code ? fmt::format("exit code {} ({})", 128 + ending.signal, name)
+                                                : name;
+}
+
+std::string matched_by(const Case& spec) {
+  Words matches;
+  for (const auto& match : spec.match) matches.push_back(to_string(match));
+  return fmt::format("{}", fmt::join(matches, " "));
+}
+
+std::string faults_sentence(const Arm& arm, double confidence) {
+  const Tally& tally = arm.tally;
+  const std::int64_t faults = tally.of(Role::fault);
+  const std::string rate = describe(estimate(arm, faults, confidence), confidence);
+  const bool selected = !arm.spec.match.empty();
+  if (!selected && faults == tally.exit_139()) return fmt::format("Exit 139 (SIGSEGV) in {}.", rate);
+
+  const std::string first = selected ? fmt::format("The fault ({}) in {}.", matched_by(arm.spec), rate)
+                                     : fmt::format("A fault in {}.", rate);
+  if (tally.exit_139() == 0) return first + " None was exit 139.";
+  return fmt::format("{} Exit 139 (SIGSEGV) in {}.", first,
+                     describe(estimate(arm, tally.exit_139(), confidence), confidence));
+}
+
+std::string clean_sentence(const Arm& arm, double confidence) {
+  // Only trials that passed speak for the absence of a fault: any other may have ended before reaching it.
+  const std::int64_t passed = arm.tally.of(Role::clean);
+  const std::string bound = percent(estimate({0, passed}, method_for(arm), confidence).at_most);
+  const std::string fault =
+      arm.spec.match.empty() ? "fault" : fmt::format("fault ({})", matched_by(arm.spec));
+  const std::int64_t trials = arm.tally.trials();
+  if (passed == trials) {
+    return fmt::format("No {} in {}. The rate could still be as high as {} ({} confidence).", fault,
+                       counted(trials, "trial"), bound, exact_percent(confidence));
+  }
+  if (passed == 0) {
+    return fmt::format("None of {} passed, so this says nothing of the {}.", counted(trials, "trial"), fault);
+  }
+  return fmt::format(
+      "{} of {} ended badly, though not with the {}. The {} that passed still allow a rate as high "
+      "as {} ({} confidence).",
+      trials - passed, counted(trials, "trial"), fault, passed, bound, exact_percent(confidence));
+}
+
+}  // namespace
+
+std::string describe(const Ending& ending, const Conditions& conditions) {
+  switch (ending.outcome) {
+    case Outcome::not_run:
+      return "did not reach the workload";
+    case Outcome::gpu_fault:
+      return fmt::format("faulted on the GPU with {}", ending.cuda_error);
+    case Outcome::crashed:
+      return "crashed with " + signal_phrase(ending);
+    case Outcome::hung:
+      return fmt::format("hung until the timeout of {}", format_duration(conditions.timeout));
+    case Outcome::killed:
+      return "killed by " + signal_phrase(ending);
+    case Outcome::failed:
+      return fmt::format("failed with exit code {}", ending.exit_code.value_or(1));
+    case Outcome::passed:
+      break;
+  }
+  return "passed";
+}
+
+std::string describe(const Estimate& estimate, double confidence) {
+  return fmt::format("{} of {} ({}{} interval {})", estimate.count.k, counted(estimate.count.n, "trial"),
+                     estimate.rate ? percent(*estimate.rate) + ", " : "", exact_percent(confidence),
+                     range_text(estimate.interval));
+}
+
+std::string skip_reason(const Arm& arm) {
+  if (!arm.reason.empty() || arm.groups.empty()) return arm.reason;
+  const Ending& ending = arm.groups.front().ending;
+  constexpr std::string_view prefix = "skipped: ";
+  if (ending.message.starts_with(prefix)) return ending.message.substr(prefix.size());
+  return ending.message.empty() ? "it exited with code 77, which means skipped" : ending.message;
+}
+
+std::string headline(const Arm& arm, double confidence) {
+  const Verdict verdict = verdict_of(arm);
+  if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
+  if (arm.tally.trials() == 0) return "Inconclusive: no trial finished.";
+  if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
+  return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
+}
+
+Words caveats(const Arm& arm) {
+  Words notes;
+  const auto planned = planned_trials(arm.spec);
+  const std::string progress = planned
+                                   ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))
+                                   : counted(arm.tally.finished(), "trial");
+  const std::string_view widened = arm.tally.trials() > 0 ? " The bounds allow for the early stop." : "";
+  if (arm.stop == Stop::unfinished) {
+    notes.push_back(fmt::format("Unfinished after {}.{}", progress, widened));
+  } else if (arm.stop == Stop::time_budget) {
+    notes.push_back(
+        fmt::format("The time budget ran out after {}; any under way were cancelled.{}", progress, widened));
+  } else if (arm.stop == Stop::no_progress) {
+    notes.emplace_back("Gave up, because trial after trial neither passed nor showed the fault.");
+  } else if (arm.stop == Stop::first_fault) {
+    notes.emplace_back(
+        "Stopped at the first fault, which gives bounds but no fair rate; -n alone measures one.");
+  }
+  if (arm.uncounted > 0) {
+    notes.push_back(
+        fmt::format("Not counted: {} that started after the deciding one.", counted(arm.uncounted, "trial")));
+  }
+  if (arm.spec.expect == Expect::faults && arm.tally.trials() > 0) {
+    const bool shown = arm.tally.of(Role::fault) > 0;
+    notes.push_back(
+        fmt::format("This is a known crash, which {}{}.", shown ? "showed as expected" : "did not show",
+                    has_surprise(arm) ? ", but some trials ended in a way that is not expected" : ""));
+  }
+  return notes;
+}
+
+std::string describe(const Conditions& conditions) {
+  Words parts{fmt::format("{} at a time", conditions.jobs)};
+  if (conditions.gpus_spread_over > 0) parts[0] += fmt::format(" over {} GPUs", conditions.gpus_spread_over);
+  parts.push_back(conditions.gpu.empty() ? "no GPU" : conditions.gpu);
+  if (!conditions.driver.empty()) parts.push_back("driver " + conditions.driver);
+  for (const auto& [name, version] : conditions.built_with) {
+    if (name != "compiler") parts.push_back(fmt::format("{} {}", name, version));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace crashrate

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+namespace crashrate::stats {
+
+/// k events in n trials.
+struct Count {
+  std::int64_t k = 0;
+  std::int64_t n = 0;
+};
+
+struct Interval {
+  double lower = 0;
+  double upper = 1;
+};
+
+/// The exact two-sided interval. It holds when n was fixed in advance, or trials stopped at the first event.
+Interval clopper_pearson(Count count, double confidence);
+
+/// The exact one-sided upper bound, under the same terms.
+double upper_one_sided(Count count, double confidence);
+
+/// An interval that holds at every n at once, so it stays valid whenever and whyever the trials stopped.
+/// It keeps each rate whose likelihood is more than (1 - confidence) times that of the Jeffreys mixture.
+Interval confidence_sequence(Count count, double confidence);
+
+/// The logarithm of a sequence's probability, averaged over the Jeffreys prior on its rate.
+double log_jeffreys_mixture(Count count);
+
+/// The fewest trials that must all be clean to show that the rate is below `rate`. It is also the number
+/// that shows a fault of that rate at least once, with probability `confidence`.
+std::int64_t clean_trials_needed(double rate, double confidence);
+
+}  // namespace crashrate::stats

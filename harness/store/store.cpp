@@ -1,0 +1,196 @@
+#include "store/store.h"
+
+#include "model/error.h"
+#include "model/serial.h"
+#include "os/files.h"
+#include "store/schema.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+using sqlite::Transaction;
+
+fs::path database_in(const fs::path& folder) {
+  return folder / "store.db";
+}
+
+std::int64_t sql(RunKey run) {
+  return static_cast<std::int64_t>(run);
+}
+
+template <NamedEnum E>
+E stored(const std::string& name) {
+  return parse_choice<E>(name, "stored value");
+}
+
+#define TRIAL_COLUMNS                                                                                   \
+  "sequence, arm, number, seed, started, duration, slot, gpu, outcome, signal, signature, texts_seen, " \
+  "role, counted"
+
+StoredTrial read_trial(const sqlite::Query& row) {
+  return {{.request = {row.integer(0), static_cast<int>(row.integer(1)), row.integer(2), row.integer(3)},
+           .started = Seconds(row.real(4)),
+           .duration = Seconds(row.real(5)),
+           .slot = static_cast<int>(row.integer(6)),
+           .gpu = row.text(7),
+           .ending = {.outcome = stored<Outcome>(row.text(8)),
+                      .signal = static_cast<int>(row.integer(9)),
+                      .signature = row.text(10)},
+           .texts_seen = from_text<Words>(row.text(11))},
+          stored<Role>(row.text(12)),
+          row.integer(13) != 0};
+}
+
+}  // namespace
+
+Store::Store(fs::path folder, sqlite::Database::Access access)
+    : folder_(std::move(folder)), database_(database_in(folder_), access) {
+  migrate(database_, database_in(folder_));
+}
+
+Store Store::open_or_create(const fs::path& folder) {
+  std::error_code error;
+  if (fs::create_directories(folder, error)) os::write_file(folder / ".gitignore", "*\n");
+  if (error) {
+    throw Error("cannot make the store {}: {}; choose another with --store", folder.string(),
+                error.message());
+  }
+  Store store(folder, sqlite::Database::Access::read_write);
+  // A write-ahead log needs shared memory, which a network file system does not share between machines.
+  if (os::is_on_network_file_system(folder)) {
+    store.database_.script("PRAGMA journal_mode = TRUNCATE");
+  } else {
+    store.database_.use_write_ahead_log();
+  }
+  store.database_.script("PRAGMA synchronous = NORMAL");
+  return store;
+}
+
+Store Store::open(const fs::path& folder) {
+  const fs::path file = database_in(folder);
+  if (!os::is_file(file)) {
+    throw InputError("there are no runs in {}; make one with `crashrate run`, or name a store with --store",
+                     folder.string());
+  }
+  const fs::path log = file.string() + "-wal";
+  const bool frozen = !os::is_file(log) && !os::can_write(log);
+  return {folder, frozen ? sqlite::Database::Access::frozen : sqlite::Database::Access::read_write};
+}
+
+RunKey Store::add_run(const Run& run) {
+  Transaction transaction(database_, Transaction::Kind::write);
+  database_.execute(
+      "INSERT INTO runs (id, kind, started, command_line, version, confidence) VALUES (?,?,?,?,?,?)", run.id,
+      run.kind, run.started.count(), to_text(run.command_line), run.version, run.confidence);
+  const RunKey key{database_.last_row()};
+  for (int index = 0; const auto& arm : run.arms) save_arm(key, index++, arm);
+  transaction.commit();
+  return key;
+}
+
+void Store::save_arm(RunKey run, int index, const Arm& arm) {
+  database_.execute("REPLACE INTO arms (run, arm, spec, conditions, stop, reason) VALUES (?,?,?,?,?,?)",
+                    sql(run), index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop),
+                    arm.reason);
+}
+
+void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
+  const auto& [sequence, arm, number, seed] = trial.request;
+  const Ending& ending = trial.ending;
+  Transaction transaction(database_, Transaction::Kind::write);
+  std::int64_t details = 0;
+  if (ending.outcome != Outcome::passed || !trial.output.head.empty()) {
+    database_.execute("INSERT INTO details (ending, head, omitted, tail) VALUES (?,?,?,?)", to_text(ending),
+                      sqlite::Blob{trial.output.head}, trial.output.omitted, sqlite::Blob{trial.output.tail});
+    details = database_.last_row();
+  }
+  database_.execute("INSERT INTO trials (" TRIAL_COLUMNS
+                    ", run, details) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,1,?,nullif(?,0))",
+                    sequence, arm, number, seed, trial.started.count(), trial.duration.count(), trial.slot,
+                    trial.gpu, name_of(ending.outcome), ending.signal, ending.signature,
+                    to_text(trial.texts_seen), name_of(role), sql(run), details);
+  transaction.commit();
+}
+
+void Store::leave_uncounted(RunKey run, const TrialRequest& trial) {
+  database_.execute("UPDATE trials SET counted = 0 WHERE run = ? AND arm = ? AND number = ?", sql(run),
+                    trial.arm, trial.number);
+}
+
+RunKey Store::find_run(const std::string& id) const {
+  auto rows = database_.query(
+      "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY started DESC, key DESC LIMIT 2",
+      id);
+  if (!rows.next()) {
+    throw InputError("there is no run{}{} in {}; name another store with --store", id.empty() ? "" : " ", id,
+                     folder_.string());
+  }
+  const RunKey key{rows.integer(0)};
+  if (!id.empty() && rows.next()) throw InputError("several runs start with {}; give more of the id", id);
+  return key;
+}
+
+Run Store::load_run(RunKey run) const {
+  const Transaction snapshot(database_, Transaction::Kind::read);
+  auto row = database_.query(
+      "SELECT id, kind, started, command_line, version, confidence FROM runs WHERE key = ?", sql(run));
+  row.next();
+  Run loaded{row.text(0), row.text(1), Seconds(row.real(2)), from_text<Words>(row.text(3)),
+             row.text(4), row.real(5)};
+  auto arms = database_.query(
+      "SELECT arm, spec, conditions, stop, reason FROM arms WHERE run = ? ORDER BY arm", sql(run));
+  while (arms.next()) {
+    Arm arm{from_text<Case>(arms.text(1)), from_text<Conditions>(arms.text(2)), stored<Stop>(arms.text(3)),
+            arms.text(4)};
+    count_trials(run, static_cast<int>(arms.integer(0)), arm);
+    loaded.arms.push_back(std::move(arm));
+  }
+  return loaded;
+}
+
+void Store::count_trials(RunKey run, int index, Arm& arm) const {
+  std::map<std::pair<std::string, Role>, Group> groups;
+  auto rows = database_.query(
+      "SELECT outcome, signal, role, signature, number, counted FROM trials WHERE run = ? AND arm = ? "
+      "ORDER BY number",
+      sql(run), index);
+  while (rows.next()) {
+    if (rows.integer(5) == 0) {
+      ++arm.uncounted;
+      continue;
+    }
+    const auto role = stored<Role>(rows.text(2));
+    arm.tally.add(stored<Outcome>(rows.text(0)), static_cast<int>(rows.integer(1)), role);
+    if (role == Role::clean) continue;
+    ++groups.try_emplace({rows.text(3), role}, Group{role, 0, rows.integer(4)}).first->second.count;
+  }
+  for (auto& [key, group] : groups) {
+    group.ending = load_trial(run, index, group.first_trial).value_or(TrialRecord{}).ending;
+    arm.groups.push_back(std::move(group));
+  }
+  std::ranges::sort(arm.groups, {}, [](const Group& group) {
+    return std::tuple(group.role != Role::fault, -group.count, group.first_trial);
+  });
+}
+
+std::optional<TrialRecord> Store::load_trial(RunKey run, int arm, std::int64_t number) const {
+  auto row = database_.query("SELECT " TRIAL_COLUMNS
+                             ", ending, head, omitted, tail FROM trials LEFT JOIN details ON details = key "
+                             "WHERE run = ? AND arm = ? AND number = ?",
+                             sql(run), arm, number);
+  if (!row.next()) return std::nullopt;
+  TrialRecord trial = read_trial(row).record;
+  const std::string ending = row.text(14);
+  trial.ending = ending.empty() ? Ending{.exit_code = 0} : from_text<Ending>(ending);
+  trial.output = {row.text(15), row.integer(16), row.text(17)};
+  return trial;
+}
+
+void Store::for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const {
+  auto rows = database_.query(
+      "SELECT " TRIAL_COLUMNS " FROM trials WHERE run = ? AND arm = ? ORDER BY number", sql(run), arm);
+  while (rows.next()) visit(read_trial(rows));
+}
+
+}  // namespace crashrate

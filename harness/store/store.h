@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "model/run.h"
+#include "store/sqlite.h"
+
+namespace crashrate {
+
+/// A run's key within one store. Its id, unlike this, is the same in every store.
+enum class RunKey : std::int64_t {};
+
+/// A trial as a list shows it: without its output, and with only the outcome, signal and signature of its
+/// ending.
+struct StoredTrial {
+  TrialRecord record;
+  Role role = Role::clean;
+  bool counted = true;
+};
+
+/// The runs in one folder. Each write is a transaction of its own, so a harness that is killed loses nothing
+/// that it had stored. Several harnesses may share a store.
+class Store {
+ public:
+  static Store open_or_create(const std::filesystem::path& folder);
+
+  /// Throws InputError if there is no store.
+  static Store open(const std::filesystem::path& folder);
+
+  RunKey add_run(const Run& run);
+  void save_arm(RunKey run, int index, const Arm& arm);
+  void add_trial(RunKey run, const TrialRecord& trial, Role role);
+  void leave_uncounted(RunKey run, const TrialRequest& trial);
+
+  /// The run whose id starts with `id`, or the latest if that is empty. Throws InputError.
+  [[nodiscard]] RunKey find_run(const std::string& id) const;
+  [[nodiscard]] Run load_run(RunKey run) const;
+  [[nodiscard]] std::optional<TrialRecord> load_trial(RunKey run, int arm, std::int64_t number) const;
+  void for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const;
+
+ private:
+  Store(std::filesystem::path folder, sqlite::Database::Access access);
+
+  void count_trials(RunKey run, int index, Arm& arm) const;
+
+  std::filesystem::path folder_;
+  sqlite::Database database_;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,59 @@
+#include "supervise/capture.h"
+
+namespace crashrate {
+
+Capture::Capture(Words watched_texts) : unseen_(std::move(watched_texts)) {}
+
+void Capture::add(std::string_view bytes) {
+  keep(bytes);
+  if (!unseen_.empty()) look_for_texts(bytes);
+  if (!captured_.sticky_error) look_for_sticky_error(bytes);
+}
+
+Captured Capture::finish() && {
+  if (!captured_.sticky_error) captured_.sticky_error = find_sticky_error(open_line_);
+  trim_tail();
+  return std::move(captured_);
+}
+
+void Capture::keep(std::string_view bytes) {
+  Output& output = captured_.output;
+  const std::size_t for_head = std::min(bytes.size(), head_size - output.head.size());
+  output.head += bytes.substr(0, for_head);
+  output.tail += bytes.substr(for_head);
+  if (output.tail.size() > 8 * tail_size) trim_tail();
+}
+
+void Capture::trim_tail() {
+  Output& output = captured_.output;
+  const std::size_t excess = output.tail.size() - std::min(output.tail.size(), tail_size);
+  output.tail.erase(0, excess);
+  output.omitted += static_cast<std::int64_t>(excess);
+}
+
+void Capture::look_for_texts(std::string_view bytes) {
+  recent_ += bytes;
+  std::size_t longest = 0;
+  std::erase_if(unseen_, [&](const std::string& text) {
+    longest = std::max(longest, text.size());
+    const bool seen = contains(recent_, text);
+    if (seen) captured_.texts_seen.push_back(text);
+    return seen;
+  });
+  recent_.erase(0, recent_.size() - std::min(recent_.size(), longest));
+}
+
+void Capture::look_for_sticky_error(std::string_view bytes) {
+  constexpr std::size_t longest_line = 65536;
+  constexpr std::size_t longest_report = 256;
+  // Only whole lines are judged: "CUDA error 700" may be the start of "CUDA error 7001".
+  const auto last_break = bytes.rfind('\n');
+  const std::size_t whole = last_break == std::string_view::npos ? 0 : open_line_.size() + last_break + 1;
+  open_line_ += bytes;
+  const bool too_long = open_line_.size() - whole > longest_line;
+  captured_.sticky_error =
+      find_sticky_error(std::string_view(open_line_).substr(0, too_long ? open_line_.size() : whole));
+  open_line_.erase(0, too_long ? open_line_.size() - longest_report : whole);
+}
+
+}  // namespace crashrate

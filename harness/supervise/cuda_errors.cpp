@@ -1,0 +1,79 @@
+#include "supervise/cuda_errors.h"
+
+#include <array>
+#include <cstring>
+
+#include "model/pattern.h"
+
+namespace crashrate {
+namespace {
+
+struct StickyKind {
+  std::string_view number;
+  std::string_view runtime_name;
+  std::string_view driver_name;
+  std::string_view words;         ///< From cudaGetErrorString.
+  bool words_are_common = false;  ///< Sanitizers, emulators and other runtimes print them too.
+};
+
+constexpr auto sticky_kinds = std::to_array<StickyKind>({
+    {"226", "cudaErrorContained", "CUDA_ERROR_CONTAINED", "Invalid access of peer GPU memory"},
+    {"700", "cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS",
+     "an illegal memory access was encountered"},
+    {"702", "cudaErrorLaunchTimeout", "CUDA_ERROR_LAUNCH_TIMEOUT", "the launch timed out and was terminated"},
+    {"710", "cudaErrorAssert", "CUDA_ERROR_ASSERT", "device-side assert triggered"},
+    {"714", "cudaErrorHardwareStackError", "CUDA_ERROR_HARDWARE_STACK_ERROR", "hardware stack error", true},
+    {"715", "cudaErrorIllegalInstruction", "CUDA_ERROR_ILLEGAL_INSTRUCTION",
+     "an illegal instruction was encountered"},
+    {"716", "cudaErrorMisalignedAddress", "CUDA_ERROR_MISALIGNED_ADDRESS", "misaligned address", true},
+    {"717", "cudaErrorInvalidAddressSpace", "CUDA_ERROR_INVALID_ADDRESS_SPACE",
+     "operation not supported on global/shared address space"},
+    {"718", "cudaErrorInvalidPc", "CUDA_ERROR_INVALID_PC", "invalid program counter", true},
+    {"719", "cudaErrorLaunchFailure", "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"},
+    {"721", "cudaErrorTensorMemoryLeak", "CUDA_ERROR_TENSOR_MEMORY_LEAK",
+     "tensor memory not completely freed"},
+    {"810", "cudaErrorMpsClientTerminated", "CUDA_ERROR_MPS_CLIENT_TERMINATED",
+     "the MPS client has been terminated by the server"},
+    {"911", "cudaErrorExternalDevice", "CUDA_ERROR_EXTERNAL_DEVICE", "in external entity outside of CUDA"},
+});
+
+bool holds_bytes(std::string_view text, std::string_view part) {
+  return memmem(text.data(), text.size(), part.data(), part.size()) != nullptr;
+}
+
+/// A quick test that lets nearly all output through unparsed.
+bool may_report(std::string_view text) {
+  return holds_bytes(text, "cuda") || holds_bytes(text, "CUDA") || holds_bytes(text, "Cuda") ||
+         std::ranges::any_of(sticky_kinds, [&](const auto& kind) { return holds_bytes(text, kind.words); });
+}
+
+const StickyKind* kind_reported_by(std::string_view line) {
+  static const Pattern about_gpus(R"(cuda|gpu|cudnn|cufft|cublas|nccl|\.cuh?\b)", Pattern::Letters::any_case);
+  static const Pattern numbered(
+      R"(cuda[ _]?(runtime |driver )?(api )?(error|failure|status)(_t)?( at [^ ]+)?( code)?[ :=(#']*([0-9]+)\b)",
+      Pattern::Letters::any_case);
+  const std::string number = numbered.extract(line);
+  for (const auto& kind : sticky_kinds) {
+    const bool in_words = contains(line, kind.words) &&
+                          (!kind.words_are_common || trim(line) == kind.words || about_gpus.found_in(line));
+    if (in_words || number == kind.number || contains(line, kind.runtime_name) ||
+        contains(line, kind.driver_name)) {
+      return &kind;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<StickyError> find_sticky_error(std::string_view lines) {
+  if (lines.empty() || !may_report(lines)) return std::nullopt;
+  for (const auto& line : split(lines, "\r\n")) {
+    if (const StickyKind* kind = may_report(line) ? kind_reported_by(line) : nullptr) {
+      return StickyError{std::string(kind->runtime_name), line};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+
+#include "os/channel.h"
+
+namespace crashrate {
+
+/// The kinds of message between the coordinator and a supervisor.
+namespace message {
+inline constexpr char launch = 'L';   ///< To it: the Launch for the trials that follow.
+inline constexpr char request = 'T';  ///< To it: a TrialRequest.
+inline constexpr char record = 'R';   ///< From it: the TrialRecord.
+inline constexpr char error = 'E';    ///< From it: why it cannot go on.
+}  // namespace message
+
+/// The life of one slot's process: it runs trials one at a time, each with a private folder in `scratch`.
+/// When the channel closes, for whatever reason, it ends the trial under way and returns.
+void supervise_slot(const os::Channel& coordinator, int slot, const std::filesystem::path& scratch);
+
+}  // namespace crashrate

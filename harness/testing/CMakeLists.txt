@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+crashrate_archives(rapidcheck rapidcheck.h librapidcheck-dev rapidcheck)
+
+add_subdirectory(victims)
+
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/include/testing SYMBOLIC)
+include_directories(${CMAKE_CURRENT_BINARY_DIR}/include)
+
+file(GLOB tests CONFIGURE_DEPENDS ../*/*_test.cpp)
+file(GLOB benchmarks CONFIGURE_DEPENDS ../*/*_benchmark.cpp)
+
+add_executable(crashrate_tests main.cpp sandbox.cpp ${tests})
+target_link_libraries(crashrate_tests PRIVATE crashrate_cli GTest::gmock dep::json dep::rapidcheck)
+target_compile_options(crashrate_tests PRIVATE -O0)
+set_target_properties(crashrate_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+add_dependencies(crashrate_tests crashrate victims)
+
+add_executable(crashrate_benchmarks ${benchmarks})
+target_link_libraries(crashrate_benchmarks PRIVATE crashrate_cli benchmark::benchmark_main)
+
+set_target_properties(crashrate_tests crashrate_benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                      ${PROJECT_BINARY_DIR}/bin)
+
+include(GoogleTest)
+gtest_discover_tests(crashrate_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 900)

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "model/text.h"
+#include "os/files.h"
+#include "os/process.h"
+
+namespace crashrate {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+/// Found from the test program's own place, so that a build can be copied to a machine with a GPU.
+fs::path build_folder();
+std::string program_path();
+std::string victim_path(const std::string& name = "victim");
+
+/// The message of the exception that `action` throws; empty if it throws none.
+std::string error_from(const std::function<void()>& action);
+
+bool is_alive(pid_t pid);
+
+struct Reply {
+  int code = -1;  ///< 128 plus the signal, if one ended it.
+  std::string out;
+  std::string err;
+
+  [[nodiscard]] nlohmann::json json() const { return nlohmann::json::parse(out); }
+  [[nodiscard]] nlohmann::json result(std::size_t index = 0) const { return json().at("results").at(index); }
+  /// Both streams, with wrapped lines joined again.
+  [[nodiscard]] std::string words() const;
+};
+
+/// A program that runs while the test acts on it.
+class Running {
+ public:
+  Running(const Words& command, const Variables& variables, const fs::path& directory);
+
+  [[nodiscard]] pid_t pid() const { return child_.pid(); }
+  Reply finish();
+
+ private:
+  os::Pipe out_ = os::make_pipe();
+  os::Pipe err_ = os::make_pipe();
+  os::Child child_;
+};
+
+/// Runs the real program in a folder of its own, whose name has a space in it.
+class Sandbox : public testing::Test {
+ protected:
+  Sandbox();
+
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  fs::path write(const fs::path& name, std::string_view bytes) const;  // NOLINT(modernize-use-nodiscard)
+  [[nodiscard]] Words lines_of(const fs::path& name) const;
+
+  /// A named pipe. Reading it with `lines_of` waits until a trial has written to it.
+  void make_fifo(const fs::path& name) const;
+
+  [[nodiscard]] Running start(const Words& arguments) const;
+  Reply crashrate(const Words& arguments) const;  // NOLINT(modernize-use-nodiscard)
+  Reply execute(const Words& command) const;      // NOLINT(modernize-use-nodiscard)
+
+  /// `crashrate run --json - ARGUMENTS...`
+  Reply run(Words arguments) const;  // NOLINT(modernize-use-nodiscard)
+
+  /// The output of one trial of the latest run.
+  [[nodiscard]] std::string output_of_trial(int number = 1) const;
+
+  void set_variable(const std::string& name, const std::string& value) { variables_[name] = value; }
+
+  /// Puts a model of NVIDIA's driver ahead of any real one.
+  void pretend_gpus(int count);
+
+ private:
+  os::TemporaryFolder root_;
+  fs::path folder_;
+  Variables variables_;
+};
+
+}  // namespace crashrate
