@@ -21,6 +21,11 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${CRASHRATE_WERROR})
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # g++ 12 sees overlapping copies in ordinary std::string code.
+  add_compile_options(-Wno-restrict)
+endif()
+
 if(CRASHRATE_TESTS)
   enable_testing()
 endif()

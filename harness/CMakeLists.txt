@@ -35,14 +35,14 @@ crashrate_library(stats NEEDS boost)
 crashrate_library(os)
 # Layer 2
 crashrate_library(cases USES model os NEEDS boost toml)
-crashrate_library(inspect USES model os NEEDS boost)
+crashrate_library(inspect USES model os NEEDS boost dw json)
 crashrate_library(supervise USES model os inspect NEEDS boost)
 # Layer 3
 crashrate_library(execute USES model os supervise)
 crashrate_library(store USES model os NEEDS sqlite)
 crashrate_library(provision USES model os cases inspect NEEDS archive boost json)
 # Layer 4
-crashrate_library(campaign USES model stats execute store provision)
+crashrate_library(campaign USES model stats inspect execute store provision)
 crashrate_library(report USES model stats NEEDS boost json)
 # Layer 5
 crashrate_library(cli USES campaign report NEEDS boost cli11)

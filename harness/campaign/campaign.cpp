@@ -29,6 +29,8 @@ int Campaign::add_arm(Case spec) {
   try {
     Prepared prepared = world_.prepare(arm.spec);
     arm.conditions = std::move(prepared.conditions);
+    arm.insights.notes = std::move(prepared.notes);
+    prepared.launch.keeping.folder = store_.files_folder(run_.id);
     source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
   } catch (const Unavailable& missing) {
     arm.stop = Stop::skipped;
@@ -51,8 +53,25 @@ void Campaign::stop_arm(int arm, Stop stop) {
   store_.save_arm(stored(), arm, run_.arms[arm]);
 }
 
+void Campaign::set_insights(int arm, Insights insights) {
+  run_.arms.at(arm).insights = std::move(insights);
+  store_.save_arm(stored(), arm, run_.arms[arm]);
+}
+
+TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& launch) {
+  const auto executor = world_.executor(1);
+  executor->start({0, arm, number, run_.arms.at(arm).spec.seed.value_or(0) + number},
+                  std::make_shared<const Launch>(launch));
+  std::vector<TrialRecord> finished;
+  for (; finished.empty(); os::throw_if_interrupted()) finished = executor->wait(Seconds(0.1));
+  if (!finished.front().obstacle.empty()) throw Error("{}", finished.front().obstacle);
+  return finished.front();
+}
+
 void Campaign::drive(Policy& policy, int jobs, const Limits& limits) {
   stored();
+  longest_ = {};
+  stalled_ = false;
   const auto executor = world_.executor(jobs);
   const auto wind_up = [&] {
     listener_.paused();
@@ -67,6 +86,7 @@ void Campaign::drive(Policy& policy, int jobs, const Limits& limits) {
   wind_up();
   report_in_order(policy);
   for (const auto& [sequence, trial] : std::exchange(unreported_, {})) {
+    stalled_ |= !trial.result && trial.age.elapsed() > 3 * longest_ + Seconds(1);
     if (trial.result && policy.decided()) store_.leave_uncounted(stored(), trial.request);
   }
 }
@@ -100,14 +120,19 @@ void Campaign::start(Executor& executor, int arm) {
 
 void Campaign::record(const std::vector<TrialRecord>& trials) {
   for (const auto& trial : trials) {
-    Arm& arm = run_.arms.at(trial.request.arm);
+    const Arm& arm = run_.arms.at(trial.request.arm);
     const Ending& ending = trial.ending;
     const Role role = role_of(trial, arm.spec);
     store_.add_trial(stored(), trial, role);
-    arm.tally.add(ending.outcome, ending.signal, role);
-    unreported_.at(trial.request.sequence).result = {trial.request.arm, role, ending.outcome,
+    longest_ = std::max(longest_, trial.duration);
+    unreported_.at(trial.request.sequence).result = {trial.request.arm, role, ending.outcome, ending.signal,
                                                      ending.signature};
     if (obstacle_.empty()) obstacle_ = trial.obstacle;
+  }
+  // Examining runs other programs, which an interrupt ends, so it comes after every trial has been stored.
+  for (const auto& trial : trials) {
+    Arm& arm = run_.arms[trial.request.arm];
+    if (examiner_.examine(trial, arm)) store_.save_arm(stored(), trial.request.arm, arm);
   }
 }
 
@@ -115,6 +140,7 @@ void Campaign::report_in_order(Policy& policy) {
   while (!policy.decided() && !unreported_.empty()) {
     const auto& earliest = unreported_.begin()->second.result;
     if (!earliest) return;
+    run_.arms[earliest->arm].tally.add(earliest->outcome, earliest->signal, earliest->role);
     policy.observe(*earliest);
     unreported_.erase(unreported_.begin());
   }

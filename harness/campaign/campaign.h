@@ -6,6 +6,8 @@
 
 #include "campaign/policy.h"
 #include "execute/executor.h"
+#include "inspect/examiner.h"
+#include "os/deadline.h"
 #include "provision/provisioner.h"
 #include "store/store.h"
 
@@ -47,14 +49,23 @@ class Campaign {
   /// finished trials have been stored.
   void drive(Policy& policy, int jobs, const Limits& limits);
 
+  /// Whether the last `drive` cancelled a trial that had been running far longer than any that finished.
+  [[nodiscard]] bool stalled() const { return stalled_; }
+
   void stop_arm(int arm, Stop stop);
+  void set_insights(int arm, Insights insights);
+
+  [[nodiscard]] const Launch& launch_of(int arm) const { return *sources_.at(arm).launch; }
+
+  /// Repeats one of the arm's trials, with its number and seed. It is neither stored nor counted.
+  TrialRecord run_aside(int arm, std::int64_t number, const Launch& launch);
 
   /// Puts the run in the store if it is not yet there. A run whose input is bad never gets that far.
   RunKey stored();
 
   [[nodiscard]] bool is_stored() const { return key_.has_value(); }
 
-  /// With its tallies, but no groups: the store has those.
+  /// With the tallies of what the policies have seen, but no groups: the store has those.
   [[nodiscard]] const Run& run() const { return run_; }
 
  private:
@@ -65,6 +76,7 @@ class Campaign {
   struct Started {
     TrialRequest request;
     std::optional<Observation> result;
+    os::Stopwatch age;
   };
 
   void run_trials(Policy& policy, Executor& executor, const Limits& limits);
@@ -82,7 +94,10 @@ class Campaign {
   std::int64_t sequence_ = 0;
   int latest_arm_ = 0;
   std::map<std::int64_t, Started> unreported_;  ///< By sequence.
+  Seconds longest_{};
+  bool stalled_ = false;
   std::string obstacle_;
+  Examiner examiner_;
 };
 
 /// A run with a new id, and no arms yet.

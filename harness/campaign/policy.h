@@ -11,6 +11,7 @@ struct Observation {
   int arm = 0;
   Role role = Role::clean;
   Outcome outcome = Outcome::passed;
+  int signal = 0;
   std::string signature;
 };
 

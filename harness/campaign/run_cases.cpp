@@ -42,7 +42,7 @@ void run_cases(Campaign& campaign, std::optional<Seconds> budget) {
     if (next.policy->decided()) {
       campaign.stop_arm(next.arm, next.policy->stop());
     } else if (spent >= allowed) {
-      campaign.stop_arm(next.arm, Stop::time_budget);
+      campaign.stop_arm(next.arm, campaign.stalled() ? Stop::stalled : Stop::time_budget);
     } else {
       waiting.push_back(std::move(next));
     }

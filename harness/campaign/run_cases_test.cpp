@@ -29,7 +29,7 @@ TEST_F(RunCases, UntilFaultCountsInTheOrderOfStarting) {
   EXPECT_EQ(arm.stop, Stop::first_fault);
   EXPECT_EQ(arm.tally.trials(), 42);
   EXPECT_EQ(arm.tally.of(Role::fault), 1);
-  EXPECT_EQ(arm.uncounted, 2);
+  EXPECT_EQ(arm.uncounted.finished(), 2);
 }
 
 TEST_F(RunCases, UntilFaultGivesUpOnACommandThatOnlyFails) {

@@ -107,9 +107,21 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"preload", Shape::list, set_preload,
      "--preload", "LIB", "Load a library first; repeat it for several, in order"},
     {"match", Shape::list, [](Case& c, const Given& g) { c.match = matches(g); },
-     "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, signature: or text:"},
+     "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, signature:, frame: or text:"},
     {"reached", Shape::single, [](Case& c, const Given& g) { c.reached = g.one(); },
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
+    {"trace", Shape::single, [](Case& c, const Given& g) { c.trace = on_or_off(g.one()); },
+     "--trace", "on|off", "Off is a bare fork and exec, with no stacks and no sight of descendants (on)"},
+    {"root_only", Shape::toggle, [](Case& c, const Given& g) { c.root_only = on_or_off(g.one()); },
+     "--root-only", "", "Do not count a crash in a descendant, unless the first process reports it"},
+    {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.diagnose = on_or_off(g.one()); },
+     "--diagnose", "", "Rerun a device fault outside the count, to name its kernel"},
+    {"collect", Shape::list, [](Case& c, const Given& g) { c.collect = g.values; },
+     "--collect", "GLOB", "Keep such files that a faulting trial wrote in its folder or in {tmp}"},
+    {"core", Shape::toggle, [](Case& c, const Given& g) { c.core = on_or_off(g.one()); },
+     "--core", "", "Keep core files"},
+    {"keep_limit", Shape::single, [](Case& c, const Given& g) { c.keep_limit = parse_size(g.one()); },
+     "--keep-limit", "SIZE", "The most that --collect and --core keep of one run (4G)"},
 });
 // clang-format on
 

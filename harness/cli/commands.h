@@ -8,6 +8,7 @@ namespace crashrate {
 
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> stats_command();
 std::unique_ptr<Command> show_command();
 

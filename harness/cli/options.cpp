@@ -30,12 +30,7 @@ void CaseFlags::apply(std::vector<Case>& cases) const {
     for (const auto& [setting, given] : overrides_) setting->apply(spec, given);
   }
   for (const auto& param : given_.params) {
-    const auto mentions = [&](const std::string& text) { return contains(text, "{" + param.first + "}"); };
-    const auto receives = [&](const Case& spec) {
-      return !spec.source.empty() || std::ranges::any_of(spec.command, mentions) ||
-             std::ranges::any_of(spec.env, mentions, &Variables::value_type::second);
-    };
-    if (std::ranges::none_of(cases, receives)) {
+    if (std::ranges::none_of(cases, [&](const Case& spec) { return receives_param(spec, param.first); })) {
       throw InputError("--param {0} would change nothing: the command has no {{{0}}} in it", param.first);
     }
   }

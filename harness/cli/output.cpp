@@ -31,10 +31,13 @@ void require_writable(const std::filesystem::path& file) {
   }
 }
 
-std::string show_command_for(const Invocation& invocation, const std::string& run) {
-  Words words{"crashrate", "show", run};
+void hint_at_details(const Invocation& invocation, const Run& run) {
+  const auto arm = std::ranges::find_if(run.arms, [](const Arm& one) { return !one.groups.empty(); });
+  if (arm == run.arms.end()) return;
+  Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
+  if (run.arms.size() > 1) words.insert(words.end(), {"--case", std::to_string(arm - run.arms.begin() + 1)});
   if (invocation.store != Invocation{}.store) words.insert(words.end(), {"--store", invocation.store});
-  return shell_join(words);
+  say("for a whole trial: " + shell_join(words));
 }
 
 }  // namespace crashrate

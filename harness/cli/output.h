@@ -20,7 +20,7 @@ void present(const Invocation& invocation, std::string_view text, const Json& fi
 /// Throws InputError, so that a bad output path is found before the trials and not after them.
 void require_writable(const std::filesystem::path& file);
 
-/// The `crashrate show` command for a run, with `--store` if it needs one.
-std::string show_command_for(const Invocation& invocation, const std::string& run);
+/// If any trial went wrong, says how to see the first such in full.
+void hint_at_details(const Invocation& invocation, const Run& run);
 
 }  // namespace crashrate

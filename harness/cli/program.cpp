@@ -21,6 +21,7 @@ constexpr auto entries = std::to_array<Entry>({
     {"run", "Run cases, files or `-- COMMAND...` many times, and give the crash rate with bounds",
      run_command, true},
     {"list", "List the cases, and whether each can run here", list_command},
+    {"doctor", "Show this machine's driver, GPUs and CUDA libraries, and their conflicts", doctor_command},
     {"stats", "Give the interval for K crashes in N trials", stats_command},
     {"show", "Show a stored run, or one of its trials", show_command},
 });

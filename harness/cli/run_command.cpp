@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "campaign/diagnose.h"
 #include "campaign/run_cases.h"
 #include "cases/targets.h"
 #include "cli/commands.h"
@@ -36,14 +37,16 @@ class RunCommand final : public Command {
     const RunKey key = campaign.stored();
     const auto show = [&] {
       const Run run = store.load_run(key);
-      present(invocation, run_text(run), run_json(run));
-      if (std::ranges::any_of(run.arms, [](const Arm& arm) { return !arm.groups.empty(); })) {
-        say(fmt::format("for a trial's output: {} --trial N", show_command_for(invocation, run.id)));
-      }
+      present(invocation, run_text(run, Detail::brief), run_json(run));
+      hint_at_details(invocation, run);
       return exit_code_of(run, no_skips_);
     };
     try {
       run_cases(campaign, case_flags_.budget());
+      for (int index = 0; const auto& arm : store.load_run(key).arms) {
+        if (arm.spec.diagnose) diagnose(campaign, index, arm, say);
+        ++index;
+      }
     } catch (...) {
       show();
       throw;

@@ -40,6 +40,17 @@ TEST_F(RunCli, ACaseRunsInAFreshFolderWithPathsRelativeToItsFile) {
   EXPECT_EQ(run({"cases", "--all-variants"}).result(1)["variant"], "two");
 }
 
+TEST_F(RunCli, PlaceholdersWorkInVariablesAndAMisspeltOneIsRefused) {
+  run({"-n", "2", "--seed", "10", "--env", "X={seed}", "--", "printenv", "X"});
+  EXPECT_EQ(output_of_trial(2), "12\n");
+  write("x.toml", "command = ['echo', '{wrokers}']\nparams.workers = 2");
+  EXPECT_THAT(run({"x.toml"}).err, HasSubstr("did you mean \"workers\"?"));
+}
+
+TEST_F(RunCli, ACommandThatMostlyDoesNotRunIsInconclusive) {
+  EXPECT_EQ(run({"-n", "5", "--", "sh", "-c", "[ {trial} = 1 ] || exit 77"}).code, 3);
+}
+
 TEST_F(RunCli, ALocalCaseHidesAShippedOne) {
   write("cases/conv1x1-backward.toml", "command = ['false']");
   EXPECT_EQ(run({"conv1x1-backward"}).result()["verdict"], "failed");

@@ -16,8 +16,11 @@ class ShowCommand final : public Command {
     flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
     flags.value("--case", "NAME[:VARIANT]", "Only this case of the run, by name or by its place from 1",
                 case_);
-    flags.value("--trial", "N", "One trial, with its output",
+    flags.value("--trial", "N", "One trial, with every thread's stack and its output",
                 [this](const std::string& n) { trial_ = parse_count(n); });
+    flags.toggle("--all", "Every group of faults, with more frames, and every file in each conflict", all_);
+    flags.toggle("--libraries", "The libraries that were mapped, with their versions and packages",
+                 libraries_);
     flags.toggle("--trials", "List every trial", trials_);
     flags.toggle("--conditions", "All that was recorded of the conditions", conditions_);
   }
@@ -45,10 +48,11 @@ class ShowCommand final : public Command {
       return ExitCode::as_expected;
     }
 
-    std::string text =
-        fmt::format("Run {}, started {}\n\n{}", run.id, format_time(run.started), run_text(shown));
+    std::string text = fmt::format("Run {}, started {}\n\n{}", run.id, format_time(run.started),
+                                   run_text(shown, all_ ? Detail::full : Detail::brief));
     for (const auto& arm : shown.arms) {
       if (conditions_ && arm.stop != Stop::skipped) text += "\n" + conditions_text(arm);
+      if (libraries_ && arm.stop != Stop::skipped) text += "\n" + libraries_text(arm);
     }
     present(invocation, text, json);
     for (const int arm : trials_ ? arms : std::vector<int>{}) {
@@ -85,6 +89,8 @@ class ShowCommand final : public Command {
   std::string id_;
   std::string case_;
   std::optional<std::int64_t> trial_;
+  bool all_ = false;
+  bool libraries_ = false;
   bool trials_ = false;
   bool conditions_ = false;
 };

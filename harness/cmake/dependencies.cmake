@@ -26,6 +26,7 @@ crashrate_headers(fmt fmt/format.h libfmt-dev)
 crashrate_headers(json nlohmann/json.hpp nlohmann-json3-dev)
 crashrate_headers(toml toml++/toml.h libtomlplusplus-dev)
 crashrate_archives(archive archive.h libarchive-dev archive nettle zstd lzma bz2 z)
+crashrate_archives(dw elfutils/libdwfl.h libdw-dev dw elf zstd lzma bz2 z)
 crashrate_archives(nettle nettle/sha2.h nettle-dev nettle)
 crashrate_archives(sqlite sqlite3.h libsqlite3-dev sqlite3)
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "model/trial.h"
+#include "model/launch.h"
 
 namespace crashrate {
 

@@ -90,6 +90,19 @@ TEST_P(Interrupts, KeepTheFinishedTrials) {
   expect_nothing_left(1);
 }
 
+TEST_F(Slots, TrialsAfterACancelledOneAreStoredButDoNotBiasTheRate) {
+  make_fifo("fifo");
+  Running running =
+      start({"run", "-j", "2", "--json", "-", "--", "sh", "-c",
+             "case {trial} in 1) ;; 2) sleep 600;; 6) echo >fifo; sleep 600;; *) exit 139;; esac"});
+  std::ignore = lines_of("fifo");
+  kill(running.pid(), SIGINT);
+  const Reply reply = running.finish();
+  EXPECT_EQ(reply.result()["trials"], 1);
+  EXPECT_EQ(reply.result()["uncounted"], 3);
+  EXPECT_THAT(reply.words(), HasSubstr("3 trials (3 with the fault)"));
+}
+
 TEST_F(Slots, KillingTheHarnessLosesNoFinishedTrialAndLeavesNothing) {
   Running running = start_and_reach_fourth_trial();
   kill(running.pid(), SIGKILL);

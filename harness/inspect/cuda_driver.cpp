@@ -28,6 +28,11 @@ class StatusLibrary {
   void* handle_;
 };
 
+/// Other trials hold all of its memory, or hold it exclusively. That says nothing of its health.
+struct GpuBusy : Unavailable {
+  using Unavailable::Unavailable;
+};
+
 template <typename... Args>
 void call_cuda(const char* function, Args... args) {
   static const StatusLibrary cuda("libcuda.so.1");
@@ -35,7 +40,12 @@ void call_cuda(const char* function, Args... args) {
   if (const int status = cuda.call(function, args...); status != 0) {
     const char* name = nullptr;
     cuda.call("cuGetErrorName", status, &name);
-    throw Unavailable("{} gave {}", function, name == nullptr ? "error " + std::to_string(status) : name);
+    const auto message =
+        fmt::format("{} gave {}", function, name == nullptr ? "error " + std::to_string(status) : name);
+    constexpr int out_of_memory = 2;
+    constexpr int device_unavailable = 46;
+    if (status == out_of_memory || status == device_unavailable) throw GpuBusy("{}", message);
+    throw Unavailable("{}", message);
   }
 }
 
@@ -69,7 +79,34 @@ std::vector<Gpu> visible_gpus() {
   return gpus;
 }
 
+void exercise(int index) {
+  constexpr unsigned pattern = 0xc0ffee;
+  int device = 0;
+  void* context = nullptr;
+  std::uint64_t memory = 0;
+  unsigned read_back = 0;
+  call_cuda("cuDeviceGet", &device, index);
+  call_cuda("cuDevicePrimaryCtxRetain", &context, device);
+  call_cuda("cuCtxSetCurrent", context);
+  call_cuda("cuMemAlloc_v2", &memory, sizeof pattern);
+  call_cuda("cuMemsetD32_v2", memory, pattern, std::size_t{1});
+  call_cuda("cuMemcpyDtoH_v2", &read_back, memory, sizeof pattern);
+  if (read_back != pattern) throw Unavailable("its memory does not hold what was written");
+}
+
 }  // namespace
+
+std::string trouble() {
+  try {
+    for (int index = 0, count = static_cast<int>(visible_gpus().size()); index < count; ++index)
+      exercise(index);
+  } catch (const GpuBusy&) {
+    return "";
+  } catch (const Unavailable& error) {
+    return error.what();
+  }
+  return "";
+}
 
 GpuInventory inventory() {
   GpuInventory found{.driver = driver_release()};

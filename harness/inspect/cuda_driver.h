@@ -7,4 +7,7 @@ namespace crashrate::cuda_driver {
 
 GpuInventory inventory();
 
+/// What fails when each visible GPU is put to a little work; empty if nothing does.
+std::string trouble();
+
 }  // namespace crashrate::cuda_driver

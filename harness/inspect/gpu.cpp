@@ -1,6 +1,7 @@
 #include "inspect/gpu.h"
 
 #include <iostream>
+#include <thread>
 
 #include "inspect/cuda_driver.h"
 #include "model/serial.h"
@@ -11,19 +12,38 @@ namespace {
 
 constexpr std::string_view list_gpus_argument = "--internal-list-gpus";
 
+constexpr std::string_view check_gpus_argument = "--internal-check-gpus";
+
+os::CommandResult ask_helper(std::string_view argument, Variables variables) {
+  variables.erase("LD_PRELOAD");
+  return os::run_command({{"/proc/self/exe", std::string(argument)}, variables});
+}
+
 }  // namespace
 
+std::optional<std::string> gpu_trouble(const Variables& variables) {
+  // The driver may still be cleaning up after the fault.
+  constexpr int attempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    const auto result = ask_helper(check_gpus_argument, variables);
+    if (!result.succeeded()) return result.failure;
+    if (result.out.empty()) return std::nullopt;
+    if (attempt == attempts) return result.out;
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+}
+
 GpuInventory find_gpus(const Variables& variables) {
-  os::Command helper{{"/proc/self/exe", std::string(list_gpus_argument)}, variables};
-  helper.variables.erase("LD_PRELOAD");
-  const auto result = os::run_command(helper);
+  const auto result = ask_helper(list_gpus_argument, variables);
   if (!result.succeeded()) return {.problem = "asking the NVIDIA driver failed: " + result.failure};
   return from_wire<GpuInventory>(result.out);
 }
 
 std::optional<int> run_gpu_helper(const Words& arguments) {
-  if (arguments.size() != 2 || arguments[1] != list_gpus_argument) return std::nullopt;
-  std::cout << to_wire(cuda_driver::inventory()) << std::flush;
+  const std::string_view job = arguments.size() == 2 ? std::string_view(arguments[1]) : "";
+  if (job != list_gpus_argument && job != check_gpus_argument) return std::nullopt;
+  std::cout << (job == list_gpus_argument ? to_wire(cuda_driver::inventory()) : cuda_driver::trouble())
+            << std::flush;
   return 0;
 }
 

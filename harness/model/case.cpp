@@ -10,6 +10,12 @@ std::string label(const Case& spec) {
   return spec.variant == default_variant ? spec.name : spec.name + ":" + spec.variant;
 }
 
+bool receives_param(const Case& spec, const std::string& name) {
+  const auto mentions = [&](const std::string& text) { return contains(text, "{" + name + "}"); };
+  return !spec.source.empty() || std::ranges::any_of(spec.command, mentions) ||
+         std::ranges::any_of(spec.env, mentions, &Variables::value_type::second);
+}
+
 std::optional<std::int64_t> planned_trials(const Case& spec) {
   constexpr std::int64_t usual = 30;
   return spec.until_fault ? spec.trials : spec.trials.value_or(usual);

@@ -57,10 +57,20 @@ struct Case {
   std::vector<Match> match;
   std::vector<Match> allow;
   std::string reached;
+
+  bool trace = true;
+  bool root_only = false;
+  bool diagnose = false;
+  Words collect;
+  bool core = false;
+  std::int64_t keep_limit = std::int64_t{4} << 30;
 };
 
 /// "name", or "name:variant".
 std::string label(const Case& spec);
+
+/// Whether the parameter reaches the workload: a source gets all, and a command those that it names.
+bool receives_param(const Case& spec, const std::string& name);
 
 /// How many trials a plain run takes; nothing if it goes on until the first fault.
 std::optional<std::int64_t> planned_trials(const Case& spec);

@@ -20,4 +20,9 @@ struct GpuInventory {
   std::string problem;   ///< Why there is no GPU.
 };
 
+/// "12.2" for 12020.
+inline std::string cuda_release(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
 }  // namespace crashrate

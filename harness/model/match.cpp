@@ -4,6 +4,7 @@
 
 #include "model/error.h"
 #include "model/signals.h"
+#include "model/signature.h"
 
 namespace crashrate {
 namespace {
@@ -17,6 +18,12 @@ bool holds(const Match& match, const TrialRecord& trial) {
       return ending.signal != 0 && signal_name(ending.signal) == match.value;
     case MatchKind::signature:
       return ending.signature.starts_with(match.value);
+    case MatchKind::frame: {
+      const Thread* culprit = culprit_of(ending);
+      return culprit != nullptr && std::ranges::any_of(culprit->frames, [&](const Frame& frame) {
+               return contains(frame.function, match.value) || contains(module_of(frame), match.value);
+             });
+    }
     case MatchKind::text:
       return std::ranges::count(trial.texts_seen, match.value) > 0;
   }

@@ -8,9 +8,9 @@
 
 namespace crashrate {
 
-enum class MatchKind : std::uint8_t { outcome, signal, signature, text };
+enum class MatchKind : std::uint8_t { outcome, signal, signature, frame, text };
 constexpr auto names(MatchKind /*tag*/) {
-  return std::to_array<std::string_view>({"outcome", "signal", "signature", "text"});
+  return std::to_array<std::string_view>({"outcome", "signal", "signature", "frame", "text"});
 }
 
 /// One `KIND:VALUE` that selects trials.

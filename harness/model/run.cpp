@@ -8,7 +8,8 @@ namespace {
 
 /// A budget is a proper end only for an arm that has no planned number of trials.
 bool is_cut_short(const Arm& arm) {
-  return arm.stop == Stop::unfinished || (arm.stop == Stop::time_budget && planned_trials(arm.spec));
+  return arm.stop == Stop::unfinished || arm.stop == Stop::stalled ||
+         (arm.stop == Stop::time_budget && planned_trials(arm.spec));
 }
 
 }  // namespace
@@ -34,11 +35,15 @@ Verdict verdict_of(const Arm& arm) {
   if (tally.of(Role::other) > 0) return Verdict::failed;
   if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
   const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress;
-  return gave_up || tally.of(Role::clean) == 0 ? Verdict::inconclusive : Verdict::clean;
+  const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
+  return gave_up || mostly_not_run || tally.of(Role::clean) == 0 || arm.uncounted.of(Role::fault) > 0
+             ? Verdict::inconclusive
+             : Verdict::clean;
 }
 
 bool has_surprise(const Arm& arm) {
-  return arm.tally.of(Role::other) > 0 || (arm.spec.expect == Expect::clean && arm.tally.of(Role::fault) > 0);
+  const auto seen = [&](Role role) { return arm.tally.of(role) + arm.uncounted.of(role) > 0; };
+  return seen(Role::other) || (arm.spec.expect == Expect::clean && seen(Role::fault));
 }
 
 bool is_complete(const Run& run) {

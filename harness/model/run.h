@@ -42,13 +42,30 @@ enum class Stop : std::uint8_t {
   planned,      ///< It ran the number that was fixed in advance.
   first_fault,  ///< It ran until the first fault.
   time_budget,
+  stalled,      ///< The time budget ran out while a trial had been running far longer than any other.
   no_progress,  ///< Too many trials in a row neither passed nor were the fault.
   skipped,
 };
 constexpr auto names(Stop /*tag*/) {
   return std::to_array<std::string_view>(
-      {"unfinished", "planned", "first-fault", "time-budget", "no-progress", "skipped"});
+      {"unfinished", "planned", "first-fault", "time-budget", "stalled", "no-progress", "skipped"});
 }
+
+/// What a rerun of a device fault showed.
+struct Diagnosis {
+  std::string method;
+  bool faulted_again = false;
+  std::string kernel;  ///< Empty if none was named.
+  std::string error;
+  std::string report;
+};
+
+/// What was learnt of an arm beyond its counts.
+struct Insights {
+  std::vector<Finding> findings;
+  Words notes;  ///< What could not be seen or kept, as sentences.
+  std::optional<Diagnosis> diagnosis;
+};
 
 /// One case and variant within a run.
 struct Arm {
@@ -56,9 +73,11 @@ struct Arm {
   Conditions conditions;
   Stop stop = Stop::unfinished;
   std::string reason;  ///< Why it was skipped.
+  Insights insights;
   Tally tally;
-  std::int64_t uncounted =
-      0;  ///< Trials that started after the one that decided the arm, and are not in the tally.
+  /// Trials that started after the one that decided the arm, or after one that has not finished. Counting
+  /// them would favour whichever outcome is quicker.
+  Tally uncounted;
   std::vector<Group> groups;  ///< The faults first, and the largest first.
 };
 

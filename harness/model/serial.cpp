@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/gpu.h"
+#include "model/launch.h"
 #include "model/run.h"
 
 template <typename T>
@@ -35,16 +36,28 @@ namespace crashrate {
 FIELDS(Match, kind, value)
 FIELDS(Case, name, variant, title, upstream, file, directory, source, command, params, uses, gpu, environment,
        env, preload, trials, until_fault, jobs, spread, timeout, time_budget, seed, expect, match, allow,
-       reached)
-FIELDS(Conditions, jobs, trace, timeout, gpu, gpus, gpus_spread_over, driver, kernel, cpu, cpus, environment,
-       workload, built_with, params, variables, preload, load)
+       reached, trace, root_only, diagnose, collect, core, keep_limit)
+FIELDS(Library, path, version, package)
+FIELDS(Finding, kind, problem, libraries, advice)
+FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
+FIELDS(Insights, findings, notes, diagnosis)
+FIELDS(Conditions, jobs, trace, root_only, timeout, gpu, gpus, gpus_spread_over, driver, driver_cuda, kernel,
+       cpu, cpus, environment, workload, counting, built_with, params, variables, preload, libraries, load)
 FIELDS(Gpu, name, selector, memory_bytes)
 FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
-FIELDS(Launch, command, environment, directory, timeout, reached, watched_texts, gpus)
+FIELDS(Keeping, folder, collect, core, limit)
+FIELDS(Launch, command, environment, per_trial, directory, timeout, reached, match, watched_texts, gpus,
+       has_gpu, trace, root_only, py_spy, keeping)
 FIELDS(TrialRequest, sequence, arm, number, seed)
 FIELDS(Output, head, omitted, tail)
-FIELDS(Ending, outcome, exit_code, signal, observed, cuda_error, message, signature)
-FIELDS(TrialRecord, request, started, duration, slot, gpu, ending, texts_seen, output, obstacle)
+FIELDS(Frame, path, offset, function, source)
+FIELDS(Thread, ids, name, is_main, is_culprit, running, frames)
+FIELDS(PythonThread, name, id, frames)
+FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python)
+FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase, processes,
+       cuda_error, message, signature)
+FIELDS(TrialRecord, request, started, duration, slot, gpu, ending, texts_seen, output, mapped, files, notes,
+       obstacle)
 #undef FIELDS
 
 template <typename T>
@@ -76,6 +89,7 @@ STORED(Words);
 STORED(Case);
 STORED(Conditions);
 STORED(Ending);
+STORED(Insights);
 #undef STORED
 
 #define SENT(T)                           \

@@ -12,6 +12,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "model/error.h"
+#include "model/pattern.h"
+
 namespace crashrate {
 namespace {
 
@@ -92,6 +95,17 @@ std::optional<std::int64_t> to_integer(std::string_view text, int base) {
 std::optional<double> to_number(std::string_view text) {
   const auto value = parse_whole<double>(text);
   return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::int64_t parse_size(std::string_view text) {
+  static const Pattern size("^([0-9.]+) ?([kmgt]?)(i?b)?$", Pattern::Letters::any_case);
+  const auto parts = size.search(text);
+  const auto amount = parts ? to_number(parts->at(1)) : std::nullopt;
+  const std::size_t power =
+      amount && !parts->at(2).empty() ? (std::string_view("kKmMgGtT").find(parts->at(2)) / 2) + 1 : 0;
+  const double bytes = amount.value_or(0) * std::pow(1024, power);
+  if (bytes < 1 || bytes > 1e18) throw InputError("\"{}\" is not a size; write it like 500M or 4G", text);
+  return static_cast<std::int64_t>(bytes);
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {

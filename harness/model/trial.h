@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "model/names.h"
+#include "model/stack.h"
 #include "model/text.h"
 #include "model/time.h"
 
@@ -25,21 +25,15 @@ constexpr bool is_fault(Outcome outcome) {
 }
 
 /// How the harness learnt of a signal.
-enum class Observed : std::uint8_t { signal, exit_code };
-constexpr auto names(Observed /*tag*/) {
-  return std::to_array<std::string_view>({"signal", "exit-code"});
-}
-
-/// Everything needed to start any trial of one arm.
-struct Launch {
-  Words command;                    ///< May hold {trial}, {seed} and {tmp}.
-  Variables environment;            ///< The whole environment.
-  std::filesystem::path directory;  ///< Empty for a fresh folder in each trial.
-  Seconds timeout{};
-  std::string reached;  ///< A trial that neither faults nor prints this was not run.
-  Words watched_texts;  ///< Looked for in all of the output, including what is not kept.
-  Words gpus;           ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
+enum class Observed : std::uint8_t {
+  signal,
+  exit_code,
+  descendant,
+  tracer,  ///< A thread faulted, but another thread's exit won.
 };
+constexpr auto names(Observed /*tag*/) {
+  return std::to_array<std::string_view>({"signal", "exit-code", "descendant", "tracer"});
+}
 
 struct TrialRequest {
   std::int64_t sequence = 0;  ///< Its place in the order in which the run's trials were started.
@@ -62,11 +56,16 @@ std::string joined(const Output& output);
 struct Ending {
   Outcome outcome = Outcome::passed;
   std::optional<int> exit_code;
-  int signal = 0;  ///< What crashed or killed it; 0 if nothing did. Never the harness's own signal.
+  int signal = 0;        ///< What crashed or killed it; 0 if nothing did. Never the harness's own signal.
+  int final_signal = 0;  ///< What it died of, where a handler turned `signal` into another.
   std::optional<Observed> observed;
-  std::string cuda_error;  ///< The runtime's name for the sticky error of a gpu_fault.
-  std::string message;     ///< The line of its output, or the reason, that best explains it.
-  std::string signature;   ///< Equal for trials that ended in the same way. Empty for a pass.
+  std::optional<std::uint64_t> address;  ///< That the fault touched.
+  bool stack_overflow = false;
+  std::optional<Phase> phase;
+  std::vector<Snapshot> processes;  ///< The one that crashed, or all those that hung with the culprit first.
+  std::string cuda_error;           ///< The runtime's name for the sticky error of a gpu_fault.
+  std::string message;              ///< The line of its output, or the reason, that best explains it.
+  std::string signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
 };
 
 struct TrialRecord {
@@ -78,7 +77,10 @@ struct TrialRecord {
   Ending ending;
   Words texts_seen;  ///< Those of Launch::watched_texts that it printed.
   Output output;
-  std::string obstacle;  ///< Why no further trial should run on this machine, if anything.
+  std::vector<Words> mapped;  ///< The libraries of each of its processes.
+  Words files;                ///< Those that were kept.
+  Words notes;                ///< What could not be seen or kept, as sentences.
+  std::string obstacle;       ///< Why no further trial should run on this machine, if anything.
 };
 
 }  // namespace crashrate

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -24,6 +26,16 @@ void make_folders_writable(const fs::path& root) {
 }
 
 }  // namespace
+
+Fd try_open(const fs::path& file) {
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return descriptor < 0 ? Fd() : Fd(descriptor, "");
+}
+
+bool starts_with_bytes(const fs::path& file, std::string_view bytes) {
+  Fd source = is_file(file) ? try_open(file) : Fd();
+  return read_available(source).starts_with(bytes);
+}
 
 std::string read_file(const fs::path& file) {
   const Fd source(open(file.c_str(), O_RDONLY | O_CLOEXEC), "read " + file.string());
@@ -101,8 +113,30 @@ void remove_if_empty(const fs::path& folder) noexcept {
 }
 
 std::string identity_of(const fs::path& file) {
-  return fs::canonical(file).string() + " " + std::to_string(fs::file_size(file)) + " " +
-         std::to_string(fs::last_write_time(file).time_since_epoch().count());
+  struct stat info{};
+  stat(file.c_str(), &info);
+  return std::to_string(info.st_ino) + " " + std::to_string(info.st_size) + " " +
+         std::to_string(info.st_mtim.tv_sec) + "." + std::to_string(info.st_mtim.tv_nsec);
+}
+
+Seconds modified(const fs::path& file) {
+  struct stat info{};
+  stat(file.c_str(), &info);
+  return std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
+}
+
+std::int64_t size_of_tree(const fs::path& root) {
+  std::uintmax_t size = 0;
+  std::error_code ignored;
+  for (fs::recursive_directory_iterator entry(root, ignored), end; entry != end; entry.increment(ignored)) {
+    if (fs::is_regular_file(entry->symlink_status(ignored))) size += entry->file_size(ignored);
+  }
+  return static_cast<std::int64_t>(size);
+}
+
+FileLock::FileLock(const fs::path& file)
+    : file_(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), "lock " + file.string()) {
+  if (TEMP_FAILURE_RETRY(flock(file_.get(), LOCK_EX)) != 0) throw_errno("lock " + file.string());
 }
 
 bool is_on_network_file_system(const fs::path& path) {

@@ -12,6 +12,11 @@ namespace crashrate::os {
 
 namespace fs = std::filesystem;
 
+/// Not open if the file cannot be read.
+Fd try_open(const fs::path& file);
+
+bool starts_with_bytes(const fs::path& file, std::string_view bytes);
+
 std::string read_file(const fs::path& file);
 
 /// Nothing if the file cannot be read, as when its process has gone from /proc.
@@ -35,8 +40,23 @@ void remove_tree(const fs::path& root) noexcept;
 
 void remove_if_empty(const fs::path& folder) noexcept;
 
-/// The file's real path, size and time, which change when it is replaced. It reads none of the file.
+/// A text that changes when the file is replaced or written to. It reads none of the file.
 std::string identity_of(const fs::path& file);
+
+/// Since 1970.
+Seconds modified(const fs::path& file);
+
+/// The bytes in all the files under a folder.
+std::int64_t size_of_tree(const fs::path& root);
+
+/// Held against other processes for as long as it exists, or until this process dies.
+class FileLock {
+ public:
+  explicit FileLock(const fs::path& file);
+
+ private:
+  Fd file_;
+};
 
 bool is_on_network_file_system(const fs::path& path);
 

@@ -33,6 +33,12 @@ std::string kernel_release() {
   return std::string(name.sysname) + " " + name.release;
 }
 
+std::string core_pattern() {
+  std::string pattern;
+  std::getline(std::ifstream("/proc/sys/kernel/core_pattern"), pattern);
+  return pattern;
+}
+
 double load_average() {
   double load = 0;
   getloadavg(&load, 1);

@@ -13,6 +13,9 @@ std::string cpu_model();
 /// Such as "Linux 6.8.0-45-generic".
 std::string kernel_release();
 
+/// Where the kernel writes core files; a program, if it starts with "|".
+std::string core_pattern();
+
 /// Over the last minute.
 double load_average();
 

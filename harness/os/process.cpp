@@ -1,7 +1,9 @@
 #include "os/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include <thread>
 
 #include "os/deadline.h"
+#include "os/ptrace.h"
 
 namespace crashrate::os {
 namespace {
@@ -44,12 +47,39 @@ void isolate(const Spawn& spawn, const Fd& no_input) {
 
   rlimit core{};
   getrlimit(RLIMIT_CORE, &core);
-  core.rlim_cur = 0;
+  core.rlim_cur = std::min<rlim_t>(spawn.core_limit, core.rlim_max);
   setrlimit(RLIMIT_CORE, &core);
 
   dup2(no_input.get(), STDIN_FILENO);
   dup2(spawn.standard_output->get(), STDOUT_FILENO);
   dup2(spawn.standard_error->get(), STDERR_FILENO);
+}
+
+/// The tracer closes its end of the gate once it has seized this process.
+void wait_to_be_seized(Pipe& gate) {
+  // Under Yama, this lets the tracer's own children, such as py-spy, read this process.
+  prctl(PR_SET_PTRACER, getppid());
+  gate.write.close();
+  pollfd closed{gate.read.get(), POLLIN, 0};
+  TEMP_FAILURE_RETRY(poll(&closed, 1, -1));
+}
+
+Stop stop_from_status(int status) {
+  const int signal = WSTOPSIG(status);
+  switch (status >> 16) {
+    case 0:
+      return {Stop::Kind::signal, signal};
+    case PTRACE_EVENT_CLONE:
+      return {Stop::Kind::new_thread};
+    case PTRACE_EVENT_EXEC:
+      return {Stop::Kind::exec};
+    case PTRACE_EVENT_EXIT:
+      return {Stop::Kind::exiting};
+    case PTRACE_EVENT_STOP:
+      return {signal == SIGTRAP ? Stop::Kind::other : Stop::Kind::job_control};
+    default:
+      return {};
+  }
 }
 
 }  // namespace
@@ -68,11 +98,13 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
   const auto envp = pointers_to(entries);
   const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   Pipe failure = make_pipe();
+  Pipe gate = spawn.trace ? make_pipe() : Pipe{};
 
   pid_ = fork();
   if (pid_ < 0) throw_errno("start a process");
   if (pid_ == 0) {
     isolate(spawn, no_input);
+    if (spawn.trace) wait_to_be_seized(gate);
     const bool entered = spawn.directory.empty() || chdir(spawn.directory.c_str()) == 0;
     if (entered) execve(file.c_str(), argv.data(), envp.data());
     const StartFailure report{!entered, errno};
@@ -80,6 +112,7 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
     _exit(127);
   }
   failure_ = std::move(failure.read);
+  traced_ = spawn.trace && ptrace::seize(pid_);
 }
 
 std::optional<std::string> Child::start_failure() {
@@ -101,12 +134,16 @@ std::optional<std::string> Child::start_failure() {
   return "cannot run " + program_ + ": " + cause;
 }
 
+Exit exit_from_status(int status) {
+  return WIFEXITED(status) ? Exit{.code = WEXITSTATUS(status)} : Exit{.signal = WTERMSIG(status)};
+}
+
 std::optional<ChildEvent> poll_child(pid_t pid) {
   int status = 0;
   const pid_t changed = waitpid(pid, &status, WNOHANG | __WALL);
   if (changed <= 0) return std::nullopt;
-  if (WIFEXITED(status)) return ChildEvent{changed, {.code = WEXITSTATUS(status)}};
-  return ChildEvent{changed, {.signal = WTERMSIG(status)}};
+  if (WIFSTOPPED(status)) return ChildEvent{.pid = changed, .stop = stop_from_status(status)};
+  return ChildEvent{changed, exit_from_status(status)};
 }
 
 std::optional<Exit> wait_for_exit(pid_t pid, Seconds timeout) {

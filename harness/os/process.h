@@ -19,9 +19,11 @@ struct Spawn {
   std::filesystem::path directory;  ///< Empty for the caller's.
   const Fd* standard_output = nullptr;
   const Fd* standard_error = nullptr;
+  bool trace = false;           ///< It is seized before it runs.
+  std::int64_t core_limit = 0;  ///< In bytes.
 };
 
-/// A program started in a session of its own, with no input, default signals and no core dumps.
+/// A program started in a session of its own, with no input and default signals.
 /// It is killed if the thread that started it ends.
 class Child {
  public:
@@ -29,12 +31,16 @@ class Child {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
 
+  /// False also if tracing was asked for and refused.
+  [[nodiscard]] bool is_traced() const { return traced_; }
+
   /// Once the child has ended: why the program never started, if it did not.
   [[nodiscard]] std::optional<std::string> start_failure();
 
  private:
   std::string program_;
   bool found_ = false;
+  bool traced_ = false;
   pid_t pid_ = 0;
   Fd failure_;
 };
@@ -45,14 +51,25 @@ struct Exit {
   int signal = 0;
 };
 
+Exit exit_from_status(int status);
+
+/// Why a traced thread has stopped.
+struct Stop {
+  enum class Kind : std::uint8_t { signal, job_control, new_thread, exec, exiting, other };
+
+  Kind kind = Kind::other;
+  int signal = 0;
+};
+
 struct ChildEvent {
   pid_t pid = 0;
-  Exit exit;
+  Exit exit;  ///< Unless it has only stopped.
+  std::optional<Stop> stop;
 };
 
 inline constexpr pid_t any_child = -1;
 
-/// Reaps a child that has ended, without blocking.
+/// The next stop of a traced thread, or the next death, which it reaps. It does not block.
 std::optional<ChildEvent> poll_child(pid_t pid);
 
 /// Waits for a child to end. Nothing if it has not done so in time.

@@ -80,7 +80,9 @@ std::vector<SignalInfo> SignalQueue::take() const {
   const ssize_t size = read(fd_.get(), raw.data(), sizeof raw);
   std::vector<SignalInfo> taken;
   for (const auto& info : std::span(raw).first(size < 0 ? 0 : size / sizeof raw[0])) {
-    taken.push_back({static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid)});
+    const bool trapped = info.ssi_signo == SIGCHLD && info.ssi_code == CLD_TRAPPED;
+    taken.push_back(
+        {static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid), trapped ? info.ssi_status : 0});
   }
   return taken;
 }

@@ -46,6 +46,7 @@ class SuspendCatcher {
 struct SignalInfo {
   int signal = 0;
   pid_t pid = 0;
+  int stopped_by = 0;  ///< For a SIGCHLD about a traced thread's stop: the signal that stopped it.
 };
 
 /// Blocks some signals for good, and delivers them through a descriptor.

@@ -17,7 +17,7 @@ void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-/// The prerequisites in a make rule, as -MMD writes it.
+/// The prerequisites in a make rule, as -MD writes it.
 Words prerequisites_in(std::string rule) {
   using boost::replace_all;
   constexpr auto kept_space = "\x01";
@@ -34,6 +34,20 @@ std::string fingerprint_of_files(const Words& files) {
   Words contents;
   for (const auto& file : files) contents.push_back(os::try_read_file(file).value_or("missing " + file));
   return fingerprint(contents);
+}
+
+/// The libraries and objects that the command names, by path or by -L and -l.
+std::vector<fs::path> linked_files(const Words& command, const fs::path& source) {
+  std::vector<fs::path> files;
+  for (const auto& word : command) {
+    if (word != source && os::is_file(word)) files.emplace_back(word);
+    for (const auto& folder : word.starts_with("-l") ? command : Words{}) {
+      if (folder.starts_with("-L"))
+        std::ranges::copy(os::glob(folder.substr(2), "lib" + word.substr(2) + ".{a,so}"),
+                          std::back_inserter(files));
+    }
+  }
+  return files;
 }
 
 std::string first_lines(const std::string& text, std::size_t most) {
@@ -108,7 +122,7 @@ fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sd
   for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"}) {
     recipe.push_back(os::lookup(compiler.variables, name));
   }
-  std::ranges::transform(sdk.libraries, std::back_inserter(recipe), os::identity_of);
+  std::ranges::transform(linked_files(command, source), std::back_inserter(recipe), os::identity_of);
 
   // Under each recipe, `inputs` lists the files that its last build read, and builds are named by what those
   // held. So a build is never replaced while another harness runs it.
@@ -126,7 +140,7 @@ fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sd
     notify(fmt::format("compiling {}{}", source.filename().string(), against(sdk)));
   const os::TemporaryFolder work(inputs.parent_path());
   const fs::path rule = work.path() / "rule.d";
-  append(command, {"-MMD", "-MT", "build", "-MF", rule, "-o", work.path() / name});
+  append(command, {"-MD", "-MT", "build", "-MF", rule, "-o", work.path() / name});
   const auto result = os::run_command({command, compiler.variables, Seconds(1800)});
   if (!result.succeeded()) {
     throw InputError(

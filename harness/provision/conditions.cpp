@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "cases/settings.h"
 #include "model/pattern.h"
 #include "os/files.h"
 #include "os/machine.h"
@@ -37,11 +36,17 @@ Variables recorded_variables(const Case& spec, const Variables& all) {
   return recorded;
 }
 
+Words counting_rules(const Case& spec) {
+  Words rules;
+  for (const auto& match : spec.match) rules.push_back(to_string(match));
+  if (!spec.reached.empty()) rules.push_back("reached:" + spec.reached);
+  return rules;
+}
+
 std::string workload_fingerprint(const Case& spec) {
-  if (spec.source.empty()) return fingerprint(spec.command);
-  Words texts;
-  for (const auto& file :
-       is_cpp_source(spec.source) ? scan_includes(spec.source).files : std::vector{spec.source}) {
+  Words texts = spec.command;
+  std::vector<std::filesystem::path> files = sources_of(spec);
+  for (const auto& file : files) {
     std::string text = os::read_file(file);
     std::erase(text, '\r');
     texts.push_back(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text);
@@ -57,16 +62,19 @@ Conditions conditions_for(const Case& spec, const Environment& environment, cons
   const int jobs = spec.jobs == automatic_jobs ? jobs_that_fit(spec, inventory) : spec.jobs;
   const int gpus = static_cast<int>(inventory.gpus.size());
   return {.jobs = jobs,
+          .root_only = spec.root_only,
           .timeout = spec.timeout,
           .gpu = fmt::format("{}", fmt::join(gpu_names, ", ")),
           .gpus = gpus,
           .gpus_spread_over = spec.spread && jobs > 1 && gpus > 1 ? std::min(jobs, gpus) : 0,
           .driver = inventory.driver,
+          .driver_cuda = inventory.cuda_version,
           .kernel = os::kernel_release(),
           .cpu = os::cpu_model(),
           .cpus = os::usable_cpus(),
           .environment = environment.prefix,
           .workload = workload_fingerprint(spec),
+          .counting = counting_rules(spec),
           .params = spec.params,
           .variables = recorded_variables(spec, environment.variables),
           .load = os::load_average()};

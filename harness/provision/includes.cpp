@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cases/settings.h"
 #include "model/pattern.h"
 #include "os/files.h"
 
@@ -38,6 +39,20 @@ Includes scan_includes(const std::filesystem::path& source) {
     }
   }
   return {files, {uses.begin(), uses.end()}};
+}
+
+std::vector<std::filesystem::path> sources_of(const Case& spec) {
+  if (!spec.source.empty())
+    return is_cpp_source(spec.source) ? scan_includes(spec.source).files : std::vector{spec.source};
+  std::vector<std::filesystem::path> scripts;
+  const auto folder = spec.file.empty() ? spec.directory : spec.file.parent_path();
+  for (const auto& word : spec.command) {
+    const auto file = folder / expand(word, {{"case_dir", folder}});
+    const bool is_script =
+        word.ends_with(".py") || word.ends_with(".sh") || os::starts_with_bytes(file, "#!");
+    if (os::is_file(file) && is_script && os::try_open(file).is_open()) scripts.push_back(file);
+  }
+  return scripts;
 }
 
 }  // namespace crashrate

@@ -4,13 +4,19 @@
 
 #include "cases/settings.h"
 #include "cases/shipped.h"
+#include "inspect/elf_file.h"
 #include "inspect/gpu.h"
+#include "inspect/tracers.h"
 #include "model/error.h"
+#include "model/pattern.h"
 #include "os/files.h"
+#include "os/machine.h"
+#include "os/ptrace.h"
 #include "os/variables.h"
 #include "provision/conditions.h"
 #include "provision/includes.h"
 #include "provision/preload.h"
+#include "provision/tools.h"
 
 namespace crashrate {
 namespace {
@@ -39,7 +45,33 @@ Variables placeholders_of(const Case& spec) {
   return values;
 }
 
+/// Braces are common in scripts, so an unknown name in them is an error only beside a parameter that is
+/// unused.
+void reject_misspelt_placeholder(const Case& spec) {
+  static const Pattern placeholder(R"((^|[^$])\{([A-Za-z_][A-Za-z0-9_-]*)\})");
+  Words unused;
+  for (const auto& param : spec.params) {
+    if (!receives_param(spec, param.first)) unused.push_back(param.first);
+  }
+  Variables known = placeholders_of(spec);
+  known.insert({{"trial", ""}, {"seed", ""}, {"tmp", ""}});
+  for (const auto& word : unused.empty() ? Words{} : spec.command) {
+    const std::string name = placeholder.extract(expand(word, known));
+    if (const auto advice = suggest(name, unused); !name.empty() && advice.ends_with('?')) {
+      throw InputError("{}: its command has {{{}}}, which is no parameter; {}", label(spec), name, advice);
+    }
+  }
+}
+
+void require_dynamic(const Launch& launch) {
+  const auto program = os::find_program(launch.command.front(), launch.environment);
+  if (program && os::starts_with_bytes(*program, "\177ELF") && read_linkage(*program).needed.empty()) {
+    throw InputError("{} is linked statically, so nothing can be preloaded into it", program->string());
+  }
+}
+
 Words plain_command(const Case& spec) {
+  reject_misspelt_placeholder(spec);
   const Variables values = placeholders_of(spec);
   Words words;
   for (const auto& word : spec.command) {
@@ -48,6 +80,15 @@ Words plain_command(const Case& spec) {
                                       : anchored(expanded, words.empty(), spec.file.parent_path()));
   }
   return words;
+}
+
+/// Without stacks such a match could never hold, and the case would look free of its fault.
+void require_no_stacks(const Case& spec, const std::string& obstacle) {
+  if (std::ranges::count(spec.match, MatchKind::frame, &Match::kind) == 0) return;
+  const auto message =
+      fmt::format("a frame: match needs stacks, but {}; use --match signal: or text: instead", obstacle);
+  if (spec.trace) throw Unavailable("{}", message);
+  throw InputError("{}: {}", label(spec), message);
 }
 
 }  // namespace
@@ -112,6 +153,16 @@ Words Provisioner::source_command(const Case& spec, const Survey& found) const {
   return words;
 }
 
+std::string Provisioner::obstacle_to_tracing(const Launch& launch) {
+  if (!trace_refusal_) trace_refusal_ = os::ptrace::refusal().value_or("");
+  const auto program = os::find_program(launch.command.front(), launch.environment);
+  if (!trace_refusal_->empty() || !program) return *trace_refusal_;
+  const std::string name = program->filename();
+  if (is_tracer(*program) || preloads_tracer(launch.environment))
+    return name + " uses ptrace itself, and a process can have only one tracer";
+  return is_privileged(*program) ? name + " could not change its user if it were traced" : "";
+}
+
 Prepared Provisioner::prepare(const Case& spec) {
   Survey found = survey(spec);
   Conditions conditions = conditions_for(spec, found.environment, found.inventory);
@@ -123,7 +174,16 @@ Prepared Provisioner::prepare(const Case& spec) {
                 .environment = found.environment.variables,
                 .directory = spec.directory,
                 .timeout = spec.timeout,
-                .reached = spec.reached};
+                .reached = spec.reached,
+                .match = spec.match,
+                .has_gpu = conditions.gpus > 0,
+                .root_only = spec.root_only,
+                .py_spy = find_py_spy(found.environment.variables).value_or(""),
+                .keeping = {.collect = spec.collect, .core = spec.core, .limit = spec.keep_limit}};
+  for (const auto& [name, value] : spec.env) {
+    if (contains(launch.environment.at(name), "{")) launch.per_trial[name] = launch.environment.at(name);
+  }
+  if (!spec.command.empty() && !found.preload.empty()) require_dynamic(launch);
   for (auto library = found.preload.rbegin(); !spec.command.empty() && library != found.preload.rend();
        ++library) {
     os::prepend(launch.environment, "LD_PRELOAD", preloadable(*library));
@@ -136,7 +196,21 @@ Prepared Provisioner::prepare(const Case& spec) {
   for (int index = 0; index < conditions.gpus_spread_over; ++index) {
     launch.gpus.push_back(found.inventory.gpus.at(index).selector);
   }
-  return {std::move(launch), std::move(conditions)};
+  Words notes;
+  const std::string obstacle = spec.trace ? obstacle_to_tracing(launch) : "--trace is off";
+  launch.trace = conditions.trace = obstacle.empty();
+  if (!launch.trace) {
+    require_no_stacks(spec, obstacle);
+    notes.push_back(
+        fmt::format("There are no stacks, no conflicts and no sight of descendants: {}.", obstacle));
+  }
+  if (const auto pattern = os::core_pattern(); spec.core && pattern.starts_with('|')) {
+    notes.push_back(
+        fmt::format("--core cannot keep cores here, because the kernel hands them to {}; look for them "
+                    "there, as with coredumpctl.",
+                    split(pattern, "| ").at(0)));
+  }
+  return {std::move(launch), std::move(conditions), std::move(notes)};
 }
 
 }  // namespace crashrate

@@ -4,6 +4,7 @@
 
 #include "model/conditions.h"
 #include "model/gpu.h"
+#include "model/launch.h"
 #include "provision/compile.h"
 
 namespace crashrate {
@@ -11,6 +12,7 @@ namespace crashrate {
 struct Prepared {
   Launch launch;
   Conditions conditions;
+  Words notes;  ///< What its trials will not be able to show, as sentences.
 };
 
 /// Turns cases into something that can be started. It remembers what it has learnt of the machine.
@@ -38,7 +40,10 @@ class Provisioner {
   Survey survey(const Case& spec);
   [[nodiscard]] Words source_command(const Case& spec, const Survey& found) const;
 
+  [[nodiscard]] std::string obstacle_to_tracing(const Launch& launch);
+
   Notify notify_;
+  std::optional<std::string> trace_refusal_;  ///< Empty if ptrace works; nothing until that has been tried.
   std::map<std::filesystem::path, Environment> environments_;
   std::map<Variables, GpuInventory> inventories_;
   std::map<std::pair<std::vector<Use>, Variables>, Sdk> sdks_;

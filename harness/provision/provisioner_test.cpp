@@ -34,6 +34,15 @@ TEST_F(Provision, CompilesOnceAndAgainWhenAHeaderChanges) {
   EXPECT_EQ(run(arguments).result()["exit_139"]["count"], 2);
 }
 
+TEST_F(Provision, CompilesAgainWhenALinkedObjectChanges) {
+  write("x.cpp", "int code(); int main() { return code(); }");
+  for (const std::string code : {"0", "139"}) {
+    write("code.cpp", "int code() { return " + code + "; }");
+    execute({"c++", "-c", "code.cpp"});
+    EXPECT_EQ(run({"-n", "1", "x.cpp", "--env", "LDFLAGS=code.o"}).code, code == "0" ? 0 : 1);
+  }
+}
+
 TEST_F(Provision, ACompileErrorStopsEverythingBeforeAnyTrial) {
   write("good.py", "open('ran', 'w')");
   write("bad.cpp", "int main() { return missing_name; }");

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "model/error.h"
+#include "model/gpu.h"
 #include "model/pattern.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -102,7 +103,7 @@ std::string version_of(const CudaPart& part, const fs::path& includes) {
     numbers.push_back(Pattern("#define " + macro + " +([0-9]+)").extract(header));
   }
   if (const auto packed = to_integer(numbers[0]); packed && numbers.size() == 1) {
-    return fmt::format("{}.{}", *packed / 1000, *packed % 1000 / 10);
+    return cuda_release(static_cast<int>(*packed));
   }
   return fmt::format("{}", fmt::join(numbers, "."));
 }

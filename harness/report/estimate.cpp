@@ -27,6 +27,10 @@ Estimate estimate(const Arm& arm, std::int64_t events, double confidence) {
   return result;
 }
 
+double clean_bound(const Arm& arm, double confidence) {
+  return estimate({0, arm.tally.of(Role::clean)}, method_for(arm), confidence).at_most;
+}
+
 std::string percent(double rate) {
   if (rate <= 0) return "0%";
   if (rate >= 1) return "100%";

@@ -30,6 +30,10 @@ Estimate estimate(stats::Count count, Method method, double confidence);
 /// For `events` among the arm's trials.
 Estimate estimate(const Arm& arm, std::int64_t events, double confidence);
 
+/// The highest rate that an arm with no fault still allows. Only trials that passed speak for it, since any
+/// other may have ended before it reached the fault.
+double clean_bound(const Arm& arm, double confidence);
+
 /// "9.5%", "27%", "0.012%". Only 0 and 1 themselves come out as 0% and 100%.
 std::string percent(double rate);
 

@@ -1,8 +1,11 @@
 #include "report/json.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "model/signals.h"
+#include "model/signature.h"
 #include "report/phrases.h"
 
 namespace crashrate {
@@ -26,6 +29,59 @@ Json estimate_json(const Arm& arm, std::int64_t events, double confidence) {
           {"upper_one_sided", result.at_most}};
 }
 
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json signal_or_null(int signal) {
+  return signal == 0 ? Json() : Json(signal_name(signal));
+}
+
+Json frames_json(const std::vector<Frame>& frames, const Snapshot& process) {
+  return array_of(frames, [&](const Frame& frame) -> Json {
+    const auto id = process.build_ids.find(frame.path);
+    return {{"module", text_or_null(module_of(frame))},
+            {"offset", fmt::format("{:#x}", frame.offset)},
+            {"function", text_or_null(frame.function)},
+            {"source", text_or_null(frame.source)},
+            {"build_id", id == process.build_ids.end() ? Json() : Json(id->second)}};
+  });
+}
+
+Json process_json(const Snapshot& process) {
+  return {{"pid", process.pid},
+          {"root", process.is_root},
+          {"command", process.command},
+          {"rank", or_null(process.rank)},
+          {"python", array_of(process.python, [](const PythonThread& thread) -> Json {
+             return {{"name", thread.name}, {"frames", thread.frames}};
+           })}};
+}
+
+Json process_with_threads_json(const Snapshot& process) {
+  Json json = process_json(process);
+  json["threads"] = array_of(process.threads, [&](const Thread& thread) -> Json {
+    return {{"ids", thread.ids},
+            {"name", thread.name},
+            {"main", thread.is_main},
+            {"culprit", thread.is_culprit},
+            {"frames", frames_json(thread.frames, process)}};
+  });
+  return json;
+}
+
+Json diagnosis_json(const std::optional<Diagnosis>& diagnosis) {
+  if (!diagnosis) return {};
+  return {{"method", diagnosis->method},
+          {"faulted_again", diagnosis->faulted_again},
+          {"kernel", text_or_null(diagnosis->kernel)},
+          {"error", text_or_null(diagnosis->error)},
+          {"report", diagnosis->report}};
+}
+
 Json conditions_json(const Conditions& conditions) {
   return {{"id", id_of(conditions)},
           {"jobs", conditions.jobs},
@@ -41,19 +97,30 @@ Json conditions_json(const Conditions& conditions) {
           {"load", conditions.load},
           {"environment", text_or_null(conditions.environment)},
           {"workload", conditions.workload},
+          {"counting", conditions.counting},
           {"built_with", conditions.built_with},
           {"params", conditions.params},
           {"variables", conditions.variables},
-          {"preload", conditions.preload}};
+          {"preload", conditions.preload},
+          {"root_only", conditions.root_only},
+          {"libraries", array_of(conditions.libraries, library_json)}};
 }
 
 Json ending_json(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
   return {{"outcome", name_of(ending.outcome)},
-          {"signal", ending.signal == 0 ? Json() : Json(signal_name(ending.signal))},
+          {"signal", signal_or_null(ending.signal)},
+          {"final_signal", signal_or_null(ending.final_signal)},
+          {"phase", or_null(ending.phase)},
+          {"address", ending.address ? Json(fmt::format("{:#x}", *ending.address)) : Json()},
+          {"stack_overflow", ending.stack_overflow},
           {"observed", or_null(ending.observed)},
           {"exit_code", or_null(ending.exit_code)},
           {"cuda_error", text_or_null(ending.cuda_error)},
-          {"message", ending.message}};
+          {"message", ending.message},
+          {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
+          {"frames",
+           culprit == nullptr ? Json::array() : frames_json(culprit->frames, ending.processes.front())}};
 }
 
 Json group_json(const Arm& arm, const Group& group, double confidence) {
@@ -75,6 +142,25 @@ std::string json_document(const Json& fields) {
 
 Json text_or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);
+}
+
+Json library_json(const Library& library) {
+  return {{"path", library.path},
+          {"version", text_or_null(library.version)},
+          {"package", text_or_null(library.package)}};
+}
+
+Json findings_json(const std::vector<Finding>& findings) {
+  return array_of(findings, [](const Finding& finding) -> Json {
+    Words files;
+    for (const auto& library : finding.libraries) files.push_back(describe(library));
+    return {{"kind", name_of(finding.kind)},
+            {"message",
+             fmt::format("{} The files: {}. {}", finding.problem, fmt::join(files, "; "), finding.advice)},
+            {"paths", array_of(finding.libraries, std::mem_fn(&Library::path))},
+            {"libraries", array_of(finding.libraries, library_json)},
+            {"advice", finding.advice}};
+  });
 }
 
 Json result_json(const Arm& arm, double confidence) {
@@ -101,14 +187,18 @@ Json result_json(const Arm& arm, double confidence) {
           {"conditions", conditions_json(arm.conditions)},
           {"trials", arm.tally.trials()},
           {"not_run", arm.tally.of(Outcome::not_run)},
-          {"uncounted", arm.uncounted},
+          {"uncounted", arm.uncounted.finished()},
           {"outcomes", outcomes},
           {"confidence", confidence},
           {"interval", name_of(method_for(arm))},
           {"exit_139", estimate_json(arm, arm.tally.exit_139(), confidence)},
           {"faults", estimate_json(arm, arm.tally.of(Role::fault), confidence)},
+          {"clean_bound", arm.tally.of(Role::fault) == 0 ? Json(clean_bound(arm, confidence)) : Json()},
           {"signatures", signatures},
-          {"failures", failures}};
+          {"failures", failures},
+          {"findings", findings_json(arm.insights.findings)},
+          {"diagnosis", diagnosis_json(arm.insights.diagnosis)},
+          {"notes", caveats(arm)}};
 }
 
 Json run_json(const Run& run) {
@@ -128,7 +218,10 @@ Json trial_json(const TrialRecord& trial) {
             {"gpu", text_or_null(trial.gpu)},
             {"signature", text_or_null(trial.ending.signature)}};
   json.update(ending_json(trial.ending));
-  json.update({{"output", joined(trial.output)}, {"omitted_bytes", trial.output.omitted}});
+  json.update({{"output", joined(trial.output)},
+               {"omitted_bytes", trial.output.omitted},
+               {"files", trial.files},
+               {"processes", array_of(trial.ending.processes, process_with_threads_json)}});
   return json;
 }
 

@@ -16,6 +16,10 @@ std::string json_document(const Json& fields);
 /// null for an empty text.
 Json text_or_null(const std::string& text);
 
+Json library_json(const Library& library);
+
+Json findings_json(const std::vector<Finding>& findings);
+
 Json result_json(const Arm& arm, double confidence);
 
 Json run_json(const Run& run);

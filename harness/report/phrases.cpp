@@ -3,14 +3,23 @@
 #include <fmt/ranges.h>
 
 #include "model/signals.h"
+#include "model/signature.h"
 
 namespace crashrate {
 namespace {
 
 std::string signal_phrase(const Ending& ending) {
   const std::string name = signal_name(ending.signal);
-  return ending.observed == Observed::exit_code ? fmt::format("exit code {} ({})", 128 + ending.signal, name)
-                                                : name;
+  if (ending.observed == Observed::exit_code && ending.final_signal == 0)
+    return fmt::format("exit code {} ({})", 128 + ending.signal, name);
+  return ending.final_signal == 0
+             ? name
+             : fmt::format("{}, which a handler turned into {},", name, signal_name(ending.final_signal));
+}
+
+std::string phase_phrase(const Ending& ending) {
+  constexpr std::array phrases{" while loading", " while running", " at exit"};
+  return ending.phase ? phrases.at(static_cast<std::size_t>(*ending.phase)) : "";
 }
 
 std::string matched_by(const Case& spec) {
@@ -34,9 +43,8 @@ std::string faults_sentence(const Arm& arm, double confidence) {
 }
 
 std::string clean_sentence(const Arm& arm, double confidence) {
-  // Only trials that passed speak for the absence of a fault: any other may have ended before reaching it.
   const std::int64_t passed = arm.tally.of(Role::clean);
-  const std::string bound = percent(estimate({0, passed}, method_for(arm), confidence).at_most);
+  const std::string bound = percent(clean_bound(arm, confidence));
   const std::string fault =
       arm.spec.match.empty() ? "fault" : fmt::format("fault ({})", matched_by(arm.spec));
   const std::int64_t trials = arm.tally.trials();
@@ -62,9 +70,12 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
     case Outcome::gpu_fault:
       return fmt::format("faulted on the GPU with {}", ending.cuda_error);
     case Outcome::crashed:
-      return "crashed with " + signal_phrase(ending);
+      return fmt::format("crashed with {}{}{}{}", signal_phrase(ending),
+                         ending.stack_overflow ? " from a stack overflow" : "", phase_phrase(ending),
+                         ending.observed == Observed::tracer ? ", though another thread's exit won" : "");
     case Outcome::hung:
-      return fmt::format("hung until the timeout of {}", format_duration(conditions.timeout));
+      return fmt::format("hung{} until the timeout of {}", phase_phrase(ending),
+                         format_duration(conditions.timeout));
     case Outcome::killed:
       return "killed by " + signal_phrase(ending);
     case Outcome::failed:
@@ -81,6 +92,23 @@ std::string describe(const Estimate& estimate, double confidence) {
                      range_text(estimate.interval));
 }
 
+std::string describe(const Library& library) {
+  const std::string owner = library.package.empty() ? "in no package" : "from " + library.package;
+  const bool version_is_plain =
+      library.version.empty() || library.path.ends_with(library.version) || contains(owner, library.version);
+  return fmt::format("{}, {}{}", library.path, version_is_plain ? "" : library.version + ", ", owner);
+}
+
+std::string describe(const Diagnosis& diagnosis) {
+  if (!diagnosis.kernel.empty()) {
+    return fmt::format("A rerun with {} names the kernel {}: {}", diagnosis.method,
+                       plain_name(diagnosis.kernel), diagnosis.error);
+  }
+  return fmt::format("A rerun with {} {}", diagnosis.method,
+                     diagnosis.faulted_again ? "faulted again, at the call that launched the kernel:"
+                                             : "did not fault on the GPU.");
+}
+
 std::string skip_reason(const Arm& arm) {
   if (!arm.reason.empty() || arm.groups.empty()) return arm.reason;
   const Ending& ending = arm.groups.front().ending;
@@ -92,13 +120,23 @@ std::string skip_reason(const Arm& arm) {
 std::string headline(const Arm& arm, double confidence) {
   const Verdict verdict = verdict_of(arm);
   if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
-  if (arm.tally.trials() == 0) return "Inconclusive: no trial finished.";
+  if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
   return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
 }
 
 Words caveats(const Arm& arm) {
-  Words notes;
+  Words notes = arm.insights.notes;
+  const auto lacks_python = [](const Group& group) {
+    const Thread* culprit = culprit_of(group.ending);
+    return culprit != nullptr && group.ending.phase != Phase::exit &&
+           group.ending.processes.front().python.empty() &&
+           std::ranges::any_of(culprit->frames, [](const Frame& frame) {
+             return frame.function.starts_with("_PyEval_EvalFrame");
+           });
+  };
+  if (std::ranges::any_of(arm.groups, lacks_python))
+    notes.emplace_back("Python frames need py-spy on the PATH, and leave to read the process.");
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned
                                    ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))
@@ -109,15 +147,23 @@ Words caveats(const Arm& arm) {
   } else if (arm.stop == Stop::time_budget) {
     notes.push_back(
         fmt::format("The time budget ran out after {}; any under way were cancelled.{}", progress, widened));
+  } else if (arm.stop == Stop::stalled) {
+    notes.push_back(
+        fmt::format("The time budget ran out after {}, with a trial that may have hung; a --timeout shorter "
+                    "than the budget would count it.",
+                    progress));
   } else if (arm.stop == Stop::no_progress) {
     notes.emplace_back("Gave up, because trial after trial neither passed nor showed the fault.");
   } else if (arm.stop == Stop::first_fault) {
     notes.emplace_back(
         "Stopped at the first fault, which gives bounds but no fair rate; -n alone measures one.");
   }
-  if (arm.uncounted > 0) {
+  if (arm.uncounted.finished() > 0) {
     notes.push_back(
-        fmt::format("Not counted: {} that started after the deciding one.", counted(arm.uncounted, "trial")));
+        fmt::format("Stored but not counted, since that would favour quick outcomes: {} ({} with the fault) "
+                    "that started after {}.",
+                    counted(arm.uncounted.finished(), "trial"), arm.uncounted.of(Role::fault),
+                    arm.stop == Stop::first_fault ? "the first fault" : "the last one that counts"));
   }
   if (arm.spec.expect == Expect::faults && arm.tally.trials() > 0) {
     const bool shown = arm.tally.of(Role::fault) > 0;
@@ -131,6 +177,7 @@ Words caveats(const Arm& arm) {
 std::string describe(const Conditions& conditions) {
   Words parts{fmt::format("{} at a time", conditions.jobs)};
   if (conditions.gpus_spread_over > 0) parts[0] += fmt::format(" over {} GPUs", conditions.gpus_spread_over);
+  parts.emplace_back(conditions.trace ? "traced" : "not traced");
   parts.push_back(conditions.gpu.empty() ? "no GPU" : conditions.gpu);
   if (!conditions.driver.empty()) parts.push_back("driver " + conditions.driver);
   for (const auto& [name, version] : conditions.built_with) {

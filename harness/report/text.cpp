@@ -4,6 +4,7 @@
 
 #include "model/signals.h"
 #include "report/phrases.h"
+#include "report/stack_text.h"
 
 namespace crashrate {
 namespace {
@@ -16,18 +17,55 @@ std::string role_note(const Arm& arm, const Group& group) {
   return group.role == Role::other && !arm.spec.match.empty() ? ", which does not match" : "";
 }
 
-std::string group_text(const Arm& arm, const Group& group) {
+std::string group_text(const Arm& arm, const Group& group, double confidence, std::size_t most_frames) {
+  constexpr std::size_t indent = 8;
+  std::string heading = fmt::format("  {:>4}  {}{}", group.count, describe(group.ending, arm.conditions),
+                                    role_note(arm, group));
+  if (group.role != Role::not_run && arm.groups.size() > 1) {
+    const Estimate rate = estimate(arm, group.count, confidence);
+    heading += fmt::format(": {}({})", rate.rate ? percent(*rate.rate) + " " : "", range_text(rate.interval));
+  }
   std::string text =
-      fmt::format("  {:>4}  {}{} (first in trial {})\n", group.count, describe(group.ending, arm.conditions),
-                  role_note(arm, group), group.first_trial);
-  if (!group.ending.message.empty()) text += fmt::format("        {}\n", one_line(group.ending.message, 200));
+      wrap(fmt::format("{}  [{}, trial {}]", heading, group.ending.signature, group.first_trial), indent);
+  Words lines = telling_lines(group.ending, most_frames);
+  if (!group.ending.message.empty()) lines.insert(lines.begin(), group.ending.message);
+  for (const auto& line : lines) text += fmt::format("{:{}}{}\n", "", indent, one_line(line, 2 * page_width));
   return text;
 }
 
-std::string arm_text(const Arm& arm, double confidence) {
+std::string groups_text(const Arm& arm, double confidence, Detail detail) {
+  const std::size_t shown =
+      detail == Detail::full ? arm.groups.size() : std::min<std::size_t>(3, arm.groups.size());
+  const std::size_t frames = detail == Detail::full ? 10 : 5 - shown;
+  std::string text;
+  std::int64_t hidden = 0;
+  for (std::size_t index = 0; index < arm.groups.size(); ++index) {
+    if (index < shown) {
+      text += group_text(arm, arm.groups[index], confidence, frames);
+    } else {
+      hidden += arm.groups[index].count;
+    }
+  }
+  if (hidden > 0)
+    text += fmt::format("  {:>4}  in {}, which `show --all` lists\n", hidden,
+                        counted(std::ssize(arm.groups) - shown, "more group"));
+  return text;
+}
+
+std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
+  std::string text = wrap("  " + describe(diagnosis), 4);
+  if (detail == Detail::brief && !diagnosis.kernel.empty()) return text;
+  for (const auto& line : split(diagnosis.report, "\n"))
+    text += fmt::format("    {}\n", one_line(line, 2 * page_width));
+  return text;
+}
+
+std::string arm_text(const Arm& arm, double confidence, Detail detail) {
   std::string text = one_line(label(arm.spec), page_width) + "\n" + wrap("  " + headline(arm, confidence), 2);
   if (verdict_of(arm) == Verdict::skipped) return text;
-  for (const auto& group : arm.groups) text += group_text(arm, group);
+  text += groups_text(arm, confidence, detail);
+  if (arm.insights.diagnosis) text += diagnosis_text(*arm.insights.diagnosis, detail);
+  for (const auto& finding : arm.insights.findings) text += finding_text(finding, detail);
   for (const auto& note : caveats(arm)) text += wrap("  " + note, 2);
   return text + wrap(fmt::format("  Conditions: {}.", describe(arm.conditions)), 4);
 }
@@ -58,9 +96,33 @@ std::string wrap(std::string_view paragraph, std::size_t indent) {
   return text.append(paragraph).append("\n");
 }
 
-std::string run_text(const Run& run) {
+std::string finding_text(const Finding& finding, Detail detail) {
+  std::string text = wrap("  Conflict: " + finding.problem, 4);
+  // In brief, the first file speaks for the others of its folder and version.
+  std::map<std::pair<std::string, std::string>, int> alike;
+  const auto kind_of = [](const Library& one) {
+    return std::pair(one.path.substr(0, one.path.rfind('/')), one.version + one.package);
+  };
+  for (const auto& library : finding.libraries) ++alike[kind_of(library)];
+  const bool folded = detail == Detail::brief && finding.libraries.size() > 2;
+  for (const auto& library : finding.libraries) {
+    const int count = folded ? std::exchange(alike[kind_of(library)], 0) : 1;
+    if (count > 0)
+      text += fmt::format("    {}{}\n", describe(library),
+                          count > 1 ? fmt::format(", and {} more beside it", count - 1) : "");
+  }
+  return text + wrap("    " + finding.advice, 4);
+}
+
+std::string libraries_text(const Arm& arm) {
+  std::string text = fmt::format("{}: {} mapped\n", label(arm.spec), arm.conditions.libraries.size());
+  for (const auto& library : arm.conditions.libraries) text += fmt::format("  {}\n", describe(library));
+  return text;
+}
+
+std::string run_text(const Run& run, Detail detail) {
   Words blocks;
-  for (const auto& arm : run.arms) blocks.push_back(arm_text(arm, run.confidence));
+  for (const auto& arm : run.arms) blocks.push_back(arm_text(arm, run.confidence, detail));
   if (run.arms.size() > 1) blocks.push_back(totals_line(run));
   return fmt::format("{}", fmt::join(blocks, "\n"));
 }
@@ -72,6 +134,7 @@ std::string conditions_text(const Arm& arm) {
     if (!value.empty()) text += fmt::format("  {:<13} {}\n", name, value);
   };
   add("at a time", std::to_string(conditions.jobs));
+  add("traced", conditions.trace ? "yes" : "no");
   add("timeout", format_duration(conditions.timeout));
   add("base seed", std::to_string(arm.spec.seed.value_or(0)));
   add("GPU", conditions.gpus == 0 ? "none" : fmt::format("{} x {}", conditions.gpus, conditions.gpu));
@@ -94,6 +157,9 @@ std::string trial_text(const Arm& arm, const TrialRecord& trial) {
                   describe(trial.ending, arm.conditions), format_duration(trial.duration), trial.request.seed,
                   trial.gpu.empty() ? "" : ", GPU " + trial.gpu);
   if (!trial.ending.message.empty()) text += fmt::format("  {}\n", trial.ending.message);
+  if (trial.ending.address) text += fmt::format("  at address {:#x}\n", *trial.ending.address);
+  for (const auto& file : trial.files) text += fmt::format("  kept {}\n", file);
+  text += stacks_text(trial.ending);
   if (trial.output.head.empty()) return text + "\nIt printed nothing.\n";
   text += "\nOutput:\n" + joined(trial.output);
   return text.ends_with('\n') ? text : text + "\n";

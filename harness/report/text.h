@@ -7,12 +7,21 @@
 // Results for a terminal or a log. Callers pass them through `printable`, as they hold text from children.
 namespace crashrate {
 
-std::string run_text(const Run& run);
+enum class Detail : bool {
+  brief,  ///< A case fits on one screen.
+  full,
+};
+
+std::string run_text(const Run& run, Detail detail);
+
+std::string finding_text(const Finding& finding, Detail detail);
+
+std::string libraries_text(const Arm& arm);
 
 /// Everything that was recorded of the conditions, one to a line.
 std::string conditions_text(const Arm& arm);
 
-/// One trial, with its output.
+/// One trial, with its stacks and its output.
 std::string trial_text(const Arm& arm, const TrialRecord& trial);
 
 /// The heading and the lines of a list of trials.

@@ -28,6 +28,7 @@ CREATE TABLE arms (
   conditions   TEXT NOT NULL,   -- JSON
   stop         TEXT NOT NULL,
   reason       TEXT NOT NULL,
+  insights     TEXT NOT NULL,   -- JSON
   PRIMARY KEY (run, arm)
 );
 CREATE TABLE trials (
@@ -55,7 +56,8 @@ CREATE TABLE details (
   ending       TEXT NOT NULL,   -- JSON
   head         BLOB NOT NULL,
   omitted      INTEGER NOT NULL,
-  tail         BLOB NOT NULL
+  tail         BLOB NOT NULL,
+  files        TEXT NOT NULL    -- JSON
 );
 )sql"};
 

@@ -78,6 +78,10 @@ Store Store::open(const fs::path& folder) {
   return {folder, frozen ? sqlite::Database::Access::frozen : sqlite::Database::Access::read_write};
 }
 
+fs::path Store::files_folder(const std::string& run_id) const {
+  return fs::absolute(folder_) / "files" / run_id;
+}
+
 RunKey Store::add_run(const Run& run) {
   Transaction transaction(database_, Transaction::Kind::write);
   database_.execute(
@@ -90,9 +94,10 @@ RunKey Store::add_run(const Run& run) {
 }
 
 void Store::save_arm(RunKey run, int index, const Arm& arm) {
-  database_.execute("REPLACE INTO arms (run, arm, spec, conditions, stop, reason) VALUES (?,?,?,?,?,?)",
-                    sql(run), index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop),
-                    arm.reason);
+  database_.execute(
+      "REPLACE INTO arms (run, arm, spec, conditions, stop, reason, insights) VALUES (?,?,?,?,?,?,?)",
+      sql(run), index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop), arm.reason,
+      to_text(arm.insights));
 }
 
 void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
@@ -101,8 +106,9 @@ void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
   Transaction transaction(database_, Transaction::Kind::write);
   std::int64_t details = 0;
   if (ending.outcome != Outcome::passed || !trial.output.head.empty()) {
-    database_.execute("INSERT INTO details (ending, head, omitted, tail) VALUES (?,?,?,?)", to_text(ending),
-                      sqlite::Blob{trial.output.head}, trial.output.omitted, sqlite::Blob{trial.output.tail});
+    database_.execute("INSERT INTO details (ending, head, omitted, tail, files) VALUES (?,?,?,?,?)",
+                      to_text(ending), sqlite::Blob{trial.output.head}, trial.output.omitted,
+                      sqlite::Blob{trial.output.tail}, to_text(trial.files));
     details = database_.last_row();
   }
   database_.execute("INSERT INTO trials (" TRIAL_COLUMNS
@@ -139,10 +145,10 @@ Run Store::load_run(RunKey run) const {
   Run loaded{row.text(0), row.text(1), Seconds(row.real(2)), from_text<Words>(row.text(3)),
              row.text(4), row.real(5)};
   auto arms = database_.query(
-      "SELECT arm, spec, conditions, stop, reason FROM arms WHERE run = ? ORDER BY arm", sql(run));
+      "SELECT arm, spec, conditions, stop, reason, insights FROM arms WHERE run = ? ORDER BY arm", sql(run));
   while (arms.next()) {
     Arm arm{from_text<Case>(arms.text(1)), from_text<Conditions>(arms.text(2)), stored<Stop>(arms.text(3)),
-            arms.text(4)};
+            arms.text(4), from_text<Insights>(arms.text(5))};
     count_trials(run, static_cast<int>(arms.integer(0)), arm);
     loaded.arms.push_back(std::move(arm));
   }
@@ -156,13 +162,11 @@ void Store::count_trials(RunKey run, int index, Arm& arm) const {
       "ORDER BY number",
       sql(run), index);
   while (rows.next()) {
-    if (rows.integer(5) == 0) {
-      ++arm.uncounted;
-      continue;
-    }
+    const bool counts = rows.integer(5) != 0 && rows.integer(4) == arm.tally.finished() + 1;
     const auto role = stored<Role>(rows.text(2));
-    arm.tally.add(stored<Outcome>(rows.text(0)), static_cast<int>(rows.integer(1)), role);
-    if (role == Role::clean) continue;
+    (counts ? arm.tally : arm.uncounted)
+        .add(stored<Outcome>(rows.text(0)), static_cast<int>(rows.integer(1)), role);
+    if (!counts || role == Role::clean) continue;
     ++groups.try_emplace({rows.text(3), role}, Group{role, 0, rows.integer(4)}).first->second.count;
   }
   for (auto& [key, group] : groups) {
@@ -175,22 +179,29 @@ void Store::count_trials(RunKey run, int index, Arm& arm) const {
 }
 
 std::optional<TrialRecord> Store::load_trial(RunKey run, int arm, std::int64_t number) const {
-  auto row = database_.query("SELECT " TRIAL_COLUMNS
-                             ", ending, head, omitted, tail FROM trials LEFT JOIN details ON details = key "
-                             "WHERE run = ? AND arm = ? AND number = ?",
-                             sql(run), arm, number);
+  auto row =
+      database_.query("SELECT " TRIAL_COLUMNS
+                      ", ending, head, omitted, tail, files FROM trials LEFT JOIN details ON details = key "
+                      "WHERE run = ? AND arm = ? AND number = ?",
+                      sql(run), arm, number);
   if (!row.next()) return std::nullopt;
   TrialRecord trial = read_trial(row).record;
   const std::string ending = row.text(14);
   trial.ending = ending.empty() ? Ending{.exit_code = 0} : from_text<Ending>(ending);
   trial.output = {row.text(15), row.integer(16), row.text(17)};
+  if (!ending.empty()) trial.files = from_text<Words>(row.text(18));
   return trial;
 }
 
 void Store::for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const {
   auto rows = database_.query(
       "SELECT " TRIAL_COLUMNS " FROM trials WHERE run = ? AND arm = ? ORDER BY number", sql(run), arm);
-  while (rows.next()) visit(read_trial(rows));
+  for (std::int64_t counted = 0; rows.next();) {
+    StoredTrial trial = read_trial(rows);
+    trial.counted &= trial.record.request.number == counted + 1;
+    counted += trial.counted ? 1 : 0;
+    visit(trial);
+  }
 }
 
 }  // namespace crashrate

@@ -29,6 +29,9 @@ class Store {
   /// Throws InputError if there is no store.
   static Store open(const std::filesystem::path& folder);
 
+  /// Where files that the run's trials leave are kept. It may not exist.
+  [[nodiscard]] std::filesystem::path files_folder(const std::string& run_id) const;
+
   RunKey add_run(const Run& run);
   void save_arm(RunKey run, int index, const Arm& arm);
   void add_trial(RunKey run, const TrialRecord& trial, Role role);

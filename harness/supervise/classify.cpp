@@ -5,6 +5,7 @@
 #include "model/pattern.h"
 #include "model/signals.h"
 #include "model/signature.h"
+#include "supervise/messages.h"
 
 namespace crashrate {
 namespace {
@@ -12,46 +13,56 @@ namespace {
 constexpr int skip_exit_code = 77;
 constexpr std::size_t message_width = 300;
 
-Words last_lines(const Output& output) {
-  constexpr std::size_t searched = 16384;
-  const std::string end = output.omitted == 0 ? output.head + output.tail : output.tail;
-  return split(trim(std::string_view(end).substr(end.size() - std::min(end.size(), searched))), "\r\n");
-}
-
-std::string last_match(const Words& lines, const Pattern& pattern) {
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    if (pattern.found_in(*line)) return *line;
-  }
-  return "";
-}
-
-/// What the C and C++ runtimes say as they abort. Any other last line is unrelated to a crash.
-std::string abort_message(const Output& output) {
-  static const Pattern last_words(
-      R"(^ *what\(\): |terminate called|pure virtual method|Assertion .* failed|Check failed|^\*\*\* .* \*\*\*|)"
-      R"(^(free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\)|^double free|^corrupted |^malloc|)"
-      R"(^Fatal (glibc|Python) error: [^SA]|^OMP: Error|^LLVM ERROR|^FATAL: |ERROR: [A-Za-z]+Sanitizer)");
-  return last_match(last_lines(output), last_words);
-}
-
-/// Frameworks follow an exception with advice, so the last line is only the fallback.
-std::string failure_message(const Output& output) {
-  static const Pattern exception(R"(^[A-Za-z_.]*(Error|Exception)(:|$)|^(error|skipped): )");
-  const Words lines = last_lines(output);
-  const std::string found = last_match(lines, exception);
-  return found.empty() && !lines.empty() ? lines.back() : found;
-}
-
 /// Shells and `docker run` report a signal as 128 plus its number.
-void read_signal(const os::Exit& exit, Ending& ending) {
+int signal_in(const os::Exit& exit) {
   const int reported = exit.code.value_or(0) - 128;
-  if (exit.signal != 0) {
-    ending.signal = exit.signal;
-    ending.observed = Observed::signal;
-  } else if (is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM) {
-    ending.signal = reported;
-    ending.observed = Observed::exit_code;
+  return is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM ? reported : exit.signal;
+}
+
+/// The first crash, or if the trial itself reports a crash signal, the first with that signal: wrappers pass
+/// on their child's.
+const Casualty* chosen_crash(const Sighting& sighting, const Launch& launch) {
+  const int reported = signal_in(sighting.exit);
+  for (const auto& casualty : sighting.traced.casualties) {
+    const bool explains = !is_crash_signal(reported) || signal_in(casualty.exit) == reported;
+    if (casualty.crashed && explains && (casualty.snapshot.is_root || !launch.root_only)) return &casualty;
   }
+  return nullptr;
+}
+
+void add_stack(const Casualty& casualty, Ending& ending) {
+  const Fault& cause = casualty.cause;
+  ending.address = cause.address;
+  ending.processes = {casualty.snapshot};
+  // A probe or a push just below the stack pointer, or a store into a large new frame just above it.
+  constexpr std::uint64_t near = 65536;
+  ending.stack_overflow = cause.signal == SIGSEGV && cause.address && cause.registers &&
+                          cause.address != cause.registers->pc() &&
+                          *cause.address + near - cause.registers->sp() < 2 * near;
+}
+
+void add_crash(const Casualty& crash, Ending& ending) {
+  const int final_signal = signal_in(crash.exit);
+  ending.signal = crash.cause.signal;
+  if (is_crash_signal(final_signal) && final_signal != ending.signal) ending.final_signal = final_signal;
+  if (!is_crash_signal(final_signal)) {
+    ending.observed = Observed::tracer;
+  } else if (!crash.snapshot.is_root) {
+    ending.observed = Observed::descendant;
+  }
+  add_stack(crash, ending);
+}
+
+/// A hang belongs to the oldest process that is not just waiting for a child.
+std::vector<Snapshot> blamed_first(std::vector<Snapshot> processes) {
+  static const Pattern waiting("^_*(GI___)?(wait4|wait3|waitpid|waitid|sigsuspend)$");
+  std::erase_if(processes, [](const Snapshot& process) { return process.threads.empty(); });
+  std::ranges::stable_partition(processes, [](const Snapshot& process) {
+    return std::ranges::none_of(process.threads.front().frames,
+                                [](const Frame& frame) { return waiting.found_in(frame.function); });
+  });
+  if (!processes.empty()) processes.front().threads.front().is_culprit = true;
+  return processes;
 }
 
 Outcome outcome_of(const Sighting& sighting, const Captured& captured, int signal) {
@@ -64,19 +75,14 @@ Outcome outcome_of(const Sighting& sighting, const Captured& captured, int signa
 }
 
 Ending judge(const Sighting& sighting, const Captured& captured, const Launch& launch) {
-  if (sighting.start_failure) return {.outcome = Outcome::not_run, .message = *sighting.start_failure};
-
-  Ending ending{.exit_code = sighting.exit.code};
-  read_signal(sighting.exit, ending);
+  Ending ending{.exit_code = sighting.exit.code, .signal = signal_in(sighting.exit)};
+  if (ending.signal != 0) ending.observed = sighting.exit.code ? Observed::exit_code : Observed::signal;
+  const Casualty* crash = chosen_crash(sighting, launch);
+  if (crash != nullptr) add_crash(*crash, ending);
   ending.outcome = outcome_of(sighting, captured, ending.signal);
+  if (crash == nullptr && sighting.timed_out) ending.processes = blamed_first(sighting.traced.hung);
 
-  const bool reached = launch.reached.empty() || std::ranges::count(captured.texts_seen, launch.reached) > 0;
-  if (!reached && !is_fault(ending.outcome) && ending.outcome != Outcome::not_run) {
-    const std::string cause = failure_message(captured.output);
-    ending.outcome = Outcome::not_run;
-    ending.message =
-        fmt::format("it never printed \"{}\"{}{}", launch.reached, cause.empty() ? "" : ": ", cause);
-  } else if (ending.outcome == Outcome::gpu_fault && captured.sticky_error) {
+  if (ending.outcome == Outcome::gpu_fault && captured.sticky_error) {
     ending.cuda_error = captured.sticky_error->name;
     ending.message = captured.sticky_error->line;
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
@@ -84,16 +90,38 @@ Ending judge(const Sighting& sighting, const Captured& captured, const Launch& l
   } else if (ending.signal == SIGABRT) {
     ending.message = abort_message(captured.output);
   }
+  for (const auto& casualty : sighting.traced.casualties) {
+    if (ending.outcome != Outcome::failed || !casualty.snapshot.is_root) continue;
+    ending.message = fmt::format("its own handler caught {} and exited", signal_name(casualty.cause.signal));
+    add_stack(casualty, ending);
+  }
   return ending;
 }
 
 }  // namespace
 
-Ending classify(const Sighting& sighting, const Captured& captured, const Launch& launch) {
-  Ending ending = judge(sighting, captured, launch);
-  ending.message = one_line(ending.message, message_width);
+void classify(const Sighting& sighting, const Captured& captured, const Launch& launch, TrialRecord& trial) {
+  trial.output = captured.output;
+  trial.texts_seen = captured.texts_seen;
+  trial.mapped.assign(sighting.traced.mapped.begin(), sighting.traced.mapped.end());
+  trial.notes.assign(sighting.traced.notes.begin(), sighting.traced.notes.end());
+
+  Ending& ending = trial.ending;
+  ending = sighting.start_failure ? Ending{.outcome = Outcome::not_run, .message = *sighting.start_failure}
+                                  : judge(sighting, captured, launch);
+  ending.phase = phase_of(ending);
   ending.signature = signature_of(ending);
-  return ending;
+
+  const bool reached = launch.reached.empty() || std::ranges::count(trial.texts_seen, launch.reached) > 0;
+  if (!reached && ending.outcome != Outcome::not_run && !is_fault(ending.outcome) &&
+      !selects(launch.match, trial)) {
+    const std::string cause = failure_message(trial.output);
+    ending.outcome = Outcome::not_run;
+    ending.message =
+        fmt::format("it never printed \"{}\"{}{}", launch.reached, cause.empty() ? "" : ": ", cause);
+    ending.signature = signature_of(ending);
+  }
+  ending.message = one_line(ending.message, message_width);
 }
 
 }  // namespace crashrate

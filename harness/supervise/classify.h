@@ -3,9 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "model/trial.h"
+#include "model/launch.h"
 #include "os/process.h"
 #include "supervise/capture.h"
+#include "supervise/tracer.h"
 
 namespace crashrate {
 
@@ -14,8 +15,10 @@ struct Sighting {
   std::optional<std::string> start_failure;
   os::Exit exit;           ///< Of the first process. Empty if the harness ended it.
   bool timed_out = false;  ///< The harness ended it, so how it died says nothing.
+  Traced traced;
 };
 
-Ending classify(const Sighting& sighting, const Captured& captured, const Launch& launch);
+/// Fills in the trial's ending, and the rest of what was seen.
+void classify(const Sighting& sighting, const Captured& captured, const Launch& launch, TrialRecord& trial);
 
 }  // namespace crashrate

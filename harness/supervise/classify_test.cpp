@@ -68,6 +68,7 @@ TEST_F(Outcomes, WithoutTheReachedTextOnlyAFaultCounts) {
   EXPECT_EQ(outcome_of("exit 1", flags), "not_run");
   EXPECT_EQ(outcome_of("exit 139", flags), "crashed");
   EXPECT_EQ(outcome_of("echo ready; exit 1", flags), "failed");
+  EXPECT_EQ(outcome_of("echo boom; exit 1", {"--reached", "ready", "--match", "text:boom"}), "failed");
 }
 
 TEST_F(Outcomes, ATimeoutIsHungHoweverTheProgramThenEnds) {

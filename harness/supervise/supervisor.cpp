@@ -4,9 +4,11 @@
 
 #include <csignal>
 
+#include "inspect/gpu.h"
 #include "model/serial.h"
 #include "os/files.h"
 #include "os/tree.h"
+#include "supervise/keep_files.h"
 #include "supervise/watch.h"
 
 namespace crashrate {
@@ -19,8 +21,12 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
                          {"seed", std::to_string(trial.request.seed)},
                          {"tmp", tmp}};
   os::Spawn spawn{.variables = launch.environment,
-                  .directory = launch.directory.empty() ? tmp : launch.directory};
+                  .directory = launch.directory.empty() ? tmp : launch.directory,
+                  .trace = launch.trace,
+                  // A core that the kernel cuts short is then over the limit, and so is not kept.
+                  .core_limit = launch.keeping.core ? launch.keeping.limit + (1 << 20) : 0};
   for (const auto& word : launch.command) spawn.command.push_back(expand(word, values));
+  for (const auto& [name, value] : launch.per_trial) spawn.variables[name] = expand(value, values);
   spawn.variables["CRASHRATE_TRIAL"] = values.at("trial");
   spawn.variables["CRASHRATE_SEED"] = values.at("seed");
   spawn.variables["CRASHRATE_TMP"] = tmp;
@@ -39,6 +45,7 @@ class Supervisor {
     while (const auto order = coordinator_.receive()) {
       if (order->kind == message::launch) {
         launch_ = from_wire<Launch>(order->body);
+        instruments_.py_spy = launch_.py_spy;
         continue;
       }
       const auto record = run(from_wire<TrialRequest>(order->body));
@@ -52,14 +59,23 @@ class Supervisor {
     if (!launch_.gpus.empty()) record.gpu = launch_.gpus[slot_ % launch_.gpus.size()];
 
     const os::TemporaryFolder tmp(scratch_);
-    auto watched = watch(spawn_for(launch_, record, tmp.path()), launch_, {signals_, coordinator_.fd()});
+    const os::Spawn spawn = spawn_for(launch_, record, tmp.path());
+    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, instruments_);
     if (!watched) return std::nullopt;
 
     record.duration = watched->duration;
-    record.ending = classify(watched->sighting, watched->captured, launch_);
-    record.texts_seen = std::move(watched->captured.texts_seen);
-    record.output = std::move(watched->captured.output);
-    if (!watched->survivors.empty()) {
+    classify(watched->sighting, watched->captured, launch_, record);
+    if (is_fault(record.ending.outcome) || selects(launch_.match, record))
+      keep_files(launch_.keeping, spawn, tmp.path(), record);
+
+    const bool suspect_gpu = launch_.has_gpu && record.ending.outcome == Outcome::gpu_fault;
+    if (const auto trouble = suspect_gpu ? gpu_trouble(spawn.variables) : std::nullopt) {
+      record.obstacle = fmt::format(
+          "the GPU does not work after the fault in trial {} ({}), so further trials would mean nothing. "
+          "Look for "
+          "Xid errors in `dmesg` and `nvidia-smi -q`; the GPU may need a reset",
+          request.number, *trouble);
+    } else if (!watched->survivors.empty()) {
       record.obstacle = fmt::format(
           "trial {} left processes that SIGKILL does not end (pid {}). They may be stuck in a driver, or "
           "belong "
@@ -74,6 +90,7 @@ class Supervisor {
   fs::path scratch_;
   os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT};
   Launch launch_;
+  Instruments instruments_;
 };
 
 }  // namespace

@@ -27,20 +27,21 @@ os::Child start(os::Spawn& spawn, os::Pipe& output) {
 
 class Watch {
  public:
-  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls)
-      : launch_(launch),
-        controls_(controls),
-        capture_(texts_to_watch(launch)),
-        root_(start(spawn, output_)) {}
+  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls, Instruments& instruments)
+      : launch_(launch), controls_(controls), capture_(texts_to_watch(launch)), root_(start(spawn, output_)) {
+    if (root_.is_traced()) tracer_.emplace(root_.pid(), instruments, [this] { take_signals(); });
+  }
 
   std::optional<Watched> run() && {
-    while (!root_exit_ && !cancelled_ && clock_.elapsed() < launch_.timeout) {
-      step(launch_.timeout - clock_.elapsed());
+    while (!root_exit_ && !cancelled_ && (paused_ || clock_.elapsed() < launch_.timeout)) {
+      step(paused_ ? Seconds(60) : launch_.timeout - clock_.elapsed());
     }
     Watched watched{.duration = clock_.elapsed()};
     const bool abandoned = cancelled_;
+    if (tracer_ && !root_exit_ && !cancelled_) read_hang(*tracer_);
     watched.sighting = {.exit = root_exit_.value_or(os::Exit{}), .timed_out = !root_exit_};
 
+    if (tracer_) tracer_->stop_judging();
     if (!root_exit_) ask_tree_to_end();
     watched.survivors = kill_tree();
     if (abandoned) return std::nullopt;
@@ -49,6 +50,9 @@ class Watch {
     }
     watched.sighting.start_failure = root_.start_failure();
     watched.captured = std::move(capture_).finish();
+    if (tracer_) watched.sighting.traced = std::move(*tracer_).finish();
+    if (launch_.trace && !tracer_)
+      watched.sighting.traced.notes.insert("ptrace was refused for some trials, so they have no stacks.");
     return watched;
   }
 
@@ -59,12 +63,19 @@ class Watch {
     const auto ready =
         os::wait_readable(std::array<const os::Fd*, 3>{&output_.read, &controls_.signals.fd(),
                                                        cancelled_ ? &none : &controls_.coordinator},
-                          timeout);
+                          backlog_ ? Seconds(0) : timeout);
     if (ready[0]) read_output();
-    if (ready[1]) take_signals();
     if (ready[2]) cancelled_ = true;
-    while (const auto event = os::poll_child(os::any_child)) {
-      if (event->pid == root_.pid()) root_exit_ = event->exit;
+    // SIGCHLDs coalesce, so each is taken as early as can be. The bound keeps a tree that never stops making
+    // events from outrunning its timeout.
+    constexpr int most_events = 256;
+    for (int handled = 0; handled < most_events && (ready[1] || backlog_); ++handled) {
+      take_signals();
+      const auto event = os::poll_child(os::any_child);
+      backlog_ = event.has_value();
+      if (!event) break;
+      if (tracer_) tracer_->handle(*event);
+      if (event->pid == root_.pid() && !event->stop) root_exit_ = event->exit;
     }
   }
 
@@ -76,25 +87,35 @@ class Watch {
 
   void take_signals() {
     for (const auto& info : controls_.signals.take()) {
-      if (info.signal == SIGTSTP) {
-        pause();
-      } else if (info.signal != SIGCHLD && info.signal != SIGCONT) {
+      if (info.signal == SIGTSTP || info.signal == SIGCONT) {
+        set_paused(info.signal == SIGTSTP);
+      } else if (info.signal != SIGCHLD) {
         cancelled_ = true;
+      } else if (tracer_) {
+        tracer_->notice_stop(info.pid, info.stopped_by);
       }
     }
   }
 
   /// The trial is in a session of its own, which the terminal's Ctrl-Z does not reach.
-  void pause() {
-    const os::Stopwatch paused;
-    os::signal_descendants(SIGSTOP);
-    for (bool resumed = false; !resumed;) {
-      resumed =
-          os::wait_readable(std::array{&controls_.coordinator, &controls_.signals.fd()}, Seconds(60))[0];
-      for (const auto& info : controls_.signals.take()) resumed |= info.signal == SIGCONT;
+  void set_paused(bool paused) {
+    if (paused == paused_.has_value()) return;
+    os::signal_descendants(paused ? SIGSTOP : SIGCONT);
+    if (paused_) clock_.exclude(paused_->elapsed());
+    paused_ = paused ? std::optional(os::Stopwatch()) : std::nullopt;
+  }
+
+  /// A thread inside the GPU driver may never stop, so this gives up when none has for a while.
+  void read_hang(Tracer& tracer) {
+    tracer.start_reading_hang();
+    for (auto left = tracer.threads_to_read(); left > 0 && !cancelled_;) {
+      const auto before = left;
+      for (const os::Deadline deadline(grace); left == before && !deadline.passed();
+           left = tracer.threads_to_read()) {
+        step(deadline.left());
+      }
+      if (left == before) return;
     }
-    os::signal_descendants(SIGCONT);
-    clock_.exclude(paused.elapsed());
   }
 
   void ask_tree_to_end() {
@@ -119,13 +140,17 @@ class Watch {
   os::Stopwatch clock_;
   os::Child root_;
   std::optional<os::Exit> root_exit_;
+  std::optional<Tracer> tracer_;
+  std::optional<os::Stopwatch> paused_;
+  bool backlog_ = false;  ///< More events may be waiting, whose SIGCHLD has been taken.
   bool cancelled_ = false;
 };
 
 }  // namespace
 
-std::optional<Watched> watch(os::Spawn spawn, const Launch& launch, const Controls& controls) {
-  return Watch(spawn, launch, controls).run();
+std::optional<Watched> watch(os::Spawn spawn, const Launch& launch, const Controls& controls,
+                             Instruments& instruments) {
+  return Watch(spawn, launch, controls, instruments).run();
 }
 
 }  // namespace crashrate

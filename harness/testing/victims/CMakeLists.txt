@@ -4,8 +4,17 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims)
 set(CMAKE_UNITY_BUILD OFF)
 add_compile_options(-O0 -g)
 
-add_executable(victim victim.cpp)
-target_link_libraries(victim PRIVATE pthread)
+add_executable(victim victim.cpp races.cpp)
+target_link_libraries(victim PRIVATE pthread ${CMAKE_DL_LIBS})
+
+# Two releases of one library, whose code lies at different offsets, and a stripped copy.
+foreach(release 1 2)
+  add_library(fragile${release} SHARED fragile.cpp)
+  target_compile_definitions(fragile${release} PRIVATE RELEASE=${release})
+endforeach()
+add_library(fragile_stripped SHARED fragile.cpp)
+target_compile_definitions(fragile_stripped PRIVATE RELEASE=1)
+target_link_options(fragile_stripped PRIVATE -s)
 
 add_library(announce SHARED announce.cpp)
 
@@ -13,4 +22,4 @@ add_library(fake_driver SHARED fake_driver.cpp)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims/driver)
 
-add_custom_target(victims DEPENDS victim announce fake_driver)
+add_custom_target(victims DEPENDS victim fragile1 fragile2 fragile_stripped announce fake_driver)

@@ -1,5 +1,5 @@
 // A model of the few calls of libcuda.so.1 that the harness makes. FAKE_GPUS sets how many GPUs it has, and
-// FAKE_DRIVER=crash makes it crash.
+// FAKE_DRIVER=crash makes it crash, and FAKE_DRIVER=broken makes its GPUs fail when they are used.
 
 #include <cstdio>
 #include <cstdlib>
@@ -48,6 +48,30 @@ int cuDeviceGetName(char* name, int size, int /*device*/) {
 
 int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
   *bytes = std::size_t{4} << 30;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void** /*context*/, int /*device*/) {
+  return setting("FAKE_DRIVER") == "broken" ? 999 : 0;
+}
+
+int cuCtxSetCurrent(void* /*context*/) {
+  return 0;
+}
+
+int cuMemAlloc_v2(unsigned** memory, std::size_t /*bytes*/) {
+  static unsigned word = 0;
+  *memory = &word;
+  return 0;
+}
+
+int cuMemsetD32_v2(unsigned* memory, unsigned value, std::size_t /*count*/) {
+  *memory = value;
+  return 0;
+}
+
+int cuMemcpyDtoH_v2(unsigned* host, const unsigned* memory, std::size_t /*bytes*/) {
+  *host = *memory;
   return 0;
 }
 }

@@ -1,0 +1,97 @@
+#include "inspect/elf_file.h"
+
+#include <gelf.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/core/demangle.hpp>
+#include <memory>
+
+#include "model/text.h"
+#include "os/files.h"
+
+namespace crashrate {
+namespace {
+
+class ElfFile {
+ public:
+  explicit ElfFile(const std::filesystem::path& file) : fd_(os::try_open(file)) {
+    elf_version(EV_CURRENT);
+    if (fd_.is_open()) elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
+  }
+
+  /// Calls visit(data, index, text) for each entry of a table, where text(offset) reads its strings.
+  template <typename Visit>
+  void for_each_entry(GElf_Word type, Visit visit) const {
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section)) != nullptr;) {
+      GElf_Shdr header{};
+      if (gelf_getshdr(section, &header) == nullptr || header.sh_type != type || header.sh_entsize == 0)
+        continue;
+      const auto text = [&](std::uint64_t offset) {
+        const char* found = elf_strptr(elf_.get(), header.sh_link, offset);
+        return std::string(found == nullptr ? "" : found);
+      };
+      Elf_Data* data = elf_getdata(section, nullptr);
+      for (std::size_t index = 0; data != nullptr && index < data->d_size / header.sh_entsize; ++index) {
+        visit(data, static_cast<int>(index), text);
+      }
+    }
+  }
+
+  [[nodiscard]] std::uint64_t load_base() const {
+    GElf_Phdr segment{};
+    for (int index = 0; gelf_getphdr(elf_.get(), index, &segment) != nullptr; ++index) {
+      if (segment.p_type == PT_LOAD) return segment.p_vaddr - segment.p_offset;
+    }
+    return 0;
+  }
+
+ private:
+  os::Fd fd_;
+  std::unique_ptr<Elf, decltype(&elf_end)> elf_{nullptr, elf_end};
+};
+
+}  // namespace
+
+Linkage read_linkage(const std::filesystem::path& file) {
+  Linkage linkage;
+  std::string rpath;
+  std::string runpath;
+  ElfFile(file).for_each_entry(SHT_DYNAMIC, [&](Elf_Data* data, int index, const auto& text) {
+    GElf_Dyn entry{};
+    gelf_getdyn(data, index, &entry);
+    if (entry.d_tag == DT_SONAME) linkage.soname = text(entry.d_un.d_val);
+    if (entry.d_tag == DT_NEEDED) linkage.needed.push_back(text(entry.d_un.d_val));
+    if (entry.d_tag == DT_RPATH) rpath = text(entry.d_un.d_val);
+    if (entry.d_tag == DT_RUNPATH) runpath = text(entry.d_un.d_val);
+  });
+  linkage.own_folders_come_first = runpath.empty();
+  for (auto folder : split(runpath.empty() ? rpath : runpath, ":")) {
+    for (const char* origin : {"$ORIGIN", "${ORIGIN}"})
+      boost::replace_all(folder, origin, file.parent_path().string());
+    linkage.own_folders.emplace_back(folder);
+  }
+  return linkage;
+}
+
+std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file) {
+  const ElfFile elf(file);
+  const std::uint64_t base = elf.load_base();
+  std::vector<DynamicSymbol> symbols;
+  elf.for_each_entry(SHT_DYNSYM, [&](Elf_Data* data, int index, const auto& text) {
+    GElf_Sym symbol{};
+    gelf_getsym(data, index, &symbol);
+    const bool defined = symbol.st_shndx != SHN_UNDEF;
+    if (defined && GELF_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+    symbols.push_back({text(symbol.st_name), defined, GELF_ST_BIND(symbol.st_info) == STB_WEAK,
+                       symbol.st_value - base, symbol.st_size});
+  });
+  return symbols;
+}
+
+std::string demangle(const std::string& symbol) {
+  const std::string unversioned = symbol.substr(0, symbol.find('@'));
+  // Any short C name is also a mangled type: "f" would become "float".
+  return unversioned.starts_with("_Z") ? boost::core::demangle(unversioned.c_str()) : unversioned;
+}
+
+}  // namespace crashrate

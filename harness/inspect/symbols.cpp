@@ -1,0 +1,102 @@
+#include "inspect/symbols.h"
+
+#include <elfutils/libdwfl.h>
+#include <fmt/ranges.h>
+
+#include <cstdlib>
+#include <span>
+
+#include "inspect/elf_file.h"
+#include "os/files.h"
+
+namespace crashrate {
+
+class Symbols::File {
+ public:
+  explicit File(const std::filesystem::path& file)
+      : module_(dwfl_report_elf(session_.get(), file.c_str(), file.c_str(), -1, 0, false)) {
+    dwfl_report_end(session_.get(), nullptr, nullptr);
+    if (module_ == nullptr) return;
+    dwfl_module_info(module_, nullptr, &base_, nullptr, nullptr, nullptr, nullptr, nullptr);
+    read_functions();
+    const unsigned char* bits = nullptr;
+    GElf_Addr ignored = 0;
+    const int size = dwfl_module_build_id(module_, &bits, &ignored);
+    if (size > 0) build_id_ = fmt::format("{:02x}", fmt::join(std::span(bits, size), ""));
+  }
+
+  Place look_up(std::uint64_t offset) {
+    if (module_ == nullptr) return {};
+    const auto [known, is_new] = places_.try_emplace(offset);
+    if (is_new) known->second = {function_at(base_ + offset), source_at(base_ + offset), build_id_};
+    return known->second;
+  }
+
+ private:
+  struct Function {
+    GElf_Addr start;
+    GElf_Xword size;
+    std::size_t obscurity;  ///< Among aliases, the lowest is the name that people know.
+    const char* name;
+  };
+
+  /// libdw's own search is linear, and libtorch has several hundred thousand symbols.
+  void read_functions() {
+    for (int index = 0, count = dwfl_module_getsymtab(module_); index < count; ++index) {
+      GElf_Sym symbol{};
+      GElf_Addr start = 0;
+      const char* name = dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
+      if (name == nullptr || GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_size == 0) continue;
+      const std::size_t local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? 1 : 0;
+      const std::size_t weak = GELF_ST_BIND(symbol.st_info) == STB_WEAK ? 1 : 0;
+      functions_.push_back(
+          {start, symbol.st_size, (100 * local) + (2 * std::strspn(name, "_")) + weak, name});
+    }
+    std::ranges::sort(functions_, {}, [](const Function& f) { return std::pair(f.start, ~f.obscurity); });
+  }
+
+  /// In a stripped file, the nearest exported symbol is usually another function, so its size must cover
+  /// this.
+  [[nodiscard]] std::string function_at(GElf_Addr address) const {
+    const auto after = std::ranges::upper_bound(functions_, address, {}, &Function::start);
+    if (after == functions_.begin()) return "";
+    const Function& function = *std::prev(after);
+    return address < function.start + function.size ? demangle(function.name) : "";
+  }
+
+  [[nodiscard]] std::string source_at(GElf_Addr address) const {
+    int line = 0;
+    const char* file =
+        dwfl_lineinfo(dwfl_module_getsrc(module_, address), nullptr, &line, nullptr, nullptr, nullptr);
+    return file == nullptr ? "" : fmt::format("{}:{}", file, line);
+  }
+
+  static constexpr Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo};
+
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{dwfl_begin(&callbacks), dwfl_end};
+  Dwfl_Module* module_;
+  Dwarf_Addr base_ = 0;
+  std::string build_id_;
+  std::vector<Function> functions_;
+  std::map<std::uint64_t, Place> places_;
+};
+
+Symbols::Symbols() {
+  // libdw would otherwise ask a server for debug files, and hold the trial while it waits.
+  unsetenv("DEBUGINFOD_URLS");
+}
+
+Symbols::~Symbols() = default;
+
+Symbols::Place Symbols::look_up(const std::filesystem::path& file, std::uint64_t offset) {
+  // Each file holds a descriptor, and a trial may compile a new library every time.
+  constexpr std::size_t most_files = 128;
+  if (!os::is_file(file)) return {};
+  const std::string identity = os::identity_of(file);
+  if (!files_.contains(identity) && files_.size() >= most_files) files_.clear();
+  auto& known = files_[identity];
+  if (!known) known = std::make_unique<File>(file);
+  return known->look_up(offset);
+}
+
+}  // namespace crashrate

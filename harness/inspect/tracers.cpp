@@ -1,0 +1,34 @@
+#include "inspect/tracers.h"
+
+#include <unistd.h>
+
+#include "inspect/elf_file.h"
+#include "model/pattern.h"
+#include "os/variables.h"
+
+namespace crashrate {
+
+bool is_tracer(const std::filesystem::path& program) {
+  // These make the call from a library, or bypass libc.
+  static const Pattern known(
+      "/(compute-sanitizer|cuda-memcheck|cuda-gdb|gdb|lldb|rr|strace|ltrace|py-spy|dlv|nsys|ncu)$");
+  std::error_code ignored;
+  if (known.found_in(canonical(program, ignored).string())) return true;
+  return std::ranges::any_of(read_dynamic_symbols(program), [](const DynamicSymbol& symbol) {
+    return symbol.name == "ptrace" || symbol.name == "__asan_init" || symbol.name == "__lsan_init";
+  });
+}
+
+bool preloads_tracer(const Variables& variables) {
+  const std::string preload = os::lookup(variables, "LD_PRELOAD");
+  return contains(preload, "asan") || contains(preload, "lsan");
+}
+
+bool is_privileged(const std::filesystem::path& program) {
+  using std::filesystem::perms;
+  std::error_code error;
+  const perms mode = status(program, error).permissions();
+  return !error && geteuid() != 0 && (mode & (perms::set_uid | perms::set_gid)) != perms::none;
+}
+
+}  // namespace crashrate

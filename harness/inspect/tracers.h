@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "model/text.h"
+
+namespace crashrate {
+
+/// Whether the program uses ptrace itself, as debuggers, compute-sanitizer and LeakSanitizer do. A process
+/// can have only one tracer, so it breaks if it or its children are traced.
+bool is_tracer(const std::filesystem::path& program);
+
+/// Whether these variables put LeakSanitizer into any program.
+bool preloads_tracer(const Variables& variables);
+
+/// Whether the program changes its user or group, which the kernel does not do for a traced process.
+bool is_privileged(const std::filesystem::path& program);
+
+}  // namespace crashrate

@@ -1,0 +1,131 @@
+#include "inspect/unwinder.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+
+#include <cstring>
+
+#include "os/proc.h"
+
+namespace crashrate {
+namespace {
+
+constexpr std::size_t most_steps = 256;
+
+/// A process in a container has files of its own under the same paths.
+std::filesystem::path as_seen_by(pid_t tid, const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::path theirs = os::proc::file(tid, "root").string() + path;
+  return equivalent(theirs, path, ignored) ? std::filesystem::path(path) : theirs;
+}
+
+}  // namespace
+
+struct Unwinder::Callbacks {
+  static Unwinder& self(void* argument) { return *static_cast<Unwinder*>(argument); }
+
+  static int find_elf(Dwfl_Module* module, void** owner, const char* name, Dwarf_Addr base, char** file,
+                      Elf** elf) {
+    const std::string path =
+        name[0] == '/' && !contains(name, " (deleted)") ? as_seen_by(self(*owner).tid_, name).string() : name;
+    return dwfl_linux_proc_find_elf(module, owner, path.c_str(), base, file, elf);
+  }
+
+  static int no_debug_file(Dwfl_Module*, void**, const char*, Dwarf_Addr, const char*, const char*, GElf_Word,
+                           char**) {
+    return -1;
+  }
+
+  static int adopt(Dwfl_Module*, void** owner, const char*, Dwarf_Addr, void* argument) {
+    *owner = argument;
+    return DWARF_CB_OK;
+  }
+
+  static pid_t no_next_thread(Dwfl*, void*, void**) { return 0; }
+
+  static bool get_thread(Dwfl*, pid_t, void* argument, void** thread_argument) {
+    *thread_argument = argument;
+    return true;
+  }
+
+  static bool read_memory(Dwfl*, Dwarf_Addr address, Dwarf_Word* result, void* argument) {
+    const auto word = os::ptrace::read_word(self(argument).tid_, address);
+    *result = word.value_or(0);
+    return word.has_value();
+  }
+
+  static bool set_registers(Dwfl_Thread* thread, void* argument) {
+    const auto& values = self(argument).registers_.values;
+    return dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(values.size()), values.data());
+  }
+
+  static int add_step(Dwfl_Frame* frame, void* argument) {
+    auto& steps = *static_cast<std::vector<Step>*>(argument);
+    Step step;
+    if (!dwfl_frame_pc(frame, &step.pc, &step.interrupted)) return DWARF_CB_ABORT;
+    steps.push_back(step);
+    return steps.size() < most_steps ? DWARF_CB_OK : DWARF_CB_ABORT;
+  }
+
+  static constexpr Dwfl_Callbacks files{.find_elf = find_elf, .find_debuginfo = no_debug_file};
+  static constexpr Dwfl_Thread_Callbacks threads{no_next_thread, get_thread, read_memory, set_registers};
+};
+
+Unwinder::Unwinder(pid_t tid, Symbols& symbols)
+    : symbols_(symbols), session_(dwfl_begin(&Callbacks::files)), tid_(tid) {
+  dwfl_linux_proc_report(session_, tid);
+  dwfl_report_end(session_, nullptr, nullptr);
+  dwfl_getmodules(session_, Callbacks::adopt, this, 0);
+  dwfl_attach_state(session_, nullptr, tid, &Callbacks::threads, this);
+}
+
+Unwinder::~Unwinder() {
+  dwfl_end(session_);
+}
+
+std::vector<Unwinder::Step> Unwinder::walk(pid_t tid, const os::ptrace::Registers& registers) {
+  tid_ = tid;
+  registers_ = registers;
+  std::vector<Step> steps;
+  // A call through a bad pointer leaves nothing to unwind by, but its return address is on top of the stack.
+  const auto caller = os::ptrace::read_word(tid, registers.sp());
+  const bool lost = module_at(registers.pc()) == nullptr && caller && module_at(*caller) != nullptr;
+  if (lost) {
+    steps.push_back({registers.pc(), true});
+    registers_ = registers.returned_to(*caller - 1);
+  }
+  dwfl_getthread_frames(session_, tid, Callbacks::add_step, &steps);
+  if (lost && steps.size() > 1) steps[1] = {*caller, false};
+  if (steps.empty()) steps.push_back({registers.pc(), true});
+  return steps;
+}
+
+Dwfl_Module* Unwinder::module_at(std::uint64_t address) const {
+  // libdw also answers for an address in the gap after a module.
+  Dwfl_Module* module = dwfl_addrmodule(session_, address);
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  dwfl_module_info(module, nullptr, &start, &end, nullptr, nullptr, nullptr, nullptr);
+  return address >= start && address < end ? module : nullptr;
+}
+
+std::vector<Frame> Unwinder::describe(pid_t tid, std::span<const Step> steps, Variables& build_ids) {
+  std::vector<Frame> frames;
+  for (const auto& [pc, interrupted] : steps) {
+    // A caller's pc is a return address: after a call to abort() it can lie in the next function.
+    const std::uint64_t before = interrupted ? 0 : 1;
+    Dwarf_Addr base = 0;
+    const char* name =
+        dwfl_module_info(module_at(pc - before), nullptr, &base, nullptr, nullptr, nullptr, nullptr, nullptr);
+    Frame& frame = frames.emplace_back(Frame{name == nullptr ? "" : name, pc - base});
+    if (frame.path.starts_with("[vdso")) frame.path = "[vdso]";
+    if (!frame.path.starts_with('/')) continue;
+    auto place = symbols_.look_up(as_seen_by(tid, frame.path), frame.offset - before);
+    frame.function = std::move(place.function);
+    frame.source = std::move(place.source);
+    if (!place.build_id.empty()) build_ids[frame.path] = std::move(place.build_id);
+  }
+  return frames;
+}
+
+}  // namespace crashrate

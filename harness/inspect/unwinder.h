@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "inspect/symbols.h"
+#include "os/ptrace.h"
+
+struct Dwfl;
+struct Dwfl_Module;
+
+namespace crashrate {
+
+/// Walks the stacks of one stopped process, from registers that the caller has read.
+class Unwinder {
+ public:
+  struct Step {
+    std::uint64_t pc = 0;
+    bool interrupted =
+        false;  ///< It was stopped at this instruction, rather than calling from the one before.
+  };
+
+  /// `tid` is any thread of the process that is stopped now, here and below.
+  Unwinder(pid_t tid, Symbols& symbols);
+  Unwinder(const Unwinder&) = delete;
+  Unwinder& operator=(const Unwinder&) = delete;
+  ~Unwinder();
+
+  /// Innermost first, and at most 256.
+  std::vector<Step> walk(pid_t tid, const os::ptrace::Registers& registers);
+
+  /// Names the steps, and notes the build id of each file that they pass through.
+  std::vector<Frame> describe(pid_t tid, std::span<const Step> steps, Variables& build_ids);
+
+ private:
+  struct Callbacks;
+
+  [[nodiscard]] Dwfl_Module* module_at(std::uint64_t address) const;
+
+  Symbols& symbols_;
+  Dwfl* session_;
+  pid_t tid_;
+  os::ptrace::Registers registers_;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+
+#include "model/match.h"
+
+namespace crashrate {
+
+/// Which files to keep from faulting trials.
+struct Keeping {
+  std::filesystem::path folder;
+  Words collect;
+  bool core = false;
+  std::int64_t limit = 0;  ///< In bytes, for all that is in the folder.
+};
+
+/// Everything needed to start any trial of one arm.
+struct Launch {
+  Words command;                    ///< May hold {trial}, {seed} and {tmp}.
+  Variables environment;            ///< The whole environment.
+  Variables per_trial;              ///< Those of its variables that hold {trial}, {seed} or {tmp}.
+  std::filesystem::path directory;  ///< Empty for a fresh folder in each trial.
+  Seconds timeout{};
+  std::string reached;  ///< A trial that neither faults nor prints this was not run.
+  std::vector<Match> match;
+  Words watched_texts;   ///< Looked for in all of the output, including what is not kept.
+  Words gpus;            ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
+  bool has_gpu = false;  ///< Whether there is one to check after a device fault.
+  bool trace = false;
+  bool root_only = false;
+  std::filesystem::path py_spy;  ///< Empty if it is not installed.
+  Keeping keeping;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/names.h"
+
+namespace crashrate {
+
+struct Library {
+  std::string path;
+  std::string version;  ///< Empty if nothing gives it.
+  std::string package;  ///< Its owner, such as "nvidia-cudnn-cu13 9.19.0.56 (pip)". Empty if it has none.
+
+  bool operator==(const Library&) const = default;
+};
+
+/// A library's file name, taken apart.
+struct LibraryName {
+  std::string stem;       ///< "libcudnn_graph"
+  std::string version;    ///< "9.14.0", or just "9"
+  bool vendored = false;  ///< A wheel has renamed its private copy with a hash, so that it clashes with none.
+};
+
+LibraryName parse_library_name(std::string_view path);
+
+bool is_shared_library(std::string_view path);
+
+/// Whether it is part of the CUDA toolkit, cuDNN, NCCL or their kin, or the driver.
+bool is_nvidia_library(std::string_view path);
+
+enum class Conflict : std::uint8_t {
+  duplicate_library,
+  mixed_cudnn,
+  replaced_library,
+  mixed_cuda,
+  old_driver,
+  two_openmp_runtimes,
+  symbol_clash,
+};
+constexpr auto names(Conflict /*tag*/) {
+  return std::to_array<std::string_view>({"duplicate-library", "mixed-cudnn", "replaced-library",
+                                          "mixed-cuda", "old-driver", "two-openmp-runtimes", "symbol-clash"});
+}
+
+struct Finding {
+  Conflict kind = Conflict::duplicate_library;
+  std::string problem;
+  std::vector<Library> libraries;
+  std::string advice;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,63 @@
+#include "os/proc.h"
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
+#include "os/files.h"
+
+namespace crashrate::os::proc {
+namespace {
+
+std::string contents(pid_t tid, const char* name) {
+  return try_read_file(file(tid, name)).value_or("");
+}
+
+std::string_view field(std::string_view status, std::string_view label) {
+  const auto at = status.find(label);
+  if (at == std::string_view::npos) return "";
+  status.remove_prefix(at + label.size());
+  return status.substr(0, status.find('\n'));
+}
+
+template <typename T>
+T number(std::string_view text, int base) {
+  T value = 0;
+  std::from_chars(text.begin(), text.end(), value, base);
+  return value;
+}
+
+}  // namespace
+
+fs::path file(pid_t tid, const char* name) {
+  return "/proc/" + std::to_string(tid) + "/" + name;
+}
+
+Status status(pid_t tid) {
+  const std::string text = contents(tid, "status");
+  return {std::string(field(text, "Name:\t")), number<pid_t>(field(text, "\nTgid:\t"), 10),
+          field(text, "\nState:\t").starts_with('R'), number<std::uint64_t>(field(text, "\nSigCgt:\t"), 16),
+          number<std::uint64_t>(field(text, "\nSigIgn:\t"), 16)};
+}
+
+std::vector<std::string> command_line(pid_t tid) {
+  std::vector<std::string> words;
+  std::istringstream stream(contents(tid, "cmdline"));
+  for (std::string word; std::getline(stream, word, '\0');) words.push_back(word);
+  return words;
+}
+
+std::vector<std::string> mapped_code(pid_t tid) {
+  std::vector<std::string> files;
+  std::istringstream maps(contents(tid, "maps"));
+  // Each line is "start-end rwxp offset device inode path".
+  for (std::string line; std::getline(maps, line);) {
+    const auto path = line.find('/');
+    if (path != std::string::npos && line.at(line.find(' ') + 3) == 'x') files.push_back(line.substr(path));
+  }
+  std::ranges::sort(files);
+  files.erase(std::unique(files.begin(), files.end()), files.end());
+  return files;
+}
+
+}  // namespace crashrate::os::proc

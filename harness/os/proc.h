@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+/// What /proc says of a thread. Each gives an empty answer for one that has gone.
+namespace crashrate::os::proc {
+
+std::filesystem::path file(pid_t tid, const char* name);
+
+struct Status {
+  std::string name;
+  pid_t process = 0;
+  bool running = false;
+  std::uint64_t caught = 0;
+  std::uint64_t ignored = 0;
+
+  [[nodiscard]] bool catches(int signal) const { return ((caught >> (signal - 1)) & 1U) != 0; }
+  [[nodiscard]] bool ignores(int signal) const { return ((ignored >> (signal - 1)) & 1U) != 0; }
+};
+
+Status status(pid_t tid);
+
+std::vector<std::string> command_line(pid_t tid);
+
+/// The files that are mapped as code, sorted.
+std::vector<std::string> mapped_code(pid_t tid);
+
+}  // namespace crashrate::os::proc

@@ -1,0 +1,111 @@
+#include "os/ptrace.h"
+
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "os/files.h"
+
+namespace crashrate::os::ptrace {
+namespace {
+
+template <typename Data>
+bool request(__ptrace_request what, pid_t tid, Data data) {
+  return ::ptrace(what, tid, nullptr, data) == 0;
+}
+
+std::optional<unsigned long> event_message(pid_t tid) {
+  unsigned long message = 0;
+  return request(PTRACE_GETEVENTMSG, tid, &message) ? std::optional(message) : std::nullopt;
+}
+
+}  // namespace
+
+bool seize(pid_t pid) {
+  return request(PTRACE_SEIZE, pid,
+                 long{PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+                      PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL});
+}
+
+std::optional<std::string> refusal() {
+  // A seccomp filter may kill the caller, so a child tries it on a grandchild.
+  const pid_t prober = fork_process([] {
+    const pid_t subject = fork_process([] { return static_cast<int>(sleep(10)); });
+    const int error = request(PTRACE_SEIZE, subject, 0L) ? 0 : errno;
+    kill(subject, SIGKILL);
+    wait_for_exit(subject, Seconds(10));
+    return error;
+  });
+  const auto exit = wait_for_exit(prober, Seconds(30)).value_or(Exit{});
+  if (exit.code == 0) return std::nullopt;
+  const std::string cause = exit.code ? std::strerror(*exit.code) : "the attempt was killed";
+  if (try_read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0") >= "2") {
+    return "ptrace is refused (" + cause + "); ask for kernel.yama.ptrace_scope to be 1 or 0";
+  }
+  return "ptrace is refused (" + cause +
+         "); in a container add --cap-add SYS_PTRACE, and do not run crashrate under a tracer";
+}
+
+void resume(pid_t tid, int signal) {
+  request(PTRACE_CONT, tid, long{signal});
+}
+
+void leave_stopped(pid_t tid) {
+  request(PTRACE_LISTEN, tid, 0L);
+}
+
+void interrupt(pid_t tid) {
+  request(PTRACE_INTERRUPT, tid, 0L);
+}
+
+void detach(pid_t tid) {
+  request(PTRACE_DETACH, tid, 0L);
+}
+
+Registers Registers::returned_to(std::uint64_t address) const {
+  Registers caller = *this;
+  caller.values[16] = address;
+  caller.values[7] += sizeof address;
+  return caller;
+}
+
+std::optional<Registers> registers(pid_t tid) {
+  user_regs_struct r{};
+  if (!request(PTRACE_GETREGS, tid, &r)) return std::nullopt;
+  return Registers{{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+                    r.r13, r.r14, r.r15, r.rip}};
+}
+
+std::optional<Delivery> delivery(pid_t tid) {
+  siginfo_t info{};
+  if (!request(PTRACE_GETSIGINFO, tid, &info)) return std::nullopt;
+  if (info.si_code == (SIGTRAP | (PTRACE_EVENT_EXIT << 8))) return Delivery{.now_exiting = true};
+  if (info.si_code <= 0) return Delivery{.sender = info.si_pid};
+  // The processor gives no address for a general protection fault, such as a pointer of garbage.
+  if (info.si_code == SI_KERNEL) return Delivery{};
+  return Delivery{.address = reinterpret_cast<std::uintptr_t>(info.si_addr)};
+}
+
+std::optional<Exit> pending_exit(pid_t tid) {
+  const auto status = event_message(tid);
+  return status ? std::optional(exit_from_status(static_cast<int>(*status))) : std::nullopt;
+}
+
+std::optional<pid_t> other_id(pid_t tid) {
+  const auto id = event_message(tid);
+  return id ? std::optional(static_cast<pid_t>(*id)) : std::nullopt;
+}
+
+std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address) {
+  std::uint64_t word = 0;
+  const iovec here{&word, sizeof word};
+  const iovec there{reinterpret_cast<void*>(address), sizeof word};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_readv(tid, &here, 1, &there, 1, 0) == sizeof word ? std::optional(word) : std::nullopt;
+}
+
+}  // namespace crashrate::os::ptrace

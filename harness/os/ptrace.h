@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "os/process.h"
+
+/// A traced thread can be killed at any moment, even while it is stopped. So each call here may find it gone,
+/// and then does or returns nothing: its exit still arrives through wait.
+namespace crashrate::os::ptrace {
+
+/// Follows the process and all that it starts. They are killed if this process ends. False if that is
+/// refused.
+[[nodiscard]] bool seize(pid_t pid);
+
+/// Why this process cannot trace its children; nothing if it can.
+std::optional<std::string> refusal();
+
+void resume(pid_t tid, int signal = 0);
+/// Leaves a thread in its job-control stop, from which SIGCONT wakes it.
+void leave_stopped(pid_t tid);
+void interrupt(pid_t tid);
+void detach(pid_t tid);
+
+/// The general registers of x86-64, in DWARF's order.
+struct Registers {
+  std::array<std::uint64_t, 17> values{};
+
+  [[nodiscard]] std::uint64_t pc() const { return values[16]; }
+  [[nodiscard]] std::uint64_t sp() const { return values[7]; }
+  /// As they were before the call that has just been made.
+  [[nodiscard]] Registers returned_to(std::uint64_t address) const;
+};
+
+std::optional<Registers> registers(pid_t tid);
+
+struct Delivery {
+  bool now_exiting = false;  ///< It was killed since the stop was reported, and has reached its exit stop.
+  std::optional<std::uint64_t> address;  ///< Of a real fault.
+  pid_t sender = 0;                      ///< Of a signal that was sent.
+};
+
+/// At a stop for a signal.
+std::optional<Delivery> delivery(pid_t tid);
+
+/// At an exit stop: how the thread is ending.
+std::optional<Exit> pending_exit(pid_t tid);
+
+/// At a stop for a new thread, its id. At an exec stop, the id that this thread had before it took over its
+/// process's.
+std::optional<pid_t> other_id(pid_t tid);
+
+std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address);
+
+}  // namespace crashrate::os::ptrace

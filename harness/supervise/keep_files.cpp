@@ -1,0 +1,87 @@
+#include "supervise/keep_files.h"
+
+#include <set>
+
+#include "os/files.h"
+#include "os/machine.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The kernel's pattern for core files, as a shell pattern.
+std::string core_glob(const std::string& pattern, int pid) {
+  const std::string any_pid = pid == 0 ? "[0-9]*" : std::to_string(pid);
+  std::string glob;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] != '%' || at + 1 == pattern.size()) {
+      glob += pattern[at];
+    } else {
+      glob += pattern[++at] == 'p' ? any_pid : "*";
+    }
+  }
+  return contains(pattern, "%p") ? glob : fmt::format("{}{{,.{}}}", glob, any_pid);
+}
+
+/// Files from before the trial belong to another one, or to the user.
+void add_written(const fs::path& folder, const std::string& pattern, const TrialRecord& trial,
+                 std::set<fs::path>& files) {
+  constexpr Seconds clock_tick(0.01);
+  for (const auto& file : os::glob(folder, pattern)) {
+    if (os::is_file(file) && os::modified(file) >= trial.started - clock_tick) files.insert(file);
+  }
+}
+
+std::set<fs::path> cores_of(const TrialRecord& trial, const fs::path& directory) {
+  const auto& processes = trial.ending.processes;
+  const std::string pattern = os::core_pattern();
+  std::set<fs::path> cores;
+  // Without a pid, a file in a shared folder might be the core of someone else's process.
+  if (pattern.starts_with('|') || (processes.empty() && pattern.starts_with('/'))) return cores;
+  const bool located = !processes.empty() && !processes.front().directory.empty();
+  add_written(located ? fs::path(processes.front().directory) : directory,
+              core_glob(pattern, located ? processes.front().pid : 0), trial, cores);
+  std::erase_if(cores, [](const fs::path& file) { return !os::starts_with_bytes(file, "\177ELF"); });
+  return cores;
+}
+
+}  // namespace
+
+void keep_files(const Keeping& keeping, const os::Spawn& spawn, const fs::path& tmp, TrialRecord& trial) {
+  const auto cores = keeping.core ? cores_of(trial, spawn.directory) : std::set<fs::path>{};
+  std::set<fs::path> files = cores;
+  for (const auto& pattern : keeping.collect) {
+    const std::string filled = expand(pattern, {{"trial", std::to_string(trial.request.number)},
+                                                {"seed", std::to_string(trial.request.seed)},
+                                                {"tmp", "."}});
+    for (const auto& folder : {tmp, spawn.directory}) {
+      if (folder == tmp || !pattern.starts_with("{tmp}")) add_written(folder, filled, trial, files);
+    }
+  }
+  if (files.empty()) return;
+
+  fs::create_directories(keeping.folder);
+  const os::FileLock lock(keeping.folder / ".lock");
+  auto room = keeping.limit - os::size_of_tree(keeping.folder);
+  const fs::path home =
+      keeping.folder / fmt::format("case-{}-trial-{}", trial.request.arm + 1, trial.request.number);
+  for (const auto& file : files) {
+    std::error_code error;
+    const auto size = static_cast<std::int64_t>(fs::file_size(file, error));
+    fs::path kept = home / file.filename();
+    if (fs::exists(kept)) kept += fmt::format(".{}", trial.files.size());
+    if (size <= room) fs::create_directories(home, error);
+    if (size > room) {
+      trial.notes.emplace_back("Some files were not kept, because they would pass --keep-limit.");
+    } else if (fs::copy_file(file, kept, error)) {
+      room -= size;
+      trial.files.push_back(kept);
+    } else {
+      trial.notes.push_back(fmt::format("Some files could not be kept: {}.", error.message()));
+    }
+    if (cores.contains(file)) fs::remove(file, error);
+  }
+}
+
+}  // namespace crashrate

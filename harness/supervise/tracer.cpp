@@ -1,0 +1,243 @@
+#include "supervise/tracer.h"
+
+#include <csignal>
+
+#include "inspect/tracers.h"
+#include "model/library.h"
+#include "model/signals.h"
+#include "os/files.h"
+#include "os/variables.h"
+
+namespace crashrate {
+
+using Kind = os::Stop::Kind;
+
+Tracer::Tracer(pid_t root, Instruments& instruments, std::function<void()> take_signals)
+    : root_(root), instruments_(instruments), take_signals_(std::move(take_signals)) {
+  threads_[root] = root;
+  processes_[root];
+}
+
+pid_t Tracer::process_of(pid_t tid) {
+  pid_t& pid = threads_[tid];
+  if (pid == 0) pid = os::proc::status(tid).process;
+  return pid;
+}
+
+Autopsy& Tracer::autopsy_of(pid_t tid) {
+  auto& autopsy = processes_[process_of(tid)].autopsy;
+  if (!autopsy) autopsy = std::make_unique<Autopsy>(process_of(tid), tid, instruments_);
+  return *autopsy;
+}
+
+void Tracer::handle(const os::ChildEvent& event) {
+  std::erase_if(creators_, [&](const auto& held) { return held.second == event.pid; });
+  if (event.stop) {
+    on_stop(event.pid, *event.stop);
+  } else {
+    on_death(event.pid, event.exit);
+  }
+  if (const auto held = creators_.extract(event.pid)) os::ptrace::resume(held.mapped());
+}
+
+/// Untraced, a new thread can run before its creator returns. If the creator were resumed first, a program
+/// that exits at once would often end before the thread had run at all, and a race between them would vanish.
+void Tracer::on_new_thread(pid_t creator) {
+  const auto made = os::ptrace::other_id(creator);
+  if (made && !threads_.contains(*made) && os::proc::status(*made).process != 0) {
+    creators_[*made] = creator;
+  } else {
+    os::ptrace::resume(creator);
+  }
+}
+
+void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
+  if (threads_.try_emplace(tid).second && process_of(tid) == tid) processes_[tid].birth = ++clock_;
+  if (const auto awaited = awaited_.extract(tid)) autopsy_of(tid).add_thread(tid, awaited.mapped());
+
+  switch (stop.kind) {
+    case Kind::signal:
+      on_signal(tid, stop.signal);
+      break;
+    case Kind::new_thread:
+      on_new_thread(tid);
+      break;
+    case Kind::exec:
+      on_exec(tid);
+      break;
+    case Kind::exiting:
+      on_exit_stop(tid);
+      break;
+    case Kind::job_control:
+      os::ptrace::leave_stopped(tid);
+      break;
+    case Kind::other:
+      os::ptrace::resume(tid);
+      break;
+  }
+}
+
+void Tracer::notice_stop(pid_t tid, int signal) {
+  // Every event stop says SIGTRAP too. A thread that is not known is of an earlier trial.
+  if (judging_ && is_crash_signal(signal) && signal != SIGTRAP && threads_.contains(tid))
+    unreported_[tid] = signal;
+}
+
+void Tracer::on_signal(pid_t tid, int signal) {
+  if (!judging_ || !is_crash_signal(signal)) {
+    os::ptrace::resume(tid, signal);
+    return;
+  }
+  const auto delivery = os::ptrace::delivery(tid);
+  if (!delivery || delivery->now_exiting) {
+    unreported_[tid] = signal;
+    if (delivery) on_exit_stop(tid);
+    return;
+  }
+  // The thread is now fully stopped, so its SIGCHLD has been sent. Left unread, it would pass for a second
+  // fault.
+  take_signals_();
+  unreported_.erase(tid);
+  if (const auto status = os::proc::status(tid); !status.ignores(signal)) {
+    note_fault(
+        {tid, signal, os::ptrace::registers(tid), delivery->address, delivery->sender == process_of(tid)},
+        status.catches(signal));
+  }
+  os::ptrace::resume(tid, signal);
+}
+
+void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
+  constexpr std::size_t most_caught = 16;
+  Process& process = processes_[process_of(fault.tid)];
+  if (process.fatal) return;
+  process.fault_order = ++clock_;
+  if (reaches_handler) {
+    process.caught.push_back(fault);
+    if (process.caught.size() > most_caught) process.caught.pop_front();
+  } else {
+    process.fatal = fault;
+  }
+}
+
+void Tracer::on_exec(pid_t tid) {
+  if (const auto former = os::ptrace::other_id(tid); former && former != tid) threads_.erase(*former);
+  Process& process = processes_[tid];
+  process = {.birth = process.birth};
+
+  const auto program = os::proc::file(tid, "exe");
+  const auto [known, is_new] = instruments_.known_tracers.try_emplace(os::identity_of(program));
+  if (is_new) known->second = is_tracer(program);
+  // The first program was judged with its variables before the trial began.
+  const bool first = !std::exchange(root_has_started_, true);
+  const auto variables = [&] {
+    return os::parse_variables(os::try_read_file(os::proc::file(tid, "environ")).value_or(""));
+  };
+  if (known->second || (!first && preloads_tracer(variables()))) {
+    traced_.notes.insert(
+        fmt::format("{} uses ptrace itself, so it and its children ran untraced: their crashes have "
+                    "no stack, and count only through an exit status.",
+                    os::proc::status(tid).name));
+    threads_.erase(tid);
+    processes_.erase(tid);
+    os::ptrace::detach(tid);
+    return;
+  }
+  if (!first && is_privileged(program)) {
+    traced_.notes.insert(fmt::format("{} cannot change its user while it is traced; try --trace off.",
+                                     os::proc::status(tid).name));
+  }
+  os::ptrace::resume(tid);
+}
+
+void Tracer::on_exit_stop(pid_t tid) {
+  const pid_t pid = process_of(tid);
+  Process& process = processes_[pid];
+  if (const auto missed = unreported_.extract(tid)) {
+    // Its handler never got to run. That is harmless only in a runtime that takes such faults routinely.
+    const auto status = os::proc::status(tid);
+    const bool routine = status.catches(missed.mapped()) && !process.caught.empty();
+    if (!status.ignores(missed.mapped()))
+      note_fault({tid, missed.mapped(), os::ptrace::registers(tid)}, routine);
+  }
+  if (process.fatal && process.fatal->tid == tid && !process.fatal->registers)
+    process.fatal->registers = os::ptrace::registers(tid);
+
+  const auto ending = judging_ && !process.caught.empty() ? os::ptrace::pending_exit(tid) : std::nullopt;
+  const bool fails_after_fault = ending && ending->code.value_or(0) != 0;
+  const auto is_sibling = [&](const auto& entry) { return process_of(entry.first) == pid; };
+  if (process.fatal || fails_after_fault || std::ranges::any_of(unreported_, is_sibling)) {
+    Autopsy& autopsy = autopsy_of(tid);
+    autopsy.add_thread(tid);
+    if (!autopsy.cause() && process.fatal) {
+      autopsy.find_cause(tid, *process.fatal, process.caught);
+    } else if (!autopsy.cause() && fails_after_fault) {
+      autopsy.find_cause(tid, {tid, 0, os::ptrace::registers(tid)}, process.caught);
+    }
+  }
+  // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
+  if (tid == pid || (process.fatal && process.fatal->tid == tid)) note_libraries(tid);
+  os::ptrace::resume(tid);
+}
+
+void Tracer::note_libraries(pid_t tid) {
+  Words files = os::proc::mapped_code(tid);
+  std::erase_if(files, [](const std::string& file) {
+    return !is_shared_library(file) || file.ends_with(" (deleted)");
+  });
+  if (!files.empty()) traced_.mapped.insert(std::move(files));
+}
+
+void Tracer::on_death(pid_t tid, const os::Exit& exit) {
+  threads_.erase(tid);
+  unreported_.erase(tid);
+  awaited_.erase(tid);
+  auto node = processes_.extract(tid);
+  if (!node) return;
+  Process& process = node.mapped();
+
+  std::optional<Fault> cause =
+      process.autopsy && process.autopsy->cause() ? process.autopsy->cause() : process.fatal;
+  // Some deaths, such as by seccomp, are not delivered first.
+  if (!cause && judging_ && is_crash_signal(exit.signal)) cause = Fault{tid, exit.signal};
+  if (!cause) return;
+
+  const bool crashed =
+      process.fatal || is_crash_signal(exit.signal) || is_crash_signal(exit.code.value_or(0) - 128);
+  Casualty casualty{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, crashed,
+                    process.autopsy ? std::move(*process.autopsy).finish() : Snapshot{.pid = tid}};
+  casualty.snapshot.is_root = tid == root_;
+  auto& all = traced_.casualties;
+  all.insert(std::ranges::upper_bound(all, casualty.order, {}, &Casualty::order), std::move(casualty));
+  // Only the first few can be the trial's crash, and the root, which dies last.
+  constexpr std::size_t most_casualties = 16;
+  if (all.size() > most_casualties && tid != root_) all.pop_back();
+}
+
+void Tracer::start_reading_hang() {
+  constexpr std::size_t most_processes = 32;
+  std::map<int, pid_t> oldest;
+  for (const auto& [pid, process] : processes_) {
+    if (!process.fatal) oldest.emplace(process.birth, pid);
+  }
+  for (const auto& [birth, pid] : oldest) {
+    if (hanging_.size() < most_processes) hanging_.push_back(pid);
+  }
+  for (const auto& [tid, pid] : threads_) {
+    if (std::ranges::count(hanging_, process_of(tid)) == 0) continue;
+    awaited_[tid] = os::proc::status(tid).running;
+    os::ptrace::interrupt(tid);
+  }
+}
+
+void Tracer::stop_judging() {
+  judging_ = false;
+  awaited_.clear();
+  for (const pid_t pid : std::exchange(hanging_, {})) {
+    const auto found = processes_.find(pid);
+    if (found == processes_.end() || !found->second.autopsy || found->second.fatal) continue;
+    traced_.hung.push_back(std::move(*std::exchange(found->second.autopsy, nullptr)).finish());
+    traced_.hung.back().is_root = pid == root_;
+  }
+}
+
+}  // namespace crashrate
