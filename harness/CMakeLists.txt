@@ -40,7 +40,7 @@ crashrate_library(supervise USES model os inspect NEEDS boost)
 # Layer 3
 crashrate_library(execute USES model os supervise)
 crashrate_library(store USES model os NEEDS sqlite)
-crashrate_library(provision USES model os cases inspect NEEDS archive boost json)
+crashrate_library(provision USES model os cases inspect NEEDS archive boost json yaml)
 # Layer 4
 crashrate_library(campaign USES model stats inspect execute store provision)
 crashrate_library(report USES model stats NEEDS boost json)

@@ -6,7 +6,7 @@ import atexit
 def late_import() -> None:
     import pyarrow
 
-    # Python ignores an exception in this callback and exits 0, so only this line shows that the import worked.
+    # Python ignores an exception here and exits 0, so only this line shows that the import worked.
     print("imported pyarrow", pyarrow.__version__, flush=True)
 
 

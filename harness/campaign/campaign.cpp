@@ -1,61 +1,148 @@
 #include "campaign/campaign.h"
 
+#include <fmt/ranges.h>
+
 #include <random>
 
 #include "model/error.h"
-#include "os/deadline.h"
+#include "model/serial.h"
 #include "os/signals.h"
 
 namespace crashrate {
+namespace {
 
-Run new_run(std::string kind, Words command_line, double confidence) {
-  const Seconds now = unix_now();
-  const auto id = fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), std::random_device()() >> 8);
-  return {id, std::move(kind), now, std::move(command_line), CRASHRATE_VERSION, confidence};
+Observation observation_of(const TrialRecord& trial, Role role, const Case& spec) {
+  const Ending& ending = trial.ending;
+  return {trial.request.arm, evidence_of(role, ending.outcome, spec), role, ending.outcome, ending.signal,
+          ending.signature};
 }
 
-// With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
-Campaign::Campaign(Run run, World world, Store& store, Listener& listener)
+/// Trials under other conditions must not join the old ones.
+void require_unchanged(const Arm& arm, Conditions now) {
+  now.libraries = arm.conditions.libraries;
+  now.load = arm.conditions.load;
+  const Words changed = differing_fields(arm.conditions, now);
+  if (changed.empty()) return;
+  throw InputError(
+      "{} cannot go on, because its conditions have changed ({}), and rates under different conditions "
+      "are never pooled; restore them, or start a new run",
+      label(arm.spec), fmt::join(changed, ", "));
+}
+
+}  // namespace
+
+Run new_run(std::string kind, Words command_line, double confidence, Plan plan) {
+  // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
+  std::random_device random;
+  const std::int64_t seed = random() >> 2;
+  for (auto& spec : plan.cases) spec.seed = spec.seed.value_or(seed);
+  const Seconds now = unix_now();
+  const auto id = fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), random() >> 8);
+  return {id, std::move(kind), now, std::move(command_line), CRASHRATE_VERSION, confidence, std::move(plan)};
+}
+
+Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget)
     : run_(std::move(run)),
       world_(std::move(world)),
       store_(store),
       listener_(listener),
-      seed_(std::random_device()() >> 2) {}
-
-int Campaign::add_arm(Case spec) {
-  spec.seed = spec.seed.value_or(seed_);
-  Arm arm{.spec = std::move(spec)};
-  Source source;
-  try {
-    Prepared prepared = world_.prepare(arm.spec);
-    arm.conditions = std::move(prepared.conditions);
-    arm.insights.notes = std::move(prepared.notes);
-    prepared.launch.keeping.folder = store_.files_folder(run_.id);
-    source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
-  } catch (const Unavailable& missing) {
-    arm.stop = Stop::skipped;
-    arm.reason = missing.what();
+      budget_(budget.value_or(Seconds::max())),
+      key_(store.key_of(run_.id)) {
+  if (!key_) return;
+  store_.claim(*key_);
+  for (int index = 0; auto& arm : run_.arms) {
+    const auto last = store_.last_trial(*key_, index++);
+    sources_.push_back({.stored_up_to = last.number});
+    sequence_ = std::max(sequence_, last.sequence);
+    arm.tally = arm.uncounted = {};
+    arm.groups.clear();
   }
-  const int index = static_cast<int>(run_.arms.size());
-  if (key_) store_.save_arm(*key_, index, arm);
-  run_.arms.push_back(std::move(arm));
-  sources_.push_back(std::move(source));
-  return index;
+}
+
+int Campaign::place_for(const Case& spec) {
+  const std::string wanted = to_text(spec);
+  std::size_t index = 0;
+  while (index < sources_.size() && (sources_[index].claimed || to_text(run_.arms[index].spec) != wanted))
+    ++index;
+  if (index == sources_.size()) {
+    run_.arms.push_back({.spec = spec});
+    sources_.emplace_back();
+  }
+  sources_[index].claimed = true;
+  return static_cast<int>(index);
+}
+
+int Campaign::add_arm(const Case& spec) {
+  const int arm = place_for(spec);
+  prepare(arm);
+  return arm;
+}
+
+void Campaign::prepare(int arm) {
+  Arm& record = run_.arms.at(arm);
+  Source& source = sources_[arm];
+  const bool has_trials = source.stored_up_to > 0 || source.started > 0;
+  try {
+    Prepared prepared = world_.prepare(record.spec);
+    if (has_trials) {
+      require_unchanged(record, prepared.conditions);
+    } else {
+      record = {record.spec,
+                std::move(prepared.conditions),
+                Stop::unfinished,
+                "",
+                {.notes = std::move(prepared.notes)}};
+    }
+    prepared.launch.keeping.folder = files_folder();
+    source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
+    source.hold = std::move(prepared.hold);
+  } catch (const Unavailable& missing) {
+    if (has_trials) throw Unavailable("{} cannot go on: {}", label(record.spec), missing.what());
+    record.stop = Stop::skipped;
+    record.reason = missing.what();
+  }
+  if (key_) save(arm);
 }
 
 RunKey Campaign::stored() {
-  if (!key_) key_ = store_.add_run(run_);
+  if (!key_) {
+    key_ = store_.add_run(run_);
+    store_.claim(*key_);
+  }
   return *key_;
+}
+
+void Campaign::save(int arm) {
+  store_.save_arm(stored(), arm, run_.arms.at(arm));
 }
 
 void Campaign::stop_arm(int arm, Stop stop) {
   run_.arms.at(arm).stop = stop;
-  store_.save_arm(stored(), arm, run_.arms[arm]);
+  save(arm);
 }
 
 void Campaign::set_insights(int arm, Insights insights) {
   run_.arms.at(arm).insights = std::move(insights);
-  store_.save_arm(stored(), arm, run_.arms[arm]);
+  save(arm);
+}
+
+void Campaign::set_answer(Answer answer) {
+  run_.answer = std::move(answer);
+  store_.save_answer(stored(), run_.answer);
+}
+
+void Campaign::keeping_answer(const std::function<Answer()>& answer, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (...) {
+    if (has_begun()) set_answer(answer());
+    throw;
+  }
+  set_answer(answer());
+}
+
+Seconds Campaign::time_left() const {
+  return clock_ ? budget_ - clock_->elapsed() : budget_;
 }
 
 TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& launch) {
@@ -68,8 +155,10 @@ TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& laun
   return finished.front();
 }
 
-void Campaign::drive(Policy& policy, int jobs, const Limits& limits) {
+void Campaign::drive(Policy& policy, int jobs, Limits limits) {
   stored();
+  if (!clock_) clock_.emplace();
+  limits.budget = std::min(limits.budget, time_left());
   longest_ = {};
   stalled_ = false;
   const auto executor = world_.executor(jobs);
@@ -88,20 +177,24 @@ void Campaign::drive(Policy& policy, int jobs, const Limits& limits) {
   for (const auto& [sequence, trial] : std::exchange(unreported_, {})) {
     stalled_ |= !trial.result && trial.age.elapsed() > 3 * longest_ + Seconds(1);
     if (trial.result && policy.decided()) store_.leave_uncounted(stored(), trial.request);
+    // A later policy asks for this number again, and gets it from the store if it had finished.
+    Source& source = sources_[trial.request.arm];
+    source.stored_up_to = std::max(source.stored_up_to, trial.request.number);
+    source.started = std::min(source.started, trial.request.number - 1);
   }
 }
 
 void Campaign::run_trials(Policy& policy, Executor& executor, const Limits& limits) {
   const os::Stopwatch clock;
-  const auto within = [&](const std::optional<Seconds>& limit) { return !limit || clock.elapsed() < *limit; };
-  while (!policy.decided() && within(limits.budget)) {
+  while (!policy.decided() && clock.elapsed() < limits.budget) {
     os::throw_if_interrupted();
-    while (within(limits.turn) && executor.has_room()) {
+    while (!policy.decided() && clock.elapsed() < limits.turn && executor.has_room()) {
       const auto arm = policy.next();
       if (!arm) break;
       start(executor, *arm);
+      report_in_order(policy);
     }
-    if (unreported_.empty()) return;
+    if (unreported_.empty() || policy.decided()) return;
     record(executor.wait(Seconds(0.1)));
     report_in_order(policy);
     listener_.advanced(run_, latest_arm_);
@@ -111,28 +204,30 @@ void Campaign::run_trials(Policy& policy, Executor& executor, const Limits& limi
 
 void Campaign::start(Executor& executor, int arm) {
   Source& source = sources_.at(arm);
+  const Case& spec = run_.arms[arm].spec;
   const std::int64_t number = ++source.started;
-  const TrialRequest request{++sequence_, arm, number, run_.arms[arm].spec.seed.value_or(0) + number};
-  unreported_[request.sequence] = {request};
+  const TrialRequest request{++sequence_, arm, number, spec.seed.value_or(0) + number};
+  Started& started = unreported_[request.sequence] = {request};
   latest_arm_ = arm;
-  executor.start(request, source.launch);
+  if (const auto old = number <= source.stored_up_to ? store_.recount(stored(), request) : std::nullopt) {
+    started.result = observation_of(old->record, old->role, spec);
+  } else {
+    executor.start(request, source.launch);
+  }
 }
 
 void Campaign::record(const std::vector<TrialRecord>& trials) {
   for (const auto& trial : trials) {
-    const Arm& arm = run_.arms.at(trial.request.arm);
-    const Ending& ending = trial.ending;
-    const Role role = role_of(trial, arm.spec);
+    const Case& spec = run_.arms.at(trial.request.arm).spec;
+    const Role role = role_of(trial, spec);
     store_.add_trial(stored(), trial, role);
     longest_ = std::max(longest_, trial.duration);
-    unreported_.at(trial.request.sequence).result = {trial.request.arm, role, ending.outcome, ending.signal,
-                                                     ending.signature};
+    unreported_.at(trial.request.sequence).result = observation_of(trial, role, spec);
     if (obstacle_.empty()) obstacle_ = trial.obstacle;
   }
   // Examining runs other programs, which an interrupt ends, so it comes after every trial has been stored.
   for (const auto& trial : trials) {
-    Arm& arm = run_.arms[trial.request.arm];
-    if (examiner_.examine(trial, arm)) store_.save_arm(stored(), trial.request.arm, arm);
+    if (examiner_.examine(trial, run_.arms[trial.request.arm])) save(trial.request.arm);
   }
 }
 

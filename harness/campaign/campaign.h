@@ -30,47 +30,62 @@ class Listener {
 struct World {
   std::function<Prepared(const Case&)> prepare;
   std::function<std::unique_ptr<Executor>(int jobs)> executor;
+  Notify notify = [](const std::string&) {};
 };
 
 struct Limits {
-  std::optional<Seconds> turn;    ///< After this no trial is started.
-  std::optional<Seconds> budget;  ///< After this the trials under way are cancelled too.
+  Seconds turn = Seconds::max();    ///< After this no trial is started.
+  Seconds budget = Seconds::max();  ///< After this the trials under way are cancelled too.
 };
 
 /// One run: it prepares arms, lets a policy choose their trials, and stores each trial as it finishes.
+///
+/// To resume a run, the same code is run again over it. An arm that is added again takes its old place, and a
+/// trial that the store already holds is answered from there.
 class Campaign {
  public:
-  Campaign(Run run, World world, Store& store, Listener& listener);
+  /// The budget counts from the first trial.
+  Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget = {});
 
-  /// Prepares the case as the next arm, and returns its index. If this machine cannot run it, it is skipped.
-  int add_arm(Case spec);
+  /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
+  int add_arm(const Case& spec);
 
-  /// Runs trials until the policy has decided or a limit is reached. If it throws, as on an interrupt, the
-  /// finished trials have been stored.
-  void drive(Policy& policy, int jobs, const Limits& limits);
+  /// Runs trials until the policy has decided or wants no more, or a limit is reached. If it throws, as on an
+  /// interrupt, the finished trials have been stored.
+  void drive(Policy& policy, int jobs, Limits limits = {});
 
   /// Whether the last `drive` cancelled a trial that had been running far longer than any that finished.
   [[nodiscard]] bool stalled() const { return stalled_; }
+  [[nodiscard]] Seconds time_left() const;
+  [[nodiscard]] bool is_out_of_time() const { return time_left() <= Seconds::zero(); }
 
   void stop_arm(int arm, Stop stop);
   void set_insights(int arm, Insights insights);
+  void set_answer(Answer answer);
 
-  [[nodiscard]] const Launch& launch_of(int arm) const { return *sources_.at(arm).launch; }
+  /// Does the work, and then stores the answer so far, even if the work throws.
+  void keeping_answer(const std::function<Answer()>& answer, const std::function<void()>& work);
 
   /// Repeats one of the arm's trials, with its number and seed. It is neither stored nor counted.
   TrialRecord run_aside(int arm, std::int64_t number, const Launch& launch);
 
   /// Puts the run in the store if it is not yet there. A run whose input is bad never gets that far.
   RunKey stored();
-
-  [[nodiscard]] bool is_stored() const { return key_.has_value(); }
+  [[nodiscard]] bool has_begun() const { return clock_.has_value(); }
 
   /// With the tallies of what the policies have seen, but no groups: the store has those.
   [[nodiscard]] const Run& run() const { return run_; }
+  [[nodiscard]] const Store& store() const { return store_; }
+  [[nodiscard]] const World& world() const { return world_; }
+  [[nodiscard]] const Launch& launch_of(int arm) const { return *sources_.at(arm).launch; }
+  [[nodiscard]] std::filesystem::path files_folder() const { return store_.files_folder(run_.id); }
 
  private:
   struct Source {
+    bool claimed = false;
+    std::int64_t stored_up_to = 0;  ///< No later trial of it was stored before this harness began.
     std::shared_ptr<const Launch> launch;
+    std::shared_ptr<void> hold;
     std::int64_t started = 0;
   };
   struct Started {
@@ -79,6 +94,9 @@ class Campaign {
     os::Stopwatch age;
   };
 
+  int place_for(const Case& spec);
+  void prepare(int arm);
+  void save(int arm);
   void run_trials(Policy& policy, Executor& executor, const Limits& limits);
   void start(Executor& executor, int arm);
   void record(const std::vector<TrialRecord>& trials);
@@ -88,8 +106,9 @@ class Campaign {
   World world_;
   Store& store_;
   Listener& listener_;
+  Seconds budget_;
+  std::optional<os::Stopwatch> clock_;
   std::optional<RunKey> key_;
-  std::int64_t seed_;  ///< For the arms that name none.
   std::vector<Source> sources_;
   std::int64_t sequence_ = 0;
   int latest_arm_ = 0;
@@ -100,7 +119,7 @@ class Campaign {
   Examiner examiner_;
 };
 
-/// A run with a new id, and no arms yet.
-Run new_run(std::string kind, Words command_line, double confidence);
+/// A run with a new id. Cases that name no seed get one, the same for all.
+Run new_run(std::string kind, Words command_line, double confidence, Plan plan);
 
 }  // namespace crashrate

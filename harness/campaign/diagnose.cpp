@@ -77,7 +77,7 @@ Diagnosis read_kernel_report(std::string_view text) {
   return {};
 }
 
-void diagnose(Campaign& campaign, int arm, const Arm& stored, const Notify& notify) {
+void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   Insights insights = stored.insights;
   const auto group = std::ranges::find(stored.groups, Outcome::gpu_fault,
                                        [](const Group& one) { return one.ending.outcome; });
@@ -88,7 +88,8 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored, const Notify& noti
     campaign.set_insights(arm, insights);
     return;
   }
-  notify(fmt::format("rerunning trial {} of {} to name the kernel", group->first_trial, label(stored.spec)));
+  campaign.world().notify(
+      fmt::format("rerunning trial {} of {} to name the kernel", group->first_trial, label(stored.spec)));
   Launch launch = campaign.launch_of(arm);
   launch.environment["CUDA_LAUNCH_BLOCKING"] = "1";
   launch.keeping = {};

@@ -10,6 +10,6 @@ Diagnosis read_kernel_report(std::string_view text);
 
 /// Reruns the arm's first device fault with its seed, outside the count, to name the kernel. It tries
 /// compute-sanitizer if that is installed, and then blocking launches alone. Each is run once.
-void diagnose(Campaign& campaign, int arm, const Arm& stored, const Notify& notify);
+void diagnose(Campaign& campaign, int arm, const Arm& stored);
 
 }  // namespace crashrate

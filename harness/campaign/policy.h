@@ -9,11 +9,16 @@ namespace crashrate {
 /// What a policy is told of one trial.
 struct Observation {
   int arm = 0;
+  Evidence evidence = Evidence::free;
   Role role = Role::clean;
   Outcome outcome = Outcome::passed;
   int signal = 0;
   std::string signature;
 };
+
+/// After this many, an arm is taken to be one that cannot work. Even with half of its trials set aside, a
+/// working arm gets there once in a thousand tries.
+inline constexpr int most_set_aside_in_a_row = 10;
 
 /// Chooses the next trial from the results so far. A policy is pure: it knows no process, file or clock.
 class Policy {

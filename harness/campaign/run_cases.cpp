@@ -2,13 +2,11 @@
 
 #include <list>
 
+#include "campaign/diagnose.h"
 #include "campaign/repeat.h"
-#include "os/deadline.h"
 
 namespace crashrate {
 namespace {
-
-constexpr Seconds no_limit(std::numeric_limits<double>::infinity());
 
 struct Waiting {
   int arm;
@@ -16,37 +14,42 @@ struct Waiting {
   Seconds own_budget;
 };
 
+/// Returns whether the arm needs another turn.
+bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
+  const os::Stopwatch turn;
+  campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.jobs, {length, next.own_budget});
+  next.own_budget -= turn.elapsed();
+  if (next.policy->decided()) {
+    campaign.stop_arm(next.arm, next.policy->stop());
+  } else if (next.own_budget <= Seconds::zero() || campaign.is_out_of_time()) {
+    campaign.stop_arm(next.arm, campaign.stalled() ? Stop::stalled : Stop::time_budget);
+  } else {
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-void run_cases(Campaign& campaign, std::optional<Seconds> budget) {
+Answer run_cases(Campaign& campaign) {
   std::list<Waiting> waiting;
-  for (int index = 0; const auto& arm : campaign.run().arms) {
-    if (arm.stop == Stop::unfinished) {
-      waiting.push_back(
-          {index, std::make_unique<Repeat>(index, arm.spec), arm.spec.time_budget.value_or(no_limit)});
-    }
-    ++index;
+  for (const auto& spec : campaign.run().plan.cases) {
+    const int arm = campaign.add_arm(spec);
+    if (campaign.run().arms[arm].stop == Stop::skipped) continue;
+    waiting.push_back({arm, std::make_unique<Repeat>(arm, spec), spec.time_budget.value_or(Seconds::max())});
   }
-
-  const os::Deadline deadline(budget.value_or(no_limit));
-  for (auto turns_left = waiting.size(); !waiting.empty();
-       turns_left = turns_left > 1 ? turns_left - 1 : waiting.size()) {
-    Waiting next = std::move(waiting.front());
-    waiting.pop_front();
-    const Seconds allowed = std::min(deadline.left(), next.own_budget);
-    const os::Stopwatch turn;
-    campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.jobs,
-                   {.turn = deadline.left() / turns_left, .budget = allowed});
-    const Seconds spent = turn.elapsed();
-    next.own_budget -= spent;
-    if (next.policy->decided()) {
-      campaign.stop_arm(next.arm, next.policy->stop());
-    } else if (spent >= allowed) {
-      campaign.stop_arm(next.arm, campaign.stalled() ? Stop::stalled : Stop::time_budget);
-    } else {
-      waiting.push_back(std::move(next));
+  while (!waiting.empty()) {
+    auto turns_left = waiting.size();
+    waiting.remove_if(
+        [&](Waiting& next) { return !take_turn(campaign, next, campaign.time_left() / turns_left--); });
+  }
+  if (std::ranges::any_of(campaign.run().plan.cases, &Case::diagnose)) {
+    for (int index = 0; const auto& arm : campaign.store().load_run(campaign.stored()).arms) {
+      if (arm.spec.diagnose && !arm.insights.diagnosis) diagnose(campaign, index, arm);
+      ++index;
     }
   }
+  return {.finished = true};
 }
 
 }  // namespace crashrate

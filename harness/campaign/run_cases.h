@@ -4,8 +4,8 @@
 
 namespace crashrate {
 
-/// Runs each arm of the campaign by itself, as its case asks. A budget is shared fairly: each arm gets a turn
-/// of an equal part of what is left, and those that need more take further turns.
-void run_cases(Campaign& campaign, std::optional<Seconds> budget);
+/// Prepares every case of the plan, and then runs each by itself, as it asks. A budget is shared fairly: each
+/// gets a turn of an equal part of what is left, and those that need more take further turns.
+Answer run_cases(Campaign& campaign);
 
 }  // namespace crashrate

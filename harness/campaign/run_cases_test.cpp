@@ -15,9 +15,8 @@ class RunCases : public Sandbox {
     const auto fate = [&](const TrialRequest& request) {
       return Ending{.outcome = outcome_of(request.number)};
     };
-    Campaign campaign(new_run("run", {}, 0.95), model_world(fate), store, listener);
-    campaign.add_arm(spec);
-    run_cases(campaign, std::nullopt);
+    Campaign campaign(new_run("run", {}, 0.95, {{spec}}), model_world(fate), store, listener);
+    run_cases(campaign);
     return store.load_run(campaign.stored()).arms.at(0);
   }
 };

@@ -67,6 +67,7 @@ class CaseReader {
     for (const auto& [name, table] : variants_in(document)) {
       Case& variant = cases.emplace_back(base);
       variant.variant = name;
+      variant.status.clear();
       apply(*table, variant);
     }
     return cases;

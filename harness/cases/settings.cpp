@@ -1,6 +1,7 @@
 #include "cases/settings.h"
 
 #include "model/error.h"
+#include "model/pattern.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -70,6 +71,24 @@ void set_preload(Case& spec, const Given& given) {
   }
 }
 
+void set_python(Case& spec, const Given& given) {
+  if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?$)").found_in(given.one()) || given.one() == "3.1") {
+    throw InputError("\"{}\" is not a version of Python; write it like \"3.10\", in quotes", given.one());
+  }
+  spec.python = given.one();
+}
+
+void set_imports(Case& spec, const Given& given) {
+  static const Pattern module_name(R"(^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$)");
+  spec.imports.clear();
+  for (const auto& value : given.values) {
+    for (const auto& name : split(value, ", ")) {
+      if (!module_name.found_in(name)) throw InputError("\"{}\" is not the name of a Python module", name);
+      spec.imports.push_back(name);
+    }
+  }
+}
+
 void set_jobs(Case& spec, const Given& given) {
   spec.jobs = given.one() == "auto" ? automatic_jobs : static_cast<int>(whole_number(given.one(), 1, 512));
 }
@@ -77,6 +96,7 @@ void set_jobs(Case& spec, const Given& given) {
 // clang-format off
 constexpr auto all_settings = std::to_array<Setting>({
     {"title", Shape::single, [](Case& c, const Given& g) { c.title = g.one(); }},
+    {"status", Shape::single, [](Case& c, const Given& g) { c.status = g.one(); }},
     {"upstream", Shape::list, [](Case& c, const Given& g) { c.upstream = g.values; }},
     {"source", Shape::single, [](Case& c, const Given& g) { set_source(c, resolved(g.one(), g.base)); }},
     {"command", Shape::list, set_command},
@@ -97,7 +117,11 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"time_budget", Shape::single, [](Case& c, const Given& g) { c.time_budget = parse_duration(g.one()); },
      "--time-budget", "TIME", "Stop running trials after this long"},
     {"environment", Shape::single, [](Case& c, const Given& g) { c.environment = resolved(g.one(), g.base); },
-     "--environment", "PATH", "A venv, conda prefix or libtorch archive to run in (the caller's)"},
+     "--environment", "PATH", "A venv, conda prefix, libtorch archive, environment.yml or requirements.txt"},
+    {"python", Shape::single, set_python,
+     "--python", "X.Y", "The version of Python for an environment that is built"},
+    {"imports", Shape::list, set_imports,
+     "--imports", "A,B,C", "Import these modules, in order, before a .py target"},
     {"env", Shape::table, [](Case& c, const Given& g) { add_pairs(c.env, g); },
      "--env", "K=V", "Set a variable for the trials"},
     {"params", Shape::table, [](Case& c, const Given& g) { add_pairs(c.params, g); },

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "provision/checkup.h"
+#include "provision/provisioner.h"
 #include "report/phrases.h"
 #include "report/text.h"
 
@@ -83,8 +84,10 @@ class DoctorCommand final : public Command {
   ExitCode execute(const Invocation& invocation) override {
     std::vector<Case> given(1);
     case_flags_.apply(given);
-    Environment environment = activate(given[0].environment);
-    for (const auto& [name, value] : given[0].env) environment.variables[name] = value;
+    const auto refuse = [](const std::string&) {
+      throw InputError("that environment is not built; `crashrate run` builds it");
+    };
+    const auto [environment, hold] = Provisioner({say, refuse}).environment_for(given[0]);
 
     const Checkup checkup = check_up(environment);
     std::string text = machine_text(checkup) + libraries_text(checkup) + "\n";

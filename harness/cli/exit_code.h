@@ -14,6 +14,6 @@ enum class ExitCode : std::uint8_t {
   could_not_run = 4,
 };
 
-ExitCode exit_code_of(const Run& run, bool no_skips);
+ExitCode exit_code_of(const Run& run);
 
 }  // namespace crashrate

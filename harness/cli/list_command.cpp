@@ -16,6 +16,7 @@ namespace {
 struct Listed {
   Case spec;
   std::string obstacle;  ///< Empty if it can run here.
+  bool installs = false;
 };
 
 std::string case_text(std::span<const Listed> variants) {
@@ -23,12 +24,18 @@ std::string case_text(std::span<const Listed> variants) {
   std::string text =
       wrap(first.title.empty() ? first.name : fmt::format("{}: {}", first.name, first.title), 4);
   for (const auto& link : first.upstream) text += fmt::format("  {}\n", link);
-  std::map<std::string, Words> by_obstacle;
-  for (const auto& [spec, obstacle] : variants) by_obstacle[obstacle].push_back(spec.variant);
-  for (const auto& [obstacle, names] : by_obstacle) {
-    text += wrap(
-        fmt::format("  {}: {}", obstacle.empty() ? "runs here" : "cannot run", fmt::join(names, ", ")), 6);
+  std::map<std::pair<std::string, bool>, Words> by_state;
+  for (const auto& [spec, obstacle, installs] : variants)
+    by_state[{obstacle, installs}].push_back(spec.variant);
+  for (const auto& [state, names] : by_state) {
+    const auto& [obstacle, installs] = state;
+    const std::string_view how = installs ? "runs here after an install" : "runs here";
+    text += wrap(fmt::format("  {}: {}", obstacle.empty() ? how : "cannot run", fmt::join(names, ", ")), 6);
     if (!obstacle.empty()) text += wrap("      " + obstacle, 6);
+  }
+  for (const auto& one : variants) {
+    if (!one.spec.status.empty())
+      text += wrap(fmt::format("  on record for {}: {}", one.spec.variant, one.spec.status), 6);
   }
   return text;
 }
@@ -36,11 +43,13 @@ std::string case_text(std::span<const Listed> variants) {
 Json case_json(std::span<const Listed> variants) {
   Words names;
   Json details = Json::array();
-  for (const auto& [spec, obstacle] : variants) {
+  for (const auto& [spec, obstacle, installs] : variants) {
     names.push_back(spec.variant);
     details.push_back({{"name", spec.variant},
                        {"title", spec.title},
                        {"expect", name_of(spec.expect)},
+                       {"status", text_or_null(spec.status)},
+                       {"installs", installs},
                        {"runnable", obstacle.empty()},
                        {"reason", text_or_null(obstacle)}});
   }
@@ -91,12 +100,13 @@ class ListCommand final : public Command {
   }
 
   static std::vector<Listed> checked(const std::vector<Case>& cases) {
-    Provisioner provisioner(say);
+    Provisioner provisioner(
+        {say, [](const std::string&) { throw Unavailable("its environment was just removed"); }});
     std::vector<Listed> listed;
     for (const auto& spec : cases) {
       listed.push_back({spec});
       try {
-        provisioner.check(spec);
+        listed.back().installs = provisioner.check(spec);
       } catch (const Error& error) {
         listed.back().obstacle = error.what();
       }

@@ -25,8 +25,25 @@ void CaseFlags::declare(Flags& flags, const Words& only) {
   }
 }
 
+void CaseFlags::declare_for_search(Flags& flags, const std::string& cap_help, const Words& except) {
+  searching_ = true;
+  flags.value("-n,--trials", "N", cap_help,
+              [this](const std::string& text) { setting_named("trials").apply(given_, {{text}}); });
+  const Words unwanted = concat({{"trials", "until_fault", "diagnose"}, except});
+  Words keys;
+  for (const Setting& setting : settings()) {
+    if (std::ranges::count(unwanted, setting.key) == 0) keys.emplace_back(setting.key);
+  }
+  declare(flags, keys);
+}
+
 void CaseFlags::apply(std::vector<Case>& cases) const {
   for (auto& spec : cases) {
+    if (searching_) {
+      spec.searched = true;
+      spec.until_fault = false;
+      spec.expect = Expect::clean;
+    }
     for (const auto& [setting, given] : overrides_) setting->apply(spec, given);
   }
   for (const auto& param : given_.params) {

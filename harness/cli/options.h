@@ -64,13 +64,20 @@ class CaseFlags {
   /// Declares them all, or only those with the given keys.
   void declare(Flags& flags, const Words& only = {});
 
+  /// Declares those that make sense in a search, where -n is a cap on the whole.
+  void declare_for_search(Flags& flags, const std::string& cap_help, const Words& except = {});
+
   /// Applies them to each case. Throws InputError for a parameter that none of the cases could receive.
   void apply(std::vector<Case>& cases) const;
 
   /// `--time-budget`, which unlike the key is for all cases together.
   [[nodiscard]] std::optional<Seconds> budget() const { return given_.time_budget; }
 
+  [[nodiscard]] std::optional<std::int64_t> cap() const { return given_.trials; }
+  [[nodiscard]] const Case& given() const { return given_; }
+
  private:
+  bool searching_ = false;
   std::vector<std::pair<const Setting*, Given>> overrides_;
   Case given_;  ///< The flags alone.
 };

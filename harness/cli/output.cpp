@@ -4,11 +4,21 @@
 
 #include "model/error.h"
 #include "os/files.h"
+#include "os/machine.h"
 
 namespace crashrate {
 
 void say(std::string_view message) {
   std::cerr << "crashrate: " + printable(trim(message)) + "\n";
+}
+
+bool confirm(const Invocation& invocation, std::string_view plan) {
+  say(plan);
+  if (invocation.yes) return true;
+  std::cerr << "Go ahead? [y/N] ";
+  const std::string reply(trim(os::read_reply()));
+  if (reply.empty()) std::cerr << '\n';
+  return reply == "y" || reply == "Y" || reply == "yes";
 }
 
 void print(const Invocation& invocation, std::string_view text) {
@@ -32,12 +42,14 @@ void require_writable(const std::filesystem::path& file) {
 }
 
 void hint_at_details(const Invocation& invocation, const Run& run) {
-  const auto arm = std::ranges::find_if(run.arms, [](const Arm& one) { return !one.groups.empty(); });
+  const Words store = invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
+  if (!is_complete(run)) say("to go on: " + shell_join(concat({{"crashrate", "resume", run.id}, store})));
+  const auto arm = std::ranges::find_if(
+      run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
   if (arm == run.arms.end()) return;
   Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
   if (run.arms.size() > 1) words.insert(words.end(), {"--case", std::to_string(arm - run.arms.begin() + 1)});
-  if (invocation.store != Invocation{}.store) words.insert(words.end(), {"--store", invocation.store});
-  say("for a whole trial: " + shell_join(words));
+  say("for a whole trial: " + shell_join(concat({words, store})));
 }
 
 }  // namespace crashrate

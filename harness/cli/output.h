@@ -14,6 +14,9 @@ void say(std::string_view message);
 /// Text on standard output, or on standard error if `--json -` has taken that.
 void print(const Invocation& invocation, std::string_view text);
 
+/// Shows what is about to be done, and whether the user agrees, by --yes or by a reply.
+bool confirm(const Invocation& invocation, std::string_view plan);
+
 /// A command's result, as text and, if it was asked for, as JSON.
 void present(const Invocation& invocation, std::string_view text, const Json& fields);
 

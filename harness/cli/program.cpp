@@ -20,6 +20,12 @@ struct Entry {
 constexpr auto entries = std::to_array<Entry>({
     {"run", "Run cases, files or `-- COMMAND...` many times, and give the crash rate with bounds",
      run_command, true},
+    {"compare", "Interleave variants, commands or environments until one is shown to be worse",
+     compare_command, true},
+    {"reduce", "Find the smallest ordered set of imports or preloads that still faults", reduce_command,
+     true},
+    {"resume", "Finish an interrupted run or search", resume_command},
+    {"cache", "List or prune the environments that were built", cache_command},
     {"list", "List the cases, and whether each can run here", list_command},
     {"doctor", "Show this machine's driver, GPUs and CUDA libraries, and their conflicts", doctor_command},
     {"stats", "Give the interval for K crashes in N trials", stats_command},
@@ -59,11 +65,22 @@ void declare_common(Flags& flags, Invocation& invocation) {
   flags.toggle("-y,--yes", "Answer yes to every question", invocation.yes);
 }
 
+/// Lets `--preload a.so b.so` name several libraries, without swallowing a target that follows them.
+Words with_each_preload_flagged(const Words& arguments) {
+  Words words;
+  for (const auto& word : arguments) {
+    const bool continues = words.size() >= 2 && words[words.size() - 2] == "--preload";
+    if (continues && !word.starts_with('-') && is_shared_library(word)) words.emplace_back("--preload");
+    words.push_back(word);
+  }
+  return words;
+}
+
 int parse_and_execute(const Words& arguments) {
   Invocation invocation{.command_line = arguments};
   const auto separator = std::ranges::find(arguments, "--");
   if (separator != arguments.end()) invocation.command.emplace(separator + 1, arguments.end());
-  Words own(arguments.begin() + 1, separator);
+  Words own = with_each_preload_flagged({arguments.begin() + 1, separator});
 
   CLI::App app("How often does it crash? crashrate repeats a program in isolated processes and says.",
                "crashrate");

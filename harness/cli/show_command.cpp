@@ -4,7 +4,8 @@
 #include "cli/output.h"
 #include "model/error.h"
 #include "os/signals.h"
-#include "report/text.h"
+#include "report/answer_json.h"
+#include "report/answer_text.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -35,7 +36,9 @@ class ShowCommand final : public Command {
     Run shown = run;
     shown.arms.clear();
     for (const int arm : arms) shown.arms.push_back(run.arms[arm]);
-    Json json = run_json(shown);
+    // A search's answer is about all of its arms.
+    if (!case_.empty()) shown.kind = "run";
+    Json json = report_json(shown);
 
     if (trial_) {
       if (arms.size() > 1)
@@ -49,7 +52,7 @@ class ShowCommand final : public Command {
     }
 
     std::string text = fmt::format("Run {}, started {}\n\n{}", run.id, format_time(run.started),
-                                   run_text(shown, all_ ? Detail::full : Detail::brief));
+                                   report_text(shown, all_ ? Detail::full : Detail::brief));
     for (const auto& arm : shown.arms) {
       if (conditions_ && arm.stop != Stop::skipped) text += "\n" + conditions_text(arm);
       if (libraries_ && arm.stop != Stop::skipped) text += "\n" + libraries_text(arm);
@@ -76,7 +79,7 @@ class ShowCommand final : public Command {
     std::vector<int> chosen;
     for (int index = 0; const auto& arm : run.arms) {
       if (case_.empty() || case_ == label(arm.spec) || case_ == arm.spec.name + ":" + arm.spec.variant ||
-          case_ == std::to_string(index + 1)) {
+          case_ == arm.spec.variant || case_ == std::to_string(index + 1)) {
         chosen.push_back(index);
       }
       ++index;

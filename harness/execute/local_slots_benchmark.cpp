@@ -24,9 +24,8 @@ void empty_trial(benchmark::State& state) {
   const World world{[&](const Case&) { return prepared; },
                     [](int jobs) { return std::make_unique<LocalSlots>(jobs); }};
   while (state.KeepRunningBatch(trials_per_run)) {
-    Campaign campaign(new_run("run", {}, 0.95), world, store, silence);
-    campaign.add_arm({.trials = trials_per_run});
-    run_cases(campaign, std::nullopt);
+    Campaign campaign(new_run("run", {}, 0.95, {{{.trials = trials_per_run}}}), world, store, silence);
+    run_cases(campaign);
   }
 }
 

@@ -193,7 +193,8 @@ Findings find_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue)
     if (callee.path == caller.path || !crossings.emplace(callee.path, caller.path + callee.function).second)
       continue;
     const std::string symbol = clashing_symbol(callee, caller);
-    if (symbol.empty()) continue;
+    // A wrapper that passes a call on to the next library has the same name as what it calls.
+    if (symbol.empty() || caller.function == callee.function) continue;
     findings.push_back(
         {Conflict::symbol_clash,
          fmt::format("{} calls its own {}, but gets the copy in {}.", module_of(caller),

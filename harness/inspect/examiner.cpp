@@ -45,7 +45,8 @@ bool Examiner::examine(const TrialRecord& trial, Arm& arm) {
     add_findings(find_symbol_clashes(culprit->frames, catalogue_), arm);
   }
   for (const auto& note : trial.notes) {
-    if (is_new({"note", note})) arm.insights.notes.push_back(note);
+    if (is_new({"note", note}) && std::ranges::count(arm.insights.notes, note) == 0)
+      arm.insights.notes.push_back(note);
   }
   return seen_.size() > before;
 }

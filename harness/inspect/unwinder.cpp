@@ -10,7 +10,10 @@
 namespace crashrate {
 namespace {
 
-constexpr std::size_t most_steps = 256;
+/// The usual 8 MiB of stack, in the smallest of frames.
+constexpr std::size_t most_steps = 600'000;
+constexpr std::size_t inner_steps = 192;
+constexpr std::size_t outer_steps = 64;
 
 /// A process in a container has files of its own under the same paths.
 std::filesystem::path as_seen_by(pid_t tid, const std::string& path) {
@@ -97,6 +100,10 @@ std::vector<Unwinder::Step> Unwinder::walk(pid_t tid, const os::ptrace::Register
   dwfl_getthread_frames(session_, tid, Callbacks::add_step, &steps);
   if (lost && steps.size() > 1) steps[1] = {*caller, false};
   if (steps.empty()) steps.push_back({registers.pc(), true});
+  if (steps.size() > inner_steps + outer_steps) {
+    const std::size_t skipped = steps.size() - inner_steps - outer_steps;
+    steps.erase(steps.begin() + inner_steps, steps.end() - outer_steps)->skipped = skipped;
+  }
   return steps;
 }
 
@@ -111,7 +118,8 @@ Dwfl_Module* Unwinder::module_at(std::uint64_t address) const {
 
 std::vector<Frame> Unwinder::describe(pid_t tid, std::span<const Step> steps, Variables& build_ids) {
   std::vector<Frame> frames;
-  for (const auto& [pc, interrupted] : steps) {
+  for (const auto& [pc, interrupted, skipped] : steps) {
+    if (skipped > 0) frames.push_back({.function = fmt::format("[{} frames left out]", skipped)});
     // A caller's pc is a return address: after a call to abort() it can lie in the next function.
     const std::uint64_t before = interrupted ? 0 : 1;
     Dwarf_Addr base = 0;

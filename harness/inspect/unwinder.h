@@ -17,6 +17,7 @@ class Unwinder {
     std::uint64_t pc = 0;
     bool interrupted =
         false;  ///< It was stopped at this instruction, rather than calling from the one before.
+    std::size_t skipped = 0;  ///< Steps that are left out just before it.
   };
 
   /// `tid` is any thread of the process that is stopped now, here and below.
@@ -25,7 +26,7 @@ class Unwinder {
   Unwinder& operator=(const Unwinder&) = delete;
   ~Unwinder();
 
-  /// Innermost first, and at most 256.
+  /// Innermost first. Of a very deep stack, the innermost 192 and the outermost 64, which tell the phase.
   std::vector<Step> walk(pid_t tid, const os::ptrace::Registers& registers);
 
   /// Names the steps, and notes the build id of each file that they pass through.

@@ -18,7 +18,15 @@ bool receives_param(const Case& spec, const std::string& name) {
 
 std::optional<std::int64_t> planned_trials(const Case& spec) {
   constexpr std::int64_t usual = 30;
+  if (spec.searched) return std::nullopt;
   return spec.until_fault ? spec.trials : spec.trials.value_or(usual);
+}
+
+Evidence evidence_of(Role role, Outcome outcome, const Case& spec) {
+  if (role == Role::fault) return Evidence::fault;
+  // Without the reached text, the outcome would have been not_run.
+  return role == Role::clean || (outcome == Outcome::failed && !spec.reached.empty()) ? Evidence::free
+                                                                                      : Evidence::set_aside;
 }
 
 Role role_of(const TrialRecord& trial, const Case& spec) {

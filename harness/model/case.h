@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/match.h"
+#include "model/recipe.h"
 
 namespace crashrate {
 
@@ -32,6 +33,7 @@ struct Case {
   std::string variant{default_variant};
   std::string title;
   Words upstream;
+  std::string status;               ///< What happened when its authors ran it. A variant does not inherit it.
   std::filesystem::path file;       ///< The case file, if it came from one.
   std::filesystem::path directory;  ///< Where trials run. Empty for a fresh folder each.
 
@@ -41,12 +43,16 @@ struct Case {
   std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
   std::optional<bool> gpu;               ///< Follows from `uses` when absent.
 
-  std::filesystem::path environment;
+  std::filesystem::path environment;  ///< A prefix, or a file that lists packages.
+  std::optional<Recipe> recipe;       ///< Takes its place, in a search that makes its own.
+  std::string python;                 ///< The version for an environment that is built.
+  Words imports;                      ///< Imported in order before a Python source.
   Variables env;
   Words preload;
 
   std::optional<std::int64_t> trials;
   bool until_fault = false;
+  bool searched = false;  ///< A search decides how many trials it gets.
   int jobs = 1;
   bool spread = true;
   Seconds timeout{600};
@@ -72,7 +78,7 @@ std::string label(const Case& spec);
 /// Whether the parameter reaches the workload: a source gets all, and a command those that it names.
 bool receives_param(const Case& spec, const std::string& name);
 
-/// How many trials a plain run takes; nothing if it goes on until the first fault.
+/// How many trials a plain run takes; nothing if that is decided as it goes.
 std::optional<std::int64_t> planned_trials(const Case& spec);
 
 /// What a trial means for its case.
@@ -88,5 +94,14 @@ constexpr auto names(Role /*tag*/) {
 }
 
 Role role_of(const TrialRecord& trial, const Case& spec);
+
+/// What a trial tells a search.
+enum class Evidence : std::uint8_t {
+  fault,
+  free,       ///< It passed, or failed after the reached text: many fixes turn a crash into an exception.
+  set_aside,  ///< A version that cannot import is not a version that does not crash.
+};
+
+Evidence evidence_of(Role role, Outcome outcome, const Case& spec);
 
 }  // namespace crashrate

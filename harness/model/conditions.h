@@ -3,6 +3,7 @@
 #include <string>
 
 #include "model/library.h"
+#include "model/recipe.h"
 #include "model/time.h"
 
 namespace crashrate {
@@ -28,6 +29,9 @@ struct Conditions {
   Variables params;
   Variables variables;  ///< Those that were set for the trials, and inherited ones known to move rates.
   Words preload;
+  Words imports;
+  std::vector<Package>
+      packages;  ///< Where the workload is Python or uses torch, or an environment was named.
   std::vector<Library> libraries;  ///< All that any traced trial had mapped, by path.
   double load = 0;  ///< The machine's load average at the start. It is recorded, but is not part of the id.
 };

@@ -18,6 +18,7 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   outcomes_.at(static_cast<std::size_t>(outcome)) += count;
   roles_.at(static_cast<std::size_t>(role)) += count;
   finished_ += count;
+  if (outcome == Outcome::failed && role != Role::fault) mere_failures_ += count;
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 
@@ -47,7 +48,7 @@ bool has_surprise(const Arm& arm) {
 }
 
 bool is_complete(const Run& run) {
-  return std::ranges::none_of(run.arms, is_cut_short);
+  return run.kind == "run" ? std::ranges::none_of(run.arms, is_cut_short) : run.answer.finished;
 }
 
 }  // namespace crashrate

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/case.h"
+#include "model/answer.h"
 #include "model/conditions.h"
 
 namespace crashrate {
@@ -20,12 +20,15 @@ class Tally {
   /// The denominator of every rate: those that reached their workload.
   [[nodiscard]] std::int64_t trials() const { return finished_ - of(Outcome::not_run); }
   [[nodiscard]] std::int64_t exit_139() const { return exit_139_; }
+  /// Those that failed, and are not the fault.
+  [[nodiscard]] std::int64_t mere_failures() const { return mere_failures_; }
 
  private:
   std::array<std::int64_t, names(Outcome{}).size()> outcomes_{};
   std::array<std::int64_t, names(Role{}).size()> roles_{};
   std::int64_t finished_ = 0;
   std::int64_t exit_139_ = 0;
+  std::int64_t mere_failures_ = 0;
 };
 
 /// The trials of one arm that ended in the same way, other than by passing.
@@ -41,14 +44,15 @@ enum class Stop : std::uint8_t {
   unfinished,   ///< Still running, or interrupted.
   planned,      ///< It ran the number that was fixed in advance.
   first_fault,  ///< It ran until the first fault.
+  adaptive,     ///< A search or a gate had seen enough of it.
   time_budget,
   stalled,      ///< The time budget ran out while a trial had been running far longer than any other.
   no_progress,  ///< Too many trials in a row neither passed nor were the fault.
   skipped,
 };
 constexpr auto names(Stop /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"unfinished", "planned", "first-fault", "time-budget", "stalled", "no-progress", "skipped"});
+  return std::to_array<std::string_view>({"unfinished", "planned", "first-fault", "adaptive", "time-budget",
+                                          "stalled", "no-progress", "skipped"});
 }
 
 /// What a rerun of a device fault showed.
@@ -88,6 +92,8 @@ struct Run {
   Words command_line;
   std::string version;  ///< Of the program that made it.
   double confidence = 0;
+  Plan plan;
+  Answer answer;
   std::vector<Arm> arms;
 };
 

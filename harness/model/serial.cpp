@@ -34,15 +34,24 @@ namespace crashrate {
 
 #define FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 FIELDS(Match, kind, value)
-FIELDS(Case, name, variant, title, upstream, file, directory, source, command, params, uses, gpu, environment,
-       env, preload, trials, until_fault, jobs, spread, timeout, time_budget, seed, expect, match, allow,
-       reached, trace, root_only, diagnose, collect, core, keep_limit)
+FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
+FIELDS(Package, name, version, manager, build, channel)
+FIELDS(Case, name, variant, title, upstream, status, recipe, python, imports, file, directory, source,
+       command, params, uses, gpu, environment, env, preload, trials, until_fault, searched, jobs, spread,
+       timeout, time_budget, seed, expect, match, allow, reached, trace, root_only, diagnose, collect, core,
+       keep_limit)
+FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output)
+FIELDS(Pairing, a, b, verdict, pairs, only_a, only_b, set_aside)
+FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature, passes,
+       script, script_file)
+FIELDS(Answer, finished, pairings, reduction)
 FIELDS(Library, path, version, package)
 FIELDS(Finding, kind, problem, libraries, advice)
 FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
 FIELDS(Insights, findings, notes, diagnosis)
 FIELDS(Conditions, jobs, trace, root_only, timeout, gpu, gpus, gpus_spread_over, driver, driver_cuda, kernel,
-       cpu, cpus, environment, workload, counting, built_with, params, variables, preload, libraries, load)
+       cpu, cpus, environment, workload, counting, built_with, params, variables, preload, imports, packages,
+       libraries, load)
 FIELDS(Gpu, name, selector, memory_bytes)
 FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 FIELDS(Keeping, folder, collect, core, limit)
@@ -82,6 +91,18 @@ T from_wire(std::string_view bytes) {
   return nlohmann::json::from_msgpack(bytes).get<T>();
 }
 
+template <typename T>
+Words differing_fields(const T& a, const T& b) {
+  const auto first = nlohmann::json::parse(to_text(a));
+  const auto second = nlohmann::json::parse(to_text(b));
+  Words fields;
+  for (const auto& [name, value] : first.items()) {
+    if (value != second.at(name)) fields.push_back(name);
+  }
+  return fields;
+}
+template Words differing_fields(const Conditions&, const Conditions&);
+
 #define STORED(T)                         \
   template std::string to_text(const T&); \
   template T from_text(std::string_view)
@@ -90,6 +111,9 @@ STORED(Case);
 STORED(Conditions);
 STORED(Ending);
 STORED(Insights);
+STORED(Recipe);
+STORED(Plan);
+STORED(Answer);
 #undef STORED
 
 #define SENT(T)                           \

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 // The model's values as bytes. serial.cpp lists the types, and is the only place that knows their fields.
 namespace crashrate {
@@ -13,6 +14,10 @@ std::string to_text(const T& value);
 /// A field that the text lacks keeps its default, so a later release can add fields.
 template <typename T>
 T from_text(std::string_view text);
+
+/// The names of the fields in which two values differ.
+template <typename T>
+std::vector<std::string> differing_fields(const T& a, const T& b);
 
 /// MessagePack, between the harness's own processes. Unlike JSON, it carries bytes that are not UTF-8.
 template <typename T>

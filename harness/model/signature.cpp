@@ -31,14 +31,25 @@ bool passes_through(const Thread& thread, const Pattern& functions) {
                              [&](const Frame& frame) { return functions.found_in(frame.function); });
 }
 
-/// Names survive a new version and offsets do not, so offsets are used only where there is no name at all.
+/// Whether a name says which work a nameless frame was doing. That of the program or the interpreter that
+/// called into a stripped library does not.
+bool has_telling_name(const std::vector<Frame>& frames) {
+  static const Pattern interpreter("python3|^libffi|^_ctypes|^_cffi");
+  const auto named = std::ranges::find_if_not(frames, &std::string::empty, &Frame::function);
+  if (named == frames.end()) return false;
+  return named->path == frames.front().path ||
+         (is_shared_library(named->path) && !interpreter.found_in(module_of(*named)));
+}
+
+/// Names survive a new version and offsets do not, so an offset is used only where no name tells.
 Words frame_tokens(const std::vector<Frame>& frames) {
-  const bool any_named = !std::ranges::all_of(frames, &std::string::empty, &Frame::function);
+  const bool any_named = has_telling_name(frames);
   Words tokens;
   for (const auto& frame : frames) {
     std::string token =
         frame.function.empty() ? parse_library_name(frame.path).stem : plain_name(frame.function);
-    if (!any_named && !frame.path.empty()) token += fmt::format("+{:#x}", frame.offset);
+    if (!any_named && frame.function.empty() && !frame.path.empty())
+      token += fmt::format("+{:#x}", frame.offset);
     tokens.push_back(std::move(token));
   }
   return tokens;
@@ -109,7 +120,9 @@ std::vector<Frame> telling_frames(std::span<const Frame> frames) {
 std::optional<Phase> phase_of(const Ending& ending) {
   static const Pattern exiting(
       "^(__GI_)?(exit|quick_exit|__run_exit_handlers|_dl_fini|Py_Finalize(Ex)?|_Py_Finalize|Py_Exit)(\\.|$)");
-  static const Pattern joining_threads("^wait_for_thread_shutdown");
+  // Python's finalisation begins by waiting for ordinary threads, which are then still at work.
+  static const Pattern joining_threads(
+      "^(wait_for_thread_shutdown|PyThread_acquire_lock_timed|PyEvent_WaitTimed)");
   static const Pattern loading(
       "^(_*dlm?open|_dl_open|_dl_init|call_init|__libc_csu_init|_GLOBAL__sub_I_|PyImport_"
       "ImportModuleLevelObject)");

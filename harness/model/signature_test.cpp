@@ -44,6 +44,9 @@ TEST(Signature, UsesOffsetsOnlyWhereThereAreNoNames) {
   const Frame named{"/libcufft.so.12", 0x9, "cufftXtMakePlanMany"};
   EXPECT_NE(signature_of(crash_through({{"/libcuda.so.1", 0x1}})),
             signature_of(crash_through({{"/libcuda.so.1", 0x2}})));
+  const Frame main{"/app", 0x9, "main"};
+  EXPECT_NE(signature_of(crash_through({{"/libs.so", 0x1}, main})),
+            signature_of(crash_through({{"/libs.so", 0x2}, main})));
   EXPECT_EQ(signature_of(crash_through({{"/libcuda.so.530", 0x1}, named})),
             signature_of(crash_through({{"/libcuda.so.580", 0x2}, {"/libcuda.so.580", 0x3}, named})));
 }

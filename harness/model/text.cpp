@@ -11,6 +11,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "model/error.h"
 #include "model/pattern.h"
@@ -106,6 +107,49 @@ std::int64_t parse_size(std::string_view text) {
   const double bytes = amount.value_or(0) * std::pow(1024, power);
   if (bytes < 1 || bytes > 1e18) throw InputError("\"{}\" is not a size; write it like 500M or 4G", text);
   return static_cast<std::int64_t>(bytes);
+}
+
+std::string format_size(std::int64_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1000 ? fmt::format("{:.0f} MiB", mebibytes)
+                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
+}
+
+std::string plain_text(std::string_view bytes) {
+  return boost::replace_all_copy(std::string(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0)), "\r\n",
+                                 "\n");
+}
+
+Words concat(std::initializer_list<Words> lists) {
+  Words all;
+  for (const auto& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+// wordexp would expand variables, and refuses the braces of {trial}.
+Words shell_split(std::string_view command) {
+  Words words;
+  char quote = 0;
+  bool in_word = false;
+  for (std::size_t at = 0; at < command.size(); ++at) {
+    const std::string_view letter = command.substr(at, 1);
+    const bool blank = quote == 0 && contains(" \t\n", letter);
+    if (!std::exchange(in_word, !blank) && !blank) words.emplace_back();
+    if (letter == "\\" && quote != '\'' && at + 1 < command.size() &&
+        (quote == 0 || contains("$`\"\\", command.substr(at + 1, 1)))) {
+      words.back() += command[++at];
+    } else if (quote == 0 ? contains("'\"", letter) : letter[0] == quote) {
+      quote = quote == 0 ? letter[0] : '\0';
+    } else if (quote == 0 && contains("|&;<>", letter)) {
+      throw InputError("no shell runs \"{}\", so its {} would do nothing; put it in sh -c '...'", command,
+                       letter);
+    } else if (!blank) {
+      words.back() += letter;
+    }
+  }
+  if (quote != 0 || words.empty())
+    throw InputError("the command \"{}\" is empty or has an open quote", command);
+  return words;
 }
 
 std::string counted(std::int64_t count, std::string_view noun) {

@@ -36,6 +36,17 @@ std::optional<double> to_number(std::string_view text);
 /// Reads "500", "64K", "1.5G" or "2GiB", in powers of 1024. Throws InputError.
 std::int64_t parse_size(std::string_view text);
 
+/// "1.5 GiB".
+std::string format_size(std::int64_t bytes);
+
+/// A text file's contents without a byte order mark or carriage returns before newlines.
+std::string plain_text(std::string_view bytes);
+
+Words concat(std::initializer_list<Words> lists);
+
+/// A command's words, by a shell's rules of quoting. Nothing is expanded. Throws InputError.
+Words shell_split(std::string_view command);
+
 /// "1 trial", "2 trials".
 std::string counted(std::int64_t count, std::string_view noun);
 

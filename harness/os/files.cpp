@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -12,6 +11,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <system_error>
+
+#include "os/signals.h"
 
 namespace crashrate::os {
 namespace {
@@ -134,9 +135,25 @@ std::int64_t size_of_tree(const fs::path& root) {
   return static_cast<std::int64_t>(size);
 }
 
-FileLock::FileLock(const fs::path& file)
-    : file_(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), "lock " + file.string()) {
-  if (TEMP_FAILURE_RETRY(flock(file_.get(), LOCK_EX)) != 0) throw_errno("lock " + file.string());
+FileLock::FileLock(const fs::path& file, std::int64_t byte)
+    : file_(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), "write " + file.string()), byte_(byte) {}
+
+bool FileLock::try_take(Mode mode) {
+  struct flock range{};
+  range.l_type = mode == Mode::shared ? F_RDLCK : F_WRLCK;
+  range.l_start = byte_;
+  range.l_len = 1;
+  if (fcntl(file_.get(), F_OFD_SETLK, &range) == 0) return true;
+  if (errno != EAGAIN && errno != EACCES) throw_errno("lock a file");
+  return false;
+}
+
+void FileLock::take(Mode mode, const std::function<void()>& waiting) {
+  for (bool first = true; !try_take(mode); first = false) {
+    if (first) waiting();
+    throw_if_interrupted();
+    wait_readable({}, Seconds(0.02));
+  }
 }
 
 bool is_on_network_file_system(const fs::path& path) {

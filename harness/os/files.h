@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,10 +53,19 @@ std::int64_t size_of_tree(const fs::path& root);
 /// Held against other processes for as long as it exists, or until this process dies.
 class FileLock {
  public:
-  explicit FileLock(const fs::path& file);
+  enum class Mode : bool { shared, exclusive };
+
+  /// Opens the file, and takes nothing yet. Each of its bytes is a lock of its own.
+  explicit FileLock(const fs::path& file, std::int64_t byte = 0);
+
+  [[nodiscard]] bool try_take(Mode mode);
+
+  /// Calls `waiting` once if it has to wait. An interrupt ends the wait.
+  void take(Mode mode, const std::function<void()>& waiting = [] {});
 
  private:
   Fd file_;
+  std::int64_t byte_;
 };
 
 bool is_on_network_file_system(const fs::path& path);

@@ -1,13 +1,16 @@
 #include "os/machine.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <fstream>
 
+#include "os/signals.h"
 #include "os/variables.h"
 
 namespace crashrate::os {
@@ -39,10 +42,27 @@ std::string core_pattern() {
   return pattern;
 }
 
+bool cores_are_told_apart() {
+  return core_pattern().find("%p") != std::string::npos ||
+         std::ifstream("/proc/sys/kernel/core_uses_pid").get() == '1';
+}
+
 double load_average() {
   double load = 0;
   getloadavg(&load, 1);
   return load;
+}
+
+std::string read_reply() {
+  Fd input(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "read standard input");
+  while (!wait_readable(std::array<const Fd*, 1>{&input}, Seconds(1))[0]) {
+    throw_if_interrupted();
+    if (isatty(STDIN_FILENO) == 0) return "";
+  }
+  // One byte at a time leaves the next reply where it is.
+  std::string line;
+  for (char c = 0; line.size() < 80 && read(input.get(), &c, 1) == 1 && c != '\n';) line += c;
+  return line;
 }
 
 std::optional<int> terminal_width() {

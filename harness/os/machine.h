@@ -16,8 +16,15 @@ std::string kernel_release();
 /// Where the kernel writes core files; a program, if it starts with "|".
 std::string core_pattern();
 
+/// Whether the names of core files hold the pid.
+bool cores_are_told_apart();
+
 /// Over the last minute.
 double load_average();
+
+/// A line from standard input. A terminal gets as long as it takes, and anything else only a moment, so that
+/// a job with an open pipe for input does not hang.
+std::string read_reply();
 
 /// The width of the terminal on standard error; nothing if that is a log, or a terminal that cannot redraw.
 std::optional<int> terminal_width();

@@ -137,7 +137,7 @@ Checkup check_up(const Environment& environment) {
                             {"compute-sanitizer", find_compute_sanitizer(variables).value_or("")}},
                   .core_pattern = os::core_pattern()};
 
-  const Files packages = package_folders(environment);
+  const Files packages = ask_python(environment).folders;
   const Files preloaded = listed_in(variables, "LD_PRELOAD");
   const Files on_path = libraries_in(listed_in(variables, "LD_LIBRARY_PATH"));
   const Files system = system_libraries();

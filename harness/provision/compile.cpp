@@ -115,8 +115,7 @@ Words compile_arguments(const Compiler& compiler, const fs::path& source, const 
 
 fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product,
                  const Notify& notify) {
-  Words command = compiler.command;
-  append(command, compile_arguments(compiler, source, sdk, product));
+  Words command = concat({compiler.command, compile_arguments(compiler, source, sdk, product)});
   Words recipe = command;
   recipe.push_back(compiler.version);
   for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"}) {

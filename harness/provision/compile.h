@@ -1,14 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 
+#include "provision/dialogue.h"
 #include "provision/sdk.h"
 
 namespace crashrate {
-
-/// Tells the user of a slow step, in one line.
-using Notify = std::function<void(const std::string&)>;
 
 struct Compiler {
   Words command;

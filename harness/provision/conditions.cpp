@@ -45,12 +45,7 @@ Words counting_rules(const Case& spec) {
 
 std::string workload_fingerprint(const Case& spec) {
   Words texts = spec.command;
-  std::vector<std::filesystem::path> files = sources_of(spec);
-  for (const auto& file : files) {
-    std::string text = os::read_file(file);
-    std::erase(text, '\r');
-    texts.push_back(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text);
-  }
+  for (const auto& file : sources_of(spec)) texts.push_back(plain_text(os::read_file(file)));
   return fingerprint(texts);
 }
 
@@ -77,6 +72,7 @@ Conditions conditions_for(const Case& spec, const Environment& environment, cons
           .counting = counting_rules(spec),
           .params = spec.params,
           .variables = recorded_variables(spec, environment.variables),
+          .imports = spec.imports,
           .load = os::load_average()};
 }
 

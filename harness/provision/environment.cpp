@@ -108,7 +108,21 @@ fs::path python_of(const Environment& environment) {
   throw Unavailable("python3 is not on the PATH; install it, or name an environment with --environment");
 }
 
-std::vector<fs::path> package_folders(const Environment& environment) {
+void require_modules(const Environment& environment, const Words& modules, const fs::path& folder) {
+  constexpr auto script = R"(
+import importlib.util, sys
+sys.path[0] = sys.argv[1]
+print(*(name for name in sys.argv[2:] if not importlib.util.find_spec(name.split(".")[0])), sep=", ", end="")
+)";
+  if (modules.empty()) return;
+  const auto missing = os::run_command({concat({{python_of(environment), "-c", script, folder}, modules}),
+                                        environment.variables})
+                           .out;
+  if (!missing.empty())
+    throw Unavailable("its Python cannot find {}; install that, or name another --environment", missing);
+}
+
+PythonInfo ask_python(const Environment& environment) {
   // An editable install of torch is not on sys.path. Finding it does not import it.
   constexpr auto script = R"(
 import sys
@@ -116,12 +130,12 @@ sys.path[:] = filter(None, sys.path)
 import importlib.util, os
 torch = importlib.util.find_spec("torch")
 found = [os.path.dirname(os.path.dirname(torch.origin))] if torch and torch.origin else []
-sys.stdout.buffer.write(b"\n".join(map(os.fsencode, found + sys.path)))
+sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0]] + found + sys.path)))
 )";
   try {
     const Words lines =
         split(os::run_command({{python_of(environment), "-c", script}, environment.variables}).out, "\n");
-    return {lines.begin(), lines.end()};
+    return lines.empty() ? PythonInfo{} : PythonInfo{lines.front(), {lines.begin() + 1, lines.end()}};
   } catch (const Unavailable&) {
     return {};
   }

@@ -21,7 +21,16 @@ Environment activate(const std::filesystem::path& path);
 /// The environment's python3. Throws Unavailable.
 std::filesystem::path python_of(const Environment& environment);
 
-/// The folders that its Python imports packages from, in order. None if it has no Python.
-std::vector<std::filesystem::path> package_folders(const Environment& environment);
+struct PythonInfo {
+  std::string version;
+  std::vector<std::filesystem::path> folders;  ///< That it imports packages from, in order.
+};
+
+/// Empty if the environment has no Python.
+PythonInfo ask_python(const Environment& environment);
+
+/// Throws Unavailable if one of the modules is not installed, for a script in `folder`. It imports none.
+void require_modules(const Environment& environment, const Words& modules,
+                     const std::filesystem::path& folder);
 
 }  // namespace crashrate

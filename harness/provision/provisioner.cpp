@@ -15,7 +15,10 @@
 #include "os/variables.h"
 #include "provision/conditions.h"
 #include "provision/includes.h"
+#include "provision/install.h"
+#include "provision/packages.h"
 #include "provision/preload.h"
+#include "provision/recipe_file.h"
 #include "provision/tools.h"
 
 namespace crashrate {
@@ -82,6 +85,24 @@ Words plain_command(const Case& spec) {
   return words;
 }
 
+std::vector<Use> uses_of(const Case& spec) {
+  return is_cpp_source(spec.source) && !spec.uses ? scan_includes(spec.source).uses
+                                                  : spec.uses.value_or(std::vector<Use>{});
+}
+
+/// Asking Python takes longer than many a whole run of another program.
+bool depends_on_packages(const Case& spec) {
+  static const Pattern python(R"(python|\.py\b|torchrun|pytest)");
+  return spec.recipe || !spec.environment.empty() || spec.source.extension() == ".py" ||
+         !uses_of(spec).empty() || python.found_in(shell_join(spec.command));
+}
+
+Variables callers_variables(const Case& spec) {
+  Variables variables = os::current_variables();
+  for (const auto& [name, value] : spec.env) variables[name] = expand(value, placeholders_of(spec));
+  return variables;
+}
+
 /// Without stacks such a match could never hold, and the case would look free of its fault.
 void require_no_stacks(const Case& spec, const std::string& obstacle) {
   if (std::ranges::count(spec.match, MatchKind::frame, &Match::kind) == 0) return;
@@ -93,50 +114,93 @@ void require_no_stacks(const Case& spec, const std::string& obstacle) {
 
 }  // namespace
 
-Provisioner::Survey Provisioner::survey(const Case& spec) {
-  Survey found{remembered(environments_, spec.environment, [&] { return activate(spec.environment); })};
-  Variables& variables = found.environment.variables;
-  for (const auto& [name, value] : spec.env) variables[name] = expand(value, placeholders_of(spec));
-
-  const bool compiled = is_cpp_source(spec.source);
-  const auto uses =
-      compiled && !spec.uses ? scan_includes(spec.source).uses : spec.uses.value_or(std::vector<Use>{});
-  found.inventory = remembered(inventories_, variables, [&] { return find_gpus(variables); });
-  if (spec.gpu.value_or(calls_cuda(uses)) && found.inventory.gpus.empty()) {
-    throw Unavailable("it needs a GPU, and {}", found.inventory.problem);
+std::optional<Recipe> recipe_of(const Case& spec) {
+  auto recipe =
+      !spec.recipe && is_recipe_file(spec.environment) ? read_recipe(spec.environment) : spec.recipe;
+  if (!recipe && !spec.python.empty()) {
+    throw InputError(
+        "{}: the version of Python can be chosen only with an environment.yml or a requirements.txt",
+        label(spec));
   }
-  for (const auto& library : spec.preload) found.preload.push_back(locate_library(library, variables));
+  if (recipe && !spec.python.empty()) recipe->python = spec.python;
+  return recipe;
+}
 
-  if (compiled) {
+std::pair<Environment, std::shared_ptr<void>> Provisioner::environment_for(const Case& spec) {
+  const auto recipe = recipe_of(spec);
+  const std::string title = spec.recipe ? label(spec) : spec.environment.filename().string();
+  const HeldEnvironment held =
+      recipe ? hold_environment(*recipe, title, dialogue_) : HeldEnvironment{spec.environment};
+  Environment environment = remembered(environments_, held.prefix, [&] { return activate(held.prefix); });
+  if (recipe) {
+    // Otherwise conda's Python would also see what the user has installed with `pip --user`.
+    environment.variables["PYTHONNOUSERSITE"] = "1";
+    for (const auto& [name, value] : recipe->variables) environment.variables[name] = value;
+  }
+  for (const auto& [name, value] : spec.env)
+    environment.variables[name] = expand(value, placeholders_of(spec));
+  return {environment, held.lock};
+}
+
+const GpuInventory& Provisioner::gpus_for(const Case& spec, const Variables& variables) {
+  Variables relevant = variables;
+  std::erase_if(relevant, [](const auto& variable) {
+    return variable.first == "PATH" || contains(variable.first, "CONDA") || variable.first == "VIRTUAL_ENV";
+  });
+  const GpuInventory& inventory = remembered(inventories_, relevant, [&] { return find_gpus(variables); });
+  if (spec.gpu.value_or(calls_cuda(uses_of(spec))) && inventory.gpus.empty())
+    throw Unavailable("it needs a GPU, and {}", inventory.problem);
+  return inventory;
+}
+
+Provisioner::Survey Provisioner::survey(const Case& spec) {
+  if (!spec.imports.empty() && spec.source.extension() != ".py")
+    throw InputError("{}: imports need a .py target", label(spec));
+  // Gigabytes are not installed for a case that would then be skipped.
+  if (recipe_of(spec)) gpus_for(spec, callers_variables(spec));
+
+  Survey found;
+  std::tie(found.environment, found.hold) = environment_for(spec);
+  const Variables& variables = found.environment.variables;
+  found.inventory = gpus_for(spec, variables);
+  for (const auto& library : spec.preload) found.preload.push_back(locate_library(library, variables));
+  if (depends_on_packages(spec))
+    found.python = remembered(pythons_, variables, [&] { return ask_python(found.environment); });
+
+  if (is_cpp_source(spec.source)) {
     found.compiler = find_compiler(variables);
-    Variables identity = variables;
-    identity[""] = found.environment.prefix;
-    found.sdk = remembered(sdks_, {uses, identity}, [&] { return find_sdk(uses, found.environment); });
+    found.sdk = find_sdk(uses_of(spec), found.environment, found.python);
   } else if (!spec.source.empty()) {
     python_of(found.environment);
+    require_modules(found.environment, spec.imports, fs::canonical(spec.source).parent_path());
   }
   return found;
 }
 
-void Provisioner::check(const Case& spec) {
-  const Survey found = survey(spec);
-  if (spec.command.empty()) return;
-  const std::string program = plain_command(spec).front();
-  if (!os::find_program(program, found.environment.variables)) {
-    throw Unavailable("its program, {}, was not found", program);
+bool Provisioner::check(const Case& spec) {
+  if (const auto recipe = recipe_of(spec); recipe && !is_built(*recipe)) {
+    gpus_for(spec, callers_variables(spec));
+    plan_install(*recipe, prefix_for(*recipe));
+    return true;
   }
+  const Survey found = survey(spec);
+  if (!spec.command.empty() && !os::find_program(plain_command(spec).front(), found.environment.variables)) {
+    throw Unavailable("its program, {}, was not found", plain_command(spec).front());
+  }
+  return false;
 }
 
 Words Provisioner::source_command(const Case& spec, const Survey& found) const {
   Words words;
   fs::path workload = spec.source;
-  const bool hosted = !found.preload.empty();
+  const bool hosted = !found.preload.empty() || !spec.imports.empty();
+  const Notify& notify = dialogue_.notify;
   if (found.compiler) {
-    workload = compile(*found.compiler, spec.source, found.sdk, hosted ? Product::module : Product::program,
-                       notify_);
+    workload =
+        compile(*found.compiler, spec.source, found.sdk, hosted ? Product::module : Product::program, notify);
     if (hosted) {
-      words = {compile(*found.compiler, shipped_root() / "repros/preload_host.c", {}, Product::c_program,
-                       notify_)};
+      words = {
+          compile(*found.compiler, shipped_root() / "repros/preload_host.c", {}, Product::c_program, notify)};
     }
   } else {
     words = {python_of(found.environment)};
@@ -144,6 +208,7 @@ Words Provisioner::source_command(const Case& spec, const Survey& found) const {
   }
   if (hosted) {
     words.insert(words.end(), found.preload.begin(), found.preload.end());
+    for (const auto& module : spec.imports) words.push_back("import:" + module);
     words.emplace_back("--");
   }
   words.push_back(workload);
@@ -167,6 +232,7 @@ Prepared Provisioner::prepare(const Case& spec) {
   Survey found = survey(spec);
   Conditions conditions = conditions_for(spec, found.environment, found.inventory);
   conditions.preload = found.preload;
+  if (depends_on_packages(spec)) conditions.packages = installed_packages(found.environment, found.python);
   conditions.built_with = found.sdk.versions;
   if (found.compiler) conditions.built_with["compiler"] = found.compiler->version;
 
@@ -209,8 +275,12 @@ Prepared Provisioner::prepare(const Case& spec) {
         fmt::format("--core cannot keep cores here, because the kernel hands them to {}; look for them "
                     "there, as with coredumpctl.",
                     split(pattern, "| ").at(0)));
+  } else if (spec.core && conditions.jobs > 1 && !os::cores_are_told_apart() &&
+             (!spec.directory.empty() || pattern.starts_with('/'))) {
+    throw InputError("with --core, trials at once would overwrite each other's file \"{}\"; use -j 1",
+                     pattern);
   }
-  return {std::move(launch), std::move(conditions), std::move(notes)};
+  return {std::move(launch), std::move(conditions), std::move(notes), found.hold};
 }
 
 }  // namespace crashrate

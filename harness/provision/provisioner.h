@@ -6,31 +6,42 @@
 #include "model/gpu.h"
 #include "model/launch.h"
 #include "provision/compile.h"
+#include "provision/environment_cache.h"
 
 namespace crashrate {
 
 struct Prepared {
   Launch launch;
   Conditions conditions;
-  Words notes;  ///< What its trials will not be able to show, as sentences.
+  Words notes;                 ///< What its trials will not be able to show, as sentences.
+  std::shared_ptr<void> hold;  ///< Keeps its environment in the cache.
 };
+
+/// What the case asks to have installed; nothing if it uses an existing environment. Throws InputError.
+std::optional<Recipe> recipe_of(const Case& spec);
 
 /// Turns cases into something that can be started. It remembers what it has learnt of the machine.
 class Provisioner {
  public:
-  explicit Provisioner(Notify notify) : notify_(std::move(notify)) {}
+  explicit Provisioner(Dialogue dialogue) : dialogue_(std::move(dialogue)) {}
 
   /// Activates, compiles and checks all that the case's trials need, so that none of it happens while they
   /// run. Throws Unavailable if this machine cannot run the case, and InputError if no machine could.
   Prepared prepare(const Case& spec);
 
-  /// Throws as `prepare` would, as far as can be told without building anything.
-  void check(const Case& spec);
+  /// Throws as `prepare` would, as far as can be told without building anything. Returns whether it would
+  /// have to install an environment.
+  bool check(const Case& spec);
+
+  /// The case's environment, built if need be, with the case's variables set.
+  std::pair<Environment, std::shared_ptr<void>> environment_for(const Case& spec);
 
  private:
   /// What was found for a case.
   struct Survey {
     Environment environment;
+    std::shared_ptr<void> hold;
+    PythonInfo python;
     GpuInventory inventory;
     Words preload;
     std::optional<Compiler> compiler;
@@ -38,15 +49,16 @@ class Provisioner {
   };
 
   Survey survey(const Case& spec);
+  const GpuInventory& gpus_for(const Case& spec, const Variables& variables);
   [[nodiscard]] Words source_command(const Case& spec, const Survey& found) const;
 
   [[nodiscard]] std::string obstacle_to_tracing(const Launch& launch);
 
-  Notify notify_;
+  Dialogue dialogue_;
   std::optional<std::string> trace_refusal_;  ///< Empty if ptrace works; nothing until that has been tried.
   std::map<std::filesystem::path, Environment> environments_;
   std::map<Variables, GpuInventory> inventories_;
-  std::map<std::pair<std::vector<Use>, Variables>, Sdk> sdks_;
+  std::map<Variables, PythonInfo> pythons_;
 };
 
 }  // namespace crashrate

@@ -159,10 +159,9 @@ void add_cuda(const std::vector<Use>& uses, const Paths& roots, Sdk& sdk) {
 
 }  // namespace
 
-Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment) {
+Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment, const PythonInfo& python) {
   Sdk sdk;
-  if (uses.empty()) return sdk;
-  const Paths packages = package_folders(environment);
+  const Paths& packages = python.folders;
   if (std::ranges::count(uses, Use::torch) > 0) add_torch(environment, packages, sdk);
   if (calls_cuda(uses)) add_cuda(uses, cuda_roots(environment, packages), sdk);
   return sdk;

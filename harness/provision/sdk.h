@@ -18,6 +18,6 @@ struct Sdk {
 };
 
 /// Looks in the environment first, and for CUDA's libraries then in the system's toolkit. Throws Unavailable.
-Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment);
+Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment, const PythonInfo& python);
 
 }  // namespace crashrate

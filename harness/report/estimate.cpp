@@ -27,6 +27,12 @@ Estimate estimate(const Arm& arm, std::int64_t events, double confidence) {
   return result;
 }
 
+stats::Count evidence_of(const Arm& arm) {
+  const Tally& tally = arm.tally;
+  const std::int64_t faults = tally.of(Role::fault);
+  return {faults, faults + tally.of(Role::clean) + (arm.spec.reached.empty() ? 0 : tally.mere_failures())};
+}
+
 double clean_bound(const Arm& arm, double confidence) {
   return estimate({0, arm.tally.of(Role::clean)}, method_for(arm), confidence).at_most;
 }

@@ -103,6 +103,14 @@ Json conditions_json(const Conditions& conditions) {
           {"variables", conditions.variables},
           {"preload", conditions.preload},
           {"root_only", conditions.root_only},
+          {"imports", conditions.imports},
+          {"packages", array_of(conditions.packages,
+                                [](const Package& one) -> Json {
+                                  return {{"name", one.name},
+                                          {"version", one.version},
+                                          {"manager", text_or_null(one.manager)},
+                                          {"build", text_or_null(one.build)}};
+                                })},
           {"libraries", array_of(conditions.libraries, library_json)}};
 }
 

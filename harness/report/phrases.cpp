@@ -136,7 +136,8 @@ Words caveats(const Arm& arm) {
            });
   };
   if (std::ranges::any_of(arm.groups, lacks_python))
-    notes.emplace_back("Python frames need py-spy on the PATH, and leave to read the process.");
+    notes.emplace_back(
+        "There are no Python frames: py-spy is not on the PATH, or could not read the process.");
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned
                                    ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))

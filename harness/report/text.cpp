@@ -60,6 +60,8 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
   return text;
 }
 
+}  // namespace
+
 std::string arm_text(const Arm& arm, double confidence, Detail detail) {
   std::string text = one_line(label(arm.spec), page_width) + "\n" + wrap("  " + headline(arm, confidence), 2);
   if (verdict_of(arm) == Verdict::skipped) return text;
@@ -70,7 +72,8 @@ std::string arm_text(const Arm& arm, double confidence, Detail detail) {
   return text + wrap(fmt::format("  Conditions: {}.", describe(arm.conditions)), 4);
 }
 
-std::string totals_line(const Run& run) {
+std::string totals_text(const Run& run) {
+  if (run.arms.size() < 2) return "";
   std::map<Verdict, Words> labels;
   for (const auto& arm : run.arms) labels[verdict_of(arm)].push_back(label(arm.spec));
   Words parts;
@@ -79,12 +82,15 @@ std::string totals_line(const Run& run) {
     parts.push_back(fmt::format("{} {}", arms.size(), word));
     if (verdict != Verdict::clean) parts.back() += fmt::format(" ({})", fmt::join(arms, ", "));
   }
-  return wrap(fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), fmt::join(parts, "; ")), 2);
+  return "\n" +
+         wrap(fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), fmt::join(parts, "; ")), 2);
 }
 
-}  // namespace
-
 std::string wrap(std::string_view paragraph, std::size_t indent) {
+  // Lines that a tool wrote follow the first as they are.
+  if (const auto end = paragraph.find('\n'); end != std::string_view::npos) {
+    return wrap(paragraph.substr(0, end), indent).append(paragraph.substr(end + 1)).append("\n");
+  }
   std::string text;
   for (std::size_t room = page_width; paragraph.size() > room; room = page_width - indent) {
     auto cut = paragraph.rfind(' ', room);
@@ -120,10 +126,10 @@ std::string libraries_text(const Arm& arm) {
   return text;
 }
 
-std::string run_text(const Run& run, Detail detail) {
+std::string arms_text(const Run& run, Detail detail) {
   Words blocks;
   for (const auto& arm : run.arms) blocks.push_back(arm_text(arm, run.confidence, detail));
-  if (run.arms.size() > 1) blocks.push_back(totals_line(run));
+
   return fmt::format("{}", fmt::join(blocks, "\n"));
 }
 
@@ -148,6 +154,8 @@ std::string conditions_text(const Arm& arm) {
   for (const auto& [name, value] : conditions.params) add("parameter", fmt::format("{}={}", name, value));
   for (const auto& [name, value] : conditions.variables) add("variable", fmt::format("{}={}", name, value));
   for (const auto& library : conditions.preload) add("preload", library);
+  for (const auto& module : conditions.imports) add("import", module);
+  for (const auto& package : conditions.packages) add("package", pin_of(package));
   return text;
 }
 

@@ -12,7 +12,11 @@ enum class Detail : bool {
   full,
 };
 
-std::string run_text(const Run& run, Detail detail);
+std::string arm_text(const Arm& arm, double confidence, Detail detail);
+std::string arms_text(const Run& run, Detail detail);
+
+/// How many cases had each verdict; nothing for a single case.
+std::string totals_text(const Run& run);
 
 std::string finding_text(const Finding& finding, Detail detail);
 

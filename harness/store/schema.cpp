@@ -19,7 +19,9 @@ CREATE TABLE runs (
   started      REAL NOT NULL,   -- seconds since 1970
   command_line TEXT NOT NULL,   -- JSON
   version      TEXT NOT NULL,
-  confidence   REAL NOT NULL
+  confidence   REAL NOT NULL,
+  plan         TEXT NOT NULL,   -- JSON
+  answer       TEXT NOT NULL    -- JSON
 );
 CREATE TABLE arms (
   run          INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

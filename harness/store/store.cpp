@@ -85,12 +85,24 @@ fs::path Store::files_folder(const std::string& run_id) const {
 RunKey Store::add_run(const Run& run) {
   Transaction transaction(database_, Transaction::Kind::write);
   database_.execute(
-      "INSERT INTO runs (id, kind, started, command_line, version, confidence) VALUES (?,?,?,?,?,?)", run.id,
-      run.kind, run.started.count(), to_text(run.command_line), run.version, run.confidence);
+      "INSERT INTO runs (id, kind, started, command_line, version, confidence, plan, answer) VALUES "
+      "(?,?,?,?,?,?,?,?)",
+      run.id, run.kind, run.started.count(), to_text(run.command_line), run.version, run.confidence,
+      to_text(run.plan), to_text(run.answer));
   const RunKey key{database_.last_row()};
   for (int index = 0; const auto& arm : run.arms) save_arm(key, index++, arm);
   transaction.commit();
   return key;
+}
+
+void Store::claim(RunKey run) {
+  if (!claims_.emplace_back(folder_ / "runs.lock", sql(run)).try_take(os::FileLock::Mode::exclusive)) {
+    throw InputError("another crashrate is still working on that run; wait for it, or end it first");
+  }
+}
+
+void Store::save_answer(RunKey run, const Answer& answer) {
+  database_.execute("UPDATE runs SET answer = ? WHERE key = ?", to_text(answer), sql(run));
 }
 
 void Store::save_arm(RunKey run, int index, const Arm& arm) {
@@ -124,6 +136,33 @@ void Store::leave_uncounted(RunKey run, const TrialRequest& trial) {
                     trial.arm, trial.number);
 }
 
+std::optional<StoredTrial> Store::recount(RunKey run, const TrialRequest& trial) {
+  std::optional<StoredTrial> found;
+  if (auto row =
+          database_.query("SELECT " TRIAL_COLUMNS " FROM trials WHERE run = ? AND arm = ? AND number = ?",
+                          sql(run), trial.arm, trial.number);
+      row.next()) {
+    found = read_trial(row);
+  }
+  if (found && !found->counted) {
+    database_.execute("UPDATE trials SET counted = 1 WHERE run = ? AND arm = ? AND number = ?", sql(run),
+                      trial.arm, trial.number);
+  }
+  return found;
+}
+
+TrialRequest Store::last_trial(RunKey run, int arm) const {
+  auto row = database_.query("SELECT max(sequence), max(number) FROM trials WHERE run = ? AND arm = ?",
+                             sql(run), arm);
+  row.next();
+  return {row.integer(0), arm, row.integer(1)};
+}
+
+std::optional<RunKey> Store::key_of(const std::string& id) const {
+  auto row = database_.query("SELECT key FROM runs WHERE id = ?", id);
+  return row.next() ? std::optional(RunKey{row.integer(0)}) : std::nullopt;
+}
+
 RunKey Store::find_run(const std::string& id) const {
   auto rows = database_.query(
       "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY started DESC, key DESC LIMIT 2",
@@ -140,10 +179,11 @@ RunKey Store::find_run(const std::string& id) const {
 Run Store::load_run(RunKey run) const {
   const Transaction snapshot(database_, Transaction::Kind::read);
   auto row = database_.query(
-      "SELECT id, kind, started, command_line, version, confidence FROM runs WHERE key = ?", sql(run));
+      "SELECT id, kind, started, command_line, version, confidence, plan, answer FROM runs WHERE key = ?",
+      sql(run));
   row.next();
-  Run loaded{row.text(0), row.text(1), Seconds(row.real(2)), from_text<Words>(row.text(3)),
-             row.text(4), row.real(5)};
+  Run loaded{row.text(0), row.text(1), Seconds(row.real(2)),         from_text<Words>(row.text(3)),
+             row.text(4), row.real(5), from_text<Plan>(row.text(6)), from_text<Answer>(row.text(7))};
   auto arms = database_.query(
       "SELECT arm, spec, conditions, stop, reason, insights FROM arms WHERE run = ? ORDER BY arm", sql(run));
   while (arms.next()) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "model/run.h"
+#include "os/files.h"
 #include "store/sqlite.h"
 
 namespace crashrate {
@@ -33,9 +34,20 @@ class Store {
   [[nodiscard]] std::filesystem::path files_folder(const std::string& run_id) const;
 
   RunKey add_run(const Run& run);
+  /// Marks the run as this harness's for as long as the store is open. Throws InputError if it is another's.
+  void claim(RunKey run);
+  void save_answer(RunKey run, const Answer& answer);
   void save_arm(RunKey run, int index, const Arm& arm);
   void add_trial(RunKey run, const TrialRecord& trial, Role role);
   void leave_uncounted(RunKey run, const TrialRequest& trial);
+
+  /// The stored trial of that arm and number, if there is one, which from now on counts.
+  std::optional<StoredTrial> recount(RunKey run, const TrialRequest& trial);
+
+  /// The arm's highest number and sequence; 0 if it has no trial.
+  [[nodiscard]] TrialRequest last_trial(RunKey run, int arm) const;
+
+  [[nodiscard]] std::optional<RunKey> key_of(const std::string& id) const;
 
   /// The run whose id starts with `id`, or the latest if that is empty. Throws InputError.
   [[nodiscard]] RunKey find_run(const std::string& id) const;
@@ -50,6 +62,7 @@ class Store {
 
   std::filesystem::path folder_;
   sqlite::Database database_;
+  std::vector<os::FileLock> claims_;
 };
 
 }  // namespace crashrate

@@ -1,5 +1,7 @@
 #include "supervise/autopsy.h"
 
+#include <csignal>
+
 #include "inspect/python_frames.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -15,6 +17,14 @@ std::optional<std::int64_t> rank_of(pid_t tid) {
     if (const auto rank = to_integer(os::lookup(variables, name))) return rank;
   }
   return std::nullopt;
+}
+
+/// A push or a probe just below the stack pointer, or a stack pointer that has itself left the stack.
+bool overflows_stack(pid_t tid, const Fault& fault) {
+  constexpr std::uint64_t near = 65536;
+  if (fault.signal != SIGSEGV || !fault.address || !fault.registers) return false;
+  const std::uint64_t sp = fault.registers->sp();
+  return sp - *fault.address < near || (*fault.address - sp < 16 * near && !os::ptrace::read_word(tid, sp));
 }
 
 }  // namespace
@@ -72,11 +82,13 @@ void Autopsy::find_cause(pid_t tid, const Fault& last, const std::deque<Fault>& 
 
   // The unwinder cannot pass a bad pc, and kill() may give the signal to another thread.
   const auto same = std::ranges::find(caught.rbegin(), caught.rend(), last.signal, &Fault::signal);
-  if (!found_on_stack && last.self_sent && same != caught.rend() && same->registers) {
+  if (!found_on_stack && last.self_sent && same != caught.rend() && same->registers &&
+      (same->tid != last.tid || same->address == same->registers->pc())) {
     cause = *same;
     steps = unwinder_.walk(tid, *same->registers);
   }
   if (cause.signal == 0) return;
+  cause.overflowed_stack = overflows_stack(tid, cause);
   cause_ = cause;
   culprit_ = thread_from(tid, cause.tid, steps);
   culprit_->is_culprit = true;

@@ -15,6 +15,7 @@ struct Fault {
   std::optional<os::ptrace::Registers> registers;
   std::optional<std::uint64_t> address;
   bool self_sent = false;
+  bool overflowed_stack = false;
 };
 
 /// What reading a process needs, and keeps between trials.

@@ -19,12 +19,12 @@ int signal_in(const os::Exit& exit) {
   return is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM ? reported : exit.signal;
 }
 
-/// The first crash, or if the trial itself reports a crash signal, the first with that signal: wrappers pass
-/// on their child's.
+/// The first crash: a parent often aborts because its worker has died. But a trial that itself ends with exit
+/// 139 is a SIGSEGV, whatever came before.
 const Casualty* chosen_crash(const Sighting& sighting, const Launch& launch) {
-  const int reported = signal_in(sighting.exit);
+  const bool exit_139 = signal_in(sighting.exit) == SIGSEGV;
   for (const auto& casualty : sighting.traced.casualties) {
-    const bool explains = !is_crash_signal(reported) || signal_in(casualty.exit) == reported;
+    const bool explains = !exit_139 || signal_in(casualty.exit) == SIGSEGV;
     if (casualty.crashed && explains && (casualty.snapshot.is_root || !launch.root_only)) return &casualty;
   }
   return nullptr;
@@ -34,11 +34,7 @@ void add_stack(const Casualty& casualty, Ending& ending) {
   const Fault& cause = casualty.cause;
   ending.address = cause.address;
   ending.processes = {casualty.snapshot};
-  // A probe or a push just below the stack pointer, or a store into a large new frame just above it.
-  constexpr std::uint64_t near = 65536;
-  ending.stack_overflow = cause.signal == SIGSEGV && cause.address && cause.registers &&
-                          cause.address != cause.registers->pc() &&
-                          *cause.address + near - cause.registers->sp() < 2 * near;
+  ending.stack_overflow = cause.overflowed_stack;
 }
 
 void add_crash(const Casualty& crash, Ending& ending) {
@@ -91,7 +87,7 @@ Ending judge(const Sighting& sighting, const Captured& captured, const Launch& l
     ending.message = abort_message(captured.output);
   }
   for (const auto& casualty : sighting.traced.casualties) {
-    if (ending.outcome != Outcome::failed || !casualty.snapshot.is_root) continue;
+    if (ending.outcome != Outcome::failed || casualty.crashed || !ending.processes.empty()) continue;
     ending.message = fmt::format("its own handler caught {} and exited", signal_name(casualty.cause.signal));
     add_stack(casualty, ending);
   }
@@ -105,6 +101,13 @@ void classify(const Sighting& sighting, const Captured& captured, const Launch& 
   trial.texts_seen = captured.texts_seen;
   trial.mapped.assign(sighting.traced.mapped.begin(), sighting.traced.mapped.end());
   trial.notes.assign(sighting.traced.notes.begin(), sighting.traced.notes.end());
+
+  for (const auto& casualty : sighting.traced.casualties) {
+    if (casualty.crashed || casualty.snapshot.is_root) continue;
+    trial.notes.push_back(fmt::format(
+        "A descendant's own handler caught {} and exited with an error, which does not count as a crash.",
+        signal_name(casualty.cause.signal)));
+  }
 
   Ending& ending = trial.ending;
   ending = sighting.start_failure ? Ending{.outcome = Outcome::not_run, .message = *sighting.start_failure}

@@ -1,5 +1,6 @@
 #include "supervise/keep_files.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <set>
 
 #include "os/files.h"
@@ -28,7 +29,10 @@ std::string core_glob(const std::string& pattern, int pid) {
 void add_written(const fs::path& folder, const std::string& pattern, const TrialRecord& trial,
                  std::set<fs::path>& files) {
   constexpr Seconds clock_tick(0.01);
-  for (const auto& file : os::glob(folder, pattern)) {
+  // glob(3) has no "**", and a folder stands for all that it holds.
+  constexpr auto any_depth = "{,*/,*/*/,*/*/*/,*/*/*/*/,*/*/*/*/*/}";
+  const std::string deep = boost::replace_all_copy(pattern, "**/", any_depth);
+  for (const auto& file : os::glob(folder, fmt::format("{}{{,/{}*}}", deep, any_depth))) {
     if (os::is_file(file) && os::modified(file) >= trial.started - clock_tick) files.insert(file);
   }
 }
@@ -59,10 +63,13 @@ void keep_files(const Keeping& keeping, const os::Spawn& spawn, const fs::path& 
       if (folder == tmp || !pattern.starts_with("{tmp}")) add_written(folder, filled, trial, files);
     }
   }
+  if (files.size() == cores.size() && !keeping.collect.empty())
+    trial.notes.emplace_back("--collect matched no file that some faulting trials had written.");
   if (files.empty()) return;
 
   fs::create_directories(keeping.folder);
-  const os::FileLock lock(keeping.folder / ".lock");
+  os::FileLock lock(keeping.folder / ".lock");
+  lock.take(os::FileLock::Mode::exclusive);
   auto room = keeping.limit - os::size_of_tree(keeping.folder);
   const fs::path home =
       keeping.folder / fmt::format("case-{}-trial-{}", trial.request.arm + 1, trial.request.number);
@@ -82,6 +89,8 @@ void keep_files(const Keeping& keeping, const os::Spawn& spawn, const fs::path& 
     }
     if (cores.contains(file)) fs::remove(file, error);
   }
+  if (!trial.files.empty())
+    trial.notes.push_back(fmt::format("Files were kept in {}.", keeping.folder.string()));
 }
 
 }  // namespace crashrate

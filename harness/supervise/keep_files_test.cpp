@@ -22,6 +22,13 @@ TEST_F(KeptFiles, AreThoseThatAFaultingTrialWrote) {
   EXPECT_TRUE(fs::exists(folder() / "b.log"));
 }
 
+TEST_F(KeptFiles, MayBeDeepOrAWholeFolder) {
+  const Words job{"--", "sh", "-c", "mkdir -p a/b out; touch a/b/x.log out/y; exit 139"};
+  EXPECT_THAT(run(concat({{"-n", "1", "--collect", "none"}, job})).words(), HasSubstr("matched no file"));
+  run(concat({{"-n", "1", "--collect", "**/*.log", "--collect", "out"}, job}));
+  EXPECT_EQ(kept().size(), 2);
+}
+
 TEST_F(KeptFiles, StayWithinTheLimitAcrossSlots) {
   const Reply reply = run({"-n", "8", "-j", "4", "--collect", "{tmp}/big", "--keep-limit", "25K", "--", "sh",
                            "-c", "head -c 10000 /dev/zero >'{tmp}/big'; exit 139"});

@@ -237,6 +237,11 @@ void Tracer::stop_judging() {
     if (found == processes_.end() || !found->second.autopsy || found->second.fatal) continue;
     traced_.hung.push_back(std::move(*std::exchange(found->second.autopsy, nullptr)).finish());
     traced_.hung.back().is_root = pid == root_;
+    if (!found->second.caught.empty()) {
+      traced_.notes.insert(
+          fmt::format("A process that hung had caught {} before; its handler may be what is stuck.",
+                      signal_name(found->second.caught.back().signal)));
+    }
   }
 }
 

@@ -67,9 +67,9 @@ TEST_F(Tracing, ASignatureSurvivesANewRelease) {
 }
 
 TEST_F(Tracing, AStackOverflowHasOneSignature) {
-  const auto crash = signature_of({"overflow"}, {"-n", "12"});
+  const auto crash = signature_of({"overflow"}, {"-n", "4"});
   EXPECT_EQ(crash["stack_overflow"], true);
-  EXPECT_GE(crash["frames"].size(), 64);
+  EXPECT_THAT(functions_in(crash["frames"]), testing::ContainsRegex("frames left out.* < main <"));
   EXPECT_EQ(signature_of({"handler", "raise", "overflow"})["id"], crash["id"]);
 }
 
@@ -142,6 +142,12 @@ TEST_F(Tracing, ACrashInADescendantCountsWithItsCommandAndRank) {
   EXPECT_EQ(crash["process"]["command"].get<Words>(), (Words{victim_path(), "segv"}));
   EXPECT_EQ(run_victim({"fork", "segv"}).result()["exit_139"]["count"], 1);
   EXPECT_EQ(run_victim({"fork", "segv"}, {"--root-only"}).code, 0);
+}
+
+TEST_F(Tracing, AWorkersCrashComesBeforeItsParentsAbort) {
+  const auto result =
+      run({"-n", "1", "--", "sh", "-c", "\"$0\" segv; kill -ABRT $$", victim_path()}).result();
+  EXPECT_EQ(result["signatures"][0]["frames"][0]["function"], "victim::write_to_null()");
 }
 
 TEST_F(Tracing, FindsAWorkersCrashUnderMultiprocessing) {

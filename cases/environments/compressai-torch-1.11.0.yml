@@ -1,0 +1,10 @@
+channels:
+  - pytorch
+  - conda-forge
+dependencies:
+  - python=3.8
+  - pytorch=1.11.0=*cuda11.3*
+  - torchvision=0.12.0
+  - cudatoolkit=11.3
+  - pip:
+      - compressai==1.2.0

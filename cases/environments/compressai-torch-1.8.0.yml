@@ -1,0 +1,10 @@
+channels:
+  - pytorch
+  - conda-forge
+dependencies:
+  - python=3.8
+  - pytorch=1.8.0=*cuda11.1*
+  - torchvision=0.9.0
+  - cudatoolkit=11.1
+  - pip:
+      - compressai==1.2.0

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "campaign/campaign.h"
+#include "campaign/minimize.h"
+
+namespace crashrate {
+
+/// A search cannot go on, for a reason that its answer gives.
+class Inconclusive : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Learns the fault of one case, and then tells whether others show the same.
+class SameFault {
+ public:
+  /// Runs the case until its rate is known well enough. Unless the case has a match, its commonest signature
+  /// becomes the fault. Both calls throw Inconclusive, also when the time budget runs out.
+  SameFault(Campaign& campaign, const Case& faulting);
+
+  /// One matching fault shows that it faults. To be clean it must pass `passes()` times.
+  Showing test(Case spec);
+
+  /// Enough that the first case, at the lower bound of its rate, would have faulted with 99% probability.
+  [[nodiscard]] std::int64_t passes() const { return passes_; }
+
+  /// Empty if the case had a match of its own.
+  [[nodiscard]] const std::string& signature() const { return signature_; }
+
+ private:
+  void run_to_end(Policy& policy, int arm);
+
+  Campaign& campaign_;
+  std::string signature_;
+  std::int64_t passes_ = 0;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,77 @@
+#include "cli/conduct.h"
+
+#include <nlohmann/json.hpp>
+
+#include "campaign/compare.h"
+#include "campaign/reduce.h"
+#include "campaign/run_cases.h"
+#include "cases/targets.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "execute/local_slots.h"
+#include "report/answer_json.h"
+#include "report/answer_text.h"
+
+namespace crashrate {
+namespace {
+
+Answer carry_out(Campaign& campaign) {
+  const std::string& kind = campaign.run().kind;
+  if (kind == "compare") return compare_cases(campaign);
+  if (kind == "reduce") return reduce_case(campaign);
+  return run_cases(campaign);
+}
+
+}  // namespace
+
+ExitCode conduct(const Invocation& invocation, const std::string& kind, Plan plan,
+                 std::optional<Seconds> budget) {
+  Run run = new_run(kind, invocation.command_line, invocation.confidence(), std::move(plan));
+  Store store = Store::open_or_create(invocation.store);
+  return conduct(invocation, store, std::move(run), budget);
+}
+
+ExitCode conduct(const Invocation& invocation, Store& store, Run run, std::optional<Seconds> budget) {
+  // Among many cases, one whose install is refused is only skipped.
+  const bool may_skip = run.kind == "run" && run.plan.cases.size() > 1;
+  const auto ask = [&](const std::string& plan) {
+    if (confirm(invocation, plan)) return;
+    if (may_skip) throw Unavailable("its environment is not built; pass --yes to install it");
+    throw InputError("nothing was installed; pass --yes to agree without being asked");
+  };
+  Provisioner provisioner({say, ask});
+  Progress progress(budget);
+  const World world{[&](const Case& spec) { return provisioner.prepare(spec); },
+                    [](int jobs) { return std::make_unique<LocalSlots>(jobs); }, say};
+  Campaign campaign(std::move(run), world, store, progress, budget);
+
+  const auto show = [&] {
+    const Run stored = store.load_run(campaign.stored());
+    present(invocation, report_text(stored, Detail::brief), report_json(stored));
+    hint_at_details(invocation, stored);
+    return exit_code_of(stored);
+  };
+  try {
+    campaign.set_answer(carry_out(campaign));
+  } catch (...) {
+    if (campaign.has_begun()) show();
+    throw;
+  }
+  return show();
+}
+
+std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants) {
+  if (invocation.command && !targets.empty()) {
+    throw InputError("give targets or a command after --, not both; pass a value to {} with --param",
+                     targets[0]);
+  }
+  std::vector<Case> cases;
+  if (invocation.command && !invocation.command->empty()) cases.push_back(command_case(*invocation.command));
+  for (const auto& target : targets) {
+    std::ranges::move(resolve_target(target, all_variants ? Variants::all : Variants::default_only),
+                      std::back_inserter(cases));
+  }
+  return cases;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/options.h"
+#include "store/store.h"
+
+namespace crashrate {
+
+/// Carries out a new run of the given kind, presents it, and gives its exit code.
+ExitCode conduct(const Invocation& invocation, const std::string& kind, Plan plan,
+                 std::optional<Seconds> budget);
+
+/// The same for a run that the store may already hold part of. None of its finished trials is repeated.
+ExitCode conduct(const Invocation& invocation, Store& store, Run run, std::optional<Seconds> budget);
+
+/// The cases that a command's targets, or the command after its `--`, stand for. Throws InputError.
+std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants = false);
+
+}  // namespace crashrate

@@ -1,0 +1,37 @@
+#include "cli/commands.h"
+#include "cli/conduct.h"
+
+namespace crashrate {
+namespace {
+
+class ResumeCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    case_flags_.declare(flags, {"time_budget"});
+  }
+
+  ExitCode execute(const Invocation& invocation) override {
+    Run run = [&] {
+      const Store store = Store::open(invocation.store);
+      return store.load_run(store.find_run(id_));
+    }();
+    if (invocation.chosen_confidence.value_or(run.confidence) != run.confidence) {
+      throw InputError("the run was begun with --confidence {}, which cannot change midway", run.confidence);
+    }
+    Store store = Store::open_or_create(invocation.store);
+    return conduct(invocation, store, std::move(run), case_flags_.budget());
+  }
+
+ private:
+  std::string id_;
+  CaseFlags case_flags_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> resume_command() {
+  return std::make_unique<ResumeCommand>();
+}
+
+}  // namespace crashrate

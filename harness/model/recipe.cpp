@@ -1,0 +1,40 @@
+#include "model/recipe.h"
+
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+
+namespace crashrate {
+
+std::string normal_name(std::string_view name) {
+  return boost::to_lower_copy(fmt::format("{}", fmt::join(split(name, "-_."), "-")));
+}
+
+std::string pin_of(const Package& package) {
+  return package.manager == "conda" ? fmt::format("{}={}={}", package.name, package.version, package.build)
+                                    : fmt::format("{}=={}", package.name, package.version);
+}
+
+std::vector<Difference> differences(const Variables& before, const Variables& after) {
+  std::map<std::string, Difference> all;
+  for (const auto& [name, value] : before) all[name].before = value;
+  for (const auto& [name, value] : after) all[name].after = value;
+  std::vector<Difference> differing;
+  for (const auto& [name, sides] : all) {
+    if (sides.before != sides.after) differing.push_back({name, sides.before, sides.after});
+  }
+  return differing;
+}
+
+std::vector<Difference> differences(const std::vector<Package>& before, const std::vector<Package>& after) {
+  const auto versions = [](const std::vector<Package>& packages) {
+    Variables by_name;
+    for (const auto& package : packages) {
+      by_name[package.name] = package.build.empty() ? package.version : package.version + " " + package.build;
+    }
+    return by_name;
+  };
+  return differences(versions(before), versions(after));
+}
+
+}  // namespace crashrate

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/text.h"
+
+namespace crashrate {
+
+/// What to install into a new environment.
+struct Recipe {
+  std::string python;  ///< Such as "3.10". Empty for the caller's version, or for whatever `conda` asks.
+  Words channels;
+  Words conda;
+  Words pip;                     ///< Lines of a requirements file, with every path absolute.
+  Words forced;                  ///< Installed by pip last and alone, whatever the other packages ask for.
+  bool pip_is_complete = false;  ///< `pip` lists every package, so their own requirements are not looked at.
+  Variables variables;
+  Words remarks;  ///< What had to be changed on reading it, for the plan.
+};
+
+/// One that is installed.
+struct Package {
+  std::string name;  ///< For pip, in lower case with hyphens.
+  std::string version;
+  std::string manager;  ///< "pip" or "conda"; empty for a Python that neither installed.
+  std::string build;
+  std::string channel;
+
+  bool operator==(const Package&) const = default;
+};
+
+/// pip's normal form of a project's name.
+std::string normal_name(std::string_view name);
+
+/// "numpy==2.1.0" or "numpy=2.1.0=py311_0": the request for exactly this package.
+std::string pin_of(const Package& package);
+
+/// One name that two environments do not have alike. Either side may be empty.
+struct Difference {
+  std::string name;
+  std::string before;
+  std::string after;
+};
+
+std::vector<Difference> differences(const Variables& before, const Variables& after);
+std::vector<Difference> differences(const std::vector<Package>& before, const std::vector<Package>& after);
+
+}  // namespace crashrate

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "model/case.h"
+#include "model/launch.h"
+
+namespace crashrate {
+
+struct Script {
+  std::string text;
+  std::string extension;
+};
+
+/// A Python source with the case's preloads and imports written into it, so that it runs by itself.
+std::string python_with_imports(const Case& spec);
+
+/// One trial of the case, without crashrate: that Python source, or else a shell script.
+Script standalone_script(const Case& spec, const Launch& launch);
+
+}  // namespace crashrate
