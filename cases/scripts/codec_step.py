@@ -26,8 +26,8 @@ if options.split == "slice":
 
 frames = [torch.rand(options.batch, 3, 256, 256, device=options.device) for _ in range(3)]
 result = model(frames)
-loss = sum((decoded - frame).square().mean() for decoded, frame in zip(result["x_hat"], frames))
+loss = (torch.stack(result["x_hat"]) - torch.stack(frames)).square().mean()
 for likelihoods in result["likelihoods"]:
-    loss -= sum(part.log().mean() for stream in likelihoods.values() for part in stream.values())
+    loss = loss - sum(part.log().mean() for stream in likelihoods.values() for part in stream.values())
 loss.backward()
 print("loss", loss.item())

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <random>
+#include <set>
 
 #include "model/error.h"
 #include "model/serial.h"
@@ -18,10 +19,8 @@ Observation observation_of(const TrialRecord& trial, Role role, const Case& spec
 }
 
 /// Trials under other conditions must not join the old ones.
-void require_unchanged(const Arm& arm, Conditions now) {
-  now.libraries = arm.conditions.libraries;
-  now.load = arm.conditions.load;
-  const Words changed = differing_fields(arm.conditions, now);
+void require_unchanged(const Arm& arm, const Conditions& now) {
+  const Words changed = differing_settings(arm.conditions, now);
   if (changed.empty()) return;
   throw InputError(
       "{} cannot go on, because its conditions have changed ({}), and rates under different conditions "
@@ -82,8 +81,17 @@ void Campaign::prepare(int arm) {
   Arm& record = run_.arms.at(arm);
   Source& source = sources_[arm];
   const bool has_trials = source.stored_up_to > 0 || source.started > 0;
+  const auto prepare_case = [&] {
+    try {
+      return world_.prepare(record.spec);
+    } catch (const CompileError& error) {
+      // One version's headers may not suit the repro.
+      if (run_.kind != "bisect") throw;
+      throw Unavailable("{}", error.what());
+    }
+  };
   try {
-    Prepared prepared = world_.prepare(record.spec);
+    Prepared prepared = prepare_case();
     if (has_trials) {
       require_unchanged(record, prepared.conditions);
     } else {
@@ -91,7 +99,7 @@ void Campaign::prepare(int arm) {
                 std::move(prepared.conditions),
                 Stop::unfinished,
                 "",
-                {.notes = std::move(prepared.notes)}};
+                {.notes = std::move(prepared.notes), .own_libraries = std::move(prepared.own_libraries)}};
     }
     prepared.launch.keeping.folder = files_folder();
     source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
@@ -102,6 +110,35 @@ void Campaign::prepare(int arm) {
     record.reason = missing.what();
   }
   if (key_) save(arm);
+}
+
+void Campaign::release(int arm) {
+  sources_.at(arm).launch.reset();
+  sources_[arm].hold.reset();
+}
+
+std::int64_t Campaign::replay(int arm, Policy& policy) {
+  Source& source = sources_.at(arm);
+  Arm& record = run_.arms[arm];
+  while (const auto old = store_.recount(stored(), {.arm = arm, .number = source.started + 1})) {
+    ++source.started;
+    record.tally.add(old->record.ending.outcome, old->record.ending.signal, old->role);
+    policy.observe(observation_of(old->record, old->role, record.spec));
+  }
+  return source.started;
+}
+
+void Campaign::visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit) {
+  const Arm& ours = run_.arms.at(arm);
+  std::set seeds{ours.spec.seed};
+  store_.for_each_earlier_arm(stored(), [&](RunKey run, int index, const Arm& theirs) {
+    const bool alike = theirs.conditions.workload == ours.conditions.workload &&
+                       differing_settings(ours.conditions, theirs.conditions).empty();
+    if (!alike || !seeds.insert(theirs.spec.seed).second) return;
+    store_.for_each_trial(run, index, [&](const StoredTrial& trial) {
+      if (trial.counted) visit(observation_of(trial.record, trial.role, theirs.spec));
+    });
+  });
 }
 
 RunKey Campaign::stored() {

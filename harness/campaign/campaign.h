@@ -50,6 +50,21 @@ class Campaign {
   /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
   int add_arm(const Case& spec);
 
+  /// The two halves of `add_arm`, for a search that prepares an arm only while it needs it.
+  int place_for(const Case& spec);
+  void prepare(int arm);
+  void release(int arm);
+  [[nodiscard]] bool is_prepared(int arm) const { return sources_.at(arm).launch != nullptr; }
+
+  /// Tells the policy of the arm's stored trials, without preparing it. Returns how many there were.
+  std::int64_t replay(int arm, Policy& policy);
+
+  /// The counted trials of earlier runs under the same conditions as the arm's, with other seeds.
+  void visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit);
+
+  /// For the listener only.
+  void preview(Answer answer) { run_.answer = std::move(answer); }
+
   /// Runs trials until the policy has decided or wants no more, or a limit is reached. If it throws, as on an
   /// interrupt, the finished trials have been stored.
   void drive(Policy& policy, int jobs, Limits limits = {});
@@ -94,8 +109,6 @@ class Campaign {
     os::Stopwatch age;
   };
 
-  int place_for(const Case& spec);
-  void prepare(int arm);
   void save(int arm);
   void run_trials(Policy& policy, Executor& executor, const Limits& limits);
   void start(Executor& executor, int arm);

@@ -4,8 +4,9 @@
 
 namespace crashrate {
 
-Compare::Compare(const std::vector<int>& arms, double alpha, std::int64_t cap, std::uint64_t seed)
-    : threshold_(2 / alpha), cap_(cap), random_(seed) {
+Compare::Compare(const std::vector<int>& arms, double alpha, std::int64_t cap, std::uint64_t seed,
+                 std::function<Evidence(const Observation&)> evidence_of)
+    : evidence_of_(std::move(evidence_of)), threshold_(2 / alpha), cap_(cap), random_(seed) {
   for (const int arm : std::span(arms).subspan(1)) rivals_.push_back({{.a = arms.front(), .b = arm}});
 }
 
@@ -27,8 +28,8 @@ std::optional<int> Compare::next() {
 void Compare::observe(const Observation& trial) {
   for (auto& rival : rivals_) {
     if (!rival.open) continue;
-    if (trial.arm == rival.pairing.a) rival.unpaired_a.push_back(trial.evidence);
-    if (trial.arm == rival.pairing.b) rival.unpaired_b.push_back(trial.evidence);
+    if (trial.arm == rival.pairing.a) rival.unpaired_a.push_back(evidence_of_(trial));
+    if (trial.arm == rival.pairing.b) rival.unpaired_b.push_back(evidence_of_(trial));
     if (rival.unpaired_a.empty() || rival.unpaired_b.empty()) continue;
     add_pair(rival, rival.unpaired_a.front(), rival.unpaired_b.front());
     rival.unpaired_a.pop_front();

@@ -14,7 +14,8 @@ class Compare final : public Policy {
   static constexpr std::int64_t usual_cap = 500;
 
   /// `alpha` is for each comparison, and both of its sides together. `cap` counts pairs.
-  Compare(const std::vector<int>& arms, double alpha, std::int64_t cap, std::uint64_t seed);
+  Compare(const std::vector<int>& arms, double alpha, std::int64_t cap, std::uint64_t seed,
+          std::function<Evidence(const Observation&)> evidence_of = &Observation::evidence);
 
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
@@ -33,6 +34,7 @@ class Compare final : public Policy {
   void add_pair(Rival& rival, Evidence a, Evidence b) const;
 
   std::vector<Rival> rivals_;
+  std::function<Evidence(const Observation&)> evidence_of_;
   double threshold_;
   std::int64_t cap_;
   std::int64_t rounds_ = 0;

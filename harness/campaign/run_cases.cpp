@@ -49,7 +49,7 @@ Answer run_cases(Campaign& campaign) {
       ++index;
     }
   }
-  return {.finished = true};
+  return {.finished = is_complete(campaign.run())};
 }
 
 }  // namespace crashrate

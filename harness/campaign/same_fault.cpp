@@ -102,14 +102,14 @@ SameFault::SameFault(Campaign& campaign, const Case& faulting) : campaign_(campa
   const Run& run = campaign.run();
   const int arm = campaign.add_arm(faulting);
   if (run.arms[arm].stop == Stop::skipped)
-    throw Inconclusive("the whole cannot run: {}", run.arms[arm].reason);
+    throw Inconclusive("the case with the fault cannot run: {}", run.arms[arm].reason);
 
   Baseline baseline(arm, run.plan.cap.value_or(usual_cap), faulting.match.empty(), run.confidence);
   run_to_end(baseline, arm);
-  if (baseline.is_unusable())
-    throw Inconclusive("trial after trial of the whole neither passed nor was the fault");
+  if (baseline.is_unusable()) throw Inconclusive("trial after trial neither passed nor was the fault");
   if (baseline.faults() == 0)
-    throw Inconclusive("the whole did not fault in {}; -n allows more", counted(baseline.usable(), "trial"));
+    throw Inconclusive("there was no fault to follow in {}; -n allows more",
+                       counted(baseline.usable(), "trial"));
   signature_ = baseline.signature();
   passes_ = baseline.passes();
   if (passes_ > most_passes) {
@@ -118,9 +118,12 @@ SameFault::SameFault(Campaign& campaign, const Case& faulting) : campaign_(campa
   }
 }
 
-Showing SameFault::test(Case spec) {
+Case SameFault::looking_for_it(Case spec) const {
   if (!signature_.empty()) spec.match = {{MatchKind::signature, signature_}};
-  const int arm = campaign_.add_arm(spec);
+  return spec;
+}
+
+Showing SameFault::test(int arm) {
   if (campaign_.run().arms[arm].stop == Stop::skipped) return Showing::unusable;
   FirstFault policy(arm, passes_);
   run_to_end(policy, arm);

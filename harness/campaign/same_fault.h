@@ -19,7 +19,11 @@ class SameFault {
   SameFault(Campaign& campaign, const Case& faulting);
 
   /// One matching fault shows that it faults. To be clean it must pass `passes()` times.
-  Showing test(Case spec);
+  Showing test(const Case& spec) { return test(campaign_.add_arm(looking_for_it(spec))); }
+
+  /// The two halves of that, for a caller that prepares the arm itself.
+  [[nodiscard]] Case looking_for_it(Case spec) const;
+  Showing test(int arm);
 
   /// Enough that the first case, at the lower bound of its rate, would have faulted with 99% probability.
   [[nodiscard]] std::int64_t passes() const { return passes_; }

@@ -9,6 +9,7 @@ namespace crashrate {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> reduce_command();
+std::unique_ptr<Command> bisect_command();
 std::unique_ptr<Command> resume_command();
 std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> list_command();

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "campaign/bisect.h"
 #include "campaign/compare.h"
 #include "campaign/reduce.h"
 #include "campaign/run_cases.h"
@@ -19,6 +20,9 @@ Answer carry_out(Campaign& campaign) {
   const std::string& kind = campaign.run().kind;
   if (kind == "compare") return compare_cases(campaign);
   if (kind == "reduce") return reduce_case(campaign);
+  if (kind == "bisect")
+    return campaign.run().plan.bisect.between_environments ? bisect_environments(campaign)
+                                                           : bisect_versions(campaign);
   return run_cases(campaign);
 }
 
@@ -34,8 +38,17 @@ ExitCode conduct(const Invocation& invocation, const std::string& kind, Plan pla
 ExitCode conduct(const Invocation& invocation, Store& store, Run run, std::optional<Seconds> budget) {
   // Among many cases, one whose install is refused is only skipped.
   const bool may_skip = run.kind == "run" && run.plan.cases.size() > 1;
+  const std::string further = run.kind != "bisect" ? ""
+                                                   : fmt::format(
+                                                         "The search builds more like it as it needs them, "
+                                                         "without asking again, and keeps them within {}.",
+                                                         format_size(run.plan.bisect.disk_budget));
+  bool agreed_to_all = false;
   const auto ask = [&](const std::string& plan) {
-    if (confirm(invocation, plan)) return;
+    if (agreed_to_all || confirm(invocation, plan + further)) {
+      agreed_to_all = !further.empty();
+      return;
+    }
     if (may_skip) throw Unavailable("its environment is not built; pass --yes to install it");
     throw InputError("nothing was installed; pass --yes to agree without being asked");
   };
@@ -52,7 +65,7 @@ ExitCode conduct(const Invocation& invocation, Store& store, Run run, std::optio
     return exit_code_of(stored);
   };
   try {
-    campaign.set_answer(carry_out(campaign));
+    if (!campaign.run().answer.finished) campaign.set_answer(carry_out(campaign));
   } catch (...) {
     if (campaign.has_begun()) show();
     throw;

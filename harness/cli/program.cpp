@@ -24,6 +24,8 @@ constexpr auto entries = std::to_array<Entry>({
      compare_command, true},
     {"reduce", "Find the smallest ordered set of imports or preloads that still faults", reduce_command,
      true},
+    {"bisect", "Find the version that brought or fixed a crash, with the probability that it is right",
+     bisect_command, true},
     {"resume", "Finish an interrupted run or search", resume_command},
     {"cache", "List or prune the environments that were built", cache_command},
     {"list", "List the cases, and whether each can run here", list_command},
@@ -65,12 +67,13 @@ void declare_common(Flags& flags, Invocation& invocation) {
   flags.toggle("-y,--yes", "Answer yes to every question", invocation.yes);
 }
 
-/// Lets `--preload a.so b.so` name several libraries, without swallowing a target that follows them.
-Words with_each_preload_flagged(const Words& arguments) {
+/// Lets `--preload a.so b.so` and `--dirs v1 v2` take several values, without swallowing a target after them.
+Words with_each_value_flagged(const Words& arguments) {
   Words words;
   for (const auto& word : arguments) {
-    const bool continues = words.size() >= 2 && words[words.size() - 2] == "--preload";
-    if (continues && !word.starts_with('-') && is_shared_library(word)) words.emplace_back("--preload");
+    const std::string flag = words.size() < 2 || word.starts_with('-') ? "" : words[words.size() - 2];
+    if ((flag == "--preload" && is_shared_library(word)) || (flag == "--dirs" && os::is_folder(word)))
+      words.push_back(flag);
     words.push_back(word);
   }
   return words;
@@ -80,7 +83,7 @@ int parse_and_execute(const Words& arguments) {
   Invocation invocation{.command_line = arguments};
   const auto separator = std::ranges::find(arguments, "--");
   if (separator != arguments.end()) invocation.command.emplace(separator + 1, arguments.end());
-  Words own = with_each_preload_flagged({arguments.begin() + 1, separator});
+  Words own = with_each_value_flagged({arguments.begin() + 1, separator});
 
   CLI::App app("How often does it crash? crashrate repeats a program in isolated processes and says.",
                "crashrate");

@@ -1,8 +1,11 @@
 #include "cli/progress.h"
 
+#include <fmt/ranges.h>
+
 #include <iostream>
 
 #include "os/machine.h"
+#include "report/bisection_text.h"
 #include "report/estimate.h"
 
 namespace crashrate {
@@ -48,30 +51,50 @@ void Progress::advanced(const Run& run, int arm) {
   if (!turn_) {
     turn_.emplace();
     finished_before_turn_ = current.tally.finished();
-    faults_shown_ = 0;
+    if (run.kind == "run") faults_shown_ = 0;
   }
-  const bool is_news = on_terminal_ ? !drawn_ : faults > 0 && faults_shown_ == 0;
+  const bool is_news = on_terminal_ ? drawn_ == 0 : faults > 0 && faults_shown_ == 0;
   if (!is_news && since_shown_.elapsed() < Seconds(on_terminal_ ? 0.1 : 10)) return;
   since_shown_ = {};
-  faults_shown_ = faults;
+  faults_shown_ = std::max(faults_shown_, faults);
 
-  const std::string name = label(current.spec);
-  if (on_terminal_) {
-    // A line that wraps cannot be redrawn.
-    const int width = os::terminal_width().value_or(80) - 1;
-    const std::string state =
-        progress_text(current, run.confidence, time_left(current), width >= 99 ? 20 : 10);
-    const auto room = std::max<std::ptrdiff_t>(12, width - std::ssize(state) - 1);
-    std::cerr << "\r" + one_line(one_line(name, room) + " " + state, width) + "\x1b[K";
-    drawn_ = true;
-  } else {
-    std::cerr << fmt::format("{}: {}\n", one_line(name, 60),
-                             progress_text(current, run.confidence, time_left(current), 0));
+  // A line that wraps, or a table that scrolls, cannot be redrawn.
+  constexpr std::size_t most_lines = 22;
+  const int width = on_terminal_ ? os::terminal_width().value_or(80) - 1 : 200;
+  Words lines = lines_for(run, arm, width);
+  for (auto& line : lines) line = std::string(line.find_first_not_of(' '), ' ') + one_line(line, width - 2);
+  if (!on_terminal_) {
+    std::cerr << fmt::format("{}\n", fmt::join(lines, "\n"));
+    return;
   }
+  lines.resize(std::min(lines.size(), most_lines));
+  erase();
+  std::cerr << fmt::format("\r{}", fmt::join(lines, "\n"));
+  drawn_ = lines.size();
+}
+
+Words Progress::lines_for(const Run& run, int arm, int width) const {
+  const auto line_for = [&](const Arm& one) {
+    const int bar_width = width >= 99 ? 20 : 10;
+    const std::string state =
+        progress_text(one, run.confidence, time_left(one), on_terminal_ ? bar_width : 0);
+    const auto room = std::clamp<std::ptrdiff_t>(width - std::ssize(state) - 4, 12, 60);
+    return one_line(label(one.spec), room) + (on_terminal_ ? " " : ": ") + state;
+  };
+  if (run.answer.bisection) return bisection_table(run, *run.answer.bisection);
+  if (run.kind != "compare") return {line_for(run.arms.at(arm))};
+  Words lines;
+  std::ranges::transform(run.arms, std::back_inserter(lines), line_for);
+  return lines;
+}
+
+void Progress::erase() {
+  if (drawn_ > 0) std::cerr << (drawn_ > 1 ? fmt::format("\x1b[{}A", drawn_ - 1) : "") + "\r\x1b[J";
+  drawn_ = 0;
 }
 
 void Progress::paused() {
-  if (std::exchange(drawn_, false)) std::cerr << "\r\x1b[K";
+  erase();
   turn_.reset();
 }
 

@@ -11,7 +11,7 @@ namespace crashrate {
 /// The bounds are a confidence sequence, so that watching them does no harm.
 std::string progress_text(const Arm& arm, double confidence, std::optional<Seconds> left, int bar_width);
 
-/// Redraws one line on a terminal. A log gets a plain line now and then.
+/// Redraws a line, or a search's table, on a terminal. A log gets plain lines now and then.
 class Progress final : public Listener {
  public:
   explicit Progress(std::optional<Seconds> budget);
@@ -22,9 +22,12 @@ class Progress final : public Listener {
  private:
   [[nodiscard]] std::optional<Seconds> time_left(const Arm& arm) const;
 
+  [[nodiscard]] Words lines_for(const Run& run, int arm, int width) const;
+  void erase();
+
   std::optional<os::Deadline> budget_;
   bool on_terminal_;
-  bool drawn_ = false;
+  std::size_t drawn_ = 0;  ///< Lines.
   std::optional<os::Stopwatch> turn_;
   std::int64_t finished_before_turn_ = 0;
   std::int64_t faults_shown_ = 0;

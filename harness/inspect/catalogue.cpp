@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/pattern.h"
+#include "model/recipe.h"
 #include "os/command.h"
 #include "os/files.h"
 
@@ -115,6 +116,18 @@ std::optional<Catalogue::Package> Catalogue::owner_in_environment(const fs::path
     if (const auto owner = entry->second.find(file); owner != entry->second.end()) return owner->second;
   }
   return std::nullopt;
+}
+
+Words Catalogue::libraries_of(const std::string& package, const std::vector<fs::path>& folders) {
+  Words files;
+  for (const auto& folder : folders) {
+    for (const auto& [path, owner] :
+         os::is_folder(folder / "conda-meta") ? conda_owners(folder) : wheel_owners(folder)) {
+      if (normal_name(owner.name) == normal_name(package) && os::is_file(path))
+        files.push_back(fs::canonical(path));
+    }
+  }
+  return files;
 }
 
 Library Catalogue::describe(const std::string& path, const std::optional<Package>& owner) {

@@ -13,6 +13,9 @@ class Catalogue {
   std::vector<Library> identify(const Words& paths);
   Library identify(const std::string& path) { return identify(Words{path}).front(); }
 
+  /// The libraries that a package has installed in a conda prefix or in a folder of Python packages.
+  static Words libraries_of(const std::string& package, const std::vector<std::filesystem::path>& folders);
+
  private:
   struct Package {
     std::string name;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "model/bisection.h"
 #include "model/case.h"
 
 // What the searching commands are asked, and what they answer.
@@ -15,22 +16,7 @@ struct Plan {
   bool no_skips = false;
   bool reduce_preloads = false;  ///< Rather than imports.
   std::filesystem::path output;
-};
-
-enum class Contrast : std::uint8_t { inconclusive, a_worse, b_worse, no_difference_shown };
-constexpr auto names(Contrast /*tag*/) {
-  return std::to_array<std::string_view>({"inconclusive", "a-worse", "b-worse", "no-difference-shown"});
-}
-
-/// Arm A against arm B, over pairs of trials.
-struct Pairing {
-  int a = 0;
-  int b = 0;
-  Contrast verdict = Contrast::inconclusive;
-  std::int64_t pairs = 0;
-  std::int64_t only_a = 0;  ///< Pairs in which A alone faulted.
-  std::int64_t only_b = 0;
-  std::int64_t set_aside = 0;  ///< Further pairs, in which a trial neither passed nor was the fault.
+  BisectPlan bisect;
 };
 
 struct Reduction {
@@ -50,7 +36,8 @@ struct Reduction {
 struct Answer {
   bool finished = false;
   std::vector<Pairing> pairings;
-  std::optional<Reduction> reduction;
+  std::optional<Reduction> reduction;  ///< Of imports, preloads, or the differences between two environments.
+  std::optional<Bisection> bisection;
 };
 
 }  // namespace crashrate

@@ -47,6 +47,9 @@ struct Case {
   std::optional<Recipe> recipe;       ///< Takes its place, in a search that makes its own.
   std::string python;                 ///< The version for an environment that is built.
   Words imports;                      ///< Imported in order before a Python source.
+  std::string
+      varied_package;  ///< In a bisection, the package or else the files that must be the ones mapped.
+  Words varied_files;
   Variables env;
   Words preload;
 

@@ -38,4 +38,7 @@ struct Conditions {
 
 std::string id_of(const Conditions& conditions);
 
+/// The names of the conditions that differ, among those that are known before any trial.
+Words differing_settings(const Conditions& a, Conditions b);
+
 }  // namespace crashrate

@@ -21,6 +21,11 @@ class InputError : public Error {
   using Error::Error;
 };
 
+class CompileError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// The input is sound, but this machine lacks something that it needs: a GPU, a compiler, a library.
 class Unavailable : public Error {
  public:

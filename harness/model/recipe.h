@@ -13,7 +13,7 @@ struct Recipe {
   Words channels;
   Words conda;
   Words pip;                     ///< Lines of a requirements file, with every path absolute.
-  Words forced;                  ///< Installed by pip last and alone, whatever the other packages ask for.
+  Words forced;                  ///< Installed by pip afterwards, whatever the other packages ask for.
   bool pip_is_complete = false;  ///< `pip` lists every package, so their own requirements are not looked at.
   Variables variables;
   Words remarks;  ///< What had to be changed on reading it, for the plan.
@@ -26,6 +26,7 @@ struct Package {
   std::string manager;  ///< "pip" or "conda"; empty for a Python that neither installed.
   std::string build;
   std::string channel;
+  std::string address;  ///< Of conda's archive. It is never stored, since it can hold a token.
 
   bool operator==(const Package&) const = default;
 };

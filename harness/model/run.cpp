@@ -47,6 +47,12 @@ bool has_surprise(const Arm& arm) {
   return seen(Role::other) || (arm.spec.expect == Expect::clean && seen(Role::fault));
 }
 
+std::int64_t trials_in(const Run& run) {
+  std::int64_t trials = 0;
+  for (const auto& arm : run.arms) trials += arm.tally.finished() + arm.uncounted.finished();
+  return trials;
+}
+
 bool is_complete(const Run& run) {
   return run.kind == "run" ? std::ranges::none_of(run.arms, is_cut_short) : run.answer.finished;
 }

@@ -69,6 +69,7 @@ struct Insights {
   std::vector<Finding> findings;
   Words notes;  ///< What could not be seen or kept, as sentences.
   std::optional<Diagnosis> diagnosis;
+  Words own_libraries;  ///< In a bisection, those of the version that it stands for.
 };
 
 /// One case and variant within a run.
@@ -106,6 +107,9 @@ Verdict verdict_of(const Arm& arm);
 
 /// Whether any trial ended in a way that its case does not expect.
 bool has_surprise(const Arm& arm);
+
+/// Every trial that finished, counted or not.
+std::int64_t trials_in(const Run& run);
 
 /// Whether every arm came to the end that was planned for it.
 bool is_complete(const Run& run);

@@ -36,19 +36,24 @@ namespace crashrate {
 FIELDS(Match, kind, value)
 FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
 FIELDS(Package, name, version, manager, build, channel)
-FIELDS(Case, name, variant, title, upstream, status, recipe, python, imports, file, directory, source,
-       command, params, uses, gpu, environment, env, preload, trials, until_fault, searched, jobs, spread,
-       timeout, time_budget, seed, expect, match, allow, reached, trace, root_only, diagnose, collect, core,
-       keep_limit)
-FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output)
+FIELDS(Case, name, variant, title, upstream, status, recipe, python, imports, varied_package, varied_files,
+       file, directory, source, command, params, uses, gpu, environment, env, preload, trials, until_fault,
+       searched, jobs, spread, timeout, time_budget, seed, expect, match, allow, reached, trace, root_only,
+       diagnose, collect, core, keep_limit)
+FIELDS(Known, version, faults, trials)
+FIELDS(BisectPlan, between_environments, gamma, confirm, reuse, disk_budget, known)
+FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output, bisect)
 FIELDS(Pairing, a, b, verdict, pairs, only_a, only_b, set_aside)
 FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature, passes,
        script, script_file)
-FIELDS(Answer, finished, pairings, reduction)
+FIELDS(VersionRow, name, arm, faults, trials, earlier, set_aside, confirmed, change_here)
+FIELDS(Change, kind, before, after, confirmation)
+FIELDS(Bisection, verdict, reason, posterior, versions, changes, warnings)
+FIELDS(Answer, finished, pairings, reduction, bisection)
 FIELDS(Library, path, version, package)
 FIELDS(Finding, kind, problem, libraries, advice)
 FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
-FIELDS(Insights, findings, notes, diagnosis)
+FIELDS(Insights, findings, notes, diagnosis, own_libraries)
 FIELDS(Conditions, jobs, trace, root_only, timeout, gpu, gpus, gpus_spread_over, driver, driver_cuda, kernel,
        cpu, cpus, environment, workload, counting, built_with, params, variables, preload, imports, packages,
        libraries, load)

@@ -142,7 +142,7 @@ fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sd
   append(command, {"-MD", "-MT", "build", "-MF", rule, "-o", work.path() / name});
   const auto result = os::run_command({command, compiler.variables, Seconds(1800)});
   if (!result.succeeded()) {
-    throw InputError(
+    throw CompileError(
         "{} does not compile{} ({}):\n{}\nMend it, or pass other flags with --env CXXFLAGS=... and "
         "--env LDFLAGS=...",
         source.string(), against(sdk), result.failure, first_lines(result.err, 30));

@@ -27,7 +27,7 @@ Words compile_arguments(const Compiler& compiler, const std::filesystem::path& s
                         Product product);
 
 /// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
-/// libraries. Throws InputError with the compiler's messages.
+/// libraries. Throws CompileError with the compiler's messages.
 std::filesystem::path compile(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
                               Product product, const Notify& notify);
 

@@ -71,11 +71,13 @@ std::string recipe_summary(const Recipe& recipe) {
   Words packages;
   for (const auto& line : recipe.pip)
     (line.starts_with('-') || contains(line, "://") ? sources : packages).push_back(line);
+  Words archives = recipe.conda;
+  for (auto& spec : archives) spec.erase(0, spec.rfind('/') + 1);
   std::string text;
   if (!recipe.python.empty()) text += fmt::format("  python {}\n", recipe.python);
   if (!recipe.conda.empty()) {
     text += fmt::format("  from {}: {}\n", recipe.channels.empty() ? "conda-forge" : listed(recipe.channels),
-                        listed(recipe.conda));
+                        listed(archives));
   }
   if (!packages.empty()) text += fmt::format("  by pip: {}\n", listed(packages));
   for (const auto& line : sources) text += fmt::format("  by pip: {}\n", line);

@@ -39,6 +39,17 @@ std::optional<std::string> python_with_version(const std::string& version) {
   return std::nullopt;
 }
 
+/// uv reads none of pip's settings, and would look elsewhere for the packages.
+bool pip_has_own_sources() {
+  static const bool configured = [] {
+    const std::string settings = os::run_command({{"python3", "-m", "pip", "config", "list"}}).out;
+    const std::string links = Pattern("find-links='([^']*)'").extract(settings);
+    return contains(settings, "index-url=") || contains(settings, "no-index=") || contains(links, "://") ||
+           !os::glob(links.empty() ? "/dev/null" : links, "*").empty();
+  }();
+  return configured;
+}
+
 Words conda_create(const fs::path& conda, const Recipe& recipe, const fs::path& prefix) {
   static const Pattern names_python("(^|::)python([^a-z0-9_-]|$)");
   static const Pattern names_pip("(^|::)pip([^a-z0-9_-]|$)|/pip-[0-9]");
@@ -105,7 +116,7 @@ Variables installer_variables() {
 
 InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
   const auto conda = find_conda();
-  const auto uv = os::find_program("uv", os::current_variables());
+  const auto uv = pip_has_own_sources() ? std::nullopt : os::find_program("uv", os::current_variables());
   const std::string version = recipe.python.empty() ? callers_python() : recipe.python;
   const auto python = recipe.conda.empty() && !version.empty() ? python_with_version(version) : std::nullopt;
 
@@ -139,7 +150,7 @@ InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
     steps.to_let_pins_win = uv ? Words{"--overrides", "pins.txt"} : Words{"--use-deprecated=legacy-resolver"};
   }
   if (!recipe.forced.empty())
-    steps.commands.push_back(concat({install, {"--no-deps", "-r", prefix.parent_path() / "forced.txt"}}));
+    steps.commands.push_back(concat({install, {"-r", prefix.parent_path() / "forced.txt"}}));
   if (steps.tools.empty() || steps.commands.size() > 1)
     steps.tools += fmt::format("{}{}", steps.tools.empty() ? "" : " and ", uv ? "uv" : "pip");
   return steps;

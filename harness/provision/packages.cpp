@@ -6,11 +6,15 @@
 namespace crashrate {
 namespace {
 
-/// Only its name is kept, since a channel's address can hold a token.
-std::string channel_in(const std::string& record) {
-  static const Pattern channel(R"(^"url": *"[^"]*/([^/"]+)/(linux-[a-z0-9_]+|noarch)/)");
-  const auto at = std::min(record.rfind("\"url\":"), record.size());
-  const auto found = channel.search(std::string_view(record).substr(at, 1000));
+std::string address_in(const std::filesystem::path& record) {
+  static const Pattern address(R"(^"url": *"([^"]+))");
+  const std::string text = os::try_read_file(record).value_or("");
+  return address.extract(std::string_view(text).substr(std::min(text.rfind("\"url\":"), text.size()), 2000));
+}
+
+std::string channel_in(const std::string& address) {
+  static const Pattern channel("/([^/]+)/(linux-[a-z0-9_]+|noarch)/[^/]*$");
+  const auto found = channel.search(address);
   if (!found) return "";
   return found->at(1) == "main" ? "defaults" : found->at(1);
 }
@@ -36,7 +40,7 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
                                                        : os::glob(environment.prefix, "conda-meta/*.json")) {
     if (const auto found = conda_record.search(record.filename().string())) {
       by_name.try_emplace(found->at(1), found->at(1), found->at(2), "conda", found->at(3),
-                          channel_in(os::read_file(record)));
+                          channel_in(address_in(record)));
     }
   }
   if (!python.version.empty()) by_name.try_emplace("python", "python", python.version);
@@ -47,13 +51,23 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
   return packages;
 }
 
+std::vector<Package> with_addresses(const Conditions& conditions) {
+  std::vector<Package> packages = conditions.packages;
+  for (auto& package : packages) {
+    package.address = address_in(fmt::format("{}/conda-meta/{}-{}-{}.json", conditions.environment,
+                                             package.name, package.version, package.build));
+  }
+  return packages;
+}
+
 Recipe recipe_for(const std::vector<Package>& packages) {
   Recipe recipe{.pip_is_complete = true};
   for (const auto& package : packages) {
     if (package.manager.empty()) {
       recipe.python = package.version.substr(0, package.version.rfind('.'));
     } else {
-      (package.manager == "conda" ? recipe.conda : recipe.pip).push_back(pin_of(package));
+      (package.manager == "conda" ? recipe.conda : recipe.pip)
+          .push_back(package.address.empty() ? pin_of(package) : package.address);
     }
     if (!package.channel.empty() && std::ranges::count(recipe.channels, package.channel) == 0)
       recipe.channels.push_back(package.channel);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/recipe.h"
+#include "model/conditions.h"
 #include "provision/environment.h"
 
 namespace crashrate {
@@ -8,7 +8,11 @@ namespace crashrate {
 /// Exactly what is installed, by name: read from conda's records and the packages' own metadata.
 std::vector<Package> installed_packages(const Environment& environment, const PythonInfo& python);
 
-/// The recipe that installs exactly these packages again.
+/// The packages, with the address of each conda archive as its environment records it.
+std::vector<Package> with_addresses(const Conditions& conditions);
+
+/// The recipe that installs exactly these packages. With addresses, conda installs them even if they do not
+/// fit together.
 Recipe recipe_for(const std::vector<Package>& packages);
 
 }  // namespace crashrate

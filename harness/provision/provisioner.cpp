@@ -4,6 +4,7 @@
 
 #include "cases/settings.h"
 #include "cases/shipped.h"
+#include "inspect/catalogue.h"
 #include "inspect/elf_file.h"
 #include "inspect/gpu.h"
 #include "inspect/tracers.h"
@@ -280,7 +281,13 @@ Prepared Provisioner::prepare(const Case& spec) {
     throw InputError("with --core, trials at once would overwrite each other's file \"{}\"; use -j 1",
                      pattern);
   }
-  return {std::move(launch), std::move(conditions), std::move(notes), found.hold};
+  Words own = spec.varied_files;
+  if (!spec.varied_package.empty()) {
+    auto folders = found.python.folders;
+    folders.push_back(found.environment.prefix);
+    own = Catalogue::libraries_of(spec.varied_package, folders);
+  }
+  return {std::move(launch), std::move(conditions), std::move(notes), found.hold, std::move(own)};
 }
 
 }  // namespace crashrate

@@ -15,6 +15,7 @@ struct Prepared {
   Conditions conditions;
   Words notes;                 ///< What its trials will not be able to show, as sentences.
   std::shared_ptr<void> hold;  ///< Keeps its environment in the cache.
+  Words own_libraries;         ///< Those of the version that the case stands for.
 };
 
 /// What the case asks to have installed; nothing if it uses an existing environment. Throws InputError.

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "report/bisection_text.h"
 #include "report/phrases.h"
 
 namespace crashrate {
@@ -58,6 +59,23 @@ Words reduction_sentences(const Reduction& reduction) {
   return sentences;
 }
 
+Words environment_sentences(const Run& run, const Reduction& reduction) {
+  if (!reduction.conclusive) return reduction_sentences(reduction);
+  Words changes;
+  for (const auto& one : guilty_differences(run)) {
+    changes.push_back(fmt::format("{} from {} to {}", one.name, one.before.empty() ? "none" : one.before,
+                                  one.after.empty() ? "none" : one.after));
+  }
+  Words sentences{fmt::format("Of {} that differ, the good environment gets the fault by changing {}.",
+                              counted(std::ssize(reduction.items), "package"), fmt::join(changes, "; "))};
+  if (!reduction.unproven.empty()) {
+    sentences.push_back(fmt::format("The rest did not work without {}, which may be needed only for that.",
+                                    fmt::join(reduction.unproven, ", ")));
+  }
+  return concat(
+      {sentences, {fmt::format("An environment was called clean after {} passes.", reduction.passes)}});
+}
+
 std::string table_text(const Run& run) {
   std::size_t width = 0;
   for (const auto& arm : run.arms)
@@ -95,15 +113,26 @@ std::string comparison_text(const Run& run, Detail detail) {
 std::string search_text(const Run& run, Detail detail) {
   const auto faulting = std::ranges::find(run.arms.rbegin(), run.arms.rend(), Verdict::faults, verdict_of);
   if (detail == Detail::full || run.arms.size() < 2) return arms_text(run, detail);
-  return (faulting == run.arms.rend() ? "" : arm_text(*faulting, run.confidence, detail) + "\n") +
-         table_text(run);
+  std::string text = faulting == run.arms.rend() ? "" : arm_text(*faulting, run.confidence, detail) + "\n";
+  if (!run.answer.bisection) return text + table_text(run);
+
+  const Bisection& bisection = *run.answer.bisection;
+  text += fmt::format("{}\n", fmt::join(bisection_table(run, bisection), "\n"));
+  for (const auto& change : bisection.changes) {
+    text += differences_text(fmt::format("Packages, from {} to {}", bisection.versions.at(change.before).name,
+                                         bisection.versions.at(change.after).name),
+                             packages_across(run, bisection, change), Detail::full);
+  }
+  return text;
 }
 
 }  // namespace
 
 std::string_view answer_verdict(const Run& run) {
   const Answer& answer = run.answer;
-  if (answer.reduction) return answer.reduction->conclusive ? "reduced" : "inconclusive";
+  if (answer.bisection) return name_of(answer.bisection->verdict);
+  if (answer.reduction && answer.reduction->conclusive)
+    return run.kind == "bisect" ? "introduced" : "reduced";
   if (answer.pairings.size() == 1) return name_of(answer.pairings.front().verdict);
   const auto with = [&](Contrast verdict) {
     return std::ranges::count(answer.pairings, verdict, &Pairing::verdict);
@@ -113,7 +142,9 @@ std::string_view answer_verdict(const Run& run) {
 }
 
 Words answer_sentences(const Run& run) {
-  if (run.answer.reduction) return reduction_sentences(*run.answer.reduction);
+  if (run.answer.bisection) return bisection_sentences(run, *run.answer.bisection);
+  if (const auto& reduction = run.answer.reduction)
+    return run.kind == "bisect" ? environment_sentences(run, *reduction) : reduction_sentences(*reduction);
   Words sentences;
   for (const auto& pairing : run.answer.pairings) sentences.push_back(pairing_sentence(run, pairing));
   if (sentences.empty()) sentences.emplace_back("Inconclusive: it has not finished.");
@@ -141,6 +172,15 @@ std::vector<Difference> library_differences(const Arm& before, const Arm& after)
       all, [](const Difference& one) { return !one.before.empty() && !one.after.empty(); });
   std::ranges::stable_partition(all,
                                 [](const Difference& one) { return is_nvidia_library(one.name + ".so"); });
+  return all;
+}
+
+std::vector<Difference> guilty_differences(const Run& run) {
+  const Reduction reduction = run.answer.reduction.value_or(Reduction{});
+  if (!reduction.conclusive) return {};
+  auto all = differences(run.arms.at(1).conditions.packages, run.arms.at(0).conditions.packages);
+  std::erase_if(all,
+                [&](const Difference& one) { return std::ranges::count(reduction.minimal, one.name) == 0; });
   return all;
 }
 
@@ -173,7 +213,7 @@ std::string report_text(const Run& run, Detail detail) {
   if (run.kind == "run") return arms_text(run, detail) + totals_text(run);
   std::string text = (run.kind == "compare" ? comparison_text(run, detail) : search_text(run, detail)) + "\n";
   for (const auto& sentence : answer_sentences(run)) text += wrap(sentence, 2);
-  if (run.answer.reduction && run.answer.reduction->conclusive) {
+  if (run.answer.reduction && !run.answer.reduction->script_file.empty()) {
     text += fmt::format("The minimal script is {}\n", run.answer.reduction->script_file.string());
   }
   return text;

@@ -14,7 +14,10 @@ Words answer_sentences(const Run& run);
 /// The libraries that two arms did not map alike, by name.
 std::vector<Difference> library_differences(const Arm& before, const Arm& after);
 
-/// "numpy 1.26 -> 2.0", "triton added (3.0)".
+/// For a search between two environments: the differences that bring the fault.
+std::vector<Difference> guilty_differences(const Run& run);
+
+/// "  numpy: 1.26 -> 2.0", "+ triton: 3.0".
 std::string describe(const Difference& difference);
 
 /// "3 of 30 faulted (2.1% to 26.5%)", or why there is no such count.

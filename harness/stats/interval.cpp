@@ -14,13 +14,13 @@ double upper_bound(Count count, double tail) {
                                  tail);
 }
 
+}  // namespace
+
 double log_likelihood(Count count, double rate) {
   const double events = count.k == 0 ? 0 : static_cast<double>(count.k) * std::log(rate);
   const double others = count.k == count.n ? 0 : static_cast<double>(count.n - count.k) * std::log1p(-rate);
   return events + others;
 }
-
-}  // namespace
 
 Interval clopper_pearson(Count count, double confidence) {
   const double tail = (1 - confidence) / 2;

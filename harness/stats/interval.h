@@ -25,6 +25,8 @@ double upper_one_sided(Count count, double confidence);
 /// It keeps each rate whose likelihood is more than (1 - confidence) times that of the Jeffreys mixture.
 Interval confidence_sequence(Count count, double confidence);
 
+double log_likelihood(Count count, double rate);
+
 /// The logarithm of a sequence's probability, averaged over the Jeffreys prior on its rate.
 double log_jeffreys_mixture(Count count);
 

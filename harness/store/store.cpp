@@ -195,6 +195,15 @@ Run Store::load_run(RunKey run) const {
   return loaded;
 }
 
+void Store::for_each_earlier_arm(RunKey run,
+                                 const std::function<void(RunKey, int, const Arm&)>& visit) const {
+  auto rows = database_.query("SELECT run, arm, spec, conditions FROM arms WHERE run < ?", sql(run));
+  while (rows.next()) {
+    visit(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)),
+          {from_text<Case>(rows.text(2)), from_text<Conditions>(rows.text(3))});
+  }
+}
+
 void Store::count_trials(RunKey run, int index, Arm& arm) const {
   std::map<std::pair<std::string, Role>, Group> groups;
   auto rows = database_.query(

@@ -51,6 +51,8 @@ class Store {
 
   /// The run whose id starts with `id`, or the latest if that is empty. Throws InputError.
   [[nodiscard]] RunKey find_run(const std::string& id) const;
+  /// Every arm of every run that began before this one, without its trials.
+  void for_each_earlier_arm(RunKey run, const std::function<void(RunKey, int, const Arm&)>& visit) const;
   [[nodiscard]] Run load_run(RunKey run) const;
   [[nodiscard]] std::optional<TrialRecord> load_trial(RunKey run, int arm, std::int64_t number) const;
   void for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const;

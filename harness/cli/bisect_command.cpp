@@ -1,0 +1,122 @@
+#include "cli/commands.h"
+#include "cli/conduct.h"
+#include "model/pattern.h"
+#include "provision/versions.h"
+
+namespace crashrate {
+namespace {
+
+Known parse_known(const std::string& text) {
+  const auto parts = Pattern("^(.+)=([0-9]+)/([0-9]+)$").search(text);
+  if (!parts || parse_count(parts->at(2)) > parse_count(parts->at(3))) {
+    throw InputError("\"{}\" is not VERSION=FAULTS/TRIALS; write it like 22.12=42/400", text);
+  }
+  return {parts->at(1), parse_count(parts->at(2)), parse_count(parts->at(3))};
+}
+
+class BisectCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    const auto listed = [](Words& into) {
+      return [&into](const Words& given) {
+        for (const auto& text : given) into = concat({into, split(text, ",")});
+      };
+    };
+    flags.values("TARGET", "", "A case, a .cpp or .py file; or a command after --", targets_);
+    flags.value("--pip", "SPEC", "Search the releases that a requirement allows, such as 'torch>=2.5'", pip_);
+    flags.value("--conda", "SPEC", "The same for a conda package", conda_);
+    flags.values("--with", "SPEC", "A package to install with every version", range_.fixed);
+    flags.values("--channel", "NAME", "A conda channel to use (conda-forge)", range_.channels);
+    flags.toggle("--pre", "Search pre-releases too", range_.prereleases);
+    flags.values("--dirs", "A,B,C", "Search folders of libraries, or environments, oldest first",
+                 listed(folders_));
+    flags.values("--values", "A,B,C", "Search values, oldest first; {} in the command stands for each",
+                 listed(values_));
+    flags.value("--good", "ENV", "With --bad: find the packages that differ and bring the fault", good_);
+    flags.value("--bad", "ENV", "The environment that has the fault", bad_);
+    flags.values("--known", "V=K/N", "Version V is known to have faulted in K of N trials",
+                 [this](const Words& given) {
+                   std::ranges::transform(given, std::back_inserter(bisect_.known), parse_known);
+                 });
+    flags.toggle("--reuse,--no-reuse{false}",
+                 "Count stored trials under the same conditions (for --pip and --conda)",
+                 [this](bool on) { reuse_ = on; });
+    flags.toggle("--confirm", "Check each boundary with a paired comparison", bisect_.confirm);
+    flags.toggle("--no-map-check", "Use a version even if none of its libraries was mapped", unchecked_);
+    flags.value("--disk-budget", "SIZE", "The most that its environments may take at once (30G)",
+                [this](const std::string& text) { bisect_.disk_budget = parse_size(text); });
+    case_flags_.declare_for_search(flags, "The most trials in all (5000)");
+  }
+
+  ExitCode execute(const Invocation& invocation) override {
+    auto targets = chosen_cases(invocation, targets_);
+    if (targets.size() != 1) throw InputError("name one target to bisect, or a command after --");
+    case_flags_.apply(targets);
+    Plan plan{.cases = versions_of(targets.front()), .cap = case_flags_.cap(), .bisect = bisect_};
+    Words names;
+    for (auto& spec : plan.cases) {
+      names.push_back(spec.variant);
+      if (!unchecked_) continue;
+      spec.varied_files.clear();
+      spec.varied_package.clear();
+    }
+    for (const auto& known : bisect_.known) {
+      if (std::ranges::count(names, known.version) == 0)
+        throw InputError("--known: {} is not among the versions; {}", known.version,
+                         suggest(known.version, names));
+    }
+    plan.bisect.between_environments = !good_.empty();
+    plan.bisect.gamma = invocation.chosen_confidence.value_or(plan.bisect.gamma);
+    if (plan.bisect.gamma <= 0.5)
+      throw InputError("--confidence must be above 50% for one answer to stand out");
+    // Only a package's name and version say that it is the same as last time; a tag or a folder may have
+    // changed.
+    plan.bisect.reuse = reuse_.value_or(!pip_.empty() || !conda_.empty());
+    return conduct(invocation, "bisect", plan, case_flags_.budget());
+  }
+
+ private:
+  std::vector<Case> versions_of(const Case& base) {
+    const std::array chosen{!pip_.empty(), !conda_.empty(), !folders_.empty(), !values_.empty(),
+                            !good_.empty() || !bad_.empty()};
+    if (std::ranges::count(chosen, true) != 1 || good_.empty() != bad_.empty()) {
+      throw InputError(
+          "say what to search, with one of --pip, --conda, --dirs, --values, or --good and --bad");
+    }
+    range_.from_conda = !conda_.empty();
+    range_.spec = pip_ + conda_;
+    if (!range_.spec.empty()) return cases_for_releases(base, range_);
+    if (!range_.fixed.empty()) throw InputError("--with goes with --pip or --conda");
+    if (!folders_.empty()) return cases_for_folders(base, folders_);
+    if (!values_.empty()) return cases_for_values(base, values_);
+
+    std::vector<Case> both;
+    for (const auto& [name, path] : {std::pair("good", good_), std::pair("bad", bad_)}) {
+      if (!std::filesystem::exists(path)) throw InputError("there is no environment {}", path);
+      both.emplace_back(base).variant = name;
+      setting_named("environment").apply(both.back(), {{path}, std::filesystem::current_path()});
+    }
+    return both;
+  }
+
+  Words targets_;
+  std::string pip_;
+  std::string conda_;
+  PackageRange range_;
+  Words folders_;
+  Words values_;
+  std::string good_;
+  std::string bad_;
+  std::optional<bool> reuse_;
+  bool unchecked_ = false;
+  BisectPlan bisect_;
+  CaseFlags case_flags_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bisect_command() {
+  return std::make_unique<BisectCommand>();
+}
+
+}  // namespace crashrate

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "model/recipe.h"
+
+namespace crashrate {
+
+struct Releases {
+  std::string name;
+  Words versions;  ///< Oldest first.
+};
+
+/// The releases that a requirement such as "torch>=2.5,<2.9" allows, for that Python, without yanked ones.
+/// Both calls throw InputError for an unknown package or fewer than two releases, and Error for an index that
+/// cannot be reached.
+Releases pip_releases(const std::string& spec, const std::string& python, bool prereleases);
+
+Releases conda_releases(const std::string& spec, const Recipe& base, bool prereleases);
+
+/// conda's order of versions: numbers by value, with 1.0rc1 before 1.0, and that before 1.0.post1.
+bool is_older(const std::string& a, const std::string& b);
+
+}  // namespace crashrate
