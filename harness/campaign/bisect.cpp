@@ -53,13 +53,10 @@ class Bisector final : public Policy {
   }
 
   std::optional<int> next() override {
-    if (wanted_ || is_over() || started_ >= cap_) return std::nullopt;
-    const int version = search_.choose();
-    const int arm = result_.versions[version].arm;
-    if (arm < 0 || !campaign_.is_prepared(arm)) {
-      wanted_ = version;
-      return std::nullopt;
-    }
+    if (is_over() || started_ >= cap_) return std::nullopt;
+    const int arm = result_.versions[wanted()].arm;
+    if (arm < 0 || !campaign_.is_prepared(arm)) return std::nullopt;
+    wanted_.reset();
     ++started_;
     return arm;
   }
@@ -77,6 +74,12 @@ class Bisector final : public Policy {
 
  private:
   [[nodiscard]] bool is_over() const { return search_.usable() < 2 || search_.finding(); }
+
+  /// The version for the next trial. It stays chosen while it is being installed.
+  int wanted() {
+    if (!wanted_ || !result_.versions[*wanted_].set_aside.empty()) wanted_ = search_.choose();
+    return *wanted_;
+  }
 
   /// Takes in what the user knows, and the trials of this run from before it was interrupted.
   void recall() {
@@ -166,8 +169,8 @@ class Bisector final : public Policy {
                            100 * plan_.gamma, started_);
       if (campaign_.is_out_of_time()) throw Inconclusive("the time budget ran out");
 
-      const int version = std::exchange(wanted_, std::nullopt).value_or(search_.choose());
-      if (rows[version].set_aside.empty()) make_ready(version);
+      const int version = wanted();
+      make_ready(version);
       if (rows[version].set_aside.empty())
         campaign_.drive(*this, campaign_.run().arms[rows[version].arm].conditions.jobs);
     }

@@ -23,6 +23,7 @@ class Conflicts : public Sandbox {
   }
 
   [[nodiscard]] std::string torch_over(const std::string& cudnn) const {
+    write("site/torch/__init__.py", "");
     return library("site/torch/lib/libtorch_cuda.so", "libtorch_cuda.so",
                    {cudnn, "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../../nvidia/cudnn/lib"});
   }

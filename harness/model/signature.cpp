@@ -84,12 +84,12 @@ const Thread* culprit_of(const Ending& ending) {
 
 std::string plain_name(std::string_view function) {
   static const Pattern opening(
-      R"(^operator(\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| [a-z]+(\[\])?)|^\(anonymous namespace\))");
+      R"(^operator(\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| [a-z]+(\[\])?)|^\(anonymous namespace\)|^<unnamed>)");
   std::string name;
   int depth = 0;
   for (std::size_t at = 0; at < function.size(); ++at) {
     const char c = function[at];
-    const auto literal = c == 'o' || c == '(' ? opening.search(function.substr(at, 24)) : std::nullopt;
+    const auto literal = contains("o(<", {&c, 1}) ? opening.search(function.substr(at, 24)) : std::nullopt;
     if (literal) {
       if (depth == 0) name += literal->front();
       at += literal->front().size() - 1;

@@ -21,6 +21,7 @@ TEST(PlainName, KeepsOnlyWhatSurvivesARebuild) {
             "(anonymous namespace)::run::{lambda}::operator()"},
            {"bool ns::operator< <int>(int, int)", "ns::operator<"},
            {"operator delete(void*)", "operator delete"},
+           {"void at::<unnamed>::renorm_kernel<float>(T1 *)", "at::<unnamed>::renorm_kernel"},
            {"take_gil.part.0", "take_gil"},
        }) {
     EXPECT_EQ(plain_name(full), plain);
