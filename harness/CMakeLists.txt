@@ -17,7 +17,7 @@ endif()
 function(crashrate_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;NEEDS")
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "(_test|_benchmark|/main)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "(_test|_benchmark|_fuzzer|/main)\\.cpp$")
   set(view ${CMAKE_CURRENT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
@@ -44,8 +44,9 @@ crashrate_library(provision USES model os cases inspect NEEDS archive boost json
 # Layer 4
 crashrate_library(campaign USES model stats inspect execute store provision)
 crashrate_library(report USES model stats NEEDS boost json)
+crashrate_library(evidence USES report store provision NEEDS archive boost json)
 # Layer 5
-crashrate_library(cli USES campaign report NEEDS boost cli11)
+crashrate_library(cli USES campaign report evidence NEEDS boost cli11)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/*)

@@ -34,7 +34,7 @@ class Options {
     for (const auto& [name, value] : values_) usage.append(" --").append(name).append("=").append(value);
     for (const auto& argument : arguments) {
       const auto equals = argument.find('=');
-      const bool well_formed = argument.rfind("--", 0) == 0 && equals != std::string::npos;
+      const bool well_formed = argument.find_first_not_of('-') == 2 && equals != std::string::npos;
       const auto option = well_formed ? values_.find(argument.substr(2, equals - 2)) : values_.end();
       require(option != values_.end(),
               std::string("unknown option ").append(argument).append("; try").append(usage));

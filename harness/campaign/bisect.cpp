@@ -64,6 +64,9 @@ class Bisector final : public Policy {
   void observe(const Observation& trial) override {
     const int version = versions_.at(trial.arm);
     evidence_[version].add(trial);
+    if (trial.evidence == Evidence::fault && !std::exchange(seen_fault_, true)) {
+      for (const auto& [arm, other] : versions_) reuse_stored_trials(other);
+    }
     if (quarry_.evidence_of(trial) != Evidence::set_aside) check_mapping(version);
     update(version);
     if (!replaying_) publish();
@@ -84,6 +87,7 @@ class Bisector final : public Policy {
   /// Takes in what the user knows, and the trials of this run from before it was interrupted.
   void recall() {
     replaying_ = true;
+    const auto before = campaign_.run().answer.bisection;
     for (int version = 0; version < std::ssize(cases_); ++version) {
       for (const auto& known : plan_.known) {
         if (known.version != cases_[version].variant) continue;
@@ -93,7 +97,9 @@ class Bisector final : public Policy {
       if (std::ranges::count(campaign_.run().arms, cases_[version].variant,
                              [](const Arm& arm) { return arm.spec.variant; }) > 0) {
         const int arm = arm_of(version);
-        if (const auto replayed = campaign_.replay(arm, *this); replayed > 0) {
+        if (const auto replayed =
+                campaign_.replay(arm, *this, before ? before->versions.at(version).searched : std::nullopt);
+            replayed > 0) {
           started_ += replayed;
           reuse_stored_trials(version);
         }
@@ -109,10 +115,13 @@ class Bisector final : public Policy {
     return arm;
   }
 
+  /// Not before the fault has shown in this run: the workload may have been mended in a file that is not
+  /// tracked.
   void reuse_stored_trials(int version) {
-    if (!plan_.reuse || !reused_.insert(version).second) return;
+    if (!plan_.reuse || !seen_fault_ || !reused_.insert(version).second) return;
     campaign_.visit_earlier_trials(
         arm_of(version), [&](const Observation& trial) { evidence_[version].add_earlier(trial, 1); });
+    update(version);
   }
 
   void make_ready(int version, int spared = -1) {
@@ -197,7 +206,7 @@ class Bisector final : public Policy {
   /// that.
   bool pursue_one_fault() {
     const bool hidden = std::ranges::any_of(evidence_, [&](const VersionEvidence& one) {
-      return one.is_unusable(quarry_) && one.other_faults().k > 0;
+      return one.is_unusable(quarry_) && one.other_faults(quarry_).k > 0;
     });
     const auto differing = cases_.front().match.empty() ? ends_that_fault_differently() : std::nullopt;
     if (!hidden && !differing) return false;
@@ -222,9 +231,8 @@ class Bisector final : public Policy {
       return static_cast<double>(count.k) / static_cast<double>(std::max<std::int64_t>(1, count.n));
     };
     const VersionEvidence& loud = evidence_[edge.rises ? edge.after : edge.before];
-    const double others = rate(evidence_[edge.rises ? edge.before : edge.after].other_faults());
-    return quarry_.tells_faults_apart ||
-           (others > 2 * rate(loud.other_faults()) && others >= rate(loud.count(quarry_)) / 5);
+    const double others = rate(evidence_[edge.rises ? edge.before : edge.after].other_faults(quarry_));
+    return others > 2 * rate(loud.other_faults(quarry_)) && others >= rate(loud.count(quarry_)) / 5;
   }
 
   void conclude() {
@@ -238,6 +246,9 @@ class Bisector final : public Policy {
       const Turn plain = edge.rises ? Turn::introduced : Turn::fixed;
       result_.changes.push_back({is_replaced(edge) ? Turn::fault_changed : plain, edge.before, edge.after});
     }
+    for (auto& row : result_.versions)
+      row.searched = row.arm < 0 ? 0 : campaign_.run().arms[row.arm].tally.finished();
+    campaign_.set_answer({.bisection = result_});
     for (std::size_t index = 0; plan_.confirm && index < finding->edges.size(); ++index)
       confirm(finding->edges[index], result_.changes[index]);
 
@@ -268,7 +279,33 @@ class Bisector final : public Policy {
     }
   }
 
+  /// Ways in which a version may not have been what was meant.
+  void add_doubts() {
+    const auto& arms = campaign_.run().arms;
+    if (std::ranges::any_of(arms, [](const Arm& arm) {
+          return !arm.conditions.trace && !arm.insights.own_libraries.empty();
+        })) {
+      result_.warnings.emplace_back(
+          "Without tracing, it was not checked that each version's libraries were the ones mapped.");
+    }
+    if (std::ranges::any_of(arms, [](const Arm& arm) {
+          return !arm.spec.varied_package.empty() && arm.conditions.variables.contains("PYTHONPATH");
+        })) {
+      result_.warnings.emplace_back(
+          "PYTHONPATH is set, and a module there would hide every version of the package.");
+    }
+    if (!seen_fault_ && result_.verdict != Turn::no_fault && result_.verdict != Turn::inconclusive) {
+      result_.warnings.emplace_back("No trial of this run faulted, so the answer rests on --known alone.");
+    }
+    for (const auto& [arm, version] : versions_) {
+      if (result_.verdict == Turn::fault_changed || evidence_[version].other_faults(quarry_).k == 0) continue;
+      result_.warnings.push_back(
+          fmt::format("{} has another fault, which this answer is not about.", cases_[version].variant));
+    }
+  }
+
   void add_warnings() {
+    add_doubts();
     std::vector<stats::Streaks> sequences;
     std::ranges::transform(evidence_, std::back_inserter(sequences), &VersionEvidence::streaks);
     if (stats::cluster(sequences)) {
@@ -299,6 +336,7 @@ class Bisector final : public Policy {
   std::optional<int> wanted_;
   std::int64_t started_ = 0;
   bool replaying_ = false;
+  bool seen_fault_ = false;
 };
 
 }  // namespace

@@ -52,6 +52,9 @@ TEST_F(BisectValues, ACrashThatBecameAnotherIsNotFixed) {
   EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) exit 134;;")), "fault-changed 3..4");
   EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) exit 134;;", {"--match", "signal:SEGV"})),
             "fault-changed 3..4");
+  const Reply later_bug = bisect("[1-2]:*) exit 139;; 8:*) exit 134;;");
+  EXPECT_EQ(summary_of(later_bug), "fixed 2..3");
+  EXPECT_THAT(later_bug.words(), HasSubstr("8 has another fault"));
 }
 
 TEST_F(BisectValues, WhatIsKnownSavesTrialsAndACapIsInconclusive) {
@@ -62,6 +65,25 @@ TEST_F(BisectValues, WhatIsKnownSavesTrialsAndACapIsInconclusive) {
   const Reply capped = bisect(arms, {"-n", "4"});
   EXPECT_EQ(summary_of(capped), "inconclusive");
   EXPECT_EQ(capped.code, 3);
+}
+
+TEST_F(BisectValues, StoredFaultsAreNotReusedOnceTheFaultHasGone) {
+  const std::string arms = "[6-8]:*) [ -e mended ] || exit 139;;";
+  EXPECT_EQ(summary_of(bisect(arms)), "introduced 5..6");
+  write("mended", "");
+  EXPECT_EQ(summary_of(bisect(arms, {"--reuse", "--confidence", "0.6"})), "no-fault");
+}
+
+TEST_F(BisectValues, ResumingAConfirmationChangesNothing) {
+  const std::string arms =
+      "*) echo >>log; [ $(wc -l <log) = $(cat stop) ] && kill $PPID && sleep 600; [ {} -lt 6 ] || exit 139;;";
+  write("stop", "0");
+  const auto whole = bisect(arms, {"--confirm"}).json();
+  write("stop", std::to_string((2 * whole["trials"].get<int>()) - 2));
+  EXPECT_EQ(bisect(arms, {"--confirm"}).code, 4);
+  const auto resumed = crashrate({"resume", "--json", "-"}).json();
+  EXPECT_EQ(resumed["trials"], whole["trials"]);
+  EXPECT_EQ(resumed["posterior"], whole["posterior"]);
 }
 
 TEST_F(BisectValues, ConfirmingRejectsABoundaryThatOnlyAStreakMade) {

@@ -95,11 +95,8 @@ void Campaign::prepare(int arm) {
     if (has_trials) {
       require_unchanged(record, prepared.conditions);
     } else {
-      record = {record.spec,
-                std::move(prepared.conditions),
-                Stop::unfinished,
-                "",
-                {.notes = std::move(prepared.notes), .own_libraries = std::move(prepared.own_libraries)}};
+      record = {record.spec, std::move(prepared.conditions), Stop::unfinished, "",
+                std::move(prepared.insights)};
     }
     prepared.launch.keeping.folder = files_folder();
     source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
@@ -117,10 +114,12 @@ void Campaign::release(int arm) {
   sources_[arm].hold.reset();
 }
 
-std::int64_t Campaign::replay(int arm, Policy& policy) {
+std::int64_t Campaign::replay(int arm, Policy& policy, std::optional<std::int64_t> most) {
   Source& source = sources_.at(arm);
   Arm& record = run_.arms[arm];
-  while (const auto old = store_.recount(stored(), {.arm = arm, .number = source.started + 1})) {
+  while (source.started != most) {
+    const auto old = store_.recount(stored(), {.arm = arm, .number = source.started + 1});
+    if (!old) break;
     ++source.started;
     record.tally.add(old->record.ending.outcome, old->record.ending.signal, old->role);
     policy.observe(observation_of(old->record, old->role, record.spec));

@@ -57,7 +57,7 @@ class Campaign {
   [[nodiscard]] bool is_prepared(int arm) const { return sources_.at(arm).launch != nullptr; }
 
   /// Tells the policy of the arm's stored trials, without preparing it. Returns how many there were.
-  std::int64_t replay(int arm, Policy& policy);
+  std::int64_t replay(int arm, Policy& policy, std::optional<std::int64_t> most);
 
   /// The counted trials of earlier runs under the same conditions as the arm's, with other seeds.
   void visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit);

@@ -37,10 +37,11 @@ TEST_F(ReduceCli, FindsAnOrderedPairAndWritesAScriptThatFaults) {
   write("target.py",
         "\xEF\xBB\xBF"
         "from __future__ import annotations\r\nprint('hello')\r\n");
-  const auto answer = reduce({"--imports", "json,first,other,second", "target.py", "-o", "small.py"}).json();
+  const auto answer =
+      reduce({"--imports", "json,first,other,second", "target.py", "-o", "tmp/small.py"}).json();
   EXPECT_EQ(answer["minimal"].get<Words>(), (Words{"first", "second"}));
   EXPECT_EQ(answer["order_matters"], true);
-  EXPECT_EQ(execute({"python3", "small.py"}).code, 139);
+  EXPECT_EQ(execute({"python3", "tmp/small.py"}).code, 139);
 }
 
 TEST_F(ReduceCli, AnotherCrashOrAFailedImportIsNeverTakenForTheFaultOrForClean) {

@@ -55,10 +55,10 @@ std::map<std::string, std::int64_t> VersionEvidence::signatures() const {
   return counts;
 }
 
-stats::Count VersionEvidence::other_faults() const {
+stats::Count VersionEvidence::other_faults(const Quarry& quarry) const {
   stats::Count others{0, all_};
   for (const auto& [trial, count] : kinds_)
-    others.k += trial.evidence != Evidence::fault && is_fault(trial.outcome) ? count : 0;
+    others.k += quarry.evidence_of(trial) != Evidence::fault && is_fault(trial.outcome) ? count : 0;
   return others;
 }
 

@@ -33,8 +33,8 @@ class VersionEvidence {
   /// The counts of the signatures that the case matches.
   [[nodiscard]] std::map<std::string, std::int64_t> signatures() const;
 
-  /// Crashes and hangs that the case does not match, among all of its trials.
-  [[nodiscard]] stats::Count other_faults() const;
+  /// Crashes and hangs other than the quarry, among all of its trials.
+  [[nodiscard]] stats::Count other_faults(const Quarry& quarry) const;
 
   [[nodiscard]] const stats::Streaks& streaks() const { return streaks_; }
 

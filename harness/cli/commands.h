@@ -11,6 +11,8 @@ std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> reduce_command();
 std::unique_ptr<Command> bisect_command();
 std::unique_ptr<Command> resume_command();
+std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> replay_command();
 std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> list_command();
 std::unique_ptr<Command> doctor_command();

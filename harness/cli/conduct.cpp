@@ -73,6 +73,24 @@ ExitCode conduct(const Invocation& invocation, Store& store, Run run, std::optio
   return show();
 }
 
+std::vector<int> arms_named(const Run& run, const std::string& name) {
+  std::vector<int> chosen;
+  Words labels;
+  for (int index = 0; const auto& arm : run.arms) {
+    const Case& spec = arm.spec;
+    labels.push_back(label(spec));
+    if (std::ranges::count(Words{"", labels.back(), spec.name + ":" + spec.variant, spec.variant}, name) > 0)
+      chosen.push_back(index);
+    ++index;
+  }
+  if (const auto place = to_integer(name).value_or(0);
+      chosen.empty() && place >= 1 && place <= std::ssize(labels))
+    return {static_cast<int>(place - 1)};
+  if (chosen.empty() && !name.empty())
+    throw InputError("the run has no case {}; it has {}", name, shell_join(labels));
+  return chosen;
+}
+
 std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants) {
   if (invocation.command && !targets.empty()) {
     throw InputError("give targets or a command after --, not both; pass a value to {} with --param",

@@ -48,7 +48,7 @@ void hint_at_details(const Invocation& invocation, const Run& run) {
       run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
   if (arm == run.arms.end()) return;
   Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
-  if (run.arms.size() > 1) words.insert(words.end(), {"--case", std::to_string(arm - run.arms.begin() + 1)});
+  if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
   say("for a whole trial: " + shell_join(concat({words, store})));
 }
 

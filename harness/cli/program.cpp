@@ -27,6 +27,8 @@ constexpr auto entries = std::to_array<Entry>({
     {"bisect", "Find the version that brought or fixed a crash, with the probability that it is right",
      bisect_command, true},
     {"resume", "Finish an interrupted run or search", resume_command},
+    {"report", "Write a run as Markdown, HTML or a bundle, for an upstream issue", report_command},
+    {"replay", "Run someone's bundle, and say whether the same crash appears", replay_command},
     {"cache", "List or prune the environments that were built", cache_command},
     {"list", "List the cases, and whether each can run here", list_command},
     {"doctor", "Show this machine's driver, GPUs and CUDA libraries, and their conflicts", doctor_command},

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/conduct.h"
 #include "cli/output.h"
 #include "model/error.h"
 #include "os/signals.h"
@@ -30,8 +31,9 @@ class ShowCommand final : public Command {
     const Store store = Store::open(invocation.store);
     const RunKey key = store.find_run(id_);
     Run run = store.load_run(key);
-    run.confidence = invocation.chosen_confidence.value_or(run.confidence);
-    const std::vector<int> arms = chosen_arms(run);
+    // A search's answer was reached at its own confidence.
+    if (!is_search(run)) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
+    const std::vector<int> arms = arms_named(run, case_);
 
     Run shown = run;
     shown.arms.clear();
@@ -73,20 +75,6 @@ class ShowCommand final : public Command {
     Words all;
     for (const auto& arm : run.arms) all.push_back(label(arm.spec));
     return shell_join(all);
-  }
-
-  [[nodiscard]] std::vector<int> chosen_arms(const Run& run) const {
-    std::vector<int> chosen;
-    for (int index = 0; const auto& arm : run.arms) {
-      if (case_.empty() || case_ == label(arm.spec) || case_ == arm.spec.name + ":" + arm.spec.variant ||
-          case_ == arm.spec.variant || case_ == std::to_string(index + 1)) {
-        chosen.push_back(index);
-      }
-      ++index;
-    }
-    if (chosen.empty() && !case_.empty())
-      throw InputError("the run has no case {}; it has {}", case_, labels(run));
-    return chosen;
   }
 
   std::string id_;

@@ -3,14 +3,15 @@
 set(entries "")
 foreach(name IN LISTS FILES)
   file(READ ${ROOT}/${name} hex HEX)
-  file(SIZE ${ROOT}/${name} size)
+  
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
-  string(APPEND entries "      {\"${name}\", {\"${escaped}\", ${size}}},\n")
+  string(APPEND entries "      {\"${name}\", \"${escaped}\"sv},\n")
 endforeach()
 
 file(WRITE ${OUTPUT} "#include \"cases/embedded.h\"
 
 std::vector<crashrate::EmbeddedFile> crashrate::embedded_files() {
+  using namespace std::string_view_literals;
   return {
 ${entries}  };
 }

@@ -15,12 +15,12 @@ void empty_trial(benchmark::State& state) {
   const os::TemporaryFolder folder;
   Store store = Store::open_or_create(folder.path());
   DeafListener silence;
-  const Prepared prepared{{.command = {"/bin/true"},
-                           .environment = os::current_variables(),
-                           .directory = folder.path(),
-                           .timeout = Seconds(60),
-                           .trace = true},
-                          {.jobs = static_cast<int>(state.range(0))}};
+  Prepared prepared{{.command = {"/bin/true"},
+                     .environment = os::current_variables(),
+                     .directory = folder.path(),
+                     .timeout = Seconds(60),
+                     .trace = true},
+                    {.jobs = static_cast<int>(state.range(0))}};
   const World world{[&](const Case&) { return prepared; },
                     [](int jobs) { return std::make_unique<LocalSlots>(jobs); }};
   while (state.KeepRunningBatch(trials_per_run)) {

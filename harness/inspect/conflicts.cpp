@@ -57,7 +57,8 @@ void add_mixed_cudnn(const Libraries& libraries, Findings& findings) {
     folders.insert(fs::path(piece.path).parent_path());
   }
   const bool some_unknown = releases.erase("") > 0;
-  if (releases.size() < 2 && !(some_unknown && folders.size() > 1)) return;
+  const bool may_differ = some_unknown && folders.size() > 1;
+  if (releases.size() < 2 && !may_differ) return;
   findings.push_back(
       {Conflict::mixed_cudnn,
        releases.size() > 1

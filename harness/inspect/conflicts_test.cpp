@@ -6,8 +6,7 @@ namespace {
 /// Its libraries are models: empty ones with the names and layout of the real.
 class Conflicts : public Sandbox {
  protected:
-  std::string library(const fs::path& file, const std::string& soname,
-                      const Words& flags = {}) const {  // NOLINT(modernize-use-nodiscard)
+  std::string library(const fs::path& file, const std::string& soname, const Words& flags = {}) const {
     const fs::path path = write(file, "");
     Words command{"cc", "-shared", "-x", "c",  "/dev/null",
                   "-x", "none",    "-o", path, "-Wl,--no-as-needed,-soname," + soname};

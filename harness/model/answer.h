@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "model/bisection.h"
-#include "model/case.h"
+#include "model/replay.h"
 
 // What the searching commands are asked, and what they answer.
 namespace crashrate {
@@ -17,6 +17,7 @@ struct Plan {
   bool reduce_preloads = false;  ///< Rather than imports.
   std::filesystem::path output;
   BisectPlan bisect;
+  std::optional<Reported> reported;  ///< For a replay.
 };
 
 struct Reduction {

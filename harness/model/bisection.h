@@ -45,9 +45,11 @@ struct VersionRow {
   std::int64_t faults = 0;
   std::int64_t trials = 0;   ///< Those that the search used, with the earlier ones.
   std::int64_t earlier = 0;  ///< Known to the user or the store beforehand.
-  std::string set_aside;     ///< Why it could not be used.
-  bool confirmed = false;    ///< Its own libraries were seen mapped.
-  double change_here = 0;    ///< The probability that the rate changes just before it.
+  std::optional<std::int64_t>
+      searched;            ///< Once the search is over, its own trials; later ones only confirm.
+  std::string set_aside;   ///< Why it could not be used.
+  bool confirmed = false;  ///< Its own libraries were seen mapped.
+  double change_here = 0;  ///< The probability that the rate changes just before it.
 };
 
 struct Change {

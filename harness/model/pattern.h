@@ -2,6 +2,7 @@
 
 #include <regex.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,9 +28,16 @@ class Pattern {
   /// The last group of the first match; empty if there is none.
   [[nodiscard]] std::string extract(std::string_view text) const;
 
+  /// Each match becomes what `by` gives for it and its groups.
+  [[nodiscard]] std::string replace(const std::string& text,
+                                    const std::function<std::string(const Words&)>& by) const;
+
   [[nodiscard]] bool found_in(std::string_view text) const { return search(text).has_value(); }
 
  private:
+  /// Empty if nothing matches from `start` on.
+  [[nodiscard]] std::vector<regmatch_t> spans_in(const std::string& text, regoff_t start) const;
+
   regex_t compiled_{};
 };
 

@@ -47,6 +47,10 @@ bool has_surprise(const Arm& arm) {
   return seen(Role::other) || (arm.spec.expect == Expect::clean && seen(Role::fault));
 }
 
+bool is_search(const Run& run) {
+  return run.kind != "run" && run.kind != "replay";
+}
+
 std::int64_t trials_in(const Run& run) {
   std::int64_t trials = 0;
   for (const auto& arm : run.arms) trials += arm.tally.finished() + arm.uncounted.finished();
@@ -54,7 +58,7 @@ std::int64_t trials_in(const Run& run) {
 }
 
 bool is_complete(const Run& run) {
-  return run.kind == "run" ? std::ranges::none_of(run.arms, is_cut_short) : run.answer.finished;
+  return is_search(run) ? run.answer.finished : std::ranges::none_of(run.arms, is_cut_short);
 }
 
 }  // namespace crashrate

@@ -64,12 +64,19 @@ struct Diagnosis {
   std::string report;
 };
 
+struct Source {
+  std::string path;
+  std::string text;
+};
+
 /// What was learnt of an arm beyond its counts.
 struct Insights {
   std::vector<Finding> findings;
   Words notes;  ///< What could not be seen or kept, as sentences.
   std::optional<Diagnosis> diagnosis;
-  Words own_libraries;  ///< In a bisection, those of the version that it stands for.
+  Words own_libraries;          ///< In a bisection, those of the version that it stands for.
+  std::vector<Source> sources;  ///< As they were when it ran, for reports.
+  Words build_flags;            ///< Those that do not depend on where its libraries are.
 };
 
 /// One case and variant within a run.
@@ -107,6 +114,9 @@ Verdict verdict_of(const Arm& arm);
 
 /// Whether any trial ended in a way that its case does not expect.
 bool has_surprise(const Arm& arm);
+
+/// Whether it has an answer of its own, beyond the results of its arms.
+bool is_search(const Run& run);
 
 /// Every trial that finished, counted or not.
 std::int64_t trials_in(const Run& run);

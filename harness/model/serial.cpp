@@ -1,6 +1,7 @@
 #include "model/serial.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "model/gpu.h"
 #include "model/launch.h"
@@ -42,21 +43,25 @@ FIELDS(Case, name, variant, title, upstream, status, recipe, python, imports, va
        diagnose, collect, core, keep_limit)
 FIELDS(Known, version, faults, trials)
 FIELDS(BisectPlan, between_environments, gamma, confirm, reuse, disk_budget, known)
-FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output, bisect)
+
 FIELDS(Pairing, a, b, verdict, pairs, only_a, only_b, set_aside)
 FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature, passes,
        script, script_file)
-FIELDS(VersionRow, name, arm, faults, trials, earlier, set_aside, confirmed, change_here)
+FIELDS(VersionRow, name, arm, faults, trials, earlier, searched, set_aside, confirmed, change_here)
 FIELDS(Change, kind, before, after, confirmation)
 FIELDS(Bisection, verdict, reason, posterior, versions, changes, warnings)
 FIELDS(Answer, finished, pairings, reduction, bisection)
 FIELDS(Library, path, version, package)
 FIELDS(Finding, kind, problem, libraries, advice)
 FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
-FIELDS(Insights, findings, notes, diagnosis, own_libraries)
+FIELDS(Source, path, text)
+FIELDS(Insights, findings, notes, diagnosis, own_libraries, sources, build_flags)
 FIELDS(Conditions, jobs, trace, root_only, timeout, gpu, gpus, gpus_spread_over, driver, driver_cuda, kernel,
        cpu, cpus, environment, workload, counting, built_with, params, variables, preload, imports, packages,
        libraries, load)
+FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions)
+FIELDS(Replay, spec, reported)
+FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output, bisect, reported)
 FIELDS(Gpu, name, selector, memory_bytes)
 FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 FIELDS(Keeping, folder, collect, core, limit)
@@ -108,8 +113,43 @@ Words differing_fields(const T& a, const T& b) {
 }
 template Words differing_fields(const Conditions&, const Conditions&);
 
-#define STORED(T)                         \
-  template std::string to_text(const T&); \
+namespace {
+
+void map_in_place(nlohmann::json& node, const std::string& after, const TextMap& map) {
+  static const Words fixed{"outcome", "kind", "observed", "phase",    "verdict",
+                           "expect",  "uses", "packages", "function", "signature"};
+  if (node.is_string()) {
+    node = map(node.get<std::string>(), after);
+  } else if (node.is_array()) {
+    for (std::string before; auto& item : node) {
+      std::string own =
+          item.is_string() && item.get<std::string>().starts_with('-') ? item.get<std::string>() : "";
+      map_in_place(item, std::exchange(before, std::move(own)), map);
+    }
+  } else if (node.is_object()) {
+    // A key can be a path.
+    auto mapped = nlohmann::json::object();
+    for (const auto& [key, value] : node.items()) {
+      if (std::ranges::count(fixed, key) == 0) map_in_place(value, key, map);
+      mapped[key.starts_with('/') ? map(key, "") : key] = std::move(value);
+    }
+    node = std::move(mapped);
+  }
+}
+
+}  // namespace
+
+template <typename T>
+T map_texts(const T& value, const TextMap& map) {
+  nlohmann::json tree(value);
+  map_in_place(tree, "", map);
+  return tree.get<T>();
+}
+template TrialRecord map_texts(const TrialRecord&, const TextMap&);
+
+#define STORED(T)                                 \
+  template T map_texts(const T&, const TextMap&); \
+  template std::string to_text(const T&);         \
   template T from_text(std::string_view)
 STORED(Words);
 STORED(Case);
@@ -118,6 +158,7 @@ STORED(Ending);
 STORED(Insights);
 STORED(Recipe);
 STORED(Plan);
+STORED(Replay);
 STORED(Answer);
 #undef STORED
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,14 @@ T from_text(std::string_view text);
 /// The names of the fields in which two values differ.
 template <typename T>
 std::vector<std::string> differing_fields(const T& a, const T& b);
+
+/// Gets a text, and its field's name or else the text before it in its list.
+using TextMap = std::function<std::string(const std::string& text, const std::string& after)>;
+
+/// The value with each of its texts mapped, other than the model's own words and the names of functions and
+/// packages.
+template <typename T>
+T map_texts(const T& value, const TextMap& map);
 
 /// MessagePack, between the harness's own processes. Unlike JSON, it carries bytes that are not UTF-8.
 template <typename T>

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/nowide/convert.hpp>
 #include <charconv>
@@ -52,7 +53,7 @@ std::string printable(std::string_view bytes) {
   std::wstring shown;
   for (const wchar_t c : boost::nowide::widen(boost::replace_all_copy(std::string(bytes), "\r\n", "\n"))) {
     if (steers_terminal(c)) {
-      const auto code = static_cast<unsigned>(c);
+      const auto code = std::bit_cast<std::uint32_t>(c);
       shown += boost::nowide::widen(fmt::format("\\{}{:02x}", code < 0x100 ? 'x' : 'u', code));
     } else {
       shown += c;
@@ -197,16 +198,20 @@ std::string suggest(std::string_view word, const Words& choices) {
   return fmt::format("the choices are {}", fmt::join(choices, ", "));
 }
 
-std::string fingerprint(const Words& parts, std::size_t digits) {
+std::string sha256(std::string_view bytes) {
   sha256_ctx context{};
   sha256_init(&context);
-  for (const auto& part : parts) {
-    const std::string framed = fmt::format("{}:{}", part.size(), part);
-    sha256_update(&context, framed.size(), reinterpret_cast<const std::uint8_t*>(framed.data()));
-  }
+  if (!bytes.empty())
+    sha256_update(&context, bytes.size(), reinterpret_cast<const std::uint8_t*>(bytes.data()));
   std::array<std::uint8_t, SHA256_DIGEST_SIZE> digest{};
   sha256_digest(&context, digest.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, "")).substr(0, digits);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+std::string fingerprint(const Words& parts, std::size_t digits) {
+  std::string framed;
+  for (const auto& part : parts) framed.append(std::to_string(part.size())).append(":").append(part);
+  return sha256(framed).substr(0, digits);
 }
 
 }  // namespace crashrate

@@ -59,6 +59,9 @@ std::string expand(std::string_view text, const Variables& values);
 /// The end of an error about an unknown word: the likely typo, or else all the choices.
 std::string suggest(std::string_view word, const Words& choices);
 
+/// In hexadecimal.
+std::string sha256(std::string_view bytes);
+
 /// The SHA-256 of the parts, in hexadecimal, cut to `digits`. Moving a boundary between parts changes it.
 std::string fingerprint(const Words& parts, std::size_t digits = 16);
 

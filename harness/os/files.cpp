@@ -120,6 +120,16 @@ std::string identity_of(const fs::path& file) {
          std::to_string(info.st_mtim.tv_sec) + "." + std::to_string(info.st_mtim.tv_nsec);
 }
 
+std::string identity_of_tree(const fs::path& root) {
+  if (!is_folder(root)) return identity_of(root);
+  std::string identity;
+  for (const auto& entry : glob(root, "*")) {
+    if (entry.filename() != "__pycache__" && !fs::is_symlink(entry))
+      identity += entry.filename().string() + identity_of_tree(entry);
+  }
+  return identity;
+}
+
 Seconds modified(const fs::path& file) {
   struct stat info{};
   stat(file.c_str(), &info);

@@ -44,6 +44,9 @@ void remove_if_empty(const fs::path& folder) noexcept;
 /// A text that changes when the file is replaced or written to. It reads none of the file.
 std::string identity_of(const fs::path& file);
 
+/// The same for a file, or for all that a folder holds outside its hidden folders and Python's caches.
+std::string identity_of_tree(const fs::path& root);
+
 /// Since 1970.
 Seconds modified(const fs::path& file);
 

@@ -1,6 +1,7 @@
 #include "os/machine.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
@@ -45,6 +46,17 @@ std::string core_pattern() {
 bool cores_are_told_apart() {
   return core_pattern().find("%p") != std::string::npos ||
          std::ifstream("/proc/sys/kernel/core_uses_pid").get() == '1';
+}
+
+std::string host_name() {
+  utsname name{};
+  uname(&name);
+  return name.nodename;
+}
+
+std::string user_name() {
+  const passwd* user = getpwuid(getuid());
+  return user == nullptr ? "" : user->pw_name;
 }
 
 double load_average() {

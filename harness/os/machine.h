@@ -19,6 +19,9 @@ std::string core_pattern();
 /// Whether the names of core files hold the pid.
 bool cores_are_told_apart();
 
+std::string host_name();
+std::string user_name();
+
 /// Over the last minute.
 double load_average();
 

@@ -86,13 +86,19 @@ Compiler find_compiler(const Variables& variables) {
   return compiler;
 }
 
+Words language_flags(const Sdk& sdk) {
+  // An optimiser may remove or change the very undefined behaviour that a repro is written to show.
+  return concat({{fmt::format("-std=c++{}", sdk.standard), "-O0", "-g1", "-pthread"}, sdk.defines});
+}
+
+namespace {
+
 Words compile_arguments(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product) {
   if (product == Product::c_program) return {"-x", "c", source, "-Wl,--as-needed", "-ldl"};
 
-  // An optimiser may remove or change the very undefined behaviour that a repro is written to show.
-  Words words{fmt::format("-std=c++{}", sdk.standard), "-O0", "-g1", "-pthread"};
+  Words words = language_flags(sdk);
   if (product == Product::module) append(words, {"-shared", "-fPIC"});
-  append(words, sdk.defines);
+
   for (const auto& folder : sdk.include_folders) append(words, {"-isystem", folder});
   append(words, split(os::lookup(compiler.variables, "CXXFLAGS"), " "));
   words.push_back(source);
@@ -112,6 +118,8 @@ Words compile_arguments(const Compiler& compiler, const fs::path& source, const 
   words.emplace_back("-ldl");
   return words;
 }
+
+}  // namespace
 
 fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product,
                  const Notify& notify) {

@@ -22,9 +22,8 @@ enum class Product : std::uint8_t {
   c_program,  ///< Brings in no C++ runtime.
 };
 
-/// The compiler's arguments, without the output. $CXXFLAGS and $LDFLAGS are among them.
-Words compile_arguments(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
-                        Product product);
+/// The standard, the ABI and the level of optimisation.
+Words language_flags(const Sdk& sdk);
 
 /// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
 /// libraries. Throws CompileError with the compiler's messages.

@@ -2,9 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <boost/algorithm/string/replace.hpp>
-
-#include "model/pattern.h"
 #include "model/serial.h"
 #include "os/cache.h"
 #include "provision/install.h"
@@ -48,15 +45,13 @@ void build(const Recipe& recipe, const fs::path& prefix, const std::string& titl
 }  // namespace
 
 fs::path prefix_for(const Recipe& recipe) {
-  static const Pattern local_file("file://([^ #]+)");
   Recipe content = recipe;
   content.remarks.clear();
   content.variables.clear();
   if (content.python.empty() && content.conda.empty()) content.python = callers_python();
   Words parts{to_text(content)};
   for (const auto& line : recipe.pip) {
-    const std::string path = boost::replace_all_copy(local_file.extract(line), "%20", " ");
-    if (!path.empty()) parts.push_back(os::identity_of(path));
+    if (const fs::path path = local_path_in(line); !path.empty()) parts.push_back(os::identity_of_tree(path));
   }
   return os::cache_root() / "environments" / fingerprint(parts, 12) / "prefix";
 }

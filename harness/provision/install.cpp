@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "model/error.h"
 #include "model/pattern.h"
 #include "os/command.h"
@@ -78,6 +80,11 @@ std::string last_words(const os::CommandResult& result) {
 }
 
 }  // namespace
+
+fs::path local_path_in(const std::string& line) {
+  static const Pattern local_file("file://([^ #]+)");
+  return boost::replace_all_copy(local_file.extract(line), "%20", " ");
+}
 
 std::string callers_python() {
   static const std::string version = version_of_python("python3");
@@ -163,7 +170,19 @@ void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path
   Words forced = recipe.forced;
   std::ranges::copy_if(recipe.pip, std::back_inserter(forced),
                        [](const std::string& line) { return line.starts_with('-'); });
-  os::write_file(requirements_file(prefix), fmt::format("{}\n", fmt::join(recipe.pip, "\n")));
+  // Building a project writes into its folder, so a copy is built. It is new each time, so no installer has
+  // it cached.
+  const os::TemporaryFolder copies;
+  Words lines = recipe.pip;
+  for (int count = 0; auto& line : lines) {
+    const fs::path project = local_path_in(line);
+    if (line.starts_with('-') || !os::is_folder(project)) continue;
+    const fs::path copy = copies.path() / std::to_string(++count);
+    fs::copy(project, copy, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    line =
+        line.substr(0, line.find("file://")) + "file://" + boost::replace_all_copy(copy.string(), " ", "%20");
+  }
+  os::write_file(requirements_file(prefix), fmt::format("{}\n", fmt::join(lines, "\n")));
   os::write_file(folder / "forced.txt", fmt::format("{}\n", fmt::join(forced, "\n")));
 
   os::write_file(folder / "pins.txt", fmt::format("{}\n", fmt::join(requirements_in(recipe), "\n")));

@@ -30,6 +30,9 @@ InstallSteps plan_install(const Recipe& recipe, const std::filesystem::path& pre
 void run_install(const InstallSteps& steps, const Recipe& recipe, const std::filesystem::path& prefix,
                  const Notify& notify);
 
+/// The file or folder that a line of requirements names; empty if it names none.
+std::filesystem::path local_path_in(const std::string& line);
+
 /// The caller's variables, less those that would send an install into the caller's own environment.
 Variables installer_variables();
 

@@ -104,6 +104,27 @@ Variables callers_variables(const Case& spec) {
   return variables;
 }
 
+Insights first_insights(const Case& spec, const Environment& environment, const PythonInfo& python,
+                        const Sdk& sdk) {
+  constexpr std::uintmax_t largest_source = 1 << 20;
+  Insights insights{.own_libraries = spec.varied_files};
+  if (!spec.varied_package.empty()) {
+    auto folders = python.folders;
+    folders.push_back(environment.prefix);
+    insights.own_libraries = Catalogue::libraries_of(spec.varied_package, folders);
+  }
+  for (const auto& file : sources_of(spec)) {
+    if (fs::file_size(file) <= largest_source)
+      insights.sources.push_back({fs::canonical(file), plain_text(os::read_file(file))});
+  }
+  if (is_cpp_source(spec.source)) {
+    insights.build_flags =
+        concat({language_flags(sdk), split(os::lookup(environment.variables, "CXXFLAGS"), " "),
+                split(os::lookup(environment.variables, "LDFLAGS"), " ")});
+  }
+  return insights;
+}
+
 /// Without stacks such a match could never hold, and the case would look free of its fault.
 void require_no_stacks(const Case& spec, const std::string& obstacle) {
   if (std::ranges::count(spec.match, MatchKind::frame, &Match::kind) == 0) return;
@@ -281,13 +302,9 @@ Prepared Provisioner::prepare(const Case& spec) {
     throw InputError("with --core, trials at once would overwrite each other's file \"{}\"; use -j 1",
                      pattern);
   }
-  Words own = spec.varied_files;
-  if (!spec.varied_package.empty()) {
-    auto folders = found.python.folders;
-    folders.push_back(found.environment.prefix);
-    own = Catalogue::libraries_of(spec.varied_package, folders);
-  }
-  return {std::move(launch), std::move(conditions), std::move(notes), found.hold, std::move(own)};
+  Insights insights = first_insights(spec, found.environment, found.python, found.sdk);
+  insights.notes = std::move(notes);
+  return {std::move(launch), std::move(conditions), std::move(insights), found.hold};
 }
 
 }  // namespace crashrate

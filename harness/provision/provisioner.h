@@ -5,6 +5,7 @@
 #include "model/conditions.h"
 #include "model/gpu.h"
 #include "model/launch.h"
+#include "model/run.h"
 #include "provision/compile.h"
 #include "provision/environment_cache.h"
 
@@ -13,9 +14,8 @@ namespace crashrate {
 struct Prepared {
   Launch launch;
   Conditions conditions;
-  Words notes;                 ///< What its trials will not be able to show, as sentences.
+  Insights insights;           ///< What is known before any trial.
   std::shared_ptr<void> hold;  ///< Keeps its environment in the cache.
-  Words own_libraries;         ///< Those of the version that the case stands for.
 };
 
 /// What the case asks to have installed; nothing if it uses an existing environment. Throws InputError.

@@ -49,7 +49,7 @@ Words conda_search(const std::string& spec, const std::string& name, const Recip
     require_reached({.err = result.err + (contains(result.out, "HTTP") ? "HTTP error" : "")}, name);
   std::ranges::sort(versions);
   versions.erase(std::unique(versions.begin(), versions.end()), versions.end());
-  std::ranges::stable_sort(versions, is_older);
+  std::ranges::sort(versions, is_older);
   return versions;
 }
 

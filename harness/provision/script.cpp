@@ -6,16 +6,16 @@
 
 namespace crashrate {
 
-std::string python_with_imports(const Case& spec) {
+std::string python_with_imports(std::string source, const Words& preload, const Words& imports) {
   std::string first;
-  if (!spec.preload.empty()) first += "import ctypes\n";
+  if (!preload.empty()) first += "import ctypes\n";
   // A JSON string is also a Python one.
-  for (const auto& library : spec.preload)
+  for (const auto& library : preload)
     first += fmt::format("ctypes.CDLL({})\n", nlohmann::json(printable(library)).dump());
-  for (const auto& module : spec.imports) first += fmt::format("import {}\n", module);
+  for (const auto& module : imports) first += fmt::format("import {}\n", module);
 
   // Nothing may come before an import from __future__.
-  std::string source = plain_text(os::read_file(spec.source));
+
   const auto future = ("\n" + source).rfind("\nfrom __future__ import");
   const auto line_end = future == std::string::npos ? future : source.find('\n', future);
   const bool bracketed = line_end != std::string::npos && source[line_end - 1] == '(';
@@ -28,7 +28,20 @@ std::string python_with_imports(const Case& spec) {
 }
 
 Script standalone_script(const Case& spec, const Launch& launch) {
-  if (spec.source.extension() == ".py") return {python_with_imports(spec), ".py"};
+  if (spec.source.extension() == ".py") {
+    std::string text =
+        python_with_imports(plain_text(os::read_file(spec.source)), spec.preload, spec.imports);
+    const auto folder = spec.source.parent_path();
+    const auto is_beside = [&](const std::string& module) {
+      return !os::glob(folder, module.substr(0, module.find('.')) + "{,.py}").empty();
+    };
+    if (std::ranges::any_of(spec.imports, is_beside)) {
+      text.insert(text.find("import " + spec.imports.front() + "\n"),
+                  fmt::format("import sys\nsys.path.insert(0, {})\n",
+                              nlohmann::json(printable(folder.string())).dump()));
+    }
+    return {text, ".py"};
+  }
   const Variables first_trial{
       {"trial", "1"}, {"seed", std::to_string(spec.seed.value_or(0) + 1)}, {"tmp", "."}};
   Words words{"exec", "env"};

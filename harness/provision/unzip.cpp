@@ -42,7 +42,7 @@ class ZipReader {
     throw InputError("cannot unpack {}: {}", zip_.string(), cause);
   }
 
-  la_ssize_t check(la_ssize_t status) const {  // NOLINT(modernize-use-nodiscard)
+  la_ssize_t check(la_ssize_t status) const {
     if (status >= ARCHIVE_OK) return status;
     const char* cause = archive_error_string(reader_.get());
     refuse(

@@ -94,7 +94,11 @@ Json differences_json(const std::vector<Difference>& differences) {
 
 Json report_json(const Run& run) {
   Json json = run_json(run);
-  if (run.kind == "run") return json;
+  if (run.plan.reported && !run.arms.empty()) {
+    json["reproduced"] = run.arms.front().tally.of(Role::fault) > 0 && run.plan.reported->faults > 0;
+    json["differences"] = differences_json(replay_differences(*run.plan.reported, run.arms.front()));
+  }
+  if (!is_search(run)) return json;
   json["verdict"] = answer_verdict(run);
   json["summary"] = fmt::format("{}", fmt::join(answer_sentences(run), " "));
   if (run.kind == "compare") {

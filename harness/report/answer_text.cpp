@@ -112,7 +112,7 @@ std::string comparison_text(const Run& run, Detail detail) {
 /// The last arm that faulted speaks for the fault, and the others get a line each.
 std::string search_text(const Run& run, Detail detail) {
   const auto faulting = std::ranges::find(run.arms.rbegin(), run.arms.rend(), Verdict::faults, verdict_of);
-  if (detail == Detail::full || run.arms.size() < 2) return arms_text(run, detail);
+  if (detail == Detail::full || (run.arms.size() < 2 && !run.answer.bisection)) return arms_text(run, detail);
   std::string text = faulting == run.arms.rend() ? "" : arm_text(*faulting, run.confidence, detail) + "\n";
   if (!run.answer.bisection) return text + table_text(run);
 
@@ -126,7 +126,40 @@ std::string search_text(const Run& run, Detail detail) {
   return text;
 }
 
+std::string replay_text(const Run& run, const Reported& reported, Detail detail) {
+  const Arm& arm = run.arms.front();
+  const std::string text =
+      arms_text(run, detail) +
+      differences_text("From the report to here", replay_differences(reported, arm), detail) + "\n";
+  const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
+                                         counted(reported.trials, "trial"));
+  if (reported.faults == 0 || arm.tally.trials() == 0) return text + theirs + "\n";
+  if (arm.tally.of(Role::fault) > 0)
+    return text + wrap("Reproduced: the same signature appeared. " + theirs, 2);
+  return text +
+         wrap(fmt::format(
+                  "The reported signature did not appear. Its rate here could still be as high as {}. {}",
+                  percent(clean_bound(arm, run.confidence)), theirs),
+              2);
+}
+
 }  // namespace
+
+std::vector<Difference> replay_differences(const Reported& reported, const Arm& arm) {
+  if (arm.stop == Stop::skipped) return {};
+  const auto machine = [](const Conditions& conditions) {
+    return Variables{{"GPU", conditions.gpu},
+                     {"driver", conditions.driver},
+                     {"CPU", conditions.cpu},
+                     {"kernel", conditions.kernel},
+                     {"at a time", std::to_string(conditions.jobs)},
+                     {"traced", conditions.trace ? "yes" : "no"}};
+  };
+  auto all = differences(machine(reported.conditions), machine(arm.conditions));
+  std::ranges::move(differences(reported.conditions.packages, arm.conditions.packages),
+                    std::back_inserter(all));
+  return all;
+}
 
 std::string_view answer_verdict(const Run& run) {
   const Answer& answer = run.answer;
@@ -167,11 +200,10 @@ std::vector<Difference> library_differences(const Arm& before, const Arm& after)
     return names;
   };
   auto all = differences(by_name(before, after), by_name(after, before));
-  std::ranges::stable_partition(all, [](const Difference& one) { return one.name.starts_with("lib"); });
-  std::ranges::stable_partition(
-      all, [](const Difference& one) { return !one.before.empty() && !one.after.empty(); });
-  std::ranges::stable_partition(all,
-                                [](const Difference& one) { return is_nvidia_library(one.name + ".so"); });
+  std::ranges::sort(all, {}, [](const Difference& one) {
+    return std::tuple(!is_nvidia_library(one.name + ".so"), one.before.empty() || one.after.empty(),
+                      !one.name.starts_with("lib"), one.name);
+  });
   return all;
 }
 
@@ -210,7 +242,8 @@ std::string tally_phrase(const Arm& arm, double confidence) {
 }
 
 std::string report_text(const Run& run, Detail detail) {
-  if (run.kind == "run") return arms_text(run, detail) + totals_text(run);
+  if (run.plan.reported && !run.arms.empty()) return replay_text(run, *run.plan.reported, detail);
+  if (!is_search(run)) return arms_text(run, detail) + totals_text(run);
   std::string text = (run.kind == "compare" ? comparison_text(run, detail) : search_text(run, detail)) + "\n";
   for (const auto& sentence : answer_sentences(run)) text += wrap(sentence, 2);
   if (run.answer.reduction && !run.answer.reduction->script_file.empty()) {

@@ -14,6 +14,9 @@ Words answer_sentences(const Run& run);
 /// The libraries that two arms did not map alike, by name.
 std::vector<Difference> library_differences(const Arm& before, const Arm& after);
 
+/// How the machine and the packages of a replay differ from those reported.
+std::vector<Difference> replay_differences(const Reported& reported, const Arm& arm);
+
 /// For a search between two environments: the differences that bring the fault.
 std::vector<Difference> guilty_differences(const Run& run);
 

@@ -98,15 +98,18 @@ Words bisection_sentences(const Run& run, const Bisection& bisection) {
   if (bisection.verdict == Turn::inconclusive) {
     sentences.push_back(fmt::format("Inconclusive: {}.", bisection.reason));
   } else if (bisection.verdict == Turn::no_fault) {
-    sentences.push_back(fmt::format(
-        "No fault was seen in the {} of {} versions that were tried. At each end its rate could still be 1%, "
-        "and between them far higher.",
-        tried, bisection.versions.size()));
+    sentences.push_back(
+        fmt::format("No fault was seen in the {} of {} versions that were tried. At each end its rate could "
+                    "still be 1% ({} confidence), "
+                    "and between them far higher.",
+                    tried, bisection.versions.size(), exact_percent(run.plan.bisect.gamma)));
   } else {
-    if (bisection.changes.empty())
-      sentences.emplace_back(
-          "No change was found: the fault is in every usable version. A change of less than fourfold can be "
-          "missed.");
+    if (bisection.changes.empty()) {
+      sentences.push_back(fmt::format(
+          "No change was found, with {} of {} versions tried. This can miss a change of less than fourfold, "
+          "and a fault that was fixed and came back.",
+          tried, bisection.versions.size()));
+    }
     for (const auto& change : bisection.changes) sentences.push_back(change_sentence(bisection, change));
     sentences.push_back(fmt::format("The posterior probability of that is {}, after {}.",
                                     percent(std::min(bisection.posterior, 0.9999)),

@@ -33,25 +33,6 @@ std::string group_text(const Arm& arm, const Group& group, double confidence, st
   return text;
 }
 
-std::string groups_text(const Arm& arm, double confidence, Detail detail) {
-  const std::size_t shown =
-      detail == Detail::full ? arm.groups.size() : std::min<std::size_t>(3, arm.groups.size());
-  const std::size_t frames = detail == Detail::full ? 10 : 5 - shown;
-  std::string text;
-  std::int64_t hidden = 0;
-  for (std::size_t index = 0; index < arm.groups.size(); ++index) {
-    if (index < shown) {
-      text += group_text(arm, arm.groups[index], confidence, frames);
-    } else {
-      hidden += arm.groups[index].count;
-    }
-  }
-  if (hidden > 0)
-    text += fmt::format("  {:>4}  in {}, which `show --all` lists\n", hidden,
-                        counted(std::ssize(arm.groups) - shown, "more group"));
-  return text;
-}
-
 std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
   std::string text = wrap("  " + describe(diagnosis), 4);
   if (detail == Detail::brief && !diagnosis.kernel.empty()) return text;
@@ -61,6 +42,21 @@ std::string diagnosis_text(const Diagnosis& diagnosis, Detail detail) {
 }
 
 }  // namespace
+
+std::string groups_text(const Arm& arm, double confidence, Detail detail) {
+  const std::size_t shown =
+      detail == Detail::full ? arm.groups.size() : std::min<std::size_t>(3, arm.groups.size());
+  const std::size_t frames = detail == Detail::full ? 10 : 5 - shown;
+  std::string text;
+  std::int64_t hidden = 0;
+  for (const auto& group : std::span(arm.groups).first(shown))
+    text += group_text(arm, group, confidence, frames);
+  for (const auto& group : std::span(arm.groups).subspan(shown)) hidden += group.count;
+  if (hidden > 0)
+    text += fmt::format("  {:>4}  in {}, which `show --all` lists\n", hidden,
+                        counted(std::ssize(arm.groups) - shown, "more group"));
+  return text;
+}
 
 std::string arm_text(const Arm& arm, double confidence, Detail detail) {
   std::string text = one_line(label(arm.spec), page_width) + "\n" + wrap("  " + headline(arm, confidence), 2);

@@ -12,6 +12,9 @@ enum class Detail : bool {
   full,
 };
 
+/// How the arm's trials ended, with the telling frames of each group.
+std::string groups_text(const Arm& arm, double confidence, Detail detail);
+
 std::string arm_text(const Arm& arm, double confidence, Detail detail);
 std::string arms_text(const Run& run, Detail detail);
 

@@ -23,5 +23,12 @@ target_link_libraries(crashrate_benchmarks PRIVATE crashrate_cli benchmark::benc
 set_target_properties(crashrate_tests crashrate_benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                       ${PROJECT_BINARY_DIR}/bin)
 
+# ci/fuzz links this. It is compiled here so that it keeps up with the code.
+add_library(crashrate_fuzzers OBJECT ../evidence/bundle_reader_fuzzer.cpp)
+target_link_libraries(crashrate_fuzzers PRIVATE crashrate_evidence)
+
+# Every later release must replay it.
+configure_file(../evidence/format-1.zip ${PROJECT_BINARY_DIR}/victims/format-1.zip COPYONLY)
+
 include(GoogleTest)
 gtest_discover_tests(crashrate_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 900)

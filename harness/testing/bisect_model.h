@@ -21,41 +21,51 @@ struct BisectScore {
   double wrong = 0;  ///< The share of searches with a wrong answer or none.
 };
 
-/// Runs the shipped search on independent coin flips, with the change at a random place and in either
-/// direction.
+/// The true rate of each version, with the change at a random place and in either direction.
+inline std::vector<double> draw_rates(const BisectScenario& scenario, std::mt19937_64& random) {
+  std::vector<double> rates(scenario.versions, scenario.low);
+  const auto edge = rates.begin() + 1 + (random() % (scenario.versions - 1 - scenario.window));
+  if (scenario.window > 0) {
+    std::fill_n(edge, scenario.window, scenario.high);
+  } else if (random() % 2 == 0) {
+    std::fill(rates.begin(), edge, scenario.high);
+  } else {
+    std::fill(edge, rates.end(), scenario.high);
+  }
+  return rates;
+}
+
+inline bool is_right(const stats::VersionSearch::Finding& finding, const std::vector<double>& rates) {
+  std::vector<std::pair<int, bool>> truth;
+  std::vector<std::pair<int, bool>> found;
+  for (int version = 1; version < std::ssize(rates); ++version) {
+    if (rates[version] != rates[version - 1])
+      truth.emplace_back(version, rates[version] > rates[version - 1]);
+  }
+  for (const auto& edge : finding.edges) found.emplace_back(edge.after, edge.rises);
+  return finding.any_fault && found == truth;
+}
+
+/// Runs the shipped search on independent coin flips.
 inline BisectScore simulate_bisection(const BisectScenario& scenario, int searches, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   const int size = scenario.versions;
   BisectScore score;
   for (int run = 0; run < searches; ++run) {
-    const int edge = 1 + static_cast<int>(random() % (size - 1 - scenario.window));
-    const bool falls = scenario.window == 0 && random() % 2 == 0;
-    const int first = falls ? 0 : edge;
-    const int end = scenario.window > 0 ? edge + scenario.window
-                                        : (falls ? edge : size);  // NOLINT(*-nested-conditional-operator)
-    const auto rate = [&](int version) {
-      return version >= first && version < end ? scenario.high : scenario.low;
-    };
-
+    const std::vector<double> rates = draw_rates(scenario, random);
     stats::VersionSearch search(size, 0.99);
     std::vector<stats::Count> counts(size);
     const auto flip = [&](int version) {
-      counts[version].k += static_cast<double>(random() >> 11) * 0x1p-53 < rate(version) ? 1 : 0;
+      counts[version].k += static_cast<double>(random() >> 11) * 0x1p-53 < rates[version] ? 1 : 0;
       ++counts[version].n;
       search.set(version, counts[version]);
     };
-    for (int trial = 0; trial < 2 * scenario.known; ++trial) flip(trial % 2 == 0 ? 0 : size - 1);
+    for (int trial = 0; trial < 2 * scenario.known; ++trial) flip((trial % 2) * (size - 1));
     int trials = 0;
     for (; trials < 5000 && !search.finding(); ++trials) flip(search.choose());
 
-    std::vector<std::pair<int, bool>> truth;
-    std::vector<std::pair<int, bool>> found;
-    for (int version = 1; version < size; ++version) {
-      if (rate(version) != rate(version - 1)) truth.emplace_back(version, rate(version) > rate(version - 1));
-    }
-    const auto finding = search.finding().value_or(stats::VersionSearch::Finding{});
-    for (const auto& one : finding.edges) found.emplace_back(one.after, one.rises);
-    score.wrong += finding.any_fault && found == truth ? 0 : 1.0 / searches;
+    score.wrong +=
+        is_right(search.finding().value_or(stats::VersionSearch::Finding{}), rates) ? 0 : 1.0 / searches;
     score.mean_trials += static_cast<double>(trials) / searches;
     score.mean_installs +=
         static_cast<double>(size - std::ranges::count(counts, 0, &stats::Count::n)) / searches;

@@ -57,18 +57,18 @@ class Sandbox : public testing::Test {
   Sandbox();
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
-  fs::path write(const fs::path& name, std::string_view bytes) const;  // NOLINT(modernize-use-nodiscard)
+  fs::path write(const fs::path& name, std::string_view bytes) const;
   [[nodiscard]] Words lines_of(const fs::path& name) const;
 
   /// A named pipe. Reading it with `lines_of` waits until a trial has written to it.
   void make_fifo(const fs::path& name) const;
 
   [[nodiscard]] Running start(const Words& arguments) const;
-  Reply crashrate(const Words& arguments) const;  // NOLINT(modernize-use-nodiscard)
-  Reply execute(const Words& command) const;      // NOLINT(modernize-use-nodiscard)
+  Reply crashrate(const Words& arguments) const;
+  Reply execute(const Words& command) const;
 
   /// `crashrate run --json - ARGUMENTS...`
-  Reply run(Words arguments) const;  // NOLINT(modernize-use-nodiscard)
+  Reply run(Words arguments) const;
 
   /// The output of one trial of the latest run.
   [[nodiscard]] std::string output_of_trial(int number = 1) const;

@@ -1,0 +1,78 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/conduct.h"
+#include "cli/output.h"
+#include "evidence/bundle.h"
+#include "report/html.h"
+#include "report/markdown.h"
+
+namespace crashrate {
+namespace {
+
+class ReportCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    flags.value("--format", "md|html|bundle", "By default, that of the output's name, or else md",
+                [this](const std::string& format) {
+                  const Words formats{"md", "html", "bundle"};
+                  if (std::ranges::count(formats, format) == 0)
+                    throw InputError("unknown format \"{}\"; {}", format, suggest(format, formats));
+                  format_ = format;
+                });
+    flags.value("-o,--output", "FILE", "Where to write it (standard output)",
+                [this](const std::string& file) {
+                  if (file != "-") require_writable(output_ = file);
+                });
+    flags.value("--case", "NAME[:VARIANT]", "The case to report on (the one that shows the fault best)",
+                case_);
+  }
+
+  ExitCode execute(const Invocation& invocation) override {
+    if (format_.empty() && output_.ends_with(".zip")) format_ = "bundle";
+    if (format_.empty()) format_ = output_.ends_with(".html") ? "html" : "md";
+    if (format_ == "bundle" && output_.empty())
+      throw InputError("a bundle is a zip, so name its file with -o");
+
+    const Store store = Store::open(invocation.store);
+    const RunKey key = store.find_run(id_);
+    Run run = store.load_run(key);
+    if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
+    if (!is_search(run)) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
+
+    Mask mask = mask_for(run);
+    Dossier dossier =
+        gather(store, key, run, case_.empty() ? best_subject(run) : arms_named(run, case_).front(), mask);
+    std::string bytes;
+    if (format_ == "bundle") {
+      bytes = make_bundle(dossier, store, key, mask);
+    } else {
+      bytes = format_ == "html" ? html_report(dossier) : markdown_report(dossier);
+    }
+    if (!output_.empty()) os::write_file(output_, bytes);
+    present(invocation, output_.empty() ? bytes : "",
+            {{"run", run.id},
+             {"format", format_},
+             {"file", text_or_null(output_)},
+             {"title", suggested_title(dossier)},
+             {"masked", dossier.masked}});
+    say(fmt::format("{}{} Read it before you share it.", output_.empty() ? "" : "wrote " + output_ + ". ",
+                    masking_sentence(dossier)));
+    return ExitCode::as_expected;
+  }
+
+ private:
+  std::string id_;
+  std::string format_;
+  std::string output_;
+  std::string case_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> report_command() {
+  return std::make_unique<ReportCommand>();
+}
+
+}  // namespace crashrate

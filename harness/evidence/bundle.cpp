@@ -1,0 +1,138 @@
+#include "evidence/bundle.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <nlohmann/json.hpp>
+
+#include "evidence/bundle_format.h"
+#include "model/signals.h"
+#include "provision/packages.h"
+#include "report/answer_json.h"
+#include "report/markdown.h"
+#include "report/text.h"
+
+namespace crashrate {
+namespace {
+
+using Files = std::map<std::string, std::string>;
+
+/// GitHub's limit for an attachment.
+constexpr std::size_t largest_bundle = 25'000'000;
+
+std::string zipped(const Files& files) {
+  std::string bytes(largest_bundle - 1, '\0');
+  std::size_t used = 0;
+  const std::unique_ptr<archive, decltype(&archive_write_free)> zip(archive_write_new(), archive_write_free);
+  archive_write_set_format_zip(zip.get());
+  archive_write_set_bytes_in_last_block(zip.get(), 1);
+  bool written = archive_write_open_memory(zip.get(), bytes.data(), bytes.size(), &used) == ARCHIVE_OK;
+  for (const auto& [name, content] : files) {
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
+                                                                              archive_entry_free);
+    archive_entry_set_pathname(entry.get(), name.c_str());
+    archive_entry_set_mode(entry.get(), AE_IFREG | (content.starts_with("#!") ? 0755 : 0644));
+    archive_entry_set_size(entry.get(), std::ssize(content));
+    written = written && archive_write_header(zip.get(), entry.get()) >= ARCHIVE_WARN &&
+              archive_write_data(zip.get(), content.data(), content.size()) == std::ssize(content);
+  }
+  if (archive_write_close(zip.get()) != ARCHIVE_OK || !written)
+    throw Error("the bundle would be over 25 MB; report a smaller run");
+  bytes.resize(used);
+  return bytes;
+}
+
+Replay replay_of(const Dossier& dossier) {
+  const Arm& arm = dossier.arm();
+  Replay replay{
+      arm.spec,
+      {suggested_title(dossier), arm.tally.of(Role::fault), arm.tally.trials(), {}, {}, arm.conditions}};
+  for (const auto& group : arm.groups) {
+    (group.role == Role::fault ? replay.reported.signatures : replay.reported.other_signatures)
+        .push_back(group.ending.signature);
+  }
+  Case& spec = replay.spec;
+  spec.jobs = arm.conditions.jobs;
+  spec.command = dossier.command;
+  spec.recipe.reset();
+  spec.varied_files.clear();
+  spec.file = spec.directory = spec.environment = "";
+  if (spec.source.extension() == ".py")
+    spec.imports = spec.preload = {};  // They are written into the source.
+  if (!spec.source.empty())
+    spec.source = dossier.sources.empty() ? spec.source.filename().string() : dossier.sources.front().path;
+  return replay;
+}
+
+/// A file that `--environment` and the ecosystem's own tools both take.
+void add_lock_file(const std::vector<Package>& packages, Files& files) {
+  const Recipe recipe = recipe_for(packages);
+  const auto lines = [](std::string_view prefix, const Words& items) {
+    std::string text;
+    for (const auto& item : items) text += fmt::format("{}{}\n", prefix, item);
+    return text;
+  };
+  if (!recipe.conda.empty()) {
+    files["environment.yml"] = fmt::format(
+        "channels:\n{}dependencies:\n{}{}{}", lines("  - ", recipe.channels), lines("  - ", recipe.conda),
+        recipe.pip.empty() ? "" : "  - pip:\n", lines("      - ", recipe.pip));
+  } else if (!packages.empty()) {
+    files["requirements.txt"] = fmt::format("# python {}\n{}", recipe.python, lines("", recipe.pip));
+  }
+}
+
+/// Every arm's trials as a table, and the stacks and output of the first few of each signature.
+void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, Files& files) {
+  constexpr std::size_t largest_table = 24 << 20;
+  constexpr int most_logs = 40;
+  std::string& table = files["trials.csv"] = "case,trial,seed,seconds,outcome,signal,signature,counted\n";
+  std::int64_t left_out = 0;
+  int logs = 0;
+  for (int index = 0; const auto& arm : run.arms) {
+    std::map<std::string, int> seen;
+    store.for_each_trial(key, index, [&](const StoredTrial& stored) {
+      const TrialRequest& request = stored.record.request;
+      const Ending& ending = stored.record.ending;
+      if (table.size() < largest_table) {
+        table += fmt::format("{},{},{},{:.3f},{},{},{},{}\n", index + 1, request.number, request.seed,
+                             stored.record.duration.count(), name_of(ending.outcome),
+                             ending.signal == 0 ? "" : signal_name(ending.signal), ending.signature,
+                             stored.counted);
+      } else {
+        ++left_out;
+      }
+      const auto whole = ++seen[ending.signature] <= (stored.role == Role::fault ? 3 : 1) && logs < most_logs
+                             ? store.load_trial(key, index, request.number)
+                             : std::nullopt;
+      if (!whole) return;
+      files[fmt::format("logs/case-{}-trial-{}.txt", index + 1, request.number)] =
+          printable(trial_text(arm, mask.all(*whole)));
+      ++logs;
+    });
+    ++index;
+  }
+  if (left_out > 0) table += fmt::format("# {} more trials are left out\n", left_out);
+}
+
+}  // namespace
+
+std::string make_bundle(Dossier& dossier, const Store& store, RunKey key, Mask& mask) {
+  Files files;
+  add_trials(dossier.run, store, key, mask, files);
+  dossier.masked = mask.masked();
+  add_lock_file(dossier.arm().conditions.packages, files);
+  for (const auto& [path, text] : dossier.sources) files[bundle::sources + path] = text;
+  files[bundle::case_file] = to_text(replay_of(dossier));
+  files["result.json"] = json_document(report_json(dossier.run));
+  files["report.md"] = markdown_report(dossier);
+
+  Json manifest{{"format", bundle::format},
+                {"version", CRASHRATE_VERSION},
+                {"run", dossier.run.id},
+                {"masked", dossier.masked}};
+  for (const auto& [name, content] : files) manifest["sha256"][name] = sha256(content);
+  files[bundle::manifest] = manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return zipped(files);
+}
+
+}  // namespace crashrate

@@ -1,0 +1,125 @@
+#include "evidence/bundle_reader.h"
+
+#include <nlohmann/json.hpp>
+
+#include "evidence/bundle_format.h"
+#include "model/pattern.h"
+#include "model/serial.h"
+#include "os/files.h"
+#include "provision/unzip.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Deep nesting would overflow the stack of whatever copies the value.
+nlohmann::json parse_flat(std::string_view text, const char* name) {
+  constexpr std::size_t largest = 8 << 20;
+  if (text.size() > largest) throw InputError("its {} is over 8 MiB", name);
+  return nlohmann::json::parse(text, [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    if (depth > 16) throw InputError("its {} is nested too deeply", name);
+    return true;
+  });
+}
+
+/// These become lines of a requirements file and arguments of conda, so none may be an option or an address.
+void require_plain(const std::vector<Package>& packages) {
+  static const Pattern plain("^([A-Za-z0-9_][A-Za-z0-9_.+!-]*)?");
+  for (const auto& package : packages) {
+    for (const auto& text : {package.name, package.version, package.build, package.channel}) {
+      if (plain.search(text).value_or(Words{""}).front() != text || package.name.empty() ||
+          text.size() > 200) {
+        throw InputError("it lists \"{}\", which is no name or version of a package", one_line(text, 80));
+      }
+    }
+  }
+}
+
+std::vector<Source> checked_sources(const fs::path& folder, const nlohmann::json& checksums) {
+  std::vector<Source> sources;
+  std::size_t files = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    const std::string name = entry.path().lexically_relative(folder);
+    if (!entry.is_regular_file() || name == bundle::manifest) continue;
+    std::string content = os::read_file(entry);
+    if (checksums.value(name, "") != sha256(content))
+      throw InputError("it is damaged: {} does not match the manifest", one_line(name, 80));
+    if (name.starts_with(bundle::sources))
+      sources.push_back({name.substr(name.find('/') + 1), std::move(content)});
+    ++files;
+  }
+  if (files != checksums.size()) throw InputError("it is damaged: a file that its manifest lists is missing");
+  std::ranges::sort(sources, {}, &Source::path);
+  return sources;
+}
+
+OpenedBundle read_folder(const fs::path& folder) {
+  if (!os::is_file(folder / bundle::manifest))
+    throw InputError("it has no {}, so it is not a crashrate bundle", bundle::manifest);
+  const nlohmann::json manifest = parse_flat(os::read_file(folder / bundle::manifest), bundle::manifest);
+  if (const auto format = manifest.at("format").get<std::int64_t>(); format < 1 || format > bundle::format) {
+    throw InputError("it has format {}, and this crashrate reads formats 1 to {}; upgrade crashrate", format,
+                     bundle::format);
+  }
+  auto sources = checked_sources(folder, manifest.at("sha256"));
+  OpenedBundle opened{read_replay(os::try_read_file(folder / bundle::case_file).value_or("")),
+                      std::move(sources)};
+  const Case& spec = opened.replay.spec;
+  if (spec.command.empty() && std::ranges::count(opened.sources, spec.source.string(), &Source::path) == 0) {
+    throw InputError("its source, \"{}\", is not among its files", one_line(spec.source.string(), 80));
+  }
+  return opened;
+}
+
+}  // namespace
+
+Replay read_replay(std::string_view text) {
+  Replay read;
+  try {
+    read = from_text<Replay>(parse_flat(text, bundle::case_file).dump());
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("its {} is damaged: {}", bundle::case_file, one_line(error.what(), 200));
+  }
+  const Case& theirs = read.spec;
+  const Reported& reported = read.reported;
+  require_plain(reported.conditions.packages);
+  const auto is_id = [](const std::string& id) { return id.size() == 12 && to_integer(id, 16); };
+  if (reported.faults < 0 || reported.faults > reported.trials || reported.trials > 1'000'000'000 ||
+      theirs.jobs < 0 || theirs.jobs > 512 || theirs.timeout <= Seconds(0) ||
+      theirs.timeout > Seconds(365 * 86400) || !std::ranges::all_of(reported.signatures, is_id)) {
+    throw InputError("its {} has a count, a time or a signature that cannot be", bundle::case_file);
+  }
+  Case spec{.name = one_line(theirs.name, 200), .variant = one_line(theirs.variant, 200)};
+  spec.command = theirs.command;
+  spec.source = spec.command.empty() ? theirs.source : "";
+  spec.params = theirs.params;
+  spec.uses = theirs.uses;
+  spec.gpu = theirs.gpu;
+  spec.env = theirs.env;
+  spec.preload = theirs.preload;
+  spec.jobs = std::max(1, theirs.jobs);
+  spec.timeout = theirs.timeout;
+  spec.seed = std::clamp<std::int64_t>(theirs.seed.value_or(0), 0, std::int64_t{1} << 62);
+  spec.reached = theirs.reached;
+  spec.trace = reported.conditions.trace;
+  spec.root_only = theirs.root_only;
+  std::ranges::copy_if(theirs.match, std::back_inserter(spec.match),
+                       [](const Match& match) { return match.kind == MatchKind::text; });
+  return {spec, reported};
+}
+
+OpenedBundle open_bundle(const fs::path& zip) {
+  if (!os::is_file(zip)) throw InputError("there is no file {}", zip.string());
+  const os::TemporaryFolder folder;
+  unzip(zip, folder.path(), {.bytes = 128 << 20, .entries = 2000});
+  try {
+    return read_folder(folder.path());
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("cannot use {}: its manifest is damaged: {}", zip.string(), one_line(error.what(), 200));
+  } catch (const InputError& error) {
+    throw InputError("cannot use {}: {}", zip.string(), error.what());
+  }
+}
+
+}  // namespace crashrate

@@ -1,0 +1,107 @@
+#include "evidence/mask.h"
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "model/pattern.h"
+#include "os/machine.h"
+#include "os/variables.h"
+
+namespace crashrate {
+namespace {
+
+constexpr auto secret_words =
+    "(token|secret|passw(or)?d|passphrase|credentials?|apikey|[_-]key|[_-]pat|[_-]pass|authorization|cookie)";
+constexpr auto hidden = "<secret>";
+constexpr auto any_case = Pattern::Letters::any_case;
+
+bool names_secret(const std::string& name) {
+  static const Pattern secret(fmt::format("^[A-Za-z0-9_.-]*{}(_[A-Za-z0-9_]*)?$", secret_words), any_case);
+  return secret.found_in(name);
+}
+
+}  // namespace
+
+Identity own_identity() {
+  const Variables variables = os::current_variables();
+  const std::string user = os::lookup(variables, "USER");
+  return {os::lookup(variables, "HOME"), user.empty() ? os::user_name() : user, os::host_name(), variables};
+}
+
+Mask::Mask(Identity identity) : identity_(std::move(identity)) {
+  for (const auto& [name, value] : identity_.variables) learn(name, value);
+  while (identity_.home.ends_with('/')) identity_.home.pop_back();
+}
+
+void Mask::learn(const std::string& name, const std::string& value) {
+  // Masking a value such as "1" everywhere would only garble the report.
+  if (value.size() >= 6 && names_secret(name)) secrets_.insert(value);
+}
+
+void Mask::replace_word(std::string& bytes, const std::string& word, std::string_view by, const char* kind) {
+  const auto joins = [&](std::size_t at) {
+    return at < bytes.size() && std::isalnum(static_cast<unsigned char>(bytes[at])) != 0;
+  };
+  for (auto at = word.size() < 2 ? std::string::npos : bytes.find(word); at != std::string::npos;
+       at = bytes.find(word, at + 1)) {
+    if (joins(at - 1) || joins(at + word.size())) continue;
+    bytes.replace(at, word.size(), by);
+    at += by.size() - 1;
+    masked_.insert(kind);
+  }
+}
+
+std::string Mask::code(std::string bytes) {
+  static const Pattern well_known(
+      R"(()\b(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[A-Za-z0-9_-]{16,}|hf_[A-Za-z0-9]{20,}|sk-[A-Za-z0-9_-]{20,}|)"
+      R"(A[KS]IA[A-Z0-9]{16}|xox[abprs]-[A-Za-z0-9-]{10,}|AIza[A-Za-z0-9_-]{30,}|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{16,}))");
+  static const Pattern private_key(R"((-----BEGIN [A-Z ]*PRIVATE KEY-----)(\s|[A-Za-z0-9+/=:,\\])+)");
+  static const Pattern in_address(R"((://)[^/@[:space:]<]+(@))");
+  static const Pattern in_channel(R"((://[^/[:space:]]+/t/)[^/[:space:]<]+)");
+  static const Pattern quoted(fmt::format(R"(({}["']?\]? *[=:] *["'])[^"'<[:space:]]{{6,}})", secret_words),
+                              any_case);
+  static const Pattern other_home(R"(()/(home|Users)/[A-Za-z0-9._-]+)");
+
+  const std::string original = bytes;
+  for (const auto& secret : secrets_) boost::replace_all(bytes, secret, hidden);
+  for (const Pattern* pattern : {&well_known, &private_key, &in_address, &in_channel, &quoted}) {
+    bytes = pattern->replace(
+        bytes, [&](const Words& found) { return found[1] + hidden + (pattern == &in_address ? "@" : ""); });
+  }
+  if (bytes != original) masked_.insert("secrets");
+
+  replace_word(bytes, identity_.home, "~", "home folders");
+  return other_home.replace(bytes, [&](const Words&) {
+    masked_.insert("home folders");
+    return "~";
+  });
+}
+
+std::string Mask::text(std::string bytes) {
+  static const Pattern assigned(
+      fmt::format(
+          R"(({0}["']? *[=:] *((bearer|basic|token) +)?|--[a-z_-]*{0} +|bearer +)[^"'<[:space:]&]{{4,}})",
+          secret_words),
+      any_case);
+  bytes = assigned.replace(code(std::move(bytes)), [&](const Words& found) {
+    masked_.insert("secrets");
+    return found[1] + hidden;
+  });
+  if (identity_.host != "localhost") {
+    replace_word(bytes, identity_.host, "<host>", "the host name");
+    replace_word(bytes, identity_.host.substr(0, identity_.host.find('.')), "<host>", "the host name");
+  }
+  // These say nothing of who it is, and are also the names of packages.
+  if (identity_.user != "root" && identity_.user != "user")
+    replace_word(bytes, identity_.user, "<user>", "the user name");
+  return bytes;
+}
+
+std::string Mask::field(const std::string& bytes, const std::string& after) {
+  if (bytes.empty()) return bytes;
+  if (after == "text" || after == "script") return code(bytes);
+  if (!names_secret(after)) return text(bytes);
+  masked_.insert("secrets");
+  return hidden;
+}
+
+}  // namespace crashrate

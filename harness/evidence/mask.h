@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "model/serial.h"
+#include "model/text.h"
+
+namespace crashrate {
+
+/// Whose traces to remove.
+struct Identity {
+  std::string home;
+  std::string user;
+  std::string host;
+  Variables variables;  ///< The values of those with a secret's name are masked wherever they appear.
+};
+
+Identity own_identity();
+
+class Mask {
+ public:
+  explicit Mask(Identity identity);
+
+  /// Its value, if the name is a secret's, is masked from now on.
+  void learn(const std::string& name, const std::string& value);
+
+  std::string text(std::string bytes);
+
+  /// Masks only what is surely private, since a name such as `token` is common in code.
+  std::string code(std::string bytes);
+
+  /// Masks every text in one of the model's values.
+  template <typename T>
+  T all(const T& value) {
+    return map_texts(
+        value, [this](const std::string& bytes, const std::string& after) { return field(bytes, after); });
+  }
+
+  /// The kinds of thing that have been masked so far.
+  [[nodiscard]] Words masked() const { return {masked_.begin(), masked_.end()}; }
+
+ private:
+  std::string field(const std::string& bytes, const std::string& after);
+  void replace_word(std::string& bytes, const std::string& word, std::string_view by, const char* kind);
+
+  Identity identity_;
+  std::set<std::string, std::greater<>> secrets_;  ///< One that starts with another comes first.
+  std::set<std::string> masked_;
+};
+
+}  // namespace crashrate
