@@ -23,7 +23,7 @@ class ReduceCommand final : public Command {
   ExitCode execute(const Invocation& invocation) override {
     const Case& given = case_flags_.given();
     if (targets_.empty() && !invocation.command && !given.imports.empty())
-      targets_ = {shipped_root() / "cases/scripts/nothing.py"};
+      targets_ = {shipped_root() / "cases/scripts/imports.py"};
     plan_.cases = chosen_cases(invocation, targets_);
     if (plan_.cases.size() != 1) throw InputError("name one target to reduce, or give --imports a,b,c");
     case_flags_.apply(plan_.cases);

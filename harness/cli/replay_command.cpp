@@ -3,6 +3,7 @@
 #include "cli/conduct.h"
 #include "cli/output.h"
 #include "evidence/bundle_reader.h"
+#include "evidence/mask.h"
 #include "provision/packages.h"
 #include "stats/interval.h"
 
@@ -35,6 +36,8 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
                         shown ? ":" : ", which is long; read it with unzip -p");
     for (const auto& line : shown ? lines : Words{}) text += fmt::format("  | {}\n", line);
   }
+  if (bundle.replay.reported.repro_was_masked)
+    text += "Private parts of it were masked, so it may not run as it did.\n";
   if (!spec.recipe) return text + "Nothing would be installed.";
   return text +
          fmt::format("It would install, into the cache:\n  {}\n",
@@ -73,8 +76,8 @@ class ReplayCommand final : public Command {
       if (content.starts_with("#!"))
         permissions(folder / path, std::filesystem::perms::owner_exec, std::filesystem::perm_options::add);
     }
-    // As a case, it runs in a fresh folder and finds its scripts beside its file.
-    spec.file = folder / "case.json";
+    // A command finds its scripts by relative paths. A source gets a fresh folder for each trial.
+    if (!spec.command.empty()) spec.directory = folder;
     if (!spec.source.empty()) set_source(spec, folder / spec.source);
 
     if (spec.recipe) install_or_do_without(spec);
@@ -86,6 +89,9 @@ class ReplayCommand final : public Command {
     const Reported& reported = replay.reported;
     Case spec = replay.spec;
     spec.trials = trials_for(reported);
+    for (auto& word : spec.command) {
+      if (word.starts_with("~/")) word.replace(0, 1, own_identity().home);
+    }
     spec.expect = reported.faults > 0 ? Expect::faults : Expect::clean;
     for (const auto& id : reported.signatures) spec.match.push_back({MatchKind::signature, id});
     for (const auto& id : reported.other_signatures) spec.allow.push_back({MatchKind::signature, id});

@@ -54,6 +54,8 @@ Replay replay_of(const Dossier& dossier) {
   Case& spec = replay.spec;
   spec.jobs = arm.conditions.jobs;
   spec.command = dossier.command;
+  spec.env = variables_to_set(arm);
+  replay.reported.repro_was_masked = dossier.repro_was_masked;
   spec.recipe.reset();
   spec.varied_files.clear();
   spec.file = spec.directory = spec.environment = "";

@@ -7,13 +7,19 @@ namespace {
 TEST(Masking, RemovesEachKindAndSaysSo) {
   Mask mask({"/data/ada", "ada", "gpu7.lab.example", {{"MY_TOKEN", "s3cr3t-value"}, {"USE_TOKEN", "1"}}});
   EXPECT_EQ(mask.text("s3cr3t-value /data/ada/x /home/bob/y ada@gpu7 adam 1"),
-            "<secret> ~/x ~/y <user>@<host> adam 1");
+            "[secret] ~/x ~/y [user]@[host] adam 1");
   EXPECT_EQ(mask.text("DB_PASSWORD=abcd --api-key efgh https://me:pw@example.org max_tokens=1000 "
                       "Authorization: Bearer ijkl"),
-            "DB_PASSWORD=<secret> --api-key <secret> https://<secret>@example.org max_tokens=1000 "
-            "Authorization: Bearer <secret>");
-  EXPECT_EQ(mask.text("hf_" + std::string(30, 'a')), "<secret>");
-  EXPECT_EQ(mask.code("token = next(it); password = 'abcdefg'"), "token = next(it); password = '<secret>'");
+            "DB_PASSWORD=[secret] --api-key [secret] https://[secret]@example.org max_tokens=1000 "
+            "Authorization: [secret]");
+  for (const char* line : {"PASSWORD=\"ab planted\"", "x --password 'a planted b'", "SECRET_KEY_BASE=planted",
+                           "Cookie: a=1; b=planted", "postgres://bob:p@planted@db/x", "--pwd planted"}) {
+    EXPECT_THAT(mask.text(line), Not(HasSubstr("planted")));
+  }
+  EXPECT_EQ(mask.code("export API_TOKEN=planted\npad_token = '[PAD]'; sort_key = 'created_at'"),
+            "export API_TOKEN=[secret]\npad_token = '[PAD]'; sort_key = 'created_at'");
+  EXPECT_EQ(mask.text("hf_" + std::string(30, 'a')), "[secret]");
+  EXPECT_EQ(mask.code("token = next(it); password = 'abcdefg'"), "token = next(it); password = '[secret]'");
   EXPECT_THAT(mask.masked(), ElementsAre("home folders", "secrets", "the host name", "the user name"));
 }
 
@@ -45,8 +51,10 @@ class Reports : public Sandbox {
 TEST_F(Reports, HoldNoPlantedSecretOrName) {
   set_variable("SERVICE_TOKEN", "planted-one");
   set_variable("USER", "plantedname");
-  write("job.sh", "#!/bin/sh\necho $SERVICE_TOKEN $2 $DB_PASSWORD $USER /home/plantedhome/x; kill -SEGV $$");
-  run({"-n", "2", "--env", "DB_PASSWORD=planted-two", "--", "./job.sh", "--token", "planted-three"});
+  write("job.sh",
+        "#!/bin/sh\necho $SERVICE_TOKEN $2 $DB_PASSWORD $A_TOKEN $USER /home/plantedhome/x; kill -SEGV $$");
+  run({"-n", "2", "--env", "DB_PASSWORD=planted-two", "--", "env", "A_TOKEN=planted-four", "./job.sh",
+       "--token", "planted-three"});
   for (const char* format : {"md", "html", "bundle"}) {
     EXPECT_THAT(report(format),
                 testing::AllOf(Not(HasSubstr("planted")), HasSubstr("Masked: home folders, secrets")))
@@ -130,6 +138,17 @@ TEST_F(Reports, ABundleAsksAndThenReplaysToTheSameSignature) {
   EXPECT_EQ(reply.result()["signatures"][0]["id"], signature);
   const Reply absent = crashrate({"replay", "report", "--yes", "--param", "t=1"});
   EXPECT_THAT(absent.words(), testing::AllOf(HasSubstr("did not appear"), HasSubstr("as high as 12.2%")));
+}
+
+TEST_F(Reports, AReplayGetsInheritedSettingsAndScriptsThatAShellRuns) {
+  write("sub/job.sh", "#!/bin/sh\n[ $OMP_NUM_THREADS != 7 ] || exit 139");
+  set_variable("OMP_NUM_THREADS", "7");
+  run({"-n", "3", "--", "sh", "-c", "true; sub/job.sh"});
+  EXPECT_THAT(report("bundle"),
+              testing::AllOf(HasSubstr("chmod +x sub/job.sh"), HasSubstr("env OMP_NUM_THREADS=7")));
+  fs::remove_all(folder() / "sub");
+  set_variable("OMP_NUM_THREADS", "1");
+  EXPECT_EQ(crashrate({"replay", "report", "--yes", "--json", "-"}).json()["reproduced"], true);
 }
 
 TEST_F(Reports, ABundleOfTheFirstFormatStillReplays) {

@@ -45,6 +45,10 @@ std::string collect_env_for(const Conditions& conditions) {
 void add_sources(const Arm& arm, Dossier& dossier) {
   dossier.sources = arm.insights.sources;
   fs::path root = dossier.sources.empty() ? "" : fs::path(dossier.sources.front().path).parent_path();
+  // A script that a shell finds by a relative path must keep that path.
+  if (!arm.spec.command.empty() && !arm.spec.directory.empty() &&
+      root.string().starts_with(arm.spec.directory.string() + "/"))
+    root = arm.spec.directory;
   for (const auto& source : dossier.sources) {
     while (fs::path(source.path).lexically_relative(root).string().starts_with(".."))
       root = root.parent_path();
@@ -100,14 +104,16 @@ int best_subject(const Run& run) {
 }
 
 Mask mask_for(const Run& run) {
-  static const Pattern flag_with_value("^(-[^=]+)=(.*)$");
+  static const Pattern flag_with_value("^([^=]+)=(.*)$");
   Mask mask(own_identity());
   for (const auto& arm : run.arms) {
     for (const auto* table : {&arm.spec.env, &arm.spec.params}) {
       for (const auto& [name, value] : *table) mask.learn(name, value);
     }
     for (std::string before; const auto& word : arm.spec.command) {
-      if (const auto parts = flag_with_value.search(word)) mask.learn(parts->at(1), parts->at(2));
+      for (const auto& piece : concat({{word}, split(word, " \t\n;")})) {
+        if (const auto parts = flag_with_value.search(piece)) mask.learn(parts->at(1), parts->at(2));
+      }
       if (before.starts_with('-')) mask.learn(before, word);
       before = word;
     }
@@ -122,8 +128,12 @@ Dossier gather(const Store& store, RunKey key, const Run& run, int subject, Mask
     if (trial.counted) dossier.marks.push_back({trial.record.ending.outcome, trial.role == Role::fault});
   });
   add_sources(arm, dossier);
-  for (auto& source : dossier.sources) source.text = mask.code(source.text);
-  dossier.command = mask.all(dossier.command);
+  const auto keep = [&](auto& part, auto masked) {
+    dossier.repro_was_masked |= masked != part;
+    part = std::move(masked);
+  };
+  for (auto& source : dossier.sources) keep(source.text, mask.code(source.text));
+  keep(dossier.command, mask.all(dossier.command));
   if (const auto trial =
           arm.groups.empty() ? std::nullopt : store.load_trial(key, subject, arm.groups.front().first_trial))
     dossier.example = mask.all(*trial);
@@ -132,6 +142,8 @@ Dossier gather(const Store& store, RunKey key, const Run& run, int subject, Mask
   dossier.collect_env = mask.text(collect_env_for(arm.conditions));
 
   for (auto& one : dossier.run.arms) one = masked_arm(one, mask);
+  dossier.repro_was_masked |=
+      dossier.arm().spec.env != arm.spec.env || dossier.arm().spec.params != arm.spec.params;
   dossier.run.command_line = mask.all(run.command_line);
   dossier.run.plan = mask.all(run.plan);
   dossier.run.answer = mask.all(run.answer);

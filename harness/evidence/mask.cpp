@@ -9,13 +9,20 @@
 namespace crashrate {
 namespace {
 
-constexpr auto secret_words =
-    "(token|secret|passw(or)?d|passphrase|credentials?|apikey|[_-]key|[_-]pat|[_-]pass|authorization|cookie)";
-constexpr auto hidden = "<secret>";
+constexpr auto sure_words =
+    "(secret|passw(or)?d|passphrase|[_-]pwd|credentials?|(api|access|private)[_-]?key)";
+/// In code these also name a tokenizer's token, or the key of a sort.
+constexpr auto likely_words = "(token|[_-]key|[_-]pat|[_-]pass|authorization|cookie)";
+constexpr auto suffix = "(_[A-Za-z0-9_]*)?";
+
+std::string secret_name() {
+  return fmt::format("({}|{}){}", sure_words, likely_words, suffix);
+}
+constexpr auto hidden = "[secret]";
 constexpr auto any_case = Pattern::Letters::any_case;
 
 bool names_secret(const std::string& name) {
-  static const Pattern secret(fmt::format("^[A-Za-z0-9_.-]*{}(_[A-Za-z0-9_]*)?$", secret_words), any_case);
+  static const Pattern secret(fmt::format("^[A-Za-z0-9_.-]*{}$", secret_name()), any_case);
   return secret.found_in(name);
 }
 
@@ -55,15 +62,22 @@ std::string Mask::code(std::string bytes) {
       R"(()\b(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[A-Za-z0-9_-]{16,}|hf_[A-Za-z0-9]{20,}|sk-[A-Za-z0-9_-]{20,}|)"
       R"(A[KS]IA[A-Z0-9]{16}|xox[abprs]-[A-Za-z0-9-]{10,}|AIza[A-Za-z0-9_-]{30,}|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{16,}))");
   static const Pattern private_key(R"((-----BEGIN [A-Z ]*PRIVATE KEY-----)(\s|[A-Za-z0-9+/=:,\\])+)");
-  static const Pattern in_address(R"((://)[^/@[:space:]<]+(@))");
-  static const Pattern in_channel(R"((://[^/[:space:]]+/t/)[^/[:space:]<]+)");
-  static const Pattern quoted(fmt::format(R"(({}["']?\]? *[=:] *["'])[^"'<[:space:]]{{6,}})", secret_words),
-                              any_case);
+  static const Pattern in_address(R"((://)[^/[:space:]]+(@))");
+  static const Pattern in_channel(R"((://[^/[:space:]]+/t/)[^/[:space:]]+)");
+  static const Pattern quoted(
+      fmt::format(R"(({}{}["']?\]?( *[=:] *| +)["'])[^"'$]{{4,}})", sure_words, suffix), any_case);
+  static const Pattern quoted_code(
+      fmt::format(R"(({}{}["']?\]? *[=:] *["'])[A-Za-z0-9_./+-]*[0-9][A-Za-z0-9_./+=-]{{7,}})", likely_words,
+                  suffix),
+      any_case);
+  static const Pattern exported(
+      R"((^[[:space:]]*(export +)?[A-Z_]*(TOKEN|SECRET|PASSW(OR)?D|_KEY|_PWD)(_[A-Z_]*)?=)[^"'$([:space:]]{4,})");
   static const Pattern other_home(R"(()/(home|Users)/[A-Za-z0-9._-]+)");
 
   const std::string original = bytes;
   for (const auto& secret : secrets_) boost::replace_all(bytes, secret, hidden);
-  for (const Pattern* pattern : {&well_known, &private_key, &in_address, &in_channel, &quoted}) {
+  for (const Pattern* pattern :
+       {&well_known, &private_key, &in_address, &in_channel, &quoted, &quoted_code, &exported}) {
     bytes = pattern->replace(
         bytes, [&](const Words& found) { return found[1] + hidden + (pattern == &in_address ? "@" : ""); });
   }
@@ -77,29 +91,34 @@ std::string Mask::code(std::string bytes) {
 }
 
 std::string Mask::text(std::string bytes) {
-  static const Pattern assigned(
-      fmt::format(
-          R"(({0}["']? *[=:] *((bearer|basic|token) +)?|--[a-z_-]*{0} +|bearer +)[^"'<[:space:]&]{{4,}})",
-          secret_words),
+  static const Pattern whole_line("((cookie|authorization): *).+", any_case);
+  static const Pattern in_quotes(
+      fmt::format(R"((({0}["']? *[=:] *|--[a-z_-]*{0} +)["'])[^"']+)", secret_name()), any_case);
+  static const Pattern bare(
+      fmt::format(R"(({0}["']? *[=:] *|--[a-z_-]*{0} +|--pwd +|bearer +)[^"'[:space:]&]{{4,}})",
+                  secret_name()),
       any_case);
-  bytes = assigned.replace(code(std::move(bytes)), [&](const Words& found) {
-    masked_.insert("secrets");
-    return found[1] + hidden;
-  });
-  if (identity_.host != "localhost") {
-    replace_word(bytes, identity_.host, "<host>", "the host name");
-    replace_word(bytes, identity_.host.substr(0, identity_.host.find('.')), "<host>", "the host name");
+  bytes = code(std::move(bytes));
+  for (const Pattern* pattern : {&whole_line, &in_quotes, &bare}) {
+    bytes = pattern->replace(bytes, [&](const Words& found) {
+      masked_.insert("secrets");
+      return found[1] + hidden;
+    });
   }
-  // These say nothing of who it is, and are also the names of packages.
-  if (identity_.user != "root" && identity_.user != "user")
-    replace_word(bytes, identity_.user, "<user>", "the user name");
+  if (identity_.host != "localhost") {
+    replace_word(bytes, identity_.host, "[host]", "the host name");
+    replace_word(bytes, identity_.host.substr(0, identity_.host.find('.')), "[host]", "the host name");
+  }
+  // These say nothing of who it is, and are also the names of folders and packages.
+  if (std::ranges::count(Words{"root", "user", "dev", "test", "app"}, identity_.user) == 0)
+    replace_word(bytes, identity_.user, "[user]", "the user name");
   return bytes;
 }
 
 std::string Mask::field(const std::string& bytes, const std::string& after) {
   if (bytes.empty()) return bytes;
   if (after == "text" || after == "script") return code(bytes);
-  if (!names_secret(after)) return text(bytes);
+  if (!names_secret(after) || (bytes.size() < 6 && to_number(bytes))) return text(bytes);
   masked_.insert("secrets");
   return hidden;
 }

@@ -13,6 +13,7 @@ struct Reported {
   Words signatures;        ///< Of the fault.
   Words other_signatures;  ///< Of the other endings that were seen with it.
   Conditions conditions;
+  bool repro_was_masked = false;
 };
 
 /// A bundle's case.json. Its source and its command's scripts are named relative to the folder `sources`.

@@ -59,7 +59,7 @@ FIELDS(Insights, findings, notes, diagnosis, own_libraries, sources, build_flags
 FIELDS(Conditions, jobs, trace, root_only, timeout, gpu, gpus, gpus_spread_over, driver, driver_cuda, kernel,
        cpu, cpus, environment, workload, counting, built_with, params, variables, preload, imports, packages,
        libraries, load)
-FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions)
+FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked)
 FIELDS(Replay, spec, reported)
 FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output, bisect, reported)
 FIELDS(Gpu, name, selector, memory_bytes)

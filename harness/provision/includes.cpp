@@ -46,11 +46,16 @@ std::vector<std::filesystem::path> sources_of(const Case& spec) {
     return is_cpp_source(spec.source) ? scan_includes(spec.source).files : std::vector{spec.source};
   std::vector<std::filesystem::path> scripts;
   const auto folder = spec.file.empty() ? spec.directory : spec.file.parent_path();
-  for (const auto& word : spec.command) {
+  // A word may itself be a line for a shell.
+  Words words = spec.command;
+  for (const auto& word : spec.command) words = concat({words, split(word, " \t\n;&|")});
+  for (const auto& word : words) {
     const auto file = folder / expand(word, {{"case_dir", folder}});
     const bool is_script =
         word.ends_with(".py") || word.ends_with(".sh") || os::starts_with_bytes(file, "#!");
-    if (os::is_file(file) && is_script && os::try_open(file).is_open()) scripts.push_back(file);
+    if (os::is_file(file) && is_script && os::try_open(file).is_open() &&
+        std::ranges::count(scripts, file) == 0)
+      scripts.push_back(file);
   }
   return scripts;
 }

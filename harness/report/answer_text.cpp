@@ -156,6 +156,8 @@ std::vector<Difference> replay_differences(const Reported& reported, const Arm& 
                      {"traced", conditions.trace ? "yes" : "no"}};
   };
   auto all = differences(machine(reported.conditions), machine(arm.conditions));
+  std::ranges::move(differences(reported.conditions.variables, arm.conditions.variables),
+                    std::back_inserter(all));
   std::ranges::move(differences(reported.conditions.packages, arm.conditions.packages),
                     std::back_inserter(all));
   return all;

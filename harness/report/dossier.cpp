@@ -70,8 +70,26 @@ Words findings_in_brief(const Dossier& dossier) {
   } else if (arm.conditions.trace) {
     sentences.emplace_back("Tracing can move the rate of a race, and the rate without it was not measured.");
   }
+  const auto is_unseen = [](const Group& group) {
+    return group.ending.observed == Observed::descendant &&
+           group.ending.exit_code != 128 + group.ending.signal;
+  };
+  if (std::ranges::any_of(arm.groups, is_unseen)) {
+    sentences.emplace_back(
+        "The crash is in a child process, and the command's own exit code does not show it.");
+  }
   if (arm.insights.diagnosis) sentences.push_back(describe(*arm.insights.diagnosis));
   return concat({sentences, is_search(run) ? answer_sentences(run) : Words{}, caveats(arm)});
+}
+
+Variables variables_to_set(const Arm& arm) {
+  Variables variables = arm.spec.env;
+  for (const auto& [name, value] : arm.conditions.variables) {
+    const bool of_the_machine = contains(value, "/") || name.ends_with("_VISIBLE_DEVICES") ||
+                                name.ends_with("_VERSION") || name.ends_with("_ARCH_LIST");
+    if (!of_the_machine) variables.emplace(name, value);
+  }
+  return variables;
 }
 
 std::string plain_steps(const Dossier& dossier) {
@@ -86,7 +104,8 @@ std::string plain_steps(const Dossier& dossier) {
     for (const auto& [name, value] : spec.params) words.push_back(fmt::format("--{}={}", name, value));
   }
   Words variables;
-  for (const auto& [name, value] : spec.env) variables.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : variables_to_set(arm))
+    variables.push_back(fmt::format("{}={}", name, value));
   if (!arm.conditions.preload.empty() && spec.source.extension() != ".py") {
     variables.push_back(fmt::format("LD_PRELOAD={}", fmt::join(arm.conditions.preload, ":")));
   }
@@ -94,6 +113,13 @@ std::string plain_steps(const Dossier& dossier) {
   std::string trial = shell_join(
       concat({variables.empty() ? Words{} : concat({{"env"}, variables}),
               can_hang ? Words{"timeout", fmt::format("{}", spec.timeout.count())} : Words{}, words}));
+  boost::replace_all(trial, " '~/", " \"$HOME\"'/");
+  if (trial.starts_with("'~/")) trial.replace(0, 2, "\"$HOME\"'");
+  std::string set_up = compiled ? build_steps(arm, source) : "";
+  for (const auto& [path, text] : dossier.sources) {
+    if (text.starts_with("#!") && !dossier.command.empty())
+      set_up += shell_join(Words{"chmod", "+x", path}) + "\n";
+  }
   // A word with braces has been put in single quotes.
   for (const auto& [placeholder, variable] :
        Variables{{"{trial}", "TRIAL"}, {"{seed}", "SEED"}, {"{tmp}", "TMP"}}) {
@@ -103,13 +129,14 @@ std::string plain_steps(const Dossier& dossier) {
       "{}for i in $(seq {}); do\n  export CRASHRATE_TRIAL=$i CRASHRATE_SEED=$(({} + i)) "
       "CRASHRATE_TMP=$(mktemp -d)\n"
       "  {} >/dev/null 2>&1\n  echo \"exit $?\"\ndone | sort | uniq -c\n",
-      compiled ? build_steps(arm, source) : "", std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000),
-      spec.seed.value_or(0), trial);
+      set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), spec.seed.value_or(0), trial);
 }
 
 std::string masking_sentence(const Dossier& dossier) {
-  return dossier.masked.empty() ? "Nothing was masked."
-                                : fmt::format("Masked: {}.", fmt::join(dossier.masked, ", "));
+  if (dossier.masked.empty()) return "Nothing was masked.";
+  return fmt::format(
+      "Masked: {}.{}", fmt::join(dossier.masked, ", "),
+      dossier.repro_was_masked ? " That changed the repro, which may not run as it stands." : "");
 }
 
 }  // namespace crashrate

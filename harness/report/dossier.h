@@ -22,6 +22,7 @@ struct Dossier {
   std::optional<Arm> untraced;         ///< The same case with --trace off, if the store has it.
   std::string collect_env;
   Words masked;  ///< The kinds of thing that were.
+  bool repro_was_masked = false;
 
   [[nodiscard]] const Arm& arm() const { return run.arms.at(subject); }
 };
@@ -31,6 +32,9 @@ std::string suggested_title(const Dossier& dossier);
 
 /// What a reader needs first, as sentences.
 Words findings_in_brief(const Dossier& dossier);
+
+/// The case's own variables, and the inherited ones that move rates and do not describe the machine.
+Variables variables_to_set(const Arm& arm);
 
 /// Shell commands that build and loop the repro without crashrate, and count its exit codes.
 std::string plain_steps(const Dossier& dossier);

@@ -30,6 +30,7 @@ Estimate estimate(const Arm& arm, std::int64_t events, double confidence) {
 stats::Count evidence_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   const std::int64_t faults = tally.of(Role::fault);
+  if (faults > 0 && !arm.spec.searched) return {faults, tally.trials()};
   return {faults, faults + tally.of(Role::clean) + (arm.spec.reached.empty() ? 0 : tally.mere_failures())};
 }
 

@@ -30,7 +30,8 @@ Estimate estimate(stats::Count count, Method method, double confidence);
 /// For `events` among the arm's trials.
 Estimate estimate(const Arm& arm, std::int64_t events, double confidence);
 
-/// The faults, among the trials that a search does not set aside.
+/// The faults, among the trials that a search does not set aside. A plain run that has faults sets none
+/// aside.
 stats::Count evidence_of(const Arm& arm);
 
 /// The highest rate that an arm with no fault still allows. Only trials that passed speak for it, since any

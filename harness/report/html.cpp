@@ -29,7 +29,8 @@ std::string rate_cells(const Arm& arm, double confidence) {
 std::string rates_section(const Run& run) {
   std::string rows;
   for (const auto& arm : run.arms)
-    rows += fmt::format("<tr><td>{}</td>{}</tr>\n", escaped(one_line(label(arm.spec), 200)),
+    rows += fmt::format("<tr><td>{}</td>{}</tr>\n",
+                        escaped(one_line(run.kind == "reduce" ? arm.spec.variant : label(arm.spec), 200)),
                         rate_cells(arm, run.confidence));
   return fmt::format(
       "<h2>Rates</h2><table><tr><th>what was run</th><th>faults, with the {} interval on a scale of 0 to "

@@ -31,6 +31,13 @@ TEST(Headline, FailuresDoNotTightenTheBound) {
   EXPECT_THAT(headline(arm_with(0, 0, 30), 0.95), HasSubstr("says nothing"));
 }
 
+TEST(Evidence, OnlyASearchSetsFailuresAside) {
+  Arm arm = arm_with(0, 20, 4);
+  EXPECT_EQ(evidence_of(arm).n, 24);
+  arm.spec.searched = true;
+  EXPECT_EQ(evidence_of(arm).n, 20);
+}
+
 TEST(Percent, NeverRoundsToCertainty) {
   EXPECT_EQ(percent(0.0000031), "0.00031%");
   EXPECT_EQ(percent(0.99983), "99.983%");

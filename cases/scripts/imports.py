@@ -1,0 +1,1 @@
+# The imports are the whole trigger.
