@@ -20,8 +20,8 @@ bool is_tracer(const std::filesystem::path& program) {
 }
 
 bool preloads_tracer(const Variables& variables) {
-  const std::string preload = os::lookup(variables, "LD_PRELOAD");
-  return contains(preload, "asan") || contains(preload, "lsan");
+  static const Pattern runtime(R"((^|[/: ])lib(clang_rt\.)?[al]san[^/: ]*([: ]|$))");
+  return runtime.found_in(os::lookup(variables, "LD_PRELOAD"));
 }
 
 bool is_privileged(const std::filesystem::path& program) {

@@ -77,10 +77,11 @@ std::optional<VersionSearch::Finding> VersionSearch::finding() const {
     return clean_at_each_end() >= clean_trials_needed(0.01, gamma_) ? std::optional(Finding{}) : std::nullopt;
   const auto [first, last, posterior] = reading().best;
   if (posterior < gamma_) return std::nullopt;
-  Finding found{true, {}, posterior};
-  if (first > 0) found.edges.push_back({usable_[first - 1], usable_[first], true});
-  if (last + 1 < usable()) found.edges.push_back({usable_[last], usable_[last + 1], false});
-  return found;
+  std::vector<Edge> edges;
+  edges.reserve(2);
+  if (first > 0) edges.push_back({usable_[first - 1], usable_[first], true});
+  if (last + 1 < usable()) edges.push_back({usable_[last], usable_[last + 1], false});
+  return Finding{true, std::move(edges), posterior};
 }
 
 double VersionSearch::change_at(int version) const {

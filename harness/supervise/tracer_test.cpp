@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "inspect/tracers.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -216,6 +217,11 @@ TEST_F(Tracing, ACommandThatIsItselfATracerStillWorks) {
   const Reply nested = run({"-n", "1", "--", "sh", "-c", inner + "; true"});
   EXPECT_THAT(nested.words(), HasSubstr("crashrate uses ptrace itself"));
   EXPECT_THAT(output_of_trial(), HasSubstr("write_to_null"));
+}
+
+TEST_F(Tracing, OnlyASanitizersOwnRuntimeIsTakenForATracer) {
+  EXPECT_TRUE(preloads_tracer({{"LD_PRELOAD", "libx.so:/usr/lib/libasan.so.8"}}));
+  EXPECT_FALSE(preloads_tracer({{"LD_PRELOAD", "/home/hasan/libasan/libx.so"}}));
 }
 
 TEST_F(Tracing, ShowFitsTheAnswerOnOneScreen) {
