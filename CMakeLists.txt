@@ -24,6 +24,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-con
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 sees overlapping copies in ordinary std::string code.
   add_compile_options(-Wno-restrict)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # g++ 13 at -O3 sees an overflow in the first push_back to a std::vector.
+  add_compile_options(-Wno-stringop-overflow)
 endif()
 
 if(CRASHRATE_TESTS)

@@ -78,7 +78,6 @@ std::optional<VersionSearch::Finding> VersionSearch::finding() const {
   const auto [first, last, posterior] = reading().best;
   if (posterior < gamma_) return std::nullopt;
   std::vector<Edge> edges;
-  edges.reserve(2);
   if (first > 0) edges.push_back({usable_[first - 1], usable_[first], true});
   if (last + 1 < usable()) edges.push_back({usable_[last], usable_[last + 1], false});
   return Finding{true, std::move(edges), posterior};
