@@ -109,7 +109,7 @@ class Shelf {
 
 /// Libraries of different names, such as libcudart.so.11 and .12, may be installed together and never meet.
 /// So only what one program would certainly get together is a conflict here.
-std::vector<Finding> certain_conflicts(Words winners, int driver_cuda, Catalogue& catalogue) {
+std::vector<Finding> certain_conflicts(const Words& winners, int driver_cuda, Catalogue& catalogue) {
   std::map<std::string, Words> by_major;
   for (const auto& path : winners) {
     const LibraryName name = parse_library_name(path);

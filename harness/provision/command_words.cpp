@@ -13,7 +13,8 @@ namespace fs = std::filesystem;
 std::string anchored(const std::string& word, bool is_program, const fs::path& folder) {
   const fs::path path = folder / word;
   if (contains(word, "/")) return os::is_file(path) || os::is_folder(path) ? path.string() : word;
-  return (is_program ? os::is_executable(path) : os::is_file(path)) ? path.string() : word;
+  const bool is_there = is_program ? os::is_executable(path) : os::is_file(path);
+  return is_there ? path.string() : word;
 }
 
 /// Braces are common in scripts, so an unknown name in them is an error only beside a parameter that is

@@ -67,6 +67,24 @@ Words conda_create(const fs::path& conda, const Recipe& recipe, const fs::path& 
   return concat({{conda, "create", "--yes", "--quiet", "--prefix", prefix}, channel_flags(recipe), specs});
 }
 
+/// The step that makes the prefix, with its Python and its conda packages.
+InstallSteps plan_prefix(const Recipe& recipe, const fs::path& prefix, const std::optional<fs::path>& uv) {
+  const auto conda = find_conda();
+  const std::string version = recipe.python.empty() ? callers_python() : recipe.python;
+  const auto python = recipe.conda.empty() && !version.empty() ? python_with_version(version) : std::nullopt;
+  if (recipe.conda.empty() && uv && (python || !conda)) {
+    return {"",
+            {{*uv, "venv", "--quiet", "--no-project", "--python",
+              python.value_or(version.empty() ? "3" : version), prefix}}};
+  }
+  if (python) return {"", {{*python, "-m", "venv", prefix}}};
+  if (conda) return {conda->filename(), {conda_create(*conda, recipe, prefix)}};
+  if (recipe.conda.empty())
+    throw Unavailable(
+        "its environment needs Python {}; install that, or uv or micromamba, which can fetch it", version);
+  throw Unavailable("its environment needs micromamba, mamba or conda, and none is on the PATH; install one");
+}
+
 /// The lines of an installer's output that are most likely to say what went wrong.
 std::string last_words(const os::CommandResult& result) {
   constexpr std::size_t most = 12;
@@ -122,28 +140,8 @@ Variables installer_variables() {
 }
 
 InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
-  const auto conda = find_conda();
   const auto uv = pip_has_own_sources() ? std::nullopt : os::find_program("uv", os::current_variables());
-  const std::string version = recipe.python.empty() ? callers_python() : recipe.python;
-  const auto python = recipe.conda.empty() && !version.empty() ? python_with_version(version) : std::nullopt;
-
-  InstallSteps steps;
-  if (recipe.conda.empty() && uv && (python || !conda)) {
-    steps = {"",
-             {{*uv, "venv", "--quiet", "--no-project", "--python",
-               python.value_or(version.empty() ? "3" : version), prefix}}};
-  } else if (python) {
-    steps = {"", {{*python, "-m", "venv", prefix}}};
-  } else if (conda) {
-    steps = {conda->filename(), {conda_create(*conda, recipe, prefix)}};
-  } else if (recipe.conda.empty()) {
-    throw Unavailable(
-        "its environment needs Python {}; install that, or uv or micromamba, which can fetch it", version);
-  } else {
-    throw Unavailable(
-        "its environment needs micromamba, mamba or conda, and none is on the PATH; install one");
-  }
-
+  InstallSteps steps = plan_prefix(recipe, prefix, uv);
   const std::string interpreter = prefix / "bin/python3";
   const Words install = uv ? Words{*uv, "pip", "install", "--python", interpreter}
                            : Words{interpreter, "-m", "pip", "install", "--no-input"};

@@ -142,8 +142,8 @@ Transaction::Transaction(const Database& database, Kind kind) : database_(&datab
 Transaction::~Transaction() {
   try {
     if (database_ != nullptr) database_->execute("ROLLBACK");
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): after a failed write, SQLite has already rolled back.
+  } catch (const Error&) {
+    return;  // After a failed write, SQLite has already rolled back.
   }
 }
 
