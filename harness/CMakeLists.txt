@@ -15,44 +15,59 @@ if(CRASHRATE_SANITIZE)
   target_link_options(crashrate_options INTERFACE ${sanitizers} -static-libasan -static-libubsan)
 endif()
 
-# One library per folder. Its include path holds links to its own folder and to those that it USES, so an
-# include that goes against the layers does not compile. NEEDS lists outside libraries.
+include_directories(.)
+
+# One library per folder. USES lists the folders that it may include, which the build checks, and NEEDS the
+# outside libraries.
 function(crashrate_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;NEEDS")
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "(_test|_benchmark|_fuzzer|/main)\\.cpp$")
-  set(view ${CMAKE_CURRENT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/*.h)
+  list(FILTER sources EXCLUDE REGEX "(_test|_benchmark|/main)\\.cpp$")
+  add_custom_command(
+    OUTPUT ${name}.checked
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${sources}" "-DALLOWED=${name};${arg_USES}" -DOUTPUT=${name}.checked
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/check_includes.cmake
+    DEPENDS ${sources}
+    COMMENT "Checking what ${name} includes"
+    VERBATIM)
   list(TRANSFORM arg_USES PREPEND crashrate_)
   list(TRANSFORM arg_NEEDS PREPEND dep::)
-
-  add_library(crashrate_${name} STATIC ${sources})
-  target_include_directories(crashrate_${name} PUBLIC ${view})
-  target_link_libraries(crashrate_${name} PUBLIC crashrate_options dep::fmt ${arg_USES} PRIVATE ${arg_NEEDS})
+  add_library(crashrate_${name} STATIC ${sources} ${name}.checked)
+  target_link_libraries(crashrate_${name} PUBLIC crashrate_options dep::fmt PRIVATE ${arg_USES} ${arg_NEEDS})
 endfunction()
 
 # Layer 1
-crashrate_library(model NEEDS boost json nettle)
+crashrate_library(base NEEDS boost nettle)
 crashrate_library(stats NEEDS boost)
 crashrate_library(os)
 # Layer 2
-crashrate_library(cases USES model os NEEDS boost toml)
-crashrate_library(inspect USES model os NEEDS boost dw json)
-crashrate_library(supervise USES model os inspect NEEDS boost)
+crashrate_library(model USES base NEEDS boost json)
+crashrate_library(document USES base)
 # Layer 3
-crashrate_library(execute USES model os inspect supervise NEEDS boost)
-crashrate_library(store USES model os NEEDS sqlite)
-crashrate_library(provision USES model os cases inspect NEEDS archive boost json yaml)
+crashrate_library(explain USES base model)
+crashrate_library(cases USES base model os NEEDS boost toml)
+crashrate_library(inspect USES base model os NEEDS boost dw json)
+crashrate_library(store USES base model os NEEDS sqlite)
+crashrate_library(environments USES base model os NEEDS archive boost json yaml)
 # Layer 4
-crashrate_library(campaign USES model stats inspect execute store provision)
-crashrate_library(report USES model stats NEEDS boost json xml)
-crashrate_library(evidence USES report store provision NEEDS archive boost json)
+crashrate_library(supervise USES base model os explain inspect NEEDS boost)
+crashrate_library(execute USES base model os inspect supervise NEEDS boost)
+crashrate_library(compile USES base model os cases environments NEEDS boost)
+crashrate_library(prepare USES base model os cases compile environments inspect NEEDS boost json)
+crashrate_library(report USES base model stats document explain NEEDS boost json xml)
 # Layer 5
-crashrate_library(cli USES campaign report evidence NEEDS boost cli11)
+crashrate_library(campaign USES base model os stats execute inspect prepare store)
+crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
+crashrate_library(searches USES base model os stats campaign cases document environments prepare report store
+                  NEEDS boost json)
+crashrate_library(evidence USES base model os stats document environments explain prepare report searches store
+                  NEEDS archive boost json)
+# Layer 6
+crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute inspect
+                  prepare report searches store NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
-foreach(name cases provision report evidence cli)
+foreach(name cases environments compile prepare doctor document report searches evidence cli)
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
@@ -70,7 +85,8 @@ target_sources(crashrate_cases PRIVATE embedded.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(crashrate cli/main.cpp)
-target_link_libraries(crashrate PRIVATE crashrate_cli)
+# Commands register themselves, so nothing else refers to them.
+target_link_libraries(crashrate PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,crashrate_cli>)
 set_target_properties(crashrate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(CRASHRATE_TESTS)

@@ -1,11 +1,8 @@
 #include "campaign/campaign.h"
 
-#include <fmt/ranges.h>
-
-#include <random>
 #include <set>
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/serial.h"
 #include "os/signals.h"
 
@@ -14,7 +11,7 @@ namespace {
 
 Observation observation_of(const TrialRecord& trial, Role role, const Case& spec) {
   const Ending& ending = trial.ending;
-  return {trial.request.arm, evidence_of(role, ending.outcome, spec), role, ending.outcome, ending.signal,
+  return {trial.request.arm, what_it_shows(role, ending.outcome, spec), role, ending.outcome, ending.signal,
           ending.signature};
 }
 
@@ -25,20 +22,10 @@ void require_unchanged(const Arm& arm, const Conditions& now) {
   throw InputError(
       "{} cannot go on, because its conditions have changed ({}), and rates under different conditions "
       "are never pooled; restore them, or start a new run",
-      label(arm.spec), fmt::join(changed, ", "));
+      label(arm.spec), join(changed, ", "));
 }
 
 }  // namespace
-
-Run new_run(std::string kind, Words command_line, double confidence, Plan plan) {
-  // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
-  std::random_device random;
-  const std::int64_t seed = random() >> 2;
-  for (auto& spec : plan.cases) spec.seed = spec.seed.value_or(seed);
-  const Seconds now = unix_now();
-  const auto id = fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), random() >> 8);
-  return {id, std::move(kind), now, std::move(command_line), CRASHRATE_VERSION, confidence, std::move(plan)};
-}
 
 Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget)
     : run_(std::move(run)),
@@ -49,11 +36,11 @@ Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::
       key_(store.key_of(run_.id)) {
   if (!key_) return;
   store_.claim(*key_);
-  store_.save_plan(*key_, run_.plan);
+  store_.save_search(*key_, run_.search);
   store_spooled();
   for (int index = 0; auto& arm : run_.arms) {
     const auto last = store_.last_trial(*key_, index++);
-    sources_.push_back({.stored_up_to = last.number});
+    states_.push_back({.stored_up_to = last.number});
     sequence_ = std::max(sequence_, last.sequence);
     arm.tally = arm.uncounted = {};
     arm.groups.clear();
@@ -76,13 +63,13 @@ void Campaign::store_spooled() {
 int Campaign::place_for(const Case& spec) {
   const std::string wanted = to_text(spec);
   std::size_t index = 0;
-  while (index < sources_.size() && (sources_[index].claimed || to_text(run_.arms[index].spec) != wanted))
+  while (index < states_.size() && (states_[index].claimed || to_text(run_.arms[index].spec) != wanted))
     ++index;
-  if (index == sources_.size()) {
+  if (index == states_.size()) {
     run_.arms.push_back({.spec = spec});
-    sources_.emplace_back();
+    states_.emplace_back();
   }
-  sources_[index].claimed = true;
+  states_[index].claimed = true;
   return static_cast<int>(index);
 }
 
@@ -94,30 +81,28 @@ int Campaign::add_arm(const Case& spec) {
 
 void Campaign::prepare(int arm) {
   Arm& record = run_.arms.at(arm);
-  Source& source = sources_[arm];
-  const bool has_trials = source.stored_up_to > 0 || source.started > 0;
+  ArmState& state = states_[arm];
+  const bool has_trials = state.stored_up_to > 0 || state.started > 0;
   const auto prepare_case = [&] {
     try {
       return world_.prepare(record.spec);
     } catch (const CompileError& error) {
-      // One version's headers may not suit the repro.
-      if (run_.kind != "bisect") throw;
+      if (!skips_compile_errors_) throw;
       throw Unavailable("{}", error.what());
     }
   };
   try {
     Prepared prepared = prepare_case();
-    prepared.conditions.slurm = run_.plan.slurm.has_value();
     if (has_trials) {
       require_unchanged(record, prepared.conditions);
     } else {
       record = {record.spec, std::move(prepared.conditions), Stop::unfinished, "",
-                std::move(prepared.insights)};
+                std::move(prepared.details)};
     }
     prepared.launch.keeping.folder = files_folder();
     prepared.launch.keeping.spool = spool_folder();
-    source.launch = std::make_shared<const Launch>(std::move(prepared.launch));
-    source.hold = std::move(prepared.hold);
+    state.launch = std::make_shared<const Launch>(std::move(prepared.launch));
+    state.hold = std::move(prepared.hold);
   } catch (const Unavailable& missing) {
     if (has_trials) throw Unavailable("{} cannot go on: {}", label(record.spec), missing.what());
     record.stop = Stop::skipped;
@@ -127,30 +112,30 @@ void Campaign::prepare(int arm) {
 }
 
 void Campaign::release(int arm) {
-  sources_.at(arm).launch.reset();
-  sources_[arm].hold.reset();
+  states_.at(arm).launch.reset();
+  states_[arm].hold.reset();
 }
 
 std::int64_t Campaign::replay(int arm, Policy& policy, std::optional<std::int64_t> most) {
-  Source& source = sources_.at(arm);
+  ArmState& state = states_.at(arm);
   Arm& record = run_.arms[arm];
-  while (source.started != most) {
-    const auto old = store_.recount(stored(), {.arm = arm, .number = source.started + 1});
+  while (state.started != most) {
+    const auto old = store_.recount(stored(), {.arm = arm, .number = state.started + 1});
     if (!old) break;
-    ++source.started;
+    ++state.started;
     record.tally.add(old->record.ending.outcome, old->record.ending.signal, old->role);
     policy.observe(observation_of(old->record, old->role, record.spec));
   }
-  return source.started;
+  return state.started;
 }
 
 void Campaign::visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit) {
   const Arm& ours = run_.arms.at(arm);
-  std::set seeds{ours.spec.seed};
+  std::set seeds{ours.spec.schedule.seed};
   store_.for_each_earlier_arm(stored(), [&](RunKey run, int index, const Arm& theirs) {
     const bool alike = theirs.conditions.workload == ours.conditions.workload &&
                        differing_settings(ours.conditions, theirs.conditions).empty();
-    if (!alike || !seeds.insert(theirs.spec.seed).second) return;
+    if (!alike || !seeds.insert(theirs.spec.schedule.seed).second) return;
     store_.for_each_trial(run, index, [&](const StoredTrial& trial) {
       if (trial.counted) visit(observation_of(trial.record, trial.role, theirs.spec));
     });
@@ -169,30 +154,30 @@ void Campaign::save(int arm) {
   store_.save_arm(stored(), arm, run_.arms.at(arm));
 }
 
-void Campaign::stop_arm(int arm, Stop stop, Ruling ruling) {
-  run_.arms.at(arm).insights.ruling = std::move(ruling);
+void Campaign::stop_arm(int arm, Stop stop, GateResult ruling) {
+  run_.arms.at(arm).details.ruling = std::move(ruling);
   run_.arms.at(arm).stop = stop;
   save(arm);
 }
 
-void Campaign::set_insights(int arm, Insights insights) {
-  run_.arms.at(arm).insights = std::move(insights);
+void Campaign::set_details(int arm, ArmDetails details) {
+  run_.arms.at(arm).details = std::move(details);
   save(arm);
 }
 
-void Campaign::set_answer(Answer answer) {
-  run_.answer = std::move(answer);
-  store_.save_answer(stored(), run_.answer);
+void Campaign::save_search(StoredSearch search) {
+  run_.search = std::move(search);
+  store_.save_search(stored(), run_.search);
 }
 
-void Campaign::keeping_answer(const std::function<Answer()>& answer, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (...) {
-    if (has_begun()) set_answer(answer());
-    throw;
-  }
-  set_answer(answer());
+Campaign Campaign::stage(const std::string& name, StoredSearch search) {
+  stored();
+  if (!clock_) clock_.emplace();
+  const Run fresh{run_.id + "." + name, unix_now(),      run_.command_line,
+                  CRASHRATE_VERSION,    run_.confidence, std::move(search)};
+  const auto key = store_.key_of(fresh.id);
+  return {key ? store_.load_run(*key) : fresh, world_, store_, listener_,
+          budget_ == Seconds::max() ? budget_ : time_left()};
 }
 
 Seconds Campaign::time_left() const {
@@ -201,7 +186,7 @@ Seconds Campaign::time_left() const {
 
 TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& launch) {
   const auto executor = world_.executor(1);
-  executor->start({0, arm, number, run_.arms.at(arm).spec.seed.value_or(0) + number},
+  executor->start({0, arm, number, run_.arms.at(arm).spec.schedule.seed.value_or(0) + number},
                   std::make_shared<const Launch>(launch));
   std::vector<TrialRecord> finished;
   for (; finished.empty(); os::throw_if_interrupted()) finished = executor->wait(Seconds(0.1));
@@ -232,9 +217,9 @@ void Campaign::drive(Policy& policy, int jobs, Limits limits) {
   for (const auto& [sequence, trial] : std::exchange(unreported_, {})) {
     if (trial.result && policy.decided()) store_.leave_uncounted(stored(), trial.request);
     // A later policy asks for this number again, and gets it from the store if it had finished.
-    Source& source = sources_[trial.request.arm];
-    source.stored_up_to = std::max(source.stored_up_to, trial.request.number);
-    source.started = std::min(source.started, trial.request.number - 1);
+    ArmState& state = states_[trial.request.arm];
+    state.stored_up_to = std::max(state.stored_up_to, trial.request.number);
+    state.started = std::min(state.started, trial.request.number - 1);
   }
 }
 
@@ -268,16 +253,16 @@ void Campaign::run_trials(Policy& policy, Executor& executor, int jobs, const Li
 }
 
 void Campaign::start(Executor& executor, int arm) {
-  Source& source = sources_.at(arm);
+  ArmState& state = states_.at(arm);
   const Case& spec = run_.arms[arm].spec;
-  const std::int64_t number = ++source.started;
-  const TrialRequest request{++sequence_, arm, number, spec.seed.value_or(0) + number};
+  const std::int64_t number = ++state.started;
+  const TrialRequest request{++sequence_, arm, number, spec.schedule.seed.value_or(0) + number};
   Started& started = unreported_[request.sequence] = {request};
   latest_arm_ = arm;
-  if (const auto old = number <= source.stored_up_to ? store_.recount(stored(), request) : std::nullopt) {
+  if (const auto old = number <= state.stored_up_to ? store_.recount(stored(), request) : std::nullopt) {
     started.result = observation_of(old->record, old->role, spec);
   } else {
-    executor.start(request, source.launch);
+    executor.start(request, state.launch);
     ++under_way_;
   }
 }

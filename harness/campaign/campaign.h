@@ -8,12 +8,12 @@
 #include "execute/executor.h"
 #include "inspect/examiner.h"
 #include "os/deadline.h"
-#include "provision/provisioner.h"
+#include "prepare/preparer.h"
 #include "store/store.h"
 
 namespace crashrate {
 
-/// Hears of a campaign as it goes.
+/// Is told of progress.
 class Listener {
  public:
   Listener() = default;
@@ -26,7 +26,7 @@ class Listener {
   virtual void paused() = 0;
 };
 
-/// The expensive world, which tests replace.
+/// All that installs, builds or starts a process. Tests replace it with a model.
 struct World {
   std::function<Prepared(const Case&)> prepare;
   std::function<std::unique_ptr<Executor>(int jobs)> executor;
@@ -50,20 +50,20 @@ class Campaign {
   /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
   int add_arm(const Case& spec);
 
+  /// From now on, a repro that does not compile only skips its arm, as when it does not suit one version.
+  void skip_what_does_not_compile() { skips_compile_errors_ = true; }
+
   /// The two halves of `add_arm`, for a search that prepares an arm only while it needs it.
   int place_for(const Case& spec);
   void prepare(int arm);
   void release(int arm);
-  [[nodiscard]] bool is_prepared(int arm) const { return sources_.at(arm).launch != nullptr; }
+  [[nodiscard]] bool is_prepared(int arm) const { return states_.at(arm).launch != nullptr; }
 
   /// Tells the policy of the arm's stored trials, without preparing it. Returns how many there were.
   std::int64_t replay(int arm, Policy& policy, std::optional<std::int64_t> most);
 
   /// The counted trials of earlier runs under the same conditions as the arm's, with other seeds.
   void visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit);
-
-  /// For the listener only.
-  void preview(Answer answer) { run_.answer = std::move(answer); }
 
   /// Runs trials until the policy has decided or wants no more, or a limit is reached. If it throws, as on an
   /// interrupt, the finished trials have been stored.
@@ -74,12 +74,12 @@ class Campaign {
   [[nodiscard]] Seconds time_left() const;
   [[nodiscard]] bool is_out_of_time() const { return time_left() <= Seconds::zero(); }
 
-  void stop_arm(int arm, Stop stop, Ruling ruling = {});
-  void set_insights(int arm, Insights insights);
-  void set_answer(Answer answer);
+  void stop_arm(int arm, Stop stop, GateResult ruling = {});
+  void set_details(int arm, ArmDetails details);
+  void save_search(StoredSearch search);
 
-  /// Does the work, and then stores the answer so far, even if the work throws.
-  void keeping_answer(const std::function<Answer()>& answer, const std::function<void()>& work);
+  /// A run of its own within this one, with what is left of the budget. If the store has it, it is resumed.
+  Campaign stage(const std::string& name, StoredSearch search);
 
   /// Repeats one of the arm's trials, with its number and seed. It is neither stored nor counted.
   TrialRecord run_aside(int arm, std::int64_t number, const Launch& launch);
@@ -94,11 +94,11 @@ class Campaign {
   [[nodiscard]] const Run& run() const { return run_; }
   [[nodiscard]] const Store& store() const { return store_; }
   [[nodiscard]] const World& world() const { return world_; }
-  [[nodiscard]] const Launch& launch_of(int arm) const { return *sources_.at(arm).launch; }
+  [[nodiscard]] const Launch& launch_of(int arm) const { return *states_.at(arm).launch; }
   [[nodiscard]] std::filesystem::path files_folder() const { return store_.files_folder(run_.id); }
 
  private:
-  struct Source {
+  struct ArmState {
     bool claimed = false;
     std::int64_t stored_up_to = 0;  ///< No later trial of it was stored before this harness began.
     std::shared_ptr<const Launch> launch;
@@ -125,18 +125,16 @@ class Campaign {
   Seconds budget_;
   std::optional<os::Stopwatch> clock_;
   std::optional<RunKey> key_;
-  std::vector<Source> sources_;
+  std::vector<ArmState> states_;
   std::int64_t sequence_ = 0;
   std::int64_t under_way_ = 0;
   int latest_arm_ = 0;
   std::map<std::int64_t, Started> unreported_;  ///< By sequence.
   Seconds longest_{};
   bool stalled_ = false;
+  bool skips_compile_errors_ = false;
   std::string obstacle_;
   Examiner examiner_;
 };
-
-/// A run with a new id. Cases that name no seed get one, the same for all.
-Run new_run(std::string kind, Words command_line, double confidence, Plan plan);
 
 }  // namespace crashrate

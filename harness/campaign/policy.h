@@ -9,23 +9,23 @@ namespace crashrate {
 /// What a policy is told of one trial.
 struct Observation {
   int arm = 0;
-  Evidence evidence = Evidence::free;
+  Shows shows = Shows::no_fault;
   Role role = Role::clean;
   Outcome outcome = Outcome::passed;
   int signal = 0;
   std::string signature;
 };
 
-/// Tells when an arm cannot work, from how many of its trials were set aside.
-class Patience {
+/// Says when to give up on an arm, because too many of its trials were set aside.
+class SetAsideLimit {
  public:
   void add(bool usable) {
     ++(usable ? usable_ : set_aside_);
     in_a_row_ = usable ? 0 : in_a_row_ + 1;
   }
 
-  /// An arm with half of its trials set aside has ten such in a row once in a thousand tries.
-  [[nodiscard]] bool is_spent() const { return in_a_row_ >= 10 || set_aside_ > (4 * usable_) + 50; }
+  /// Even if half of all trials are set aside, ten in a row come only once in a thousand tries.
+  [[nodiscard]] bool is_reached() const { return in_a_row_ >= 10 || set_aside_ > (4 * usable_) + 50; }
   [[nodiscard]] std::int64_t usable() const { return usable_; }
   [[nodiscard]] std::int64_t set_aside() const { return set_aside_; }
 

@@ -1,10 +1,8 @@
 #include "cases/case_file.h"
 
-#include <fmt/ranges.h>
-
+#include "base/error.h"
 #include "cases/settings.h"
 #include "cases/toml.h"
-#include "model/error.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -42,7 +40,7 @@ Words table_text(const toml::node& node) {
   if (!node.is_table()) throw InputError("it takes a table, like {{ name = \"value\" }}");
   Words pairs;
   for (const auto& [name, value] : *node.as_table()) {
-    pairs.push_back(fmt::format("{}={}", name.str(), fmt::join(list_text(value), ",")));
+    pairs.push_back(fmt::format("{}={}", name.str(), join(list_text(value), ",")));
   }
   return pairs;
 }
@@ -61,7 +59,7 @@ class CaseReader {
     const toml::table document = parse();
     Case base{.name = file_.stem(), .file = fs::canonical(file_)};
     apply(document, base);
-    if (base.source.empty() && base.command.empty()) {
+    if (base.work.source.empty() && base.work.command.empty()) {
       throw InputError(
           "{}: a case needs a workload; add source = \"x.cpp\" or command = [\"python3\", \"x.py\"]",
           file_.string());

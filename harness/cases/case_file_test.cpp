@@ -30,12 +30,12 @@ timeout = 5
 )");
   ASSERT_EQ(cases.size(), 3);
   EXPECT_EQ(cases[1].variant, "z");
-  EXPECT_EQ(cases[1].params, (Variables{{"n", "2"}, {"rate", "1.0"}, {"shape", "2,3"}}));
-  EXPECT_THAT(cases[1].preload, IsEmpty());
-  EXPECT_EQ(cases[2].trials, 7);
-  EXPECT_EQ(cases[2].timeout.count(), 5);
-  EXPECT_EQ(cases[2].source, folder() / "sub/a.py");
-  EXPECT_THAT(cases[2].command, IsEmpty());
+  EXPECT_EQ(cases[1].work.params, (Variables{{"n", "2"}, {"rate", "1.0"}, {"shape", "2,3"}}));
+  EXPECT_THAT(cases[1].work.preload, IsEmpty());
+  EXPECT_EQ(cases[2].schedule.trials, 7);
+  EXPECT_EQ(cases[2].options.timeout.count(), 5);
+  EXPECT_EQ(cases[2].work.source, folder() / "sub/a.py");
+  EXPECT_THAT(cases[2].work.command, IsEmpty());
 }
 
 TEST_F(CaseFile, ABomAndCrlfChangeNothing) {

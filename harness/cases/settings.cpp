@@ -1,7 +1,7 @@
 #include "cases/settings.h"
 
-#include "model/error.h"
-#include "model/pattern.h"
+#include "base/error.h"
+#include "base/pattern.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -46,20 +46,20 @@ void set_command(Case& spec, const Given& given) {
   if (given.values.size() == 1 && contains(given.one(), " ") && !os::is_file(given.base / given.one())) {
     throw InputError("no shell splits it, so write it as a list, like [\"python3\", \"x.py\"]");
   }
-  spec.command = given.values;
-  spec.source.clear();
+  spec.work.command = given.values;
+  spec.work.source.clear();
 }
 
 void set_uses(Case& spec, const Given& given) {
-  auto& uses = spec.uses.emplace();
+  auto& uses = spec.work.uses.emplace();
   for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
 }
 
 void set_preload(Case& spec, const Given& given) {
-  spec.preload.clear();
+  spec.work.preload.clear();
   for (const auto& name : given.values) {
     const fs::path file = resolved(name, given.base);
-    spec.preload.push_back(contains(name, "/") || os::is_file(file) ? file.string() : name);
+    spec.work.preload.push_back(contains(name, "/") || os::is_file(file) ? file.string() : name);
   }
 }
 
@@ -67,34 +67,33 @@ void set_python(Case& spec, const Given& given) {
   if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?$)").found_in(given.one()) || given.one() == "3.1") {
     throw InputError("\"{}\" is not a version of Python; write it like \"3.10\", in quotes", given.one());
   }
-  spec.python = given.one();
+  spec.software.python = given.one();
 }
 
 void set_imports(Case& spec, const Given& given) {
   static const Pattern module_name(R"(^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$)");
-  spec.imports.clear();
+  spec.work.imports.clear();
   for (const auto& value : given.values) {
     for (const auto& name : split(value, ", ")) {
       if (!module_name.found_in(name)) throw InputError("\"{}\" is not the name of a Python module", name);
-      spec.imports.push_back(name);
+      spec.work.imports.push_back(name);
     }
   }
 }
 
-void set_jobs(Case& spec, const Given& given) {
-  spec.jobs =
-      given.one() == "auto" ? automatic_jobs : static_cast<int>(whole_number(given.one(), 1, most_jobs));
+int parse_jobs(const std::string& text) {
+  return text == "auto" ? automatic_jobs : static_cast<int>(whole_number(text, 1, most_jobs));
 }
 
 void set_until_fault(Case& spec, const Given& given) {
-  spec.until_fault = on_or_off(given.one());
-  if (spec.until_fault) spec.gate.reset();
+  spec.schedule.until_fault = on_or_off(given.one());
+  if (spec.schedule.until_fault) spec.schedule.gate.reset();
 }
 
 template <GateKind kind>
 void set_gate(Case& spec, const Given& given) {
-  spec.gate = {kind, parse_share(given.one())};
-  spec.until_fault = false;
+  spec.schedule.gate = {kind, parse_share(given.one())};
+  spec.schedule.until_fault = false;
 }
 
 // clang-format off
@@ -105,10 +104,10 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"source", Shape::single, [](Case& c, const Given& g) { set_source(c, resolved(g.one(), g.base)); }},
     {"command", Shape::list, set_command},
     {"uses", Shape::list, set_uses},
-    {"gpu", Shape::toggle, [](Case& c, const Given& g) { c.gpu = on_or_off(g.one()); }},
-    {"expect", Shape::single, [](Case& c, const Given& g) { c.expect = parse_choice<Expect>(g.one(), "value"); }},
-    {"allow", Shape::list, [](Case& c, const Given& g) { c.allow = matches(g); }},
-    {"trials", Shape::single, [](Case& c, const Given& g) { c.trials = whole_number(g.one(), 1, most_trials); },
+    {"gpu", Shape::toggle, [](Case& c, const Given& g) { c.work.gpu = on_or_off(g.one()); }},
+    {"expect", Shape::single, [](Case& c, const Given& g) { c.counting.expect = parse_choice<Expect>(g.one(), "value"); }},
+    {"allow", Shape::list, [](Case& c, const Given& g) { c.counting.allow = matches(g); }},
+    {"trials", Shape::single, [](Case& c, const Given& g) { c.schedule.trials = whole_number(g.one(), 1, most_trials); },
      "-n,--trials", "N", "How many trials to run (30); for a gate, the most"},
     {"until_fault", Shape::toggle, set_until_fault,
      "--until-fault", "", "Stop at the first fault; only -n or --time-budget ends it sooner"},
@@ -116,45 +115,40 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--max-rate", "P", "A gate: fail at the first fault, and pass once the rate is shown to be below P"},
     {"tolerate", Shape::single, set_gate<GateKind::tolerate>,
      "--tolerate", "P", "A gate for a known crash: fail if its rate nears P. Use five times the usual rate"},
-    {"jobs", Shape::single, set_jobs,
-     "-j,--jobs", "N|auto", "Trials at once (1). This can move a rate, so it is recorded"},
-    {"spread", Shape::toggle, [](Case& c, const Given& g) { c.spread = on_or_off(g.one()); },
+#define OPTION(Type, key, initial, parser, flag, value_name, help, ...) \
+    {#key, std::string_view(value_name).empty() ? Shape::toggle : Shape::single, \
+     [](Case& c, const Given& g) { c.options.key = parser(g.one()); }, flag, value_name, help},
+    CRASHRATE_TRIAL_OPTIONS(OPTION)
+#undef OPTION
+    {"spread", Shape::toggle, [](Case& c, const Given& g) { c.schedule.spread = on_or_off(g.one()); },
      "--no-spread{false}", "", "Let each of several trials at once see every GPU, not one each"},
-    {"fast_start", Shape::toggle, [](Case& c, const Given& g) { c.fast_start = on_or_off(g.one()); },
-     "--fast-start", "", "Make CUDA start faster. This can move a rate, so it is recorded"},
-    {"timeout", Shape::single, [](Case& c, const Given& g) { c.timeout = parse_duration(g.one()); },
-     "--timeout", "TIME", "End a trial as hung after this long (10m)"},
-    {"time_budget", Shape::single, [](Case& c, const Given& g) { c.time_budget = parse_duration(g.one()); },
+    {"time_budget", Shape::single, [](Case& c, const Given& g) { c.schedule.time_budget = parse_duration(g.one()); },
      "--time-budget", "TIME", "Stop running trials after this long"},
-    {"environment", Shape::single, [](Case& c, const Given& g) { c.environment = resolved(g.one(), g.base); },
+    {"environment", Shape::single, [](Case& c, const Given& g) { c.software.environment = resolved(g.one(), g.base); },
      "--environment", "PATH", "A venv, conda prefix, libtorch archive, environment.yml or requirements.txt"},
     {"python", Shape::single, set_python,
      "--python", "X.Y", "The version of Python for an environment that is built"},
     {"imports", Shape::list, set_imports,
      "--imports", "A,B,C", "Import these modules, in order, before a .py target"},
-    {"env", Shape::table, [](Case& c, const Given& g) { add_pairs(c.env, g); },
+    {"env", Shape::table, [](Case& c, const Given& g) { add_pairs(c.work.env, g); },
      "--env", "K=V", "Set a variable for the trials"},
-    {"params", Shape::table, [](Case& c, const Given& g) { add_pairs(c.params, g); },
+    {"params", Shape::table, [](Case& c, const Given& g) { add_pairs(c.work.params, g); },
      "--param", "K=V", "Set a parameter: --K=V for a source file, {K} in a command"},
-    {"seed", Shape::single, [](Case& c, const Given& g) { c.seed = whole_number(g.one(), 0, largest_seed); },
+    {"seed", Shape::single, [](Case& c, const Given& g) { c.schedule.seed = whole_number(g.one(), 0, largest_seed); },
      "--seed", "N", "Trial number T gets the seed N + T (N is random, and recorded)"},
     {"preload", Shape::list, set_preload,
      "--preload", "LIB", "Load a library first; repeat it for several, in order"},
-    {"match", Shape::list, [](Case& c, const Given& g) { c.match = matches(g); },
+    {"match", Shape::list, [](Case& c, const Given& g) { c.counting.match = matches(g); },
      "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, signature:, frame: or text:"},
-    {"reached", Shape::single, [](Case& c, const Given& g) { c.reached = g.one(); },
+    {"reached", Shape::single, [](Case& c, const Given& g) { c.counting.reached = g.one(); },
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
-    {"trace", Shape::single, [](Case& c, const Given& g) { c.trace = on_or_off(g.one()); },
-     "--trace", "on|off", "Off is a bare fork and exec, with no stacks and no sight of descendants (on)"},
-    {"root_only", Shape::toggle, [](Case& c, const Given& g) { c.root_only = on_or_off(g.one()); },
-     "--root-only", "", "Do not count a crash in a descendant, unless the first process reports it"},
-    {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.diagnose = on_or_off(g.one()); },
+    {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.diagnose = on_or_off(g.one()); },
      "--diagnose", "", "Rerun a device fault outside the count, to name its kernel"},
-    {"collect", Shape::list, [](Case& c, const Given& g) { c.collect = g.values; },
+    {"collect", Shape::list, [](Case& c, const Given& g) { c.after_fault.collect = g.values; },
      "--collect", "GLOB", "Keep such files that a faulting trial wrote in its folder or in {tmp}"},
-    {"core", Shape::toggle, [](Case& c, const Given& g) { c.core = on_or_off(g.one()); },
+    {"core", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.core = on_or_off(g.one()); },
      "--core", "", "Keep core files"},
-    {"keep_limit", Shape::single, [](Case& c, const Given& g) { c.keep_limit = parse_size(g.one()); },
+    {"keep_limit", Shape::single, [](Case& c, const Given& g) { c.after_fault.keep_limit = parse_size(g.one()); },
      "--keep-limit", "SIZE", "The most that --collect and --core keep of one run (4G)"},
 });
 // clang-format on
@@ -195,8 +189,8 @@ void set_source(Case& spec, const fs::path& file) {
   if (!os::is_file(file)) throw InputError("there is no file {}", file.string());
   if (is_cpp_source(file) && file.extension() != extension_of(file) && file.extension() != ".CPP")
     throw InputError("compilers do not take {} for C++; rename it to end in .cpp", file.string());
-  spec.source = file;
-  spec.command.clear();
+  spec.work.source = file;
+  spec.work.command.clear();
 }
 
 }  // namespace crashrate

@@ -1,7 +1,6 @@
 #include "cases/shipped.h"
 
-#include "cases/embedded.h"
-#include "model/text.h"
+#include "base/text.h"
 #include "os/cache.h"
 
 namespace crashrate {

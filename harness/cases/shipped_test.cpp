@@ -14,8 +14,9 @@ TEST_P(Repro, EndsAsItsCaseExpects) {
   ASSERT_NE(reply.out, "") << reply.err;
   if (reply.result()["verdict"] == "skipped") GTEST_SKIP() << reply.result()["reason"];
   EXPECT_EQ(reply.result()["trials"], 2);
+  // A known crash need not show in two trials, but any ending that its case does not expect gives exit 1.
+  EXPECT_EQ(reply.code, 0) << reply.err;
   if (reply.result()["expect"] == "clean") {
-    EXPECT_EQ(reply.code, 0) << reply.err;
     EXPECT_THAT(output_of_trial(), HasSubstr(" right"));
   }
 }

@@ -1,11 +1,9 @@
 #include "cases/targets.h"
 
-#include <fmt/ranges.h>
-
+#include "base/error.h"
 #include "cases/case_file.h"
 #include "cases/settings.h"
 #include "cases/shipped.h"
-#include "model/error.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -54,7 +52,7 @@ Case variant_in_file(const fs::path& file, const std::string& variant) {
 }
 
 Case source_case(const fs::path& file) {
-  Case spec{.name = file.stem(), .directory = fs::current_path()};
+  Case spec{.name = file.stem(), .work = {.directory = fs::current_path()}};
   set_source(spec, fs::absolute(file));
   return spec;
 }
@@ -88,9 +86,7 @@ std::vector<Case> resolve_target(const std::string& target, Variants variants) {
 }
 
 Case command_case(const Words& command) {
-  return {.name = fmt::format("{}", fmt::join(command, " ")),
-          .directory = fs::current_path(),
-          .command = command};
+  return {.name = join(command, " "), .work = {.directory = fs::current_path(), .command = command}};
 }
 
 std::vector<fs::path> named_case_files() {

@@ -1,7 +1,7 @@
+#include "base/pattern.h"
 #include "cli/commands.h"
-#include "cli/conduct.h"
-#include "model/pattern.h"
-#include "provision/versions.h"
+#include "cli/execute_search.h"
+#include "searches/bisect/versions.h"
 
 namespace crashrate {
 namespace {
@@ -52,13 +52,13 @@ class BisectCommand final : public Command {
     auto targets = chosen_cases(invocation, targets_);
     if (targets.size() != 1) throw InputError("name one target to bisect, or a command after --");
     case_flags_.apply(targets);
-    Plan plan{.cases = versions_of(targets.front()), .cap = case_flags_.cap(), .bisect = bisect_};
+    BisectPlan plan{{versions_of(targets.front()), case_flags_.cap()}, bisect_};
     Words names;
     for (auto& spec : plan.cases) {
       names.push_back(spec.variant);
       if (!unchecked_) continue;
-      spec.varied_files.clear();
-      spec.varied_package.clear();
+      spec.software.varied_files.clear();
+      spec.software.varied_package.clear();
     }
     for (const auto& known : bisect_.known) {
       if (std::ranges::count(names, known.version) == 0)
@@ -72,7 +72,11 @@ class BisectCommand final : public Command {
     // Only a package's name and version say that it is the same as last time; a tag or a folder may have
     // changed.
     plan.bisect.reuse = reuse_.value_or(!pip_.empty() || !conda_.empty());
-    return conduct(invocation, "bisect", plan, case_flags_.budget());
+    const auto execute_as = [&](auto search) {
+      search.plan = plan;
+      return execute_search(invocation, search, case_flags_.budget());
+    };
+    return good_.empty() ? execute_as(BisectVersions()) : execute_as(BisectEnvironments());
   }
 
  private:
@@ -109,14 +113,13 @@ class BisectCommand final : public Command {
   std::string bad_;
   std::optional<bool> reuse_;
   bool unchecked_ = false;
-  BisectPlan bisect_;
+  BisectOptions bisect_;
   CaseFlags case_flags_;
 };
 
+const Registered<BisectCommand> bisect_command(
+    {40, "bisect", "Find the version that brought or fixed a crash, with the probability that it is right",
+     takes_command | takes_slurm});
+
 }  // namespace
-
-std::unique_ptr<Command> bisect_command() {
-  return std::make_unique<BisectCommand>();
-}
-
 }  // namespace crashrate

@@ -1,8 +1,6 @@
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "provision/environment_cache.h"
+#include "environments/environment_cache.h"
 
 namespace crashrate {
 namespace {
@@ -70,10 +68,8 @@ class CacheCommand final : public Command {
   std::optional<Seconds> age_;
 };
 
+const Registered<CacheCommand> cache_command({120, "cache",
+                                              "List or prune the environments that were built"});
+
 }  // namespace
-
-std::unique_ptr<Command> cache_command() {
-  return std::make_unique<CacheCommand>();
-}
-
 }  // namespace crashrate

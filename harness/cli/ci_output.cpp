@@ -1,9 +1,9 @@
 #include "cli/ci_output.h"
 
+#include "base/pattern.h"
 #include "cli/output.h"
 #include "evidence/bundle.h"
 #include "evidence/gather.h"
-#include "model/pattern.h"
 #include "os/signals.h"
 #include "os/variables.h"
 #include "report/ci_summary.h"
@@ -12,7 +12,9 @@
 namespace crashrate {
 namespace {
 
-void add_to_summaries(const Invocation& invocation, const std::string& markdown) {
+void add_to_summaries(const Invocation& invocation, const Document& summary) {
+  // GitHub drops a step's summary of over 1 MiB.
+  const std::string markdown = to_markdown(summary, 900'000, 2);
   for (const auto& file :
        std::set{invocation.ci.summary, os::lookup(os::current_variables(), "GITHUB_STEP_SUMMARY")}) {
     if (!file.empty()) os::append_file(file, markdown);
@@ -32,12 +34,12 @@ std::map<int, TrialRecord> surprising_trials(const Store& store, RunKey key, con
 void write_bundles(const std::filesystem::path& folder, const Store& store, RunKey key, const Run& run) {
   static const Pattern unsafe("[^A-Za-z0-9_-]+");
   for (int index = 0; index < std::ssize(run.arms); ++index) {
-    if (standing_of(run.arms[index]) != Standing::unexpected) continue;
+    if (status_of(run.arms[index]) != Status::failed) continue;
     Mask mask = mask_for(run);
-    Dossier dossier = gather(store, key, run, index, mask);
-    const std::string name = unsafe.replace(label(dossier.arm().spec), [](const Words&) { return "-"; });
+    Evidence evidence = gather(store, key, run, index, mask);
+    const std::string name = unsafe.replace(label(evidence.arm().spec), [](const Words&) { return "-"; });
     const auto file = folder / fmt::format("{}-{}.zip", index + 1, name.substr(0, 80));
-    os::write_file(file, make_bundle(dossier, store, key, mask));
+    os::write_file(file, make_bundle(evidence, store, key, mask));
     say("wrote " + file.string());
   }
 }
@@ -63,18 +65,18 @@ void declare_ci_flags(Flags& flags, CiFiles& files) {
               });
 }
 
-void write_for_ci(const Invocation& invocation, const Store& store, RunKey key, const Run& run) {
-  if (run.kind != "run") return;
+void write_for_ci(const Invocation& invocation, const Store& store, const Run& run, bool no_skips) {
+  const RunKey key = store.key_of(run.id).value();
   if (!invocation.ci.junit.empty())
-    os::write_file(invocation.ci.junit, junit_xml(run, surprising_trials(store, key, run)));
-  add_to_summaries(invocation, summary_markdown(run));
-  annotate(invocation, annotations(run, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
+    os::write_file(invocation.ci.junit, junit_xml(run, no_skips, surprising_trials(store, key, run)));
+  add_to_summaries(invocation, ci_summary(run, no_skips));
+  annotate(invocation, annotations(run, no_skips, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
   if (!invocation.ci.bundles.empty() && os::pending_interrupt() == 0)
     write_bundles(invocation.ci.bundles, store, key, run);
 }
 
 void write_for_ci(const Invocation& invocation, const History& history) {
-  add_to_summaries(invocation, summary_markdown(history));
+  add_to_summaries(invocation, ci_summary(history));
   annotate(invocation, annotations(history));
 }
 

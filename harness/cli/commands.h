@@ -6,22 +6,31 @@
 
 namespace crashrate {
 
-std::unique_ptr<Command> run_command();
-std::unique_ptr<Command> compare_command();
-std::unique_ptr<Command> reduce_command();
-std::unique_ptr<Command> bisect_command();
-std::unique_ptr<Command> resume_command();
-std::unique_ptr<Command> report_command();
-std::unique_ptr<Command> replay_command();
-std::unique_ptr<Command> cache_command();
-std::unique_ptr<Command> list_command();
-std::unique_ptr<Command> doctor_command();
-std::unique_ptr<Command> stats_command();
-std::unique_ptr<Command> show_command();
-std::unique_ptr<Command> history_command();
-std::unique_ptr<Command> merge_command();
-std::unique_ptr<Command> prune_command();
-std::unique_ptr<Command> manual_command();
+/// What several commands share.
+enum Takes : std::uint8_t { takes_command = 1, takes_slurm = 2, takes_ci_files = 4, takes_summary = 8 };
+
+struct CommandEntry {
+  int order;  ///< Of its line in the help.
+  const char* name;
+  const char* summary;
+  unsigned takes = 0;
+  std::unique_ptr<Command> (*make)() = nullptr;
+};
+
+/// All the commands, by their order.
+inline std::multimap<int, CommandEntry>& command_entries() {
+  static std::multimap<int, CommandEntry> entries;
+  return entries;
+}
+
+/// One of these, in the command's own file, adds it to the program.
+template <typename Kind>
+struct Registered {
+  explicit Registered(CommandEntry entry) noexcept {
+    entry.make = []() -> std::unique_ptr<Command> { return std::make_unique<Kind>(); };
+    command_entries().emplace(entry.order, entry);
+  }
+};
 
 struct CommandHelp {
   std::string name;

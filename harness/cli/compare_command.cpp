@@ -1,6 +1,6 @@
 #include "cases/targets.h"
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 
 namespace crashrate {
 namespace {
@@ -17,7 +17,8 @@ class CompareCommand final : public Command {
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    Plan plan{.cases = chosen_cases(invocation, targets_), .cap = case_flags_.cap()};
+    Compare search;
+    Plan& plan = search.plan = {.cases = chosen_cases(invocation, targets_), .cap = case_flags_.cap()};
     if (!first_.empty() || !others_.empty()) {
       if (first_.empty() || others_.empty() || !plan.cases.empty())
         throw InputError("give -a and -b together, and no other target");
@@ -42,7 +43,7 @@ class CompareCommand final : public Command {
         spec.variant = spec.variant == default_variant ? path : spec.variant + " in " + path;
     }
     case_flags_.apply(plan.cases);
-    return conduct(invocation, "compare", plan, case_flags_.budget());
+    return execute_search(invocation, search, case_flags_.budget());
   }
 
  private:
@@ -53,10 +54,9 @@ class CompareCommand final : public Command {
   CaseFlags case_flags_;
 };
 
+const Registered<CompareCommand> compare_command(
+    {20, "compare", "Interleave variants, commands or environments until one is shown to be worse",
+     takes_command | takes_slurm});
+
 }  // namespace
-
-std::unique_ptr<Command> compare_command() {
-  return std::make_unique<CompareCommand>();
-}
-
 }  // namespace crashrate

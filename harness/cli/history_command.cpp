@@ -1,7 +1,7 @@
 #include "cli/ci_output.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "evidence/gather_history.h"
+#include "evidence/gather.h"
 
 namespace crashrate {
 namespace {
@@ -17,8 +17,10 @@ class HistoryCommand final : public Command {
 
   ExitCode execute(const Invocation& invocation) override {
     const History history = gather_history(Store::open(invocation.store), cases_, invocation.confidence());
-    if (!page_.empty()) os::write_file(page_, history_html(history));
-    present(invocation, history_text(history, all_ ? Detail::full : Detail::brief), history_json(history));
+    if (!page_.empty())
+      os::write_file(page_, to_html("Fault rates over time", history_document(history, Detail::full)));
+    present(invocation, to_terminal(history_document(history, all_ ? Detail::full : Detail::brief)),
+            history_json(history));
     write_for_ci(invocation, history);
     return ExitCode::as_expected;
   }
@@ -29,10 +31,8 @@ class HistoryCommand final : public Command {
   bool all_ = false;
 };
 
+const Registered<HistoryCommand> history_command(
+    {90, "history", "Show each case's rate over time, and what differs where it changed", takes_summary});
+
 }  // namespace
-
-std::unique_ptr<Command> history_command() {
-  return std::make_unique<HistoryCommand>();
-}
-
 }  // namespace crashrate

@@ -1,14 +1,10 @@
-#include <fmt/ranges.h>
-
-#include <nlohmann/json.hpp>
-
+#include "base/error.h"
 #include "cases/case_file.h"
 #include "cases/targets.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "model/error.h"
-#include "provision/provisioner.h"
-#include "report/text.h"
+#include "document/document.h"
+#include "prepare/preparer.h"
 
 namespace crashrate {
 namespace {
@@ -19,25 +15,23 @@ struct Listed {
   bool installs = false;
 };
 
-std::string case_text(std::span<const Listed> variants) {
+doc::Block case_item(std::span<const Listed> variants) {
   const Case& first = variants.front().spec;
-  std::string text =
-      wrap(first.title.empty() ? first.name : fmt::format("{}: {}", first.name, first.title), 4);
-  for (const auto& link : first.upstream) text += fmt::format("  {}\n", link);
+  doc::Document body = doc::paragraphs(first.upstream);
   std::map<std::pair<std::string, bool>, Words> by_state;
   for (const auto& [spec, obstacle, installs] : variants)
     by_state[{obstacle, installs}].push_back(spec.variant);
   for (const auto& [state, names] : by_state) {
     const auto& [obstacle, installs] = state;
-    const std::string_view how = installs ? "runs here after an install" : "runs here";
-    text += wrap(fmt::format("  {}: {}", obstacle.empty() ? how : "cannot run", fmt::join(names, ", ")), 6);
-    if (!obstacle.empty()) text += wrap("      " + obstacle, 6);
+    const std::string how = installs ? "runs here after an install: " : "runs here: ";
+    body.push_back(obstacle.empty() ? doc::item(how + join(names, ", "), {})
+                                    : doc::item("cannot run: " + join(names, ", "), {doc::Text{obstacle}}));
   }
   for (const auto& one : variants) {
     if (!one.spec.status.empty())
-      text += wrap(fmt::format("  on record for {}: {}", one.spec.variant, one.spec.status), 6);
+      body.push_back(doc::item(fmt::format("on record for {}: {}", one.spec.variant, one.spec.status), {}));
   }
-  return text;
+  return doc::item(first.title.empty() ? first.name : fmt::format("{}: {}", first.name, first.title), body);
 }
 
 Json case_json(std::span<const Listed> variants) {
@@ -47,7 +41,7 @@ Json case_json(std::span<const Listed> variants) {
     names.push_back(spec.variant);
     details.push_back({{"name", spec.variant},
                        {"title", spec.title},
-                       {"expect", name_of(spec.expect)},
+                       {"expect", name_of(spec.counting.expect)},
                        {"status", text_or_null(spec.status)},
                        {"installs", installs},
                        {"runnable", obstacle.empty()},
@@ -73,17 +67,17 @@ class ListCommand final : public Command {
 
   ExitCode execute(const Invocation& invocation) override {
     const std::vector<Listed> listed = checked(chosen_cases());
-    Words blocks;
+    doc::Document blocks;
     Json cases = Json::array();
     for (auto first = listed.begin(); first != listed.end();) {
       const auto end = std::find_if(first + 1, listed.end(), [&](const Listed& next) {
         return next.spec.file != first->spec.file || next.spec.variant == default_variant;
       });
-      blocks.push_back(case_text({first, end}));
+      blocks.push_back(case_item({first, end}));
       cases.push_back(case_json({first, end}));
       first = end;
     }
-    present(invocation, fmt::format("{}", fmt::join(blocks, "\n")), {{"cases", cases}});
+    present(invocation, to_terminal(blocks), {{"cases", cases}});
     return ExitCode::as_expected;
   }
 
@@ -100,13 +94,13 @@ class ListCommand final : public Command {
   }
 
   static std::vector<Listed> checked(const std::vector<Case>& cases) {
-    Provisioner provisioner(
+    Preparer preparer(
         {say, [](const std::string&) { throw Unavailable("its environment was just removed"); }});
     std::vector<Listed> listed;
     for (const auto& spec : cases) {
       listed.push_back({spec});
       try {
-        listed.back().installs = provisioner.check(spec);
+        listed.back().installs = preparer.check(spec);
       } catch (const Error& error) {
         listed.back().obstacle = error.what();
       }
@@ -118,10 +112,7 @@ class ListCommand final : public Command {
   CaseFlags case_flags_;
 };
 
+const Registered<ListCommand> list_command({130, "list", "List the cases, and whether each can run here"});
+
 }  // namespace
-
-std::unique_ptr<Command> list_command() {
-  return std::make_unique<ListCommand>();
-}
-
 }  // namespace crashrate

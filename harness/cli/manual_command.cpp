@@ -1,9 +1,9 @@
 #include <boost/algorithm/string/replace.hpp>
 
-#include "cases/embedded.h"
+#include "base/names.h"
+#include "cases/shipped.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "model/names.h"
 
 namespace crashrate {
 namespace {
@@ -23,9 +23,8 @@ std::string roff(std::string text) {
 std::string flags_in_roff(const std::vector<FlagHelp>& flags) {
   std::string text;
   for (const auto& flag : flags) {
-    text +=
-        fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff(fmt::format("{}", fmt::join(flag.names, ", "))),
-                    roff(flag.value_name), roff(flag.help));
+    text += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff(join(flag.names, ", ")),
+                        roff(flag.value_name), roff(flag.help));
   }
   return text;
 }
@@ -77,9 +76,9 @@ std::string completion_choices() {
       if (flag.names.front() == "TARGET") choices = concat({choices, shipped});
       if (flag.names.front().starts_with('-')) choices = concat({choices, flag.names});
     }
-    arms += fmt::format("    {}) choices=({}) ;;\n", command.name, fmt::join(choices, " "));
+    arms += fmt::format("    {}) choices=({}) ;;\n", command.name, join(choices, " "));
   }
-  return arms + fmt::format("    '') choices=({}) ;;", fmt::join(commands, " "));
+  return arms + fmt::format("    '') choices=({}) ;;", join(commands, " "));
 }
 
 std::string completion_script(Shell shell) {
@@ -123,10 +122,8 @@ class ManualCommand final : public Command {
   std::optional<Shell> shell_;
 };
 
+const Registered<ManualCommand> manual_command(
+    {160, "manual", "Print the manual page, in roff, or a shell's completion script"});
+
 }  // namespace
-
-std::unique_ptr<Command> manual_command() {
-  return std::make_unique<ManualCommand>();
-}
-
 }  // namespace crashrate

@@ -41,10 +41,7 @@ class MergeCommand final : public Command {
   Words sources_;
 };
 
+const Registered<MergeCommand> merge_command({100, "merge", "Import the runs of other stores"});
+
 }  // namespace
-
-std::unique_ptr<Command> merge_command() {
-  return std::make_unique<MergeCommand>();
-}
-
 }  // namespace crashrate

@@ -1,6 +1,6 @@
 #include "cli/options.h"
 
-#include "model/error.h"
+#include "base/error.h"
 
 namespace crashrate {
 
@@ -10,7 +10,7 @@ void CaseFlags::declare(Flags& flags, const Words& only) {
     const auto take = [this, &setting](const Words& values) {
       const Given given{values, std::filesystem::current_path()};
       setting.apply(given_, given);
-      if (const auto gate = std::exchange(given_.gate, std::nullopt)) {
+      if (const auto gate = std::exchange(given_.schedule.gate, std::nullopt)) {
         gates_[gate->kind] = *gate;
       } else if (setting.key != "time_budget") {
         overrides_.emplace_back(&setting, given);
@@ -44,15 +44,15 @@ void CaseFlags::declare_for_search(Flags& flags, const std::string& cap_help, co
 void CaseFlags::apply(std::vector<Case>& cases) const {
   for (auto& spec : cases) {
     if (searching_) {
-      spec.searched = true;
-      spec.until_fault = false;
-      spec.gate.reset();
-      spec.expect = Expect::clean;
+      spec.schedule.searched = true;
+      spec.schedule.until_fault = false;
+      spec.schedule.gate.reset();
+      spec.counting.expect = Expect::clean;
     }
     for (const auto& [setting, given] : overrides_) setting->apply(spec, given);
   }
   apply_gates(cases);
-  for (const auto& param : given_.params) {
+  for (const auto& param : given_.work.params) {
     if (std::ranges::none_of(cases, [&](const Case& spec) { return receives_param(spec, param.first); })) {
       throw InputError("--param {0} would change nothing: the command has no {{{0}}} in it", param.first);
     }
@@ -74,10 +74,10 @@ void CaseFlags::apply_gates(std::vector<Case>& cases) const {
     const auto own =
         mixed ? gates_.find(is_known_crash(spec) ? GateKind::tolerate : GateKind::max_rate) : gates_.begin();
     if (own == gates_.end()) continue;
-    spec.gate = own->second;
-    spec.until_fault = false;
+    spec.schedule.gate = own->second;
+    spec.schedule.until_fault = false;
     // The case's own number was chosen for another test. Only -n caps this one.
-    spec.trials = given_.trials;
+    spec.schedule.trials = given_.schedule.trials;
   }
 }
 
@@ -94,7 +94,7 @@ void declare_slurm_flags(Flags& flags, Invocation& invocation) {
                [&](bool) { edits.emplace_back([](SlurmPlan&) {}); });
   flags.values("--sbatch", "OPTIONS", "Options for sbatch, such as '-p gpu --gpus=1'; it implies --slurm",
                [&](const Words& texts) {
-                 const Words options = shell_split(fmt::format("{}", fmt::join(texts, " ")));
+                 const Words options = shell_split(join(texts, " "));
                  edits.emplace_back([options](SlurmPlan& plan) { plan.options = options; });
                });
   flags.value("--slurm-batch", "N", "The most trials in one Slurm task (10)", size(&SlurmPlan::batch));

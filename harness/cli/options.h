@@ -5,13 +5,21 @@
 #include <optional>
 
 #include "cases/settings.h"
-#include "cli/exit_code.h"
+#include "model/launch.h"
 
 namespace CLI {
 class App;
 }
 
 namespace crashrate {
+
+enum class ExitCode : std::uint8_t {
+  as_expected = 0,
+  unexpected = 1,
+  bad_input = 2,
+  inconclusive = 3,
+  could_not_run = 4,
+};
 
 /// What to write for a CI service. Each is empty for none.
 struct CiFiles {
@@ -86,9 +94,9 @@ class CaseFlags {
   void apply(std::vector<Case>& cases) const;
 
   /// `--time-budget`, which unlike the key is for all cases together.
-  [[nodiscard]] std::optional<Seconds> budget() const { return given_.time_budget; }
+  [[nodiscard]] std::optional<Seconds> budget() const { return given_.schedule.time_budget; }
 
-  [[nodiscard]] std::optional<std::int64_t> cap() const { return given_.trials; }
+  [[nodiscard]] std::optional<std::int64_t> cap() const { return given_.schedule.trials; }
   [[nodiscard]] const Case& given() const { return given_; }
 
  private:

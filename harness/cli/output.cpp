@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "model/error.h"
+#include "base/error.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/variables.h"
@@ -70,17 +70,6 @@ void require_writable(const std::filesystem::path& file) {
     throw InputError("cannot write \"{}\"; name a file in a folder that exists and is writable",
                      file.string());
   }
-}
-
-void hint_at_details(const Invocation& invocation, const Run& run) {
-  const Words store = invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
-  if (!is_complete(run)) say("to go on: " + shell_join(concat({{"crashrate", "resume", run.id}, store})));
-  const auto arm = std::ranges::find_if(
-      run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
-  if (arm == run.arms.end()) return;
-  Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
-  if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
-  say("for a whole trial: " + shell_join(concat({words, store})));
 }
 
 }  // namespace crashrate

@@ -32,7 +32,4 @@ void present(const Invocation& invocation, std::string_view text, const Json& fi
 /// Throws InputError, so that a bad output path is found before the trials and not after them.
 void require_writable(const std::filesystem::path& file);
 
-/// If any trial went wrong, says how to see the first such in full.
-void hint_at_details(const Invocation& invocation, const Run& run);
-
 }  // namespace crashrate

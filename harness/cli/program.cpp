@@ -1,52 +1,16 @@
 #include <CLI/CLI.hpp>
 
+#include "base/error.h"
 #include "cli/ci_output.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "execute/slurm_task.h"
 #include "inspect/gpu.h"
-#include "model/error.h"
 #include "os/files.h"
 #include "os/signals.h"
 
 namespace crashrate {
 namespace {
-
-/// What several commands share.
-enum Takes : std::uint8_t { takes_command = 1, takes_slurm = 2, takes_ci_files = 4, takes_summary = 8 };
-
-struct Entry {
-  const char* name;
-  const char* summary;
-  std::unique_ptr<Command> (*make)();
-  unsigned takes = 0;
-};
-
-// clang-format off
-constexpr auto entries = std::to_array<Entry>({
-    {"run", "Run cases, files or `-- COMMAND...` many times, and give the crash rate with bounds",
-     run_command, takes_command | takes_slurm | takes_ci_files},
-    {"compare", "Interleave variants, commands or environments until one is shown to be worse",
-     compare_command, takes_command | takes_slurm},
-    {"reduce", "Find the smallest ordered set of imports or preloads that still faults",
-     reduce_command, takes_command | takes_slurm},
-    {"bisect", "Find the version that brought or fixed a crash, with the probability that it is right",
-     bisect_command, takes_command | takes_slurm},
-    {"resume", "Finish an interrupted run or search", resume_command, takes_slurm | takes_ci_files},
-    {"report", "Write a run as Markdown, HTML or a bundle, for an upstream issue", report_command},
-    {"replay", "Run someone's bundle, and say whether the same crash appears", replay_command, takes_slurm},
-    {"show", "Show a stored run, or one of its trials", show_command},
-    {"history", "Show each case's rate over time, and what differs where it changed", history_command, takes_summary},
-    {"merge", "Import the runs of other stores", merge_command},
-    {"prune", "Remove old runs from the store", prune_command},
-    {"cache", "List or prune the environments that were built", cache_command},
-    {"list", "List the cases, and whether each can run here", list_command},
-    {"doctor", "Show this machine's driver, GPUs and CUDA libraries, and their conflicts", doctor_command},
-    {"stats", "Give the interval for K crashes in N trials", stats_command},
-    {"manual", "Print the manual page, in roff, or a shell's completion script", manual_command},
-});
-
-// clang-format on
 
 constexpr auto examples = R"(Examples:
   crashrate run -n 100 -- python3 script.py
@@ -81,7 +45,7 @@ void declare_common(Flags& flags, Invocation& invocation) {
   flags.toggle("-y,--yes", "Answer yes to every question", invocation.yes);
 }
 
-std::unique_ptr<Command> declare_command(const Entry& entry, Flags& flags, Invocation& invocation) {
+std::unique_ptr<Command> declare_command(const CommandEntry& entry, Flags& flags, Invocation& invocation) {
   auto command = entry.make();
   command->declare(flags);
   if ((entry.takes & takes_ci_files) != 0) declare_ci_flags(flags, invocation.ci);
@@ -115,11 +79,13 @@ int parse_and_execute(const Words& arguments) {
   app.get_formatter()->column_width(34);
   std::map<std::string, std::unique_ptr<Command>> commands;
   Words known;
-  for (const auto& entry : entries) {
+  Words taking_a_command;
+  for (const auto& [order, entry] : command_entries()) {
     Flags flags(*app.add_subcommand(entry.name, entry.summary));
     commands[entry.name] = declare_command(entry, flags, invocation);
     declare_common(flags, invocation);
     known.emplace_back(entry.name);
+    if ((entry.takes & takes_command) != 0) taking_a_command.emplace_back(entry.name);
   }
   app.footer(examples);
 
@@ -136,7 +102,7 @@ int parse_and_execute(const Words& arguments) {
   } catch (const CLI::ParseError& error) {
     throw InputError("{}; see `crashrate {}--help`", error.what(), commands.contains(name) ? name + " " : "");
   }
-  if (invocation.command && (std::ranges::find(entries, name, &Entry::name)->takes & takes_command) == 0) {
+  if (invocation.command && std::ranges::count(taking_a_command, name) == 0) {
     throw InputError("`{}` takes no command after --", name);
   }
   const ExitCode code = commands.at(name)->execute(invocation);
@@ -165,7 +131,7 @@ std::vector<FlagHelp> help_for(const std::function<void(Flags&)>& declare) {
 std::vector<CommandHelp> command_help() {
   std::vector<CommandHelp> all;
   Invocation unused;
-  for (const auto& entry : entries)
+  for (const auto& [order, entry] : command_entries())
     all.push_back(
         {entry.name, entry.summary, help_for([&](Flags& flags) { declare_command(entry, flags, unused); })});
   return all;

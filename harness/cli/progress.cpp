@@ -1,12 +1,9 @@
 #include "cli/progress.h"
 
-#include <fmt/ranges.h>
-
 #include <iostream>
 
 #include "cli/output.h"
 #include "os/machine.h"
-#include "report/bisection_text.h"
 #include "report/estimate.h"
 
 namespace crashrate {
@@ -33,7 +30,8 @@ std::string progress_text(const Arm& arm, double confidence, std::optional<Secon
   return text;
 }
 
-Progress::Progress(std::optional<Seconds> budget) : on_terminal_(os::terminal_width().has_value()) {
+Progress::Progress(const Search& search, std::optional<Seconds> budget)
+    : search_(search), on_terminal_(os::terminal_width().has_value()) {
   if (budget) budget_.emplace(*budget);
 }
 
@@ -52,7 +50,7 @@ void Progress::advanced(const Run& run, int arm) {
   if (!turn_) {
     turn_.emplace();
     finished_before_turn_ = current.tally.finished();
-    if (run.kind == "run") faults_shown_ = 0;
+    if (!current.spec.schedule.searched) faults_shown_ = 0;
   }
   const bool is_news = on_terminal_ ? drawn_ == 0 : faults > 0 && faults_shown_ == 0;
   if (!is_news && since_shown_.elapsed() < Seconds(on_terminal_ ? 0.1 : 10)) return;
@@ -63,14 +61,14 @@ void Progress::advanced(const Run& run, int arm) {
   constexpr std::size_t most_lines = 22;
   const int width = on_terminal_ ? os::terminal_width().value_or(80) - 1 : 200;
   Words lines = lines_for(run, arm, width);
-  for (auto& line : lines) line = std::string(line.find_first_not_of(' '), ' ') + one_line(line, width - 2);
+  for (auto& line : lines) line = one_line(line, width);
   if (!on_terminal_) {
-    std::cerr << harmless(fmt::format("{}\n", fmt::join(lines, "\n")));
+    std::cerr << harmless(fmt::format("{}\n", join(lines, "\n")));
     return;
   }
   lines.resize(std::min(lines.size(), most_lines));
   erase();
-  std::cerr << fmt::format("\r{}", fmt::join(lines, "\n"));
+  std::cerr << fmt::format("\r{}", join(lines, "\n"));
   drawn_ = lines.size();
 }
 
@@ -82,10 +80,9 @@ Words Progress::lines_for(const Run& run, int arm, int width) const {
     const auto room = std::clamp<std::ptrdiff_t>(width - std::ssize(state) - 4, 12, 60);
     return one_line(label(one.spec), room) + (on_terminal_ ? " " : ": ") + state;
   };
-  if (run.answer.bisection) return bisection_table(run, *run.answer.bisection);
-  if (run.kind != "compare") return {line_for(run.arms.at(arm))};
-  Words lines;
-  std::ranges::transform(run.arms, std::back_inserter(lines), line_for);
+  const LiveView view = search_.live_view(run, arm);
+  Words lines = split(to_terminal(view.document), "\n");
+  for (const int shown : view.arms) lines.push_back(line_for(run.arms.at(shown)));
   return lines;
 }
 

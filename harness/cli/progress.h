@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "campaign/campaign.h"
 #include "os/deadline.h"
+#include "searches/search.h"
 
 namespace crashrate {
 
@@ -14,7 +14,7 @@ std::string progress_text(const Arm& arm, double confidence, std::optional<Secon
 /// Redraws a line, or a search's table, on a terminal. A log gets plain lines now and then.
 class Progress final : public Listener {
  public:
-  explicit Progress(std::optional<Seconds> budget);
+  Progress(const Search& search, std::optional<Seconds> budget);
 
   void advanced(const Run& run, int arm) override;
   void paused() override;
@@ -25,6 +25,7 @@ class Progress final : public Listener {
   [[nodiscard]] Words lines_for(const Run& run, int arm, int width) const;
   void erase();
 
+  const Search& search_;
   std::optional<os::Deadline> budget_;
   bool on_terminal_;
   std::size_t drawn_ = 0;  ///< Lines.

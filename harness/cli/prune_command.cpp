@@ -1,6 +1,6 @@
-#include "campaign/known_crash.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "searches/run/known_crash.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -53,6 +53,7 @@ class PruneCommand final : public Command {
 
   [[nodiscard]] Choice choose(const Store& store) const {
     auto runs = store.runs();
+    std::erase_if(runs, std::mem_fn(&RunEntry::is_stage));
     runs.resize(runs.size() - std::min<std::size_t>(runs.size(), keep_.value_or(0)));
     std::erase_if(runs, [&](const RunEntry& run) { return age_ && unix_now() - run.started < *age_; });
     const bool empties_store = keep_ == 0 && !age_;
@@ -65,10 +66,7 @@ class PruneCommand final : public Command {
   std::optional<std::int64_t> keep_;
 };
 
+const Registered<PruneCommand> prune_command({110, "prune", "Remove old runs from the store"});
+
 }  // namespace
-
-std::unique_ptr<Command> prune_command() {
-  return std::make_unique<PruneCommand>();
-}
-
 }  // namespace crashrate

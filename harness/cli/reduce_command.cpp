@@ -1,7 +1,7 @@
 #include "cases/shipped.h"
 #include "cases/targets.h"
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 #include "cli/output.h"
 
 namespace crashrate {
@@ -22,7 +22,7 @@ class ReduceCommand final : public Command {
 
   ExitCode execute(const Invocation& invocation) override {
     const Case& given = case_flags_.given();
-    if (targets_.empty() && !invocation.command && !given.imports.empty())
+    if (targets_.empty() && !invocation.command && !given.work.imports.empty())
       targets_ = {shipped_root() / "cases/scripts/imports.py"};
     plan_.cases = chosen_cases(invocation, targets_);
     if (plan_.cases.size() != 1) throw InputError("name one target to reduce, or give --imports a,b,c");
@@ -30,26 +30,27 @@ class ReduceCommand final : public Command {
     plan_.cap = case_flags_.cap();
 
     const Case& spec = plan_.cases.front();
-    plan_.reduce_preloads = given.imports.empty() && (!given.preload.empty() || spec.imports.empty());
-    if (plan_.reduce_preloads && spec.preload.empty()) {
+    plan_.reduce_preloads =
+        given.work.imports.empty() && (!given.work.preload.empty() || spec.work.imports.empty());
+    if (plan_.reduce_preloads && spec.work.preload.empty()) {
       throw InputError("there is no list to reduce; give --imports a,b,c or --preload LIB...");
     }
     std::error_code ignored;
-    if (equivalent(plan_.output, spec.source, ignored))
+    if (equivalent(plan_.output, spec.work.source, ignored))
       throw InputError("-o names the target itself; choose another file");
-    return conduct(invocation, "reduce", plan_, case_flags_.budget());
+    return execute_search(invocation, search_, case_flags_.budget());
   }
 
  private:
   Words targets_;
   CaseFlags case_flags_;
-  Plan plan_;
+  Reduce search_;
+  ReducePlan& plan_ = search_.plan;
 };
 
+const Registered<ReduceCommand> reduce_command(
+    {30, "reduce", "Find the smallest ordered set of imports or preloads that still faults",
+     takes_command | takes_slurm});
+
 }  // namespace
-
-std::unique_ptr<Command> reduce_command() {
-  return std::make_unique<ReduceCommand>();
-}
-
 }  // namespace crashrate

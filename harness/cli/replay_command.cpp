@@ -1,10 +1,9 @@
-#include "campaign/campaign.h"
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 #include "cli/output.h"
-#include "evidence/bundle_reader.h"
+#include "environments/packages.h"
+#include "evidence/bundle.h"
 #include "evidence/mask.h"
-#include "provision/packages.h"
 #include "stats/interval.h"
 
 namespace crashrate {
@@ -23,12 +22,13 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   std::string text = fmt::format(
       "this bundle reports: {}\nIts code would run as you, with no sandbox: {}, {} at a time, of\n  {}\n",
       one_line(bundle.replay.reported.title, 200), counted(planned_trials(spec).value_or(0), "trial"),
-      spec.jobs, whole(spec.command.empty() ? spec.source.string() : shell_join(spec.command)));
-  for (const auto& [name, value] : spec.params)
+      spec.options.jobs,
+      whole(spec.work.command.empty() ? spec.work.source.string() : shell_join(spec.work.command)));
+  for (const auto& [name, value] : spec.work.params)
     text += fmt::format("  with the parameter {}\n", whole(fmt::format("{}={}", name, value)));
-  for (const auto& [name, value] : spec.env)
+  for (const auto& [name, value] : spec.work.env)
     text += fmt::format("  with the variable {}\n", whole(fmt::format("{}={}", name, value)));
-  for (const auto& library : spec.preload) text += fmt::format("  after loading {}\n", whole(library));
+  for (const auto& library : spec.work.preload) text += fmt::format("  after loading {}\n", whole(library));
   for (const auto& [path, content] : bundle.sources) {
     const Words lines = split(content, "\n");
     const bool shown = lines.size() <= 30 && content.size() <= 4000;
@@ -38,13 +38,13 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   }
   if (bundle.replay.reported.repro_was_masked)
     text += "Private parts of it were masked, so it may not run as it did.\n";
-  if (!spec.recipe) return text + "Nothing would be installed.";
+  if (!spec.software.recipe) return text + "Nothing would be installed.";
   return text +
          fmt::format("It would install, into the cache:\n  {}\n",
-                     shell_join(concat({spec.recipe->conda, spec.recipe->pip}))) +
-         (spec.recipe->channels.empty()
+                     shell_join(concat({spec.software.recipe->conda, spec.software.recipe->pip}))) +
+         (spec.software.recipe->channels.empty()
               ? ""
-              : fmt::format("from the channels {}\n", shell_join(spec.recipe->channels))) +
+              : fmt::format("from the channels {}\n", shell_join(spec.software.recipe->channels))) +
          "To use your present environment instead, pass --here.";
 }
 
@@ -60,14 +60,15 @@ class ReplayCommand final : public Command {
     if (bundle_.empty()) throw InputError("name the bundle to replay");
     const OpenedBundle bundle = open_bundle(bundle_);
     const Reported& reported = bundle.replay.reported;
-    Plan plan{.cases = {case_for(bundle.replay)}, .reported = reported};
+    Replay search;
+    Plan& plan = search.plan = {{{case_for(bundle.replay)}}, reported};
     case_flags_.apply(plan.cases);
     if (!confirm(invocation, plan_text(bundle, plan.cases.front())))
       throw InputError("nothing was run; pass --yes to agree without being asked");
 
-    Run run = new_run("replay", invocation.command_line, invocation.confidence(), plan);
+    Run run = search.new_run(invocation.command_line, invocation.confidence());
     Store store = Store::open_or_create(invocation.store);
-    Case& spec = run.plan.cases.front();
+    Case& spec = plan.cases.front();
     const auto folder = store.files_folder(run.id) / "sources";
     std::filesystem::create_directories(folder);
     for (const auto& [path, content] : bundle.sources) {
@@ -77,40 +78,41 @@ class ReplayCommand final : public Command {
         permissions(folder / path, std::filesystem::perms::owner_exec, std::filesystem::perm_options::add);
     }
     // A command finds its scripts by relative paths. A source gets a fresh folder for each trial.
-    if (!spec.command.empty()) spec.directory = folder;
-    if (!spec.source.empty()) set_source(spec, folder / spec.source);
+    if (!spec.work.command.empty()) spec.work.directory = folder;
+    if (!spec.work.source.empty()) set_source(spec, folder / spec.work.source);
 
-    if (spec.recipe) install_or_do_without(spec);
-    return conduct(invocation, store, std::move(run), case_flags_.budget());
+    if (spec.software.recipe) install_or_do_without(spec);
+    return execute_search(invocation, search, store, std::move(run), case_flags_.budget());
   }
 
  private:
-  [[nodiscard]] Case case_for(const Replay& replay) const {
+  [[nodiscard]] Case case_for(const BundledCase& replay) const {
     const Reported& reported = replay.reported;
     Case spec = replay.spec;
-    spec.trials = trials_for(reported);
-    for (auto& word : spec.command) {
+    spec.schedule.trials = trials_for(reported);
+    for (auto& word : spec.work.command) {
       if (word.starts_with("~/")) word.replace(0, 1, own_identity().home);
     }
-    spec.expect = reported.faults > 0 ? Expect::faults : Expect::clean;
-    for (const auto& id : reported.signatures) spec.match.push_back({MatchKind::signature, id});
-    for (const auto& id : reported.other_signatures) spec.allow.push_back({MatchKind::signature, id});
+    spec.counting.expect = reported.faults > 0 ? Expect::faults : Expect::clean;
+    for (const auto& id : reported.signatures) spec.counting.match.push_back({MatchKind::signature, id});
+    for (const auto& id : reported.other_signatures)
+      spec.counting.allow.push_back({MatchKind::signature, id});
 
     const auto& packages = reported.conditions.packages;
-    if (here_ || packages.empty() || !case_flags_.given().environment.empty()) return spec;
+    if (here_ || packages.empty() || !case_flags_.given().software.environment.empty()) return spec;
     const Environment present = activate({});
     if (!differences(packages, installed_packages(present, ask_python(present))).empty())
-      spec.recipe = recipe_for(packages);
+      spec.software.recipe = recipe_for(packages);
     return spec;
   }
 
   /// The user has already agreed to this very list.
   static void install_or_do_without(Case& spec) {
     try {
-      Provisioner({say, [](const std::string&) {}}).prepare(spec);
+      Preparer({say, [](const std::string&) {}}).prepare(spec);
     } catch (const Unavailable& obstacle) {
       say(fmt::format("{}\nTrying the present environment instead.", obstacle.what()));
-      spec.recipe.reset();
+      spec.software.recipe.reset();
     }
   }
 
@@ -119,10 +121,8 @@ class ReplayCommand final : public Command {
   CaseFlags case_flags_;
 };
 
+const Registered<ReplayCommand> replay_command(
+    {70, "replay", "Run someone's bundle, and say whether the same crash appears", takes_slurm});
+
 }  // namespace
-
-std::unique_ptr<Command> replay_command() {
-  return std::make_unique<ReplayCommand>();
-}
-
 }  // namespace crashrate

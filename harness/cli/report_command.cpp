@@ -1,11 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 #include "cli/output.h"
 #include "evidence/bundle.h"
-#include "report/html.h"
-#include "report/markdown.h"
+#include "evidence/issue.h"
 
 namespace crashrate {
 namespace {
@@ -39,26 +36,27 @@ class ReportCommand final : public Command {
     const RunKey key = store.find_run(id_);
     Run run = store.load_run(key);
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
-    if (!is_search(run)) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
+    const AnySearch search(run);
+    if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 
     Mask mask = mask_for(run);
-    Dossier dossier =
-        gather(store, key, run, case_.empty() ? best_subject(run) : arms_named(run, case_).front(), mask);
+    Evidence evidence =
+        gather(store, key, run, case_.empty() ? search->subject(run) : arms_named(run, case_).front(), mask);
     std::string bytes;
     if (format_ == "bundle") {
-      bytes = make_bundle(dossier, store, key, mask);
+      bytes = make_bundle(evidence, store, key, mask);
     } else {
-      bytes = format_ == "html" ? html_report(dossier) : markdown_report(dossier);
+      bytes = format_ == "html" ? html_report(evidence) : markdown_report(evidence);
     }
     if (!output_.empty()) os::write_file(output_, bytes);
     present(invocation, output_.empty() ? bytes : "",
             {{"run", run.id},
              {"format", format_},
              {"file", text_or_null(output_)},
-             {"title", suggested_title(dossier)},
-             {"masked", dossier.masked}});
+             {"title", suggested_title(evidence)},
+             {"masked", evidence.masked}});
     say(fmt::format("{}{} Read it before you share it.", output_.empty() ? "" : "wrote " + output_ + ". ",
-                    masking_sentence(dossier)));
+                    masking_sentence(evidence)));
     return ExitCode::as_expected;
   }
 
@@ -69,10 +67,8 @@ class ReportCommand final : public Command {
   std::string case_;
 };
 
+const Registered<ReportCommand> report_command(
+    {60, "report", "Write a run as Markdown, HTML or a bundle, for an upstream issue"});
+
 }  // namespace
-
-std::unique_ptr<Command> report_command() {
-  return std::make_unique<ReportCommand>();
-}
-
 }  // namespace crashrate

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 #include "model/serial.h"
 
 namespace crashrate {
@@ -20,18 +20,20 @@ class ResumeCommand final : public Command {
     if (invocation.chosen_confidence.value_or(run.confidence) != run.confidence) {
       throw InputError("the run was begun with --confidence {}, which cannot change midway", run.confidence);
     }
-    auto flagged = run.plan.cases;
+    AnySearch search(run);
+    const auto& cases = search->shared().cases;
+    auto flagged = cases;
     case_flags_.apply(flagged);
     for (std::size_t index = 0; index < flagged.size(); ++index) {
-      if (const Words changed = differing_fields(run.plan.cases[index], flagged[index]); !changed.empty()) {
+      if (const Words changed = differing_fields(cases[index], flagged[index]); !changed.empty()) {
         throw InputError(
             "a run keeps its settings, since rates under different ones are never pooled, and the flags "
             "would change {}; leave them out, or start a new run",
-            fmt::join(changed, ", "));
+            join(changed, ", "));
       }
     }
     Store store = Store::open_or_create(invocation.store);
-    return conduct(invocation, store, std::move(run), case_flags_.budget());
+    return execute_search(invocation, search, store, std::move(run), case_flags_.budget());
   }
 
  private:
@@ -39,10 +41,8 @@ class ResumeCommand final : public Command {
   CaseFlags case_flags_;
 };
 
+const Registered<ResumeCommand> resume_command({50, "resume", "Finish an interrupted run or search",
+                                                takes_slurm | takes_ci_files});
+
 }  // namespace
-
-std::unique_ptr<Command> resume_command() {
-  return std::make_unique<ResumeCommand>();
-}
-
 }  // namespace crashrate

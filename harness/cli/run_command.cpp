@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 
 namespace crashrate {
 namespace {
@@ -11,29 +11,28 @@ class RunCommand final : public Command {
                  targets_);
     case_flags_.declare(flags);
     flags.toggle("--all-variants", "Run every variant of each case, not only the default", all_variants_);
-    flags.toggle("--no-skips", "Exit 4 if any case or trial could not run", plan_.no_skips);
+    flags.toggle("--no-skips", "Exit 4 if any case or trial could not run", search_.plan.no_skips);
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    plan_.cases = chosen_cases(invocation, targets_, all_variants_);
-    if (plan_.cases.empty()) {
+    search_.plan.cases = chosen_cases(invocation, targets_, all_variants_);
+    if (search_.plan.cases.empty()) {
       throw InputError("nothing to run; name a case from `crashrate list`, a file, or a command after --");
     }
-    case_flags_.apply(plan_.cases);
-    return conduct(invocation, "run", plan_, case_flags_.budget());
+    case_flags_.apply(search_.plan.cases);
+    return execute_search(invocation, search_, case_flags_.budget());
   }
 
  private:
   Words targets_;
   CaseFlags case_flags_;
   bool all_variants_ = false;
-  Plan plan_;
+  RunCases search_;
 };
 
+const Registered<RunCommand> run_command(
+    {10, "run", "Run cases, files or `-- COMMAND...` many times, and give the crash rate with bounds",
+     takes_command | takes_slurm | takes_ci_files});
+
 }  // namespace
-
-std::unique_ptr<Command> run_command() {
-  return std::make_unique<RunCommand>();
-}
-
 }  // namespace crashrate

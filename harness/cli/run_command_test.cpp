@@ -168,6 +168,18 @@ TEST_F(RunCli, FastStartIsARecordedConditionThatYieldsToTheUsersOwnVariables) {
   EXPECT_THAT(fast.words(), HasSubstr("can move a rate"));
 }
 
+TEST_F(RunCli, ATrialFlagReachesEverySummaryReportAndReplay) {
+  const Reply reply = run({"-n", "1", "--root-only", "--", "sh", "-c", "exit 139"});
+  EXPECT_EQ(reply.result()["conditions"]["root_only"], true);
+  EXPECT_THAT(reply.err, HasSubstr("traced, root only"));
+  for (const Words& command :
+       {Words{"show", "--conditions"}, {"history"}, {"report"}, {"report", "--format", "html"}})
+    EXPECT_THAT(crashrate(command).out, HasSubstr("root only")) << command.back();
+  crashrate({"report", "-o", "bundle.zip"});
+  EXPECT_EQ(crashrate({"replay", "bundle.zip", "--yes", "--json", "-"}).result()["conditions"]["root_only"],
+            true);
+}
+
 TEST_F(RunCli, TheProgramAloneIsEnough) {
   fs::copy_file(program_path(), folder() / "alone");
   set_variable("CRASHRATE_CACHE", folder() / "new cache");

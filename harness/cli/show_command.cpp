@@ -1,12 +1,8 @@
-#include <nlohmann/json.hpp>
-
+#include "base/error.h"
 #include "cli/commands.h"
-#include "cli/conduct.h"
+#include "cli/execute_search.h"
 #include "cli/output.h"
-#include "model/error.h"
 #include "os/signals.h"
-#include "report/answer_json.h"
-#include "report/answer_text.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -32,15 +28,16 @@ class ShowCommand final : public Command {
     const RunKey key = store.find_run(id_);
     Run run = store.load_run(key);
     // A search's answer was reached at its own confidence.
-    if (!is_search(run)) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
+    const AnySearch search(run);
+    if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
     const std::vector<int> arms = arms_named(run, case_);
 
     Run shown = run;
     shown.arms.clear();
     for (const int arm : arms) shown.arms.push_back(run.arms[arm]);
-    // A search's answer is about all of its arms.
-    if (!case_.empty()) shown.kind = "run";
-    Json json = report_json(shown);
+    // A search's answer is about all of its arms, whichever are shown.
+    Json json = search->json(run);
+    json.update({{"complete", search->is_complete(shown)}, {"results", results_json(shown)}});
 
     if (trial_) {
       if (arms.size() > 1)
@@ -49,19 +46,27 @@ class ShowCommand final : public Command {
       if (!trial)
         throw InputError("{} has no trial {}; --trials lists them", label(shown.arms[0].spec), *trial_);
       json["trial"] = trial_json(*trial);
-      present(invocation, trial_text(shown.arms[0], *trial), json);
+      present(invocation, to_terminal(trial_document(shown.arms[0], *trial)), json);
       return ExitCode::as_expected;
     }
 
-    std::string text = fmt::format("Run {}, started {}\n\n{}", run.id, format_time(run.started),
-                                   report_text(shown, all_ ? Detail::full : Detail::brief));
+    const Detail detail = all_ ? Detail::full : Detail::brief;
+    Document document{doc::Text{fmt::format("Run {}, started {}", run.id, format_time(run.started))}};
+    if (case_.empty()) document += search->document(run, detail);
     for (const auto& arm : shown.arms) {
-      if (conditions_ && arm.stop != Stop::skipped) text += "\n" + conditions_text(arm);
-      if (libraries_ && arm.stop != Stop::skipped) text += "\n" + libraries_text(arm);
+      if (!case_.empty()) document.push_back(arm_section(arm, run.confidence, detail));
+      if (arm.stop == Stop::skipped) continue;
+      if (conditions_)
+        document.push_back(doc::section(
+            label(arm.spec), {conditions_table(arm), doc::fold("packages", {packages_list(arm)})}));
+      if (libraries_)
+        document.push_back(
+            doc::item(fmt::format("{}: {} mapped", label(arm.spec), arm.conditions.libraries.size()),
+                      {libraries_list(arm)}));
     }
-    present(invocation, text, json);
+    present(invocation, to_terminal(document), json);
     for (const int arm : trials_ ? arms : std::vector<int>{}) {
-      print(invocation, fmt::format("\n{}\n{}", label(run.arms[arm].spec), trial_heading()));
+      print(invocation, fmt::format("\n{}\n{}", label(run.arms[arm].spec), trial_heading));
       store.for_each_trial(key, arm, [&](const StoredTrial& trial) {
         os::throw_if_interrupted();
         print(invocation, trial_line(trial.record, trial.counted));
@@ -86,10 +91,7 @@ class ShowCommand final : public Command {
   bool conditions_ = false;
 };
 
+const Registered<ShowCommand> show_command({80, "show", "Show a stored run, or one of its trials"});
+
 }  // namespace
-
-std::unique_ptr<Command> show_command() {
-  return std::make_unique<ShowCommand>();
-}
-
 }  // namespace crashrate

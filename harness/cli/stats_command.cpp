@@ -1,10 +1,8 @@
-#include <nlohmann/json.hpp>
-
+#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "model/error.h"
 #include "report/phrases.h"
-#include "report/text.h"
+#include "report/sections.h"
 
 namespace crashrate {
 namespace {
@@ -63,10 +61,7 @@ class StatsCommand final : public Command {
   std::optional<std::int64_t> trials_;
 };
 
+const Registered<StatsCommand> stats_command({150, "stats", "Give the interval for K crashes in N trials"});
+
 }  // namespace
-
-std::unique_ptr<Command> stats_command() {
-  return std::make_unique<StatsCommand>();
-}
-
 }  // namespace crashrate

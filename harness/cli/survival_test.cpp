@@ -55,7 +55,7 @@ TEST_F(Survival, AFreezeWithNoWarningIsNoHang) {
 
 TEST_F(Survival, TheNextRunSweepsUpAfterOneThatWasKilledWhole) {
   run({"-n", "1", "--", "sh", "-c",
-       "h=$(cut -d' ' -f4 /proc/$PPID/stat); kill -STOP $h; kill -KILL $h $PPID"});
+       "h=$(cut -d' ' -f4 /proc/$PPID/stat); kill -STOP $h $PPID; kill -KILL $h $PPID"});
   ASSERT_EQ(os::glob(folder() / "tmp", "*").size(), 1);
   // One that is in use stays.
   EXPECT_EQ(run({"-n", "1", "--trace", "off", "--", "sh", "-c",

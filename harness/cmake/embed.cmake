@@ -1,4 +1,4 @@
-# Script mode: writes the FILES under ROOT into OUTPUT, as the definition of cases/embedded.h.
+# Script mode: writes the FILES under ROOT into OUTPUT, as the definition of cases/shipped.h.
 
 set(entries "")
 foreach(name IN LISTS FILES)
@@ -8,7 +8,7 @@ foreach(name IN LISTS FILES)
   string(APPEND entries "      {\"${name}\", \"${escaped}\"sv},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"cases/embedded.h\"
+file(WRITE ${OUTPUT} "#include \"cases/shipped.h\"
 
 std::vector<crashrate::EmbeddedFile> crashrate::embedded_files() {
   using namespace std::string_view_literals;

@@ -3,14 +3,11 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <nlohmann/json.hpp>
-
-#include "evidence/bundle_format.h"
-#include "model/signals.h"
-#include "provision/packages.h"
-#include "report/answer_json.h"
-#include "report/markdown.h"
-#include "report/text.h"
+#include "base/signals.h"
+#include "environments/packages.h"
+#include "evidence/issue.h"
+#include "report/conditions.h"
+#include "report/sections.h"
 
 namespace crashrate {
 namespace {
@@ -42,28 +39,29 @@ std::string zipped(const Files& files) {
   return bytes;
 }
 
-Replay replay_of(const Dossier& dossier) {
-  const Arm& arm = dossier.arm();
-  Replay replay{
+BundledCase replay_of(const Evidence& evidence) {
+  const Arm& arm = evidence.arm();
+  BundledCase replay{
       arm.spec,
-      {suggested_title(dossier), arm.tally.of(Role::fault), arm.tally.trials(), {}, {}, arm.conditions}};
+      {suggested_title(evidence), arm.tally.of(Role::fault), arm.tally.trials(), {}, {}, arm.conditions}};
   for (const auto& group : arm.groups) {
     (group.role == Role::fault ? replay.reported.signatures : replay.reported.other_signatures)
         .push_back(group.ending.signature);
   }
   Case& spec = replay.spec;
-  spec.jobs = arm.conditions.jobs;
-  spec.command = dossier.command;
-  spec.env = variables_to_set(arm);
-  replay.reported.repro_was_masked = dossier.repro_was_masked;
-  spec.recipe.reset();
-  spec.gate.reset();
-  spec.varied_files.clear();
-  spec.file = spec.directory = spec.environment = "";
-  if (extension_of(spec.source) == ".py")
-    spec.imports = spec.preload = {};  // They are written into the source.
-  if (!spec.source.empty())
-    spec.source = dossier.sources.empty() ? spec.source.filename().string() : dossier.sources.front().path;
+  spec.options.jobs = arm.conditions.options.jobs;
+  spec.work.command = evidence.command;
+  spec.work.env = variables_to_set(arm);
+  replay.reported.repro_was_masked = evidence.repro_was_masked;
+  spec.software.recipe.reset();
+  spec.schedule.gate.reset();
+  spec.software.varied_files.clear();
+  spec.file = spec.work.directory = spec.software.environment = "";
+  if (extension_of(spec.work.source) == ".py")
+    spec.work.imports = spec.work.preload = {};  // They are written into the source.
+  if (!spec.work.source.empty())
+    spec.work.source =
+        evidence.sources.empty() ? spec.work.source.filename().string() : evidence.sources.front().path;
   return replay;
 }
 
@@ -109,7 +107,7 @@ void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, File
                              : std::nullopt;
       if (!whole) return;
       files[fmt::format("logs/case-{}-trial-{}.txt", index + 1, request.number)] =
-          printable(trial_text(arm, mask.all(*whole)));
+          to_terminal(trial_document(arm, mask.all(*whole)));
       ++logs;
     });
     ++index;
@@ -119,20 +117,20 @@ void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, File
 
 }  // namespace
 
-std::string make_bundle(Dossier& dossier, const Store& store, RunKey key, Mask& mask) {
+std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask& mask) {
   Files files;
-  add_trials(dossier.run, store, key, mask, files);
-  dossier.masked = mask.masked();
-  add_lock_file(dossier.arm().conditions.packages, files);
-  for (const auto& [path, text] : dossier.sources) files[bundle::sources + path] = text;
-  files[bundle::case_file] = to_text(replay_of(dossier));
-  files["result.json"] = json_document(report_json(dossier.run));
-  files["report.md"] = markdown_report(dossier);
+  add_trials(evidence.run, store, key, mask, files);
+  evidence.masked = mask.masked();
+  add_lock_file(evidence.arm().conditions.packages, files);
+  for (const auto& [path, text] : evidence.sources) files[bundle::sources + path] = text;
+  files[bundle::case_file] = to_text(nlohmann::json(replay_of(evidence)));
+  files["result.json"] = json_document(AnySearch(evidence.run)->json(evidence.run));
+  files["report.md"] = markdown_report(evidence);
 
   Json manifest{{"format", bundle::format},
                 {"version", CRASHRATE_VERSION},
-                {"run", dossier.run.id},
-                {"masked", dossier.masked}};
+                {"run", evidence.run.id},
+                {"masked", evidence.masked}};
   for (const auto& [name, content] : files) manifest["sha256"][name] = sha256(content);
   files[bundle::manifest] = manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   return zipped(files);

@@ -1,13 +1,9 @@
-#include "evidence/bundle_reader.h"
-
-#include <nlohmann/json.hpp>
-
-#include "evidence/bundle_format.h"
-#include "model/pattern.h"
+#include "base/pattern.h"
+#include "environments/unzip.h"
+#include "evidence/bundle.h"
 #include "model/serial.h"
 #include "os/files.h"
 #include "os/scratch.h"
-#include "provision/unzip.h"
 
 namespace crashrate {
 namespace {
@@ -67,18 +63,19 @@ OpenedBundle read_folder(const fs::path& folder) {
   OpenedBundle opened{read_replay(os::try_read_file(folder / bundle::case_file).value_or("")),
                       std::move(sources)};
   const Case& spec = opened.replay.spec;
-  if (spec.command.empty() && std::ranges::count(opened.sources, spec.source.string(), &Source::path) == 0) {
-    throw InputError("its source, \"{}\", is not among its files", one_line(spec.source.string(), 80));
+  if (spec.work.command.empty() &&
+      std::ranges::count(opened.sources, spec.work.source.string(), &Source::path) == 0) {
+    throw InputError("its source, \"{}\", is not among its files", one_line(spec.work.source.string(), 80));
   }
   return opened;
 }
 
 }  // namespace
 
-Replay read_replay(std::string_view text) {
-  Replay read;
+BundledCase read_replay(std::string_view text) {
+  BundledCase read;
   try {
-    read = from_text<Replay>(parse_flat(text, bundle::case_file).dump());
+    read = parse_flat(text, bundle::case_file).get<BundledCase>();
   } catch (const nlohmann::json::exception& error) {
     throw InputError("its {} is damaged: {}", bundle::case_file, one_line(error.what(), 200));
   }
@@ -87,26 +84,21 @@ Replay read_replay(std::string_view text) {
   require_plain(reported.conditions.packages);
   const auto is_id = [](const std::string& id) { return id.size() == 12 && to_integer(id, 16); };
   if (reported.faults < 0 || reported.faults > reported.trials || reported.trials > most_trials ||
-      theirs.jobs < 0 || theirs.jobs > most_jobs || theirs.timeout <= Seconds(0) ||
-      theirs.timeout > Seconds(365 * 86400) || !std::ranges::all_of(reported.signatures, is_id)) {
+      theirs.options.jobs < 0 || theirs.options.jobs > most_jobs || theirs.options.timeout <= Seconds(0) ||
+      theirs.options.timeout > Seconds(365 * 86400) || !std::ranges::all_of(reported.signatures, is_id)) {
     throw InputError("its {} has a count, a time or a signature that cannot be", bundle::case_file);
   }
   Case spec{.name = one_line(theirs.name, 200), .variant = one_line(theirs.variant, 200)};
-  spec.command = theirs.command;
-  spec.source = spec.command.empty() ? theirs.source : "";
-  spec.params = theirs.params;
-  spec.uses = theirs.uses;
-  spec.gpu = theirs.gpu;
-  spec.env = theirs.env;
-  spec.preload = theirs.preload;
-  spec.jobs = std::max(1, theirs.jobs);
-  spec.timeout = theirs.timeout;
-  spec.seed = std::clamp<std::int64_t>(theirs.seed.value_or(0), 0, largest_seed);
-  spec.reached = theirs.reached;
-  spec.trace = reported.conditions.trace;
-  spec.root_only = theirs.root_only;
-  spec.fast_start = theirs.fast_start;
-  std::ranges::copy_if(theirs.match, std::back_inserter(spec.match),
+  spec.work = theirs.work;
+  spec.work.directory.clear();
+  spec.work.imports.clear();
+  if (!spec.work.command.empty()) spec.work.source.clear();
+  spec.options = theirs.options;
+  spec.options.jobs = std::max(1, theirs.options.jobs);
+  spec.options.trace = reported.conditions.options.trace;
+  spec.schedule.seed = std::clamp<std::int64_t>(theirs.schedule.seed.value_or(0), 0, largest_seed);
+  spec.counting.reached = theirs.counting.reached;
+  std::ranges::copy_if(theirs.counting.match, std::back_inserter(spec.counting.match),
                        [](const Match& match) { return match.kind == MatchKind::text; });
   return {spec, reported};
 }

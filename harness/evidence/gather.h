@@ -1,19 +1,48 @@
 #pragma once
 
 #include "evidence/mask.h"
-#include "report/dossier.h"
+#include "report/history.h"
+#include "searches/any_search.h"
 #include "store/store.h"
 
 namespace crashrate {
 
-/// The arm that shows the run's fault best: a search's answer, or else the one with the highest rate.
-int best_subject(const Run& run);
+/// A counted trial, as much as a plot needs.
+struct Mark {
+  Outcome outcome = Outcome::passed;
+  bool is_fault = false;
+};
+
+/// All that a report for upstream says, gathered and already masked.
+struct Evidence {
+  Run run;
+  int subject = 0;              ///< The arm that shows the fault best.
+  std::vector<Mark> marks;      ///< The subject's trials, in order.
+  std::vector<Source> sources;  ///< Relative to one folder. Imports and preloads are written into Python.
+  Words command;                ///< For a command, with its scripts under those names.
+  std::optional<TrialRecord> example;  ///< The first trial of the subject's leading group.
+  std::optional<Arm> untraced;         ///< The same case with --trace off, if the store has it.
+  std::string collect_env;
+  Words masked;  ///< The kinds of thing that were masked.
+  bool repro_was_masked = false;
+
+  [[nodiscard]] const Arm& arm() const { return run.arms.at(subject); }
+};
+
+/// The group that a report is about: a new crash rather than a known one, or else the largest. May be null.
+inline const Group* leading_group(const Arm& arm) {
+  const Group* surprise = arm.spec.schedule.searched ? nullptr : surprising_group(arm);
+  return surprise != nullptr || arm.groups.empty() ? surprise : &arm.groups.front();
+}
 
 /// A mask that also knows the secrets that were passed to the run.
 Mask mask_for(const Run& run);
 
 /// Everything in it has been through the mask. Where the subject's environment has torch, it runs
 /// collect_env.
-Dossier gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask);
+Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask);
+
+/// The plain runs of the named cases, or of all, masked. Throws InputError for a name that has none.
+History gather_history(const Store& store, const Words& cases, double confidence);
 
 }  // namespace crashrate

@@ -2,7 +2,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "model/pattern.h"
+#include "base/pattern.h"
 #include "os/machine.h"
 #include "os/variables.h"
 

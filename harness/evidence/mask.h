@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "model/serial.h"
-#include "model/text.h"
 
 namespace crashrate {
 

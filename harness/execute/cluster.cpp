@@ -1,6 +1,6 @@
 #include "execute/cluster.h"
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/serial.h"
 #include "os/files.h"
 #include "os/scratch.h"

@@ -5,7 +5,6 @@
 
 #include "execute/slurm_folder.h"
 #include "execute/slurm_queue.h"
-#include "model/answer.h"
 #include "model/launch.h"
 #include "model/machine.h"
 #include "os/deadline.h"

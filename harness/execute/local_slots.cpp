@@ -2,9 +2,8 @@
 
 #include <csignal>
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/serial.h"
-#include "os/deadline.h"
 #include "os/process.h"
 #include "os/tree.h"
 #include "supervise/supervisor.h"

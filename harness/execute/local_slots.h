@@ -19,10 +19,10 @@ class LocalSlots final : public Executor {
   LocalSlots& operator=(const LocalSlots&) = delete;
   ~LocalSlots() override;
 
-  [[nodiscard]] bool has_room() const override;
+  bool has_room() const override;
   void start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) override;
   std::vector<TrialRecord> wait(Seconds timeout) override;
-  [[nodiscard]] Seconds longest_running() const override;
+  Seconds longest_running() const override;
   std::vector<TrialRecord> cancel() override;
 
  private:

@@ -1,32 +1,38 @@
 #include <benchmark/benchmark.h>
 
-#include "campaign/run_cases.h"
 #include "execute/local_slots.h"
 #include "os/command.h"
 #include "os/scratch.h"
-#include "testing/model_world.h"
+#include "os/variables.h"
+#include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {
 
 constexpr int trials_per_run = 1000;
 
+struct Silence final : Listener {
+  void advanced(const Run& /*run*/, int /*arm*/) override {}
+  void paused() override {}
+};
+
 /// From the policy's choice to the stored record.
 void empty_trial(benchmark::State& state) {
   const os::TemporaryFolder folder;
   Store store = Store::open_or_create(folder.path());
-  DeafListener silence;
+  Silence silence;
   Prepared prepared{{.command = {"/bin/true"},
                      .environment = os::current_variables(),
                      .directory = folder.path(),
-                     .timeout = Seconds(60),
-                     .trace = true},
-                    {.jobs = static_cast<int>(state.range(0))}};
+                     .options = {}},
+                    {.options = {.jobs = static_cast<int>(state.range(0))}}};
   const World world{[&](const Case&) { return prepared; },
                     [](int jobs) { return std::make_unique<LocalSlots>(jobs); }};
   while (state.KeepRunningBatch(trials_per_run)) {
-    Campaign campaign(new_run("run", {}, 0.95, {{{.trials = trials_per_run}}}), world, store, silence);
-    run_cases(campaign);
+    RunCases search;
+    search.plan.cases = {{.schedule = {.trials = trials_per_run}}};
+    Campaign campaign(search.new_run({}, 0.95), world, store, silence);
+    search.carry_out(campaign);
   }
 }
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "model/text.h"
-#include "model/time.h"
+#include "base/text.h"
+#include "base/time.h"
 
 namespace crashrate {
 

@@ -1,6 +1,6 @@
 #include "execute/slurm_slots.h"
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/serial.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -23,12 +23,12 @@ std::optional<TrialRecord> read_record(const std::filesystem::path& file) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): fmt throws only on a bad format, which would not compile.
 SlurmSlots::~SlurmSlots() {
-  for (const auto& errand : errands_) clear_away(errand);
+  for (const auto& queued : batches_) clear_away(queued);
 }
 
 bool SlurmSlots::has_room() const {
-  return std::ssize(errands_) < cluster_.plan().tasks ||
-         (!errands_.back().task && std::ssize(errands_.back().awaited) < cluster_.plan().batch);
+  return std::ssize(batches_) < cluster_.plan().tasks ||
+         (!batches_.back().task && std::ssize(batches_.back().awaited) < cluster_.plan().batch);
 }
 
 void SlurmSlots::start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) {
@@ -38,17 +38,17 @@ void SlurmSlots::start(const TrialRequest& request, const std::shared_ptr<const 
       return belongs_to_job(variable.first) && std::ranges::count(inherited, variable) > 0;
     });
   }
-  if (errands_.empty() || errands_.back().task ||
-      std::ssize(errands_.back().awaited) >= cluster_.plan().batch)
-    errands_.emplace_back();
-  errands_.back().awaited.push_back(request);
+  if (batches_.empty() || batches_.back().task ||
+      std::ssize(batches_.back().awaited) >= cluster_.plan().batch)
+    batches_.emplace_back();
+  batches_.back().awaited.push_back(request);
 }
 
 std::vector<TrialRecord> SlurmSlots::wait(Seconds timeout) {
   // What the last call returned has been stored by now.
-  errands_.remove_if([&](const Errand& errand) {
-    if (errand.awaited.empty()) clear_away(errand);
-    return errand.awaited.empty();
+  batches_.remove_if([&](const QueuedBatch& queued) {
+    if (queued.awaited.empty()) clear_away(queued);
+    return queued.awaited.empty();
   });
   os::wait_readable({}, timeout);
   if (since_listed_.elapsed() < Seconds(0.3)) return {};
@@ -64,20 +64,20 @@ void SlurmSlots::import_records() {
   const auto listed = os::glob(cluster_.folder().records(), "*");
   const std::set present(listed.begin(), listed.end());
   since_listed_ = {};
-  for (auto& errand : errands_) {
-    if (!errand.silence && errand.task && os::is_file(errand.task->stem + ".log")) errand.silence.emplace();
-    std::erase_if(errand.awaited, [&](const TrialRequest& request) {
+  for (auto& queued : batches_) {
+    if (!queued.silence && queued.task && os::is_file(queued.task->stem + ".log")) queued.silence.emplace();
+    std::erase_if(queued.awaited, [&](const TrialRequest& request) {
       const auto file = cluster_.folder().record(request);
       auto trial = present.contains(file) ? read_record(file) : std::nullopt;
       if (!trial) return false;
       trial->request = request;
-      if (errand.sent_again)
+      if (queued.sent_again)
         trial->notes.emplace_back(
             "Some Slurm tasks ended early. The trials that they had not recorded were run again.");
       finished_.push_back(std::move(*trial));
-      errand.imported.push_back(request);
-      errand.fruitless = -1;
-      errand.silence.emplace();
+      queued.imported.push_back(request);
+      queued.fruitless = -1;
+      queued.silence.emplace();
       return true;
     });
   }
@@ -86,32 +86,32 @@ void SlurmSlots::import_records() {
 void SlurmSlots::replace_lost() {
   constexpr int most_fruitless = 3;
   std::vector<SlurmTask*> tasks;
-  for (auto& errand : errands_) {
-    if (!errand.task || errand.awaited.empty()) continue;
-    if (!errand.task->is_gone()) {
-      tasks.push_back(&*errand.task);
+  for (auto& queued : batches_) {
+    if (!queued.task || queued.awaited.empty()) continue;
+    if (!queued.task->is_gone()) {
+      tasks.push_back(&*queued.task);
       continue;
     }
-    if (++errand.fruitless == most_fruitless) {
+    if (++queued.fruitless == most_fruitless) {
       throw Error("{} Slurm tasks in a row ended without finishing a trial. The last was {}. {}",
-                  most_fruitless, errand.task->id, errand.task->last_words());
+                  most_fruitless, queued.task->id, queued.task->last_words());
     }
-    os::remove_tree(errand.task->stem + ".batch");
-    errand.task.reset();
-    errand.silence.reset();
-    errand.sent_again = true;
+    os::remove_tree(queued.task->stem + ".batch");
+    queued.task.reset();
+    queued.silence.reset();
+    queued.sent_again = true;
   }
   if (!tasks.empty()) cluster_.look_for(tasks);
 }
 
 void SlurmSlots::submit_new() {
-  std::vector<Errand*> fresh;
+  std::vector<QueuedBatch*> fresh;
   std::vector<Batch> batches;
-  for (auto& errand : errands_) {
-    if (errand.task || errand.awaited.empty()) continue;
-    fresh.push_back(&errand);
-    batches.push_back({.jobs = jobs_, .trials = errand.awaited});
-    for (const auto& request : errand.awaited)
+  for (auto& queued : batches_) {
+    if (queued.task || queued.awaited.empty()) continue;
+    fresh.push_back(&queued);
+    batches.push_back({.jobs = jobs_, .trials = queued.awaited});
+    for (const auto& request : queued.awaited)
       batches.back().launches.try_emplace(request.arm, launches_.at(request.arm));
   }
   if (batches.empty()) return;
@@ -119,23 +119,23 @@ void SlurmSlots::submit_new() {
 }
 
 /// The batch goes first: a requeued task that found it without its records would run it again.
-void SlurmSlots::clear_away(const Errand& errand) const {
-  if (errand.task) os::remove_tree(errand.task->stem + ".batch");
-  for (const auto& request : errand.imported) os::remove_tree(cluster_.folder().record(request));
+void SlurmSlots::clear_away(const QueuedBatch& queued) const {
+  if (queued.task) os::remove_tree(queued.task->stem + ".batch");
+  for (const auto& request : queued.imported) os::remove_tree(cluster_.folder().record(request));
 }
 
 Seconds SlurmSlots::longest_running() const {
   constexpr Seconds for_a_record_to_arrive(2);
   Seconds longest{};
-  for (const auto& errand : errands_) {
-    if (errand.silence && !errand.awaited.empty())
-      longest = std::max(longest, errand.silence->elapsed() - for_a_record_to_arrive);
+  for (const auto& queued : batches_) {
+    if (queued.silence && !queued.awaited.empty())
+      longest = std::max(longest, queued.silence->elapsed() - for_a_record_to_arrive);
   }
   return longest;
 }
 
 std::vector<TrialRecord> SlurmSlots::cancel() {
-  if (std::ranges::any_of(errands_, [](const Errand& errand) { return !errand.awaited.empty(); }))
+  if (std::ranges::any_of(batches_, [](const QueuedBatch& queued) { return !queued.awaited.empty(); }))
     cluster_.cancel_all();
   import_records();
   return std::exchange(finished_, {});

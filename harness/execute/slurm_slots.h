@@ -18,14 +18,14 @@ class SlurmSlots final : public Executor {
   SlurmSlots& operator=(const SlurmSlots&) = delete;
   ~SlurmSlots() override;
 
-  [[nodiscard]] bool has_room() const override;
+  bool has_room() const override;
   void start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) override;
   std::vector<TrialRecord> wait(Seconds timeout) override;
-  [[nodiscard]] Seconds longest_running() const override;
+  Seconds longest_running() const override;
   std::vector<TrialRecord> cancel() override;
 
  private:
-  struct Errand {
+  struct QueuedBatch {
     std::vector<TrialRequest> awaited;
     std::vector<TrialRequest> imported;
     std::optional<SlurmTask> task;  ///< Nothing until it is submitted.
@@ -37,12 +37,12 @@ class SlurmSlots final : public Executor {
   void import_records();
   void submit_new();
   void replace_lost();
-  void clear_away(const Errand& errand) const;
+  void clear_away(const QueuedBatch& queued) const;
 
   Cluster& cluster_;
   int jobs_;
   std::map<int, Launch> launches_;  ///< By arm.
-  std::list<Errand> errands_;
+  std::list<QueuedBatch> batches_;
   std::vector<TrialRecord> finished_;
   os::Stopwatch since_listed_;
 };

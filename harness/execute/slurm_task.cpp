@@ -2,12 +2,12 @@
 
 #include <deque>
 
+#include "base/error.h"
 #include "execute/local_slots.h"
 #include "execute/slurm_folder.h"
 #include "execute/slurm_queue.h"
 #include "inspect/examiner.h"
 #include "inspect/gpu.h"
-#include "model/error.h"
 #include "model/serial.h"
 
 namespace crashrate {
@@ -22,7 +22,7 @@ std::string hardware_of(const Machine& machine) {
   for (const auto& gpu : machine.inventory.gpus) names.push_back(gpu.name);
   std::ranges::sort(names);
   return names.empty() ? "no GPU"
-                       : fmt::format("{} with driver {}", fmt::join(names, ", "), machine.inventory.driver);
+                       : fmt::format("{} with driver {}", join(names, ", "), machine.inventory.driver);
 }
 
 std::shared_ptr<const Launch> for_this_node(Launch launch, const Machine& node) {
@@ -42,7 +42,7 @@ void name_place(TrialRecord& trial, const Machine& node) {
       cards.push_back(gpu.uuid.empty() ? gpu.selector : gpu.uuid);
   }
   trial.node = node.name;
-  trial.gpu = fmt::format("{}", fmt::join(cards, ","));
+  trial.gpu = join(cards, ",");
   if (!trial.obstacle.empty()) trial.obstacle = fmt::format("on {}, {}", node.name, trial.obstacle);
 }
 
@@ -91,7 +91,7 @@ void run_batch(const SlurmFolder& folder, Batch batch, const Machine& node, cons
 Seconds time_for_starting(const Batch& batch, const std::string& task) {
   constexpr Seconds to_read_a_hang(10);
   Seconds timeout{};
-  for (const auto& [arm, launch] : batch.launches) timeout = std::max(timeout, launch.timeout);
+  for (const auto& [arm, launch] : batch.launches) timeout = std::max(timeout, launch.options.timeout);
   const Seconds left = time_left_to(task).value_or(Seconds::max());
   if (left > timeout + 2 * to_read_a_hang) return left - timeout - to_read_a_hang;
   throw Unavailable(

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace crashrate {
 

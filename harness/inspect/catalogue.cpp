@@ -5,7 +5,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <nlohmann/json.hpp>
 
-#include "model/pattern.h"
+#include "base/pattern.h"
 #include "model/recipe.h"
 #include "os/command.h"
 #include "os/files.h"

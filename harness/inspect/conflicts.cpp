@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include "base/pattern.h"
 #include "inspect/elf_file.h"
-#include "model/gpu.h"
-#include "model/pattern.h"
+#include "model/machine.h"
 #include "os/files.h"
 
 namespace crashrate {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "model/error.h"
-#include "model/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "os/variables.h"
 
 namespace crashrate::cuda_driver {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/gpu.h"
+#include "model/machine.h"
 
 /// Calls that load NVIDIA's driver into the calling process. Only the helper of gpu.h makes them.
 namespace crashrate::cuda_driver {

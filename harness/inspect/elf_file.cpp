@@ -6,7 +6,7 @@
 #include <boost/core/demangle.hpp>
 #include <memory>
 
-#include "model/text.h"
+#include "base/text.h"
 #include "os/files.h"
 
 namespace crashrate {

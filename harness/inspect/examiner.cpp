@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/pattern.h"
 #include "inspect/conflicts.h"
-#include "model/pattern.h"
-#include "model/signature.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -38,7 +37,7 @@ bool add_library(const Library& library, Arm& arm) {
   if (*place == library) return false;
   return add_once(fmt::format("The rate mixes two conditions: {} was {} in some trials, and {} in others.",
                               library.path, edition_of(*place), edition_of(library)),
-                  arm.insights.mixtures);
+                  arm.details.mixtures);
 }
 
 bool add_finding(const Finding& finding, Arm& arm) {
@@ -48,7 +47,7 @@ bool add_finding(const Finding& finding, Arm& arm) {
              return std::ranges::count(a.libraries, one) > 0;
            });
   };
-  auto& known = arm.insights.findings;
+  auto& known = arm.details.findings;
   if (std::ranges::any_of(known, [&](const Finding& old) { return covers(old, finding); })) return false;
   std::erase_if(known, [&](const Finding& old) { return covers(finding, old); });
   known.push_back(finding);
@@ -95,7 +94,7 @@ bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm) {
   bool changed = false;
   for (const auto& library : examination.libraries) changed |= add_library(library, arm);
   for (const auto& finding : examination.findings) changed |= add_finding(finding, arm);
-  for (const auto& note : notes) changed |= add_once(note, arm.insights.notes);
+  for (const auto& note : notes) changed |= add_once(note, arm.details.notes);
   return changed;
 }
 

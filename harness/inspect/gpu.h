@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "base/text.h"
 #include "model/machine.h"
-#include "model/text.h"
 
 namespace crashrate {
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "model/pattern.h"
+#include "base/pattern.h"
 #include "os/command.h"
 
 namespace crashrate {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/pattern.h"
 #include "inspect/elf_file.h"
-#include "model/pattern.h"
 #include "os/variables.h"
 
 namespace crashrate {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace crashrate {
 

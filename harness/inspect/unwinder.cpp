@@ -79,19 +79,19 @@ Unwinder::~Unwinder() {
   dwfl_end(session_);
 }
 
-std::vector<Unwinder::Step> Unwinder::walk(pid_t tid, const os::ptrace::Registers& registers) {
+std::vector<Unwinder::Step> Unwinder::walk(pid_t tid, const os::Registers& registers) {
   tid_ = tid;
   registers_ = registers;
   std::vector<Step> steps;
-  // A call through a bad pointer leaves nothing to unwind by, but its return address is on top of the stack.
-  const auto caller = os::ptrace::read_word(tid, registers.sp());
-  const bool lost = module_at(registers.pc()) == nullptr && caller && module_at(*caller) != nullptr;
+  // A call through a bad pointer leaves nothing to unwind by, so the walk starts from its caller.
+  const auto caller = registers.before_call([&](std::uint64_t at) { return os::ptrace::read_word(tid, at); });
+  const bool lost = module_at(registers.pc()) == nullptr && module_at(caller.pc()) != nullptr;
   if (lost) {
     steps.push_back({registers.pc(), true});
-    registers_ = registers.returned_to(*caller - 1);
+    registers_ = caller.with_pc(caller.pc() - 1);
   }
   dwfl_getthread_frames(session_, tid, Callbacks::add_step, &steps);
-  if (lost && steps.size() > 1) steps[1] = {*caller, false};
+  if (lost && steps.size() > 1) steps[1] = {caller.pc(), false};
   if (steps.empty()) steps.push_back({registers.pc(), true});
   if (steps.size() > inner_steps + outer_steps) {
     const std::size_t skipped = steps.size() - inner_steps - outer_steps;

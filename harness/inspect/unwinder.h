@@ -27,7 +27,7 @@ class Unwinder {
   ~Unwinder();
 
   /// Innermost first. Of a very deep stack, the innermost 192 and the outermost 64, which tell the phase.
-  std::vector<Step> walk(pid_t tid, const os::ptrace::Registers& registers);
+  std::vector<Step> walk(pid_t tid, const os::Registers& registers);
 
   /// Names the steps of the last walk, and notes the build id of each file that they pass through.
   std::vector<Frame> describe(std::span<const Step> steps, Variables& build_ids);
@@ -44,7 +44,7 @@ class Unwinder {
   std::map<std::string, Symbols::Table> tables_;
   Dwfl* session_;
   pid_t tid_;
-  os::ptrace::Registers registers_;
+  os::Registers registers_;
 };
 
 }  // namespace crashrate

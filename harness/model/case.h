@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/gate.h"
+#include "model/conditions.h"
 #include "model/match.h"
 #include "model/recipe.h"
 
@@ -25,11 +25,73 @@ constexpr auto names(Use /*tag*/) {
 /// Whether any is one of NVIDIA's, which unlike torch are of no use without a GPU.
 bool calls_cuda(const std::vector<Use>& uses);
 
+enum class GateKind : std::uint8_t {
+  max_rate,  ///< For a case that must not fault.
+  tolerate,  ///< For a known crash that must not get worse.
+};
+constexpr auto names(GateKind /*tag*/) {
+  return std::to_array<std::string_view>({"max-rate", "tolerate"});
+}
+
+/// A test that sets its own number of trials.
+struct Gate {
+  GateKind kind = GateKind::max_rate;
+  double rate = 0;
+};
+
 inline constexpr std::string_view default_variant = "default";
-inline constexpr int automatic_jobs = 0;
 inline constexpr int most_jobs = 512;
 inline constexpr std::int64_t most_trials = 1'000'000'000;
 inline constexpr std::int64_t largest_seed = std::int64_t{1} << 62;
+
+/// What a trial runs.
+struct Workload {
+  std::filesystem::path directory;  ///< Where it runs. Empty for a fresh folder in each trial.
+  std::filesystem::path source;     ///< Exactly one of `source` and `command` is set.
+  Words command;
+  Variables params;
+  Variables env;
+  Words imports;  ///< Imported in order before a Python source.
+  Words preload;
+  std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
+  std::optional<bool> gpu;               ///< Follows from `uses` when absent.
+};
+
+/// What it runs with.
+struct Software {
+  std::filesystem::path environment;  ///< A prefix, or a file that lists packages.
+  std::optional<Recipe> recipe;       ///< Takes its place, in a search that makes its own environments.
+  std::string python;                 ///< The version for an environment that is built.
+  std::string varied_package;         ///< In a bisection, the package whose libraries must be mapped.
+  Words varied_files;                 ///< Or else those libraries themselves.
+};
+
+/// Which trials are run, and when they stop.
+struct Schedule {
+  std::optional<std::int64_t> trials;
+  bool until_fault = false;
+  std::optional<Gate> gate;  ///< With one, `trials` is only a cap.
+  bool searched = false;     ///< A search decides how many trials it gets.
+  std::optional<Seconds> time_budget;
+  std::optional<std::int64_t> seed;  ///< Drawn at random for the run when absent.
+  bool spread = true;                ///< Trials at once get a GPU each.
+};
+
+/// What counts as the fault, and whether that is expected.
+struct Counting {
+  Expect expect = Expect::clean;
+  std::vector<Match> match;
+  std::vector<Match> allow;
+  std::string reached;
+};
+
+/// What is done about a trial that faults.
+struct AfterFault {
+  bool diagnose = false;
+  Words collect;
+  bool core = false;
+  std::int64_t keep_limit = std::int64_t{4} << 30;
+};
 
 /// One variant of one target, with the user's flags applied. Its paths are absolute.
 struct Case {
@@ -37,48 +99,14 @@ struct Case {
   std::string variant{default_variant};
   std::string title;
   Words upstream;
-  std::string status;               ///< What happened when its authors ran it. A variant does not inherit it.
-  std::filesystem::path file;       ///< The case file, if it came from one.
-  std::filesystem::path directory;  ///< Where trials run. Empty for a fresh folder each.
-
-  std::filesystem::path source;  ///< Exactly one of `source` and `command` is set.
-  Words command;
-  Variables params;
-  std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
-  std::optional<bool> gpu;               ///< Follows from `uses` when absent.
-
-  std::filesystem::path environment;  ///< A prefix, or a file that lists packages.
-  std::optional<Recipe> recipe;       ///< Takes its place, in a search that makes its own.
-  std::string python;                 ///< The version for an environment that is built.
-  Words imports;                      ///< Imported in order before a Python source.
-  std::string
-      varied_package;  ///< In a bisection, the package or else the files that must be the ones mapped.
-  Words varied_files;
-  Variables env;
-  Words preload;
-
-  std::optional<std::int64_t> trials;
-  bool until_fault = false;
-  std::optional<Gate> gate;  ///< With one, `trials` is only a cap.
-  bool searched = false;     ///< A search decides how many trials it gets.
-  int jobs = 1;
-  bool spread = true;
-  bool fast_start = false;
-  Seconds timeout{600};
-  std::optional<Seconds> time_budget;
-  std::optional<std::int64_t> seed;  ///< Drawn at random for the run when absent.
-
-  Expect expect = Expect::clean;
-  std::vector<Match> match;
-  std::vector<Match> allow;
-  std::string reached;
-
-  bool trace = true;
-  bool root_only = false;
-  bool diagnose = false;
-  Words collect;
-  bool core = false;
-  std::int64_t keep_limit = std::int64_t{4} << 30;
+  std::string status;          ///< What happened when its authors ran it. A variant does not inherit it.
+  std::filesystem::path file;  ///< The case file, if it came from one.
+  Workload work;
+  Software software;
+  TrialOptions options;
+  Schedule schedule;
+  Counting counting;
+  AfterFault after_fault;
 };
 
 /// "name", or "name:variant".
@@ -107,13 +135,13 @@ constexpr auto names(Role /*tag*/) {
 
 Role role_of(const TrialRecord& trial, const Case& spec);
 
-/// What a trial tells a search.
-enum class Evidence : std::uint8_t {
+/// What one trial, or all those of an arm, tell a search.
+enum class Shows : std::uint8_t {
   fault,
-  free,       ///< It passed, or failed after the reached text: many fixes turn a crash into an exception.
-  set_aside,  ///< A version that cannot import is not a version that does not crash.
+  no_fault,  ///< It passed, or failed after the reached text: many fixes turn a crash into an exception.
+  nothing,   ///< It is set aside. A version that cannot be imported might still have the crash.
 };
 
-Evidence evidence_of(Role role, Outcome outcome, const Case& spec);
+Shows what_it_shows(Role role, Outcome outcome, const Case& spec);
 
 }  // namespace crashrate

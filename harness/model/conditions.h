@@ -2,45 +2,93 @@
 
 #include <string>
 
+#include "base/time.h"
 #include "model/library.h"
 #include "model/recipe.h"
-#include "model/time.h"
 
 namespace crashrate {
 
+inline constexpr int automatic_jobs = 0;
+
+/// How reports show one condition.
+struct Shown {
+  std::string_view label;      ///< In lists. Empty if it is not listed.
+  std::string_view phrase;     ///< In a sentence, with {} for its value. Empty if sentences leave it out.
+  std::string_view otherwise;  ///< The phrase for when it is off or empty.
+  bool in_summary = true;      ///< Whether the line under each result has the phrase.
+  bool splits_history = true;  ///< If not, it may change within a series, and explain a change in the rate.
+};
+
+// The flags that change how a trial runs. One entry gives the flag, the case key, the stored field, the JSON
+// field and the words in reports. The value reaches a supervisor in `Launch::options`, and a bundle's replay.
+//
+// OPTION(type, key, default, its parser in cases/settings.cpp, flag, value's name, help, the fields of Shown)
+// clang-format off
+#define CRASHRATE_TRIAL_OPTIONS(OPTION) \
+  OPTION(int, jobs, 1, parse_jobs, "-j,--jobs", "N|auto", \
+         "Trials at once (1). This can move a rate, so it is recorded", "at a time", "{} at a time") \
+  OPTION(bool, trace, true, on_or_off, "--trace", "on|off", \
+         "With off, there are no stacks, and crashes in child processes are not detected (on)", \
+         "traced", "traced", "not traced") \
+  OPTION(Seconds, timeout, 600, parse_duration, "--timeout", "TIME", \
+         "End a trial as hung after this long (10m)", "timeout", "timeout {}", "", false) \
+  OPTION(bool, root_only, false, on_or_off, "--root-only", "", \
+         "Do not count a crash in a child process, unless the first process reports it", "root only", "root only") \
+  OPTION(bool, fast_start, false, on_or_off, "--fast-start", "", \
+         "Make CUDA start faster. This can move a rate, so it is recorded", "fast start", "fast start")
+
+// The other conditions, which follow from the case and the machine. CONDITION(type, key, the fields of Shown)
+#define CRASHRATE_FOUND_CONDITIONS(CONDITION) \
+  CONDITION(int, gpus_spread_over, "spread over", "over {} GPUs") \
+  CONDITION(bool, slurm, "Slurm", "on Slurm") \
+  CONDITION(std::string, gpu, "GPU", "{}", "no GPU") \
+  CONDITION(int, gpus, .label = "GPUs", .splits_history = false) \
+  CONDITION(std::string, driver, .label = "driver", .phrase = "driver {}", .splits_history = false) \
+  CONDITION(int, driver_cuda, .splits_history = false) /* As in GpuInventory. */ \
+  CONDITION(std::string, cpu, .label = "CPU", .splits_history = false) \
+  CONDITION(int, cpus, .label = "CPUs", .splits_history = false) \
+  CONDITION(double, load, .label = "load at start", .splits_history = false) /* Not part of the id. */ \
+  CONDITION(std::string, kernel, .label = "kernel", .splits_history = false) \
+  CONDITION(std::string, environment, .label = "environment", .splits_history = false) /* Its prefix. */ \
+  CONDITION(std::string, workload, .label = "the case's source", .splits_history = false) /* A hash. */ \
+  CONDITION(Variables, built_with, .label = "built with", .splits_history = false) \
+  CONDITION(Variables, params, .label = "parameter", .phrase = "{}", .in_summary = false) \
+  CONDITION(Variables, variables, .label = "variable", .splits_history = false) /* Also some inherited. */ \
+  CONDITION(Words, preload, .label = "preload", .splits_history = false) /* The files that were found. */ \
+  CONDITION(Words, imports, .label = "import", .phrase = "import {}", .in_summary = false) \
+  CONDITION(Words, counting, .label = "counts", .phrase = "{}", .in_summary = false) /* --match, --reached */
+// clang-format on
+
+struct TrialOptions {
+#define MEMBER(Type, key, initial, ...) Type key{initial};
+  CRASHRATE_TRIAL_OPTIONS(MEMBER)
+#undef MEMBER
+};
+
 /// What a rate was measured under. Results under different conditions are never pooled.
 struct Conditions {
-  int jobs = 1;
-  bool trace = false;
-  bool root_only = false;
-  bool fast_start = false;
-  bool slurm = false;
-  Seconds timeout{};
-  std::string gpu;  ///< The names of the visible GPUs; empty if there are none.
-  int gpus = 0;
-  int gpus_spread_over = 0;
-  std::string driver;
-  int driver_cuda = 0;  ///< As in GpuInventory.
-  std::string kernel;
-  std::string cpu;
-  int cpus = 0;
-  std::string environment;  ///< The prefix that was activated.
-  std::string workload;     ///< A fingerprint of the source or the command.
-  Words counting;           ///< The matches and the reached text, which decide what is counted.
-  Variables built_with;     ///< For a C++ repro, the versions of the compiler and of each library.
-  Variables params;
-  Variables variables;  ///< Those that were set for the trials, and inherited ones known to move rates.
-  Words preload;
-  Words imports;
-  std::vector<Package>
-      packages;  ///< Where the workload is Python or uses torch, or an environment was named.
+  /// As they took effect: `jobs` is a number, and `trace` is off where tracing was refused.
+  TrialOptions options{.trace = false, .timeout = {}};
+#define MEMBER(Type, key, ...) Type key{};
+  CRASHRATE_FOUND_CONDITIONS(MEMBER)
+#undef MEMBER
+  std::vector<Package> packages;   ///< If the workload is Python or uses torch, or names an environment.
   std::vector<Library> libraries;  ///< All that any traced trial had mapped, by path.
-  double load = 0;  ///< The machine's load average at the start. It is recorded, but is not part of the id.
 };
+
+/// Calls visit(key, value, shown) for each condition other than the packages and libraries.
+void for_each_condition(auto& conditions, auto visit){
+#define OPTION(Type, key, initial, parser, flag, value_name, help, ...) \
+  visit(#key, conditions.options.key, Shown{__VA_ARGS__});
+#define CONDITION(Type, key, ...) visit(#key, conditions.key, Shown{__VA_ARGS__});
+    CRASHRATE_TRIAL_OPTIONS(OPTION) CRASHRATE_FOUND_CONDITIONS(CONDITION)
+#undef OPTION
+#undef CONDITION
+}
 
 std::string id_of(const Conditions& conditions);
 
-/// The names of the conditions that differ, among those that are known before any trial.
+/// The keys of the conditions that differ, among those that are known before any trial.
 Words differing_settings(const Conditions& a, Conditions b);
 
 }  // namespace crashrate

@@ -2,12 +2,13 @@
 
 #include <filesystem>
 
+#include "model/conditions.h"
 #include "model/match.h"
 
 namespace crashrate {
 
 /// Which files to keep from faulting trials.
-struct Keeping {
+struct KeptFileRules {
   std::filesystem::path folder;
   Words collect;
   bool core = false;
@@ -22,16 +23,21 @@ struct Launch {
   Variables environment;            ///< The whole environment.
   Variables per_trial;              ///< Those of its variables that hold {trial}, {seed} or {tmp}.
   std::filesystem::path directory;  ///< Empty for a fresh folder in each trial.
-  Seconds timeout{};
+  TrialOptions options;
   std::string reached;  ///< A trial that neither faults nor prints this was not run.
   std::vector<Match> match;
   Words watched_texts;   ///< Looked for in all of the output, including what is not kept.
   Words gpus;            ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
   bool has_gpu = false;  ///< Whether there is one to check after a device fault.
-  bool trace = false;
-  bool root_only = false;
   std::filesystem::path py_spy;  ///< Empty if it is not installed.
-  Keeping keeping;
+  KeptFileRules keeping;
+};
+
+/// How trials are sent to a cluster.
+struct SlurmPlan {
+  Words options;   ///< The user's, for sbatch.
+  int batch = 10;  ///< The most trials in one task.
+  int tasks = 8;   ///< The most tasks at once.
 };
 
 /// What one task of a job array is to run.

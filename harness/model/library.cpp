@@ -1,6 +1,6 @@
 #include "model/library.h"
 
-#include "model/pattern.h"
+#include "base/pattern.h"
 
 namespace crashrate {
 namespace {

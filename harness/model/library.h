@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/names.h"
+#include "base/names.h"
 
 namespace crashrate {
 

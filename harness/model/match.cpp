@@ -2,9 +2,8 @@
 
 #include <map>
 
-#include "model/error.h"
-#include "model/signals.h"
-#include "model/signature.h"
+#include "base/error.h"
+#include "base/signals.h"
 
 namespace crashrate {
 namespace {

@@ -1,13 +1,11 @@
 #include "model/recipe.h"
 
-#include <fmt/ranges.h>
-
 #include <boost/algorithm/string/case_conv.hpp>
 
 namespace crashrate {
 
 std::string normal_name(std::string_view name) {
-  return boost::to_lower_copy(fmt::format("{}", fmt::join(split(name, "-_."), "-")));
+  return boost::to_lower_copy(join(split(name, "-_."), "-"));
 }
 
 std::string pin_of(const Package& package) {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace crashrate {
 

@@ -6,14 +6,8 @@ namespace crashrate {
 
 namespace {
 
-/// A budget is a proper end only for an arm that has neither a planned number of trials nor a gate.
-bool is_cut_short(const Arm& arm) {
-  return arm.stop == Stop::unfinished || arm.stop == Stop::stalled ||
-         (arm.stop == Stop::time_budget && (planned_trials(arm.spec) || arm.spec.gate));
-}
-
 bool has_open_gate(const Arm& arm) {
-  return arm.spec.gate && arm.insights.ruling.verdict == GateVerdict::inconclusive;
+  return arm.spec.schedule.gate && arm.details.ruling.verdict == Status::inconclusive;
 }
 
 }  // namespace
@@ -26,14 +20,6 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 
-std::int64_t Tally::of(Outcome outcome) const {
-  return outcomes_.at(static_cast<std::size_t>(outcome));
-}
-
-std::int64_t Tally::of(Role role) const {
-  return roles_.at(static_cast<std::size_t>(role));
-}
-
 Verdict verdict_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   if (tally.of(Role::fault) > 0) return Verdict::faults;
@@ -41,8 +27,7 @@ Verdict verdict_of(const Arm& arm) {
   if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
   const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress || has_open_gate(arm);
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
-  const bool hides_fault =
-      arm.uncounted.of(Role::fault) > 0 && arm.insights.ruling.verdict != GateVerdict::passed;
+  const bool hides_fault = arm.uncounted.of(Role::fault) > 0 && arm.details.ruling.verdict != Status::passed;
   return gave_up || mostly_not_run || tally.of(Role::clean) == 0 || hides_fault ? Verdict::inconclusive
                                                                                 : Verdict::clean;
 }
@@ -52,19 +37,19 @@ bool has_surprise(const Arm& arm) {
   return seen(Role::other) || (!is_known_crash(arm.spec) && seen(Role::fault));
 }
 
-Standing standing_of(const Arm& arm) {
+Status status_of(const Arm& arm) {
   const Verdict verdict = verdict_of(arm);
-  if (verdict == Verdict::skipped) return Standing::skipped;
-  if (has_surprise(arm) || arm.insights.ruling.verdict == GateVerdict::failed) return Standing::unexpected;
-  const bool open = arm.spec.gate ? has_open_gate(arm) : verdict == Verdict::inconclusive;
-  return open ? Standing::inconclusive : Standing::as_expected;
+  if (verdict == Verdict::skipped) return Status::skipped;
+  if (has_surprise(arm) || arm.details.ruling.verdict == Status::failed) return Status::failed;
+  const bool open = arm.spec.schedule.gate ? has_open_gate(arm) : verdict == Verdict::inconclusive;
+  return open ? Status::inconclusive : Status::passed;
 }
 
 const Group* surprising_group(const Arm& arm) {
-  if (standing_of(arm) != Standing::unexpected || arm.groups.empty()) return nullptr;
+  if (status_of(arm) != Status::failed || arm.groups.empty()) return nullptr;
   const auto rank = [&](const Group& group) {
     const bool unwanted = group.role == Role::fault && !is_known_crash(arm.spec);
-    return std::tuple(group.ending.signature == arm.insights.ruling.signature, unwanted,
+    return std::tuple(group.ending.signature == arm.details.ruling.signature, unwanted,
                       group.role == Role::other);
   };
   return &*std::ranges::max_element(arm.groups, {}, rank);
@@ -74,18 +59,16 @@ bool has_skips(const Arm& arm) {
   return arm.stop == Stop::skipped || arm.tally.of(Role::not_run) > 0;
 }
 
-bool is_search(const Run& run) {
-  return run.kind != "run" && run.kind != "replay";
-}
-
 std::int64_t trials_in(const Run& run) {
   std::int64_t trials = 0;
   for (const auto& arm : run.arms) trials += arm.tally.finished() + arm.uncounted.finished();
   return trials;
 }
 
-bool is_complete(const Run& run) {
-  return is_search(run) ? run.answer.finished : std::ranges::none_of(run.arms, is_cut_short);
+bool is_cut_short(const Arm& arm) {
+  // For an arm with neither a planned number of trials nor a gate, the time budget is the planned end.
+  return arm.stop == Stop::unfinished || arm.stop == Stop::stalled ||
+         (arm.stop == Stop::time_budget && (planned_trials(arm.spec) || arm.spec.schedule.gate));
 }
 
 }  // namespace crashrate

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/answer.h"
-#include "model/conditions.h"
+#include "model/case.h"
 
 namespace crashrate {
 
@@ -14,8 +13,8 @@ class Tally {
  public:
   void add(Outcome outcome, int signal, Role role, std::int64_t count = 1);
 
-  [[nodiscard]] std::int64_t of(Outcome outcome) const;
-  [[nodiscard]] std::int64_t of(Role role) const;
+  std::int64_t of(Outcome outcome) const { return outcomes_.at(static_cast<int>(outcome)); }
+  std::int64_t of(Role role) const { return roles_.at(static_cast<int>(role)); }
   [[nodiscard]] std::int64_t finished() const { return finished_; }
   /// The denominator of every rate: those that reached their workload.
   [[nodiscard]] std::int64_t trials() const { return finished_ - of(Outcome::not_run); }
@@ -55,6 +54,17 @@ constexpr auto names(Stop /*tag*/) {
                                           "stalled", "no-progress", "skipped"});
 }
 
+/// Whether a gate, a case or a whole run went as it should. The exit code and CI's reports follow from it.
+enum class Status : std::uint8_t { inconclusive, passed, failed, skipped };
+constexpr auto names(Status /*tag*/) {
+  return std::to_array<std::string_view>({"inconclusive", "passed", "failed", "skipped"});
+}
+
+struct GateResult {
+  Status verdict = Status::inconclusive;
+  std::string signature;  ///< Of the new crash that failed it, if one did.
+};
+
 /// What a rerun of a device fault showed.
 struct Diagnosis {
   std::string method;
@@ -69,14 +79,14 @@ struct Source {
   std::string text;
 };
 
-/// What was learnt of an arm beyond its counts.
-struct Insights {
+/// All that is known of an arm besides its counts and conditions.
+struct ArmDetails {
   std::vector<Finding> findings;
   Words notes;     ///< What could not be seen or kept, as sentences.
   Words mixtures;  ///< A sentence for each library that was not the same in all its trials.
   std::optional<Diagnosis> diagnosis;
-  Ruling ruling;                ///< Of its gate. A known crash without one can still fail on a new signature.
-  Words own_libraries;          ///< In a bisection, those of the version that it stands for.
+  GateResult ruling;            ///< Of its gate. A known crash without one can still fail on a new signature.
+  Words own_libraries;          ///< In a bisection, the libraries of its version.
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
   Words build_flags;            ///< Those that do not depend on where its libraries are.
 };
@@ -94,7 +104,7 @@ struct Arm {
   Conditions conditions;
   Stop stop = Stop::unfinished;
   std::string reason;  ///< Why it was skipped.
-  Insights insights;
+  ArmDetails details;
   Tally tally;
   /// Trials that started after the one that decided the arm, or after one that has not finished. Counting
   /// them would favour whichever outcome is quicker.
@@ -104,15 +114,20 @@ struct Arm {
   Seconds busy{};             ///< The time of all its trials together.
 };
 
-struct Run {
-  std::string id;
+/// A search as it is stored. Only searches/ knows what is in the plan and the answer, which are JSON.
+struct StoredSearch {
   std::string kind;  ///< The command that made it.
+  std::string plan = "{}";
+  std::string answer = "{}";
+};
+
+struct Run {
+  std::string id;  ///< A stage of another run has that run's id, a dot and its own name.
   Seconds started{};
   Words command_line;
   std::string version;  ///< Of the program that made it.
   double confidence = 0;
-  Plan plan;
-  Answer answer;
+  StoredSearch search;
   std::vector<Arm> arms;
 };
 
@@ -126,10 +141,8 @@ Verdict verdict_of(const Arm& arm);
 /// Whether any trial ended in a way that its case does not expect.
 bool has_surprise(const Arm& arm);
 
-/// How an arm of a plain run bears on the exit code and on CI.
-enum class Standing : std::uint8_t { as_expected, unexpected, inconclusive, skipped };
-
-Standing standing_of(const Arm& arm);
+/// For an arm of a plain run.
+Status status_of(const Arm& arm);
 
 /// The group that best shows why the arm is not as expected; null if there is none.
 const Group* surprising_group(const Arm& arm);
@@ -137,13 +150,10 @@ const Group* surprising_group(const Arm& arm);
 /// Whether the arm breaks `--no-skips`. A runner that loses its GPU midway has skipped the rest of a case.
 bool has_skips(const Arm& arm);
 
-/// Whether it has an answer of its own, beyond the results of its arms.
-bool is_search(const Run& run);
-
 /// Every trial that finished, counted or not.
 std::int64_t trials_in(const Run& run);
 
-/// Whether every arm came to the end that was planned for it.
-bool is_complete(const Run& run);
+/// Whether it stopped before the end that was planned for it.
+bool is_cut_short(const Arm& arm);
 
 }  // namespace crashrate

@@ -1,78 +1,40 @@
 #include "model/serial.h"
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "model/gpu.h"
 #include "model/launch.h"
 #include "model/machine.h"
 #include "model/run.h"
-
-template <typename T>
-struct nlohmann::adl_serializer<std::optional<T>> {
-  static void to_json(json& out, const std::optional<T>& value) { out = value ? json(*value) : json(); }
-  static void from_json(const json& in, std::optional<T>& value) {
-    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
-  }
-};
-
-template <>
-struct nlohmann::adl_serializer<crashrate::Seconds> {
-  static void to_json(json& out, crashrate::Seconds value) { out = value.count(); }
-  static void from_json(const json& in, crashrate::Seconds& value) {
-    value = crashrate::Seconds(in.get<double>());
-  }
-};
-
-template <crashrate::NamedEnum E>
-struct nlohmann::adl_serializer<E, void> {
-  static void to_json(json& out, E value) { out = crashrate::name_of(value); }
-  static void from_json(const json& in, E& value) {
-    value = crashrate::parse_choice<E>(in.get<std::string>(), "stored value");
-  }
-};
+#include "model/stored_fields.h"
 
 namespace crashrate {
 
-#define FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+#define FIELDS STORED_FIELDS
 FIELDS(Match, kind, value)
 FIELDS(Gate, kind, rate)
-FIELDS(Ruling, verdict, signature)
-FIELDS(SlurmPlan, options, batch, tasks)
+FIELDS(GateResult, verdict, signature)
 FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
 FIELDS(Package, name, version, manager, build, channel)
-FIELDS(Case, name, variant, title, upstream, status, recipe, python, imports, varied_package, varied_files,
-       file, directory, source, command, params, uses, gpu, environment, env, preload, trials, until_fault,
-       gate, searched, jobs, spread, fast_start, timeout, time_budget, seed, expect, match, allow, reached,
-       trace, root_only, diagnose, collect, core, keep_limit)
-FIELDS(Known, version, faults, trials)
-FIELDS(BisectPlan, between_environments, gamma, confirm, reuse, disk_budget, known)
-
-FIELDS(Pairing, a, b, verdict, pairs, only_a, only_b, set_aside)
-FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature, passes,
-       script, script_file)
-FIELDS(VersionRow, name, arm, faults, trials, earlier, searched, set_aside, confirmed, change_here)
-FIELDS(Change, kind, before, after, confirmation)
-FIELDS(Bisection, verdict, reason, posterior, versions, changes, warnings)
-FIELDS(Answer, finished, pairings, reduction, bisection)
+#define KEY(Type, key, ...) , key
+#define FIELDS_FROM(...) FIELDS(__VA_ARGS__)
+FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
+FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu)
+FIELDS(Software, environment, recipe, python, varied_package, varied_files)
+FIELDS(Schedule, trials, until_fault, gate, searched, time_budget, seed, spread)
+FIELDS(Counting, expect, match, allow, reached)
+FIELDS(AfterFault, diagnose, collect, core, keep_limit)
 FIELDS(Library, path, version, package)
 FIELDS(Finding, kind, problem, libraries, advice)
 FIELDS(Examination, libraries, findings)
 FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
 FIELDS(Source, path, text)
-FIELDS(Insights, findings, notes, mixtures, diagnosis, ruling, own_libraries, sources, build_flags)
-FIELDS(Conditions, jobs, trace, root_only, fast_start, slurm, timeout, gpu, gpus, gpus_spread_over, driver,
-       driver_cuda, kernel, cpu, cpus, environment, workload, counting, built_with, params, variables,
-       preload, imports, packages, libraries, load)
-FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked)
-FIELDS(Replay, spec, reported)
-FIELDS(Plan, cases, cap, no_skips, reduce_preloads, output, bisect, reported, slurm)
+FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, ruling, own_libraries, sources, build_flags)
 FIELDS(Gpu, name, selector, memory_bytes, uuid)
 FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
-FIELDS(Keeping, folder, collect, core, limit, spool)
-FIELDS(Launch, command, environment, per_trial, directory, timeout, reached, match, watched_texts, gpus,
-       has_gpu, trace, root_only, py_spy, keeping)
+FIELDS(KeptFileRules, folder, collect, core, limit, spool)
+FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts, gpus,
+       has_gpu, py_spy, keeping)
 FIELDS(TrialRequest, sequence, arm, number, seed)
 FIELDS(Batch, jobs, launches, trials)
 FIELDS(Output, head, omitted, tail)
@@ -85,6 +47,35 @@ FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stac
 FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
        examination, files, notes, obstacle)
 #undef FIELDS
+
+// The parts of a case, and of conditions, are stored side by side in one object.
+
+void to_json(nlohmann::json& out, const Case& spec) {
+  out = {{"name", spec.name},         {"variant", spec.variant}, {"title", spec.title},
+         {"upstream", spec.upstream}, {"status", spec.status},   {"file", spec.file}};
+  const auto add = [&](const auto&... parts) { (to_json(out, parts), ...); };
+  add(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
+}
+
+void from_json(const nlohmann::json& in, Case& spec) {
+  spec = {in.value("name", ""),   in.value("variant", Case{}.variant),
+          in.value("title", ""),  in.value("upstream", Words{}),
+          in.value("status", ""), in.value("file", "")};
+  const auto read = [&](auto&... parts) { (from_json(in, parts), ...); };
+  read(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
+}
+
+void to_json(nlohmann::json& out, const Conditions& conditions) {
+  out = {{"packages", conditions.packages}, {"libraries", conditions.libraries}};
+  for_each_condition(conditions, [&](const char* key, const auto& value, const Shown&) { out[key] = value; });
+}
+
+void from_json(const nlohmann::json& in, Conditions& conditions) {
+  conditions = {.packages = in.value("packages", std::vector<Package>{}),
+                .libraries = in.value("libraries", std::vector<Library>{})};
+  for_each_condition(conditions,
+                     [&](const char* key, auto& value, const Shown&) { value = in.value(key, value); });
+}
 
 template <typename T>
 std::string to_text(const T& value) {
@@ -159,15 +150,13 @@ template TrialRecord map_texts(const TrialRecord&, const TextMap&);
   template T map_texts(const T&, const TextMap&); \
   template std::string to_text(const T&);         \
   template T from_text(std::string_view)
+STORED(nlohmann::json);
 STORED(Words);
 STORED(Case);
 STORED(Conditions);
 STORED(Ending);
-STORED(Insights);
+STORED(ArmDetails);
 STORED(Recipe);
-STORED(Plan);
-STORED(Replay);
-STORED(Answer);
 #undef STORED
 
 #define SENT(T)                           \

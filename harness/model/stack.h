@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/names.h"
+#include "base/names.h"
 
 namespace crashrate {
 
@@ -19,7 +19,9 @@ struct Frame {
 };
 
 /// The name of the frame's file, without its folder.
-std::string module_of(const Frame& frame);
+inline std::string module_of(const Frame& frame) {
+  return frame.path.substr(frame.path.rfind('/') + 1);
+}
 
 /// One or more threads with the same stack.
 struct Thread {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "base/text.h"
+#include "base/time.h"
 #include "model/library.h"
 #include "model/stack.h"
-#include "model/text.h"
-#include "model/time.h"
 
 namespace crashrate {
 
@@ -68,6 +68,9 @@ struct Ending {
   std::string message;              ///< The line of its output, or the reason, that best explains it.
   std::string signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
 };
+
+/// The thread that faulted, or that a hang is attributed to. Null if there is no stack.
+const Thread* culprit_of(const Ending& ending);
 
 struct TrialRecord {
   TrialRequest request;

@@ -16,6 +16,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "os/processor.h"
 #include "os/ptrace.h"
 
 namespace crashrate::os {
@@ -42,19 +43,6 @@ struct Handover {
 namespace {
 
 constexpr timespec one_second{.tv_sec = 1};
-
-/// Gives an error as its negative.
-template <typename A = long, typename B = long, typename C = long, typename D = long>
-__attribute__((no_sanitize("address", "undefined"))) long raw_call(long number, A a = 0, B b = 0, C c = 0,
-                                                                   D d = 0) {
-  // NOLINTBEGIN(*-cast*)
-  asm volatile("mov %4, %%r10\n\tsyscall"
-               : "+a"(number)
-               : "D"((long)a), "S"((long)b), "d"((long)c), "r"((long)d)
-               : "rcx", "r10", "r11", "memory");
-  // NOLINTEND(*-cast*)
-  return number;
-}
 
 __attribute__((no_sanitize("address", "undefined"))) int become_program(void* argument) {
   Handover& given = *static_cast<Handover*>(argument);

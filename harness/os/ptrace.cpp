@@ -67,18 +67,9 @@ void detach(pid_t tid) {
   request(PTRACE_DETACH, tid, 0L);
 }
 
-Registers Registers::returned_to(std::uint64_t address) const {
-  Registers caller = *this;
-  caller.values[16] = address;
-  caller.values[7] += sizeof address;
-  return caller;
-}
-
 std::optional<Registers> registers(pid_t tid) {
-  user_regs_struct r{};
-  if (!request(PTRACE_GETREGS, tid, &r)) return std::nullopt;
-  return Registers{{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
-                    r.r13, r.r14, r.r15, r.rip}};
+  user_regs_struct raw{};
+  return request(PTRACE_GETREGS, tid, &raw) ? std::optional(Registers::from(raw)) : std::nullopt;
 }
 
 std::optional<Delivery> delivery(pid_t tid) {

@@ -2,12 +2,12 @@
 
 #include <sys/types.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 
 #include "os/process.h"
+#include "os/processor.h"
 
 /// A traced thread can be killed at any moment, even while it is stopped. So each call here may find it gone,
 /// and then does or returns nothing: its exit still arrives through wait.
@@ -25,16 +25,6 @@ void resume(pid_t tid, int signal = 0);
 void leave_stopped(pid_t tid);
 void interrupt(pid_t tid);
 void detach(pid_t tid);
-
-/// The general registers of x86-64, in DWARF's order.
-struct Registers {
-  std::array<std::uint64_t, 17> values{};
-
-  [[nodiscard]] std::uint64_t pc() const { return values[16]; }
-  [[nodiscard]] std::uint64_t sp() const { return values[7]; }
-  /// As they were before the call that has just been made.
-  [[nodiscard]] Registers returned_to(std::uint64_t address) const;
-};
 
 std::optional<Registers> registers(pid_t tid);
 

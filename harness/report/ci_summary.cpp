@@ -2,18 +2,11 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "report/answer_text.h"
-#include "report/markdown_parts.h"
 #include "report/phrases.h"
-#include "report/text.h"
+#include "report/sections.h"
 
 namespace crashrate {
 namespace {
-
-std::string_view standing_word(const Arm& arm) {
-  constexpr std::array words{"passed", "**failed**", "inconclusive", "skipped"};
-  return words.at(static_cast<std::size_t>(standing_of(arm)));
-}
 
 std::string percent_encoded(std::string_view text, std::string_view special) {
   std::string encoded;
@@ -26,70 +19,68 @@ std::string annotation(std::string_view level, const Variables& properties, std:
   Words pairs;
   for (const auto& [name, value] : properties)
     pairs.push_back(fmt::format("{}={}", name, percent_encoded(one_line(value, 250), "%:,")));
-  return fmt::format("::{} {}::{}\n", level, fmt::join(pairs, ","),
+  return fmt::format("::{} {}::{}\n", level, join(pairs, ","),
                      percent_encoded(printable(trim(message)), "%\n"));
 }
 
 template <typename Visit>
-void for_each_fresh_shift(const History& history, Visit visit) {
+void for_each_new_change(const History& history, Visit visit) {
   for (const auto& series : history.series) {
-    if (!series.shifts.empty() &&
-        series.nights.at(series.shifts.back().alarm.raised).run == history.latest_run)
-      visit(series, series.shifts.back());
+    if (!series.changes.empty() &&
+        series.runs.at(series.changes.back().alarm.raised).run == history.latest_run)
+      visit(series, series.changes.back());
   }
 }
 
 }  // namespace
 
-std::string summary_markdown(const Run& run) {
-  // GitHub drops a step's summary of over 1 MiB.
-  constexpr std::size_t most_details = 500'000;
-  std::string table = "| case | result | evidence |\n|---|---|---|\n";
-  std::string details;
+Document ci_summary(const Run& run, bool no_skips) {
+  doc::Table table{{"case", "result", "why"}};
+  Document details;
   for (const auto& arm : run.arms) {
-    const std::string name = markdown::prose(one_line(label(arm.spec), 120));
-    table += fmt::format("| {} | {} | {} |\n", name, standing_word(arm),
-                         markdown::prose(standing_sentence(arm, run.confidence)));
-    if (standing_of(arm) == Standing::unexpected && details.size() < most_details)
-      details += fmt::format("### {}\n\n{}", name,
-                             markdown::fenced(arm_text(arm, run.confidence, Detail::brief), "text"));
+    const bool failed = status_of(arm) == Status::failed;
+    table.rows.push_back({{one_line(label(arm.spec), 120)},
+                          {.text = std::string(name_of(status_of(arm))), .strong = failed},
+                          {status_sentence(arm, run.confidence)}});
+    if (failed) details.push_back(arm_section(arm, run.confidence, Detail::brief));
   }
-  const bool broken = run.plan.no_skips && std::ranges::any_of(run.arms, has_skips);
-  return fmt::format("## crashrate run {}\n\n{}\n{}{}", markdown::prose(run.id), table,
-                     broken ? "**Not everything could run, and `--no-skips` makes that an error.**\n\n" : "",
-                     details);
+  Document body{table};
+  if (no_skips && std::ranges::any_of(run.arms, has_skips))
+    body.emplace_back(doc::Text{"Not everything could run, and --no-skips makes that an error.",
+                                doc::Text::Style::warning});
+  return {doc::section("crashrate run " + run.id, body + details)};
 }
 
-std::string summary_markdown(const History& history) {
-  std::string text;
-  for_each_fresh_shift(history, [&](const Series& series, const Shift& shift) {
-    text += fmt::format("### A change in {}\n\n{}", markdown::prose(one_line(label(series.spec), 120)),
-                        markdown::fenced(shift_text(series, shift, Detail::brief), "text"));
+Document ci_summary(const History& history) {
+  Document document;
+  for_each_new_change(history, [&](const Series& series, const RateChange& change) {
+    document.push_back(doc::section("A change in " + one_line(label(series.spec), 120),
+                                    change_document(series, change, Detail::brief)));
   });
-  return text;
+  return document;
 }
 
-std::string annotations(const Run& run, const std::filesystem::path& workspace) {
+std::string annotations(const Run& run, bool no_skips, const std::filesystem::path& workspace) {
   std::string lines;
   for (const auto& arm : run.arms) {
-    const bool is_error = standing_of(arm) == Standing::unexpected || (run.plan.no_skips && has_skips(arm));
-    if (!is_error && standing_of(arm) == Standing::as_expected) continue;
+    const bool is_error = status_of(arm) == Status::failed || (no_skips && has_skips(arm));
+    if (!is_error && status_of(arm) == Status::passed) continue;
     Variables properties{{"title", label(arm.spec)}};
     const std::string file =
-        (arm.spec.file.empty() ? arm.spec.source : arm.spec.file).lexically_relative(workspace);
+        (arm.spec.file.empty() ? arm.spec.work.source : arm.spec.file).lexically_relative(workspace);
     if (!file.empty() && !file.starts_with("..")) properties["file"] = file;
-    lines += annotation(
-        is_error ? "error" : "warning", properties,
-        standing_sentence(arm, run.confidence) + "\n" + groups_text(arm, run.confidence, Detail::brief));
+    lines += annotation(is_error ? "error" : "warning", properties,
+                        status_sentence(arm, run.confidence) + "\n" +
+                            to_terminal(group_items(arm, run.confidence, Detail::brief)));
   }
   return lines;
 }
 
 std::string annotations(const History& history) {
   std::string lines;
-  for_each_fresh_shift(history, [&](const Series& series, const Shift& shift) {
+  for_each_new_change(history, [&](const Series& series, const RateChange& change) {
     lines += annotation("warning", {{"title", "A change in " + label(series.spec)}},
-                        shift_text(series, shift, Detail::brief));
+                        to_terminal(change_document(series, change, Detail::brief)));
   });
   return lines;
 }

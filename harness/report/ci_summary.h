@@ -5,13 +5,13 @@
 
 namespace crashrate {
 
-/// Markdown for a CI job's page: a row for each case, and the details of those that went wrong.
-std::string summary_markdown(const Run& run);
+/// For a CI job's page: a row for each case, and the details of those that went wrong.
+Document ci_summary(const Run& run, bool no_skips);
 /// The changes that each case's latest run has shown; empty if there are none.
-std::string summary_markdown(const History& history);
+Document ci_summary(const History& history);
 
 /// GitHub's workflow commands, one to a line. Files are named relative to `workspace`, if they are in it.
-std::string annotations(const Run& run, const std::filesystem::path& workspace);
+std::string annotations(const Run& run, bool no_skips, const std::filesystem::path& workspace);
 std::string annotations(const History& history);
 
 /// The text with nothing in it that GitHub's runner would take for a workflow command.

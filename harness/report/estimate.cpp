@@ -32,14 +32,15 @@ Estimate estimate(const Place& place, double confidence) {
 }
 
 bool has_fair_rate(const Arm& arm) {
-  return !arm.spec.until_fault && arm.stop != Stop::first_fault;
+  return !arm.spec.schedule.until_fault && arm.stop != Stop::first_fault;
 }
 
-stats::Count evidence_of(const Arm& arm) {
+stats::Count usable_count(const Arm& arm) {
   const Tally& tally = arm.tally;
   const std::int64_t faults = tally.of(Role::fault);
-  if (faults > 0 && !arm.spec.searched) return {faults, tally.trials()};
-  return {faults, faults + tally.of(Role::clean) + (arm.spec.reached.empty() ? 0 : tally.mere_failures())};
+  if (faults > 0 && !arm.spec.schedule.searched) return {faults, tally.trials()};
+  return {faults,
+          faults + tally.of(Role::clean) + (arm.spec.counting.reached.empty() ? 0 : tally.mere_failures())};
 }
 
 double clean_bound(const Arm& arm, double confidence) {

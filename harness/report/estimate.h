@@ -38,7 +38,7 @@ bool has_fair_rate(const Arm& arm);
 
 /// The faults, among the trials that a search does not set aside. A plain run that has faults sets none
 /// aside.
-stats::Count evidence_of(const Arm& arm);
+stats::Count usable_count(const Arm& arm);
 
 /// The highest rate that an arm with no fault still allows. Only trials that passed speak for it, since any
 /// other may have ended before it reached the fault.

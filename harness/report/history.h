@@ -3,13 +3,13 @@
 #include "model/run.h"
 #include "report/estimate.h"
 #include "report/json.h"
-#include "report/text.h"
+#include "report/sections.h"
 #include "stats/change_alarm.h"
 
 namespace crashrate {
 
 /// One case's part in one run.
-struct Night {
+struct HistoryRun {
   std::string run;
   Seconds started{};
   Estimate faults;  ///< Among the trials that passed or were the fault.
@@ -19,18 +19,18 @@ struct Night {
   bool mixed = false;  ///< A library was not the same in all its trials.
 };
 
-struct Shift {
+struct RateChange {
   stats::Alarm alarm;
-  std::vector<Difference> differences;  ///< Across all the nights on which it may have come.
+  std::vector<Difference> differences;  ///< Across all the runs on which it may have come.
 };
 
-/// A case's runs under the same settings. The driver, libraries and source may differ among them: those are
-/// what a change is laid to.
+/// A case's runs under the same settings. The driver, libraries and source may differ among them, and
+/// may explain a change in the rate.
 struct Series {
   Case spec;
   std::string settings;
-  std::vector<Night> nights;
-  std::vector<Shift> shifts;
+  std::vector<HistoryRun> runs;
+  std::vector<RateChange> changes;
 };
 
 struct History {
@@ -39,16 +39,8 @@ struct History {
   std::vector<Series> series;
 };
 
-/// The arm's settings in words. Arms of one case belong to one series when these are equal.
-std::string settings_of(const Arm& arm);
-
-/// What else differs between two arms of a series.
-std::vector<Difference> stack_differences(const Arm& before, const Arm& after);
-
-std::string shift_text(const Series& series, const Shift& shift, Detail detail);
-std::string history_text(const History& history, Detail detail);
+Document change_document(const Series& series, const RateChange& change, Detail detail);
+Document history_document(const History& history, Detail detail);
 Json history_json(const History& history);
-/// One page that loads nothing and runs no script.
-std::string history_html(const History& history);
 
 }  // namespace crashrate

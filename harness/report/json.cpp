@@ -1,13 +1,10 @@
 #include "report/json.h"
 
-#include <fmt/ranges.h>
-
-#include <nlohmann/json.hpp>
-
-#include "model/signals.h"
-#include "model/signature.h"
+#include "base/signals.h"
+#include "model/machine.h"
+#include "model/serial.h"
 #include "report/phrases.h"
-#include "report/places.h"
+#include "report/sections.h"
 
 namespace crashrate {
 namespace {
@@ -28,13 +25,6 @@ Json estimate_json(const Arm& arm, std::int64_t events, double confidence) {
           {"lower", result.interval.lower},
           {"upper", result.interval.upper},
           {"upper_one_sided", result.at_most}};
-}
-
-template <typename Items, typename Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
 }
 
 Json signal_or_null(int signal) {
@@ -84,37 +74,22 @@ Json diagnosis_json(const std::optional<Diagnosis>& diagnosis) {
 }
 
 Json conditions_json(const Conditions& conditions) {
-  return {{"id", id_of(conditions)},
-          {"jobs", conditions.jobs},
-          {"trace", conditions.trace},
-          {"gpu", text_or_null(conditions.gpu)},
-          {"driver", text_or_null(conditions.driver)},
-          {"gpus", conditions.gpus},
-          {"gpus_spread_over", conditions.gpus_spread_over},
-          {"timeout", conditions.timeout.count()},
-          {"kernel", conditions.kernel},
-          {"cpu", conditions.cpu},
-          {"cpus", conditions.cpus},
-          {"load", conditions.load},
-          {"environment", text_or_null(conditions.environment)},
-          {"workload", conditions.workload},
-          {"counting", conditions.counting},
-          {"built_with", conditions.built_with},
-          {"params", conditions.params},
-          {"variables", conditions.variables},
-          {"preload", conditions.preload},
-          {"root_only", conditions.root_only},
-          {"fast_start", conditions.fast_start},
-          {"slurm", conditions.slurm},
-          {"imports", conditions.imports},
-          {"packages", array_of(conditions.packages,
-                                [](const Package& one) -> Json {
-                                  return {{"name", one.name},
-                                          {"version", one.version},
-                                          {"manager", text_or_null(one.manager)},
-                                          {"build", text_or_null(one.build)}};
-                                })},
-          {"libraries", array_of(conditions.libraries, library_json)}};
+  const auto cuda = conditions.driver_cuda == 0 ? "" : cuda_release(conditions.driver_cuda);
+  Json json{{"id", id_of(conditions)}};
+  json.update(Json::parse(to_text(conditions)));
+  json.update({{"gpu", text_or_null(conditions.gpu)},
+               {"driver", text_or_null(conditions.driver)},
+               {"driver_cuda", text_or_null(cuda)},
+               {"environment", text_or_null(conditions.environment)},
+               {"packages", array_of(conditions.packages,
+                                     [](const Package& one) -> Json {
+                                       return {{"name", one.name},
+                                               {"version", one.version},
+                                               {"manager", text_or_null(one.manager)},
+                                               {"build", text_or_null(one.build)}};
+                                     })},
+               {"libraries", array_of(conditions.libraries, library_json)}});
+  return json;
 }
 
 Json ending_json(const Ending& ending) {
@@ -144,11 +119,11 @@ Json group_json(const Arm& arm, const Group& group, double confidence) {
 }
 
 Json gate_json(const Arm& arm) {
-  if (!arm.spec.gate) return {};
-  return {{"kind", name_of(arm.spec.gate->kind)},
-          {"rate", arm.spec.gate->rate},
-          {"verdict", name_of(arm.insights.ruling.verdict)},
-          {"new_signature", text_or_null(arm.insights.ruling.signature)}};
+  if (!arm.spec.schedule.gate) return {};
+  return {{"kind", name_of(arm.spec.schedule.gate->kind)},
+          {"rate", arm.spec.schedule.gate->rate},
+          {"verdict", name_of(arm.details.ruling.verdict)},
+          {"new_signature", text_or_null(arm.details.ruling.signature)}};
 }
 
 Json places_json(const Arm& arm, double confidence) {
@@ -184,16 +159,22 @@ Json library_json(const Library& library) {
           {"package", text_or_null(library.package)}};
 }
 
+Json differences_json(const std::vector<Difference>& differences) {
+  return array_of(differences, [](const Difference& one) -> Json {
+    return {{"name", one.name}, {"before", text_or_null(one.before)}, {"after", text_or_null(one.after)}};
+  });
+}
+
 Json findings_json(const std::vector<Finding>& findings) {
   return array_of(findings, [](const Finding& finding) -> Json {
     Words files;
     for (const auto& library : finding.libraries) files.push_back(describe(library));
-    return {{"kind", name_of(finding.kind)},
-            {"message",
-             fmt::format("{} The files: {}. {}", finding.problem, fmt::join(files, "; "), finding.advice)},
-            {"paths", array_of(finding.libraries, std::mem_fn(&Library::path))},
-            {"libraries", array_of(finding.libraries, library_json)},
-            {"advice", finding.advice}};
+    return {
+        {"kind", name_of(finding.kind)},
+        {"message", fmt::format("{} The files: {}. {}", finding.problem, join(files, "; "), finding.advice)},
+        {"paths", array_of(finding.libraries, std::mem_fn(&Library::path))},
+        {"libraries", array_of(finding.libraries, library_json)},
+        {"advice", finding.advice}};
   });
 }
 
@@ -215,10 +196,10 @@ Json result_json(const Arm& arm, double confidence) {
           {"verdict", name_of(verdict)},
           {"summary", headline(arm, confidence)},
           {"reason", verdict == Verdict::skipped ? Json(skip_reason(arm)) : Json()},
-          {"expect", name_of(arm.spec.expect)},
+          {"expect", name_of(arm.spec.counting.expect)},
           {"gate", gate_json(arm)},
           {"stop", name_of(arm.stop)},
-          {"seed", or_null(arm.spec.seed)},
+          {"seed", or_null(arm.spec.schedule.seed)},
           {"conditions", conditions_json(arm.conditions)},
           {"trials", arm.tally.trials()},
           {"not_run", arm.tally.of(Outcome::not_run)},
@@ -232,17 +213,13 @@ Json result_json(const Arm& arm, double confidence) {
           {"signatures", signatures},
           {"failures", failures},
           {"places", places_json(arm, confidence)},
-          {"findings", findings_json(arm.insights.findings)},
-          {"diagnosis", diagnosis_json(arm.insights.diagnosis)},
+          {"findings", findings_json(arm.details.findings)},
+          {"diagnosis", diagnosis_json(arm.details.diagnosis)},
           {"notes", caveats(arm)}};
 }
 
-Json run_json(const Run& run) {
-  Json results = Json::array();
-  for (const auto& arm : run.arms) results.push_back(result_json(arm, run.confidence));
-  return {{"run", run.id},          {"complete", is_complete(run)},
-          {"kind", run.kind},       {"started", format_time(run.started)},
-          {"version", run.version}, {"results", results}};
+Json results_json(const Run& run) {
+  return array_of(run.arms, [&](const Arm& arm) { return result_json(arm, run.confidence); });
 }
 
 Json trial_json(const TrialRecord& trial) {

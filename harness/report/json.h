@@ -1,6 +1,6 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "model/run.h"
@@ -13,6 +13,13 @@ using Json = nlohmann::ordered_json;
 /// Puts `schema` before the fields, and writes the document out.
 std::string json_document(const Json& fields);
 
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
 /// null for an empty text.
 Json text_or_null(const std::string& text);
 
@@ -21,8 +28,9 @@ Json library_json(const Library& library);
 Json findings_json(const std::vector<Finding>& findings);
 
 Json result_json(const Arm& arm, double confidence);
+Json results_json(const Run& run);
 
-Json run_json(const Run& run);
+Json differences_json(const std::vector<Difference>& differences);
 
 Json trial_json(const TrialRecord& trial);
 

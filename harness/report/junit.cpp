@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "report/phrases.h"
-#include "report/text.h"
+#include "report/sections.h"
 
 namespace crashrate {
 namespace {
@@ -21,33 +21,33 @@ void add_property(pugi::xml_node properties, const char* name, std::string_view 
 }
 
 /// The element that marks a test; null for one that passed.
-const char* mark_for(const Run& run, const Arm& arm) {
-  const Standing standing = standing_of(arm);
-  if (standing == Standing::unexpected) return "failure";
-  if (run.plan.no_skips && has_skips(arm)) return "error";
-  return standing == Standing::as_expected ? nullptr : "skipped";
+const char* mark_for(const Arm& arm, bool no_skips) {
+  const Status status = status_of(arm);
+  if (status == Status::failed) return "failure";
+  if (no_skips && has_skips(arm)) return "error";
+  return status == Status::passed ? nullptr : "skipped";
 }
 
-void add_test(pugi::xml_node suite, const Run& run, const Arm& arm, const std::string& example) {
+void add_test(pugi::xml_node suite, const Run& run, const Arm& arm, bool no_skips, const Document& example) {
   pugi::xml_node test = suite.append_child("testcase");
   set_attribute(test, "classname", arm.spec.name);
   set_attribute(test, "name", label(arm.spec));
   set_attribute(test, "time", fmt::format("{:.3f}", arm.busy.count()));
-  const std::string details = printable(arm_text(arm, run.confidence, Detail::full));
-  if (const char* name = mark_for(run, arm)) {
+  const std::string details = doc::to_terminal({arm_section(arm, run.confidence, Detail::full)});
+  if (const char* name = mark_for(arm, no_skips)) {
     const pugi::xml_node mark = test.append_child(name);
-    set_attribute(mark, "message", standing_sentence(arm, run.confidence));
+    set_attribute(mark, "message", status_sentence(arm, run.confidence));
     if (std::string_view(name) != "skipped") {
       set_attribute(mark, "type", name_of(verdict_of(arm)));
       mark.text() = details.c_str();
     }
   }
-  test.append_child("system-out").text() = (example.empty() ? details : printable(example)).c_str();
+  test.append_child("system-out").text() = (example.empty() ? details : to_terminal(example)).c_str();
 }
 
 }  // namespace
 
-std::string junit_xml(const Run& run, const std::map<int, TrialRecord>& examples) {
+std::string junit_xml(const Run& run, bool no_skips, const std::map<int, TrialRecord>& examples) {
   pugi::xml_document document;
   pugi::xml_node declaration = document.append_child(pugi::node_declaration);
   set_attribute(declaration, "version", "1.0");
@@ -61,7 +61,8 @@ std::string junit_xml(const Run& run, const std::map<int, TrialRecord>& examples
   Seconds busy{};
   for (int index = 0; const auto& arm : run.arms) {
     const auto example = examples.find(index++);
-    add_test(suite, run, arm, example == examples.end() ? "" : trial_text(arm, example->second));
+    add_test(suite, run, arm, no_skips,
+             example == examples.end() ? Document{} : trial_document(arm, example->second));
     busy += arm.busy;
   }
   const auto count = [&](const char* query) { return std::to_string(suite.select_nodes(query).size()); };

@@ -5,6 +5,6 @@
 namespace crashrate {
 
 /// One test for each case and variant. `examples` holds, by arm, a trial that shows what went wrong.
-std::string junit_xml(const Run& run, const std::map<int, TrialRecord>& examples);
+std::string junit_xml(const Run& run, bool no_skips, const std::map<int, TrialRecord>& examples);
 
 }  // namespace crashrate

@@ -1,9 +1,7 @@
 #include "report/phrases.h"
 
-#include <fmt/ranges.h>
-
-#include "model/signals.h"
-#include "model/signature.h"
+#include "base/signals.h"
+#include "explain/signature.h"
 
 namespace crashrate {
 namespace {
@@ -24,20 +22,20 @@ std::string phase_phrase(const Ending& ending) {
 
 std::string matched_by(const Case& spec) {
   Words matches;
-  for (const auto& match : spec.match) matches.push_back(to_string(match));
-  return fmt::format("{}", fmt::join(matches, " "));
+  for (const auto& match : spec.counting.match) matches.push_back(to_string(match));
+  return join(matches, " ");
 }
 
 std::string faults_sentence(const Arm& arm, double confidence) {
   const Tally& tally = arm.tally;
   const std::int64_t faults = tally.of(Role::fault);
   const std::string rate = describe(estimate(arm, faults, confidence), confidence);
-  const bool selected = !arm.spec.match.empty();
+  const bool selected = !arm.spec.counting.match.empty();
   if (!selected && faults == tally.exit_139()) return fmt::format("Exit 139 (SIGSEGV) in {}.", rate);
 
-  const std::string first = selected ? fmt::format("The fault ({}) in {}.", matched_by(arm.spec), rate)
-                                     : fmt::format("A fault in {}.", rate);
-  if (tally.exit_139() == 0) return first + " None was exit 139.";
+  const std::string first = selected ? fmt::format("The fault ({}) showed in {}.", matched_by(arm.spec), rate)
+                                     : fmt::format("Faulted in {}.", rate);
+  if (tally.exit_139() == 0) return first + " No segfaults (exit 139).";
   return fmt::format("{} Exit 139 (SIGSEGV) in {}.", first,
                      describe(estimate(arm, tally.exit_139(), confidence), confidence));
 }
@@ -46,7 +44,7 @@ std::string clean_sentence(const Arm& arm, double confidence) {
   const std::int64_t passed = arm.tally.of(Role::clean);
   const std::string bound = percent(clean_bound(arm, confidence));
   const std::string fault =
-      arm.spec.match.empty() ? "fault" : fmt::format("fault ({})", matched_by(arm.spec));
+      arm.spec.counting.match.empty() ? "fault" : fmt::format("fault ({})", matched_by(arm.spec));
   const std::int64_t trials = arm.tally.trials();
   if (passed == trials) {
     return fmt::format("No {} in {}. The rate could still be as high as {} ({} confidence).", fault,
@@ -61,17 +59,17 @@ std::string clean_sentence(const Arm& arm, double confidence) {
       trials - passed, counted(trials, "trial"), fault, passed, bound, exact_percent(confidence));
 }
 
-std::string ruling_sentence(const Arm& arm) {
-  const auto& [verdict, signature] = arm.insights.ruling;
-  const auto& [kind, rate] = arm.spec.gate.value();
+std::string gate_sentence(const Arm& arm) {
+  const auto& [verdict, signature] = arm.details.ruling;
+  const auto& [kind, rate] = arm.spec.schedule.gate.value();
   const std::string gate = fmt::format("The gate (--{} {})", name_of(kind), exact_percent(rate));
   const std::string limit = exact_percent(rate);
   const std::string usual = exact_percent(rate / 5);
-  if (verdict == GateVerdict::passed && kind == GateKind::max_rate)
+  if (verdict == Status::passed && kind == GateKind::max_rate)
     return gate + " passed: the rate is below that.";
-  if (verdict == GateVerdict::passed)
+  if (verdict == Status::passed)
     return fmt::format("{} passed: the rate looks more like {} than {}.", gate, usual, limit);
-  if (verdict == GateVerdict::inconclusive)
+  if (verdict == Status::inconclusive)
     return gate + " is inconclusive: it needs more trials that pass or are the fault.";
   if (!signature.empty()) return fmt::format("{} failed: the signature {} is new.", gate, signature);
   if (kind == GateKind::max_rate) return gate + " failed: it allows no fault.";
@@ -81,17 +79,17 @@ std::string ruling_sentence(const Arm& arm) {
 /// What the case expected of these trials, if that is anything but passing.
 Words expectation_sentences(const Arm& arm) {
   if (verdict_of(arm) == Verdict::skipped) return {};
-  if (arm.spec.gate) {
+  if (arm.spec.schedule.gate) {
     const auto set_aside = arm.tally.finished() - arm.tally.of(Role::fault) - arm.tally.of(Role::clean);
-    if (set_aside == 0) return {ruling_sentence(arm)};
+    if (set_aside == 0) return {gate_sentence(arm)};
     // This comes first, since it may be why a case whose gate passed has failed.
     return {fmt::format("The gate set aside {} that neither passed nor showed the fault{}.",
                         counted(set_aside, "trial"),
                         arm.tally.of(Role::other) > 0 ? ", which the case does not expect" : ""),
-            ruling_sentence(arm)};
+            gate_sentence(arm)};
   }
 
-  if (const auto& signature = arm.insights.ruling.signature; !signature.empty())
+  if (const auto& signature = arm.details.ruling.signature; !signature.empty())
     return {fmt::format(
         "This is a known crash, but the signature {} is not among those that are known; a `match` "
         "can accept it.",
@@ -116,7 +114,7 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
                          ending.observed == Observed::tracer ? ", though another thread's exit won" : "");
     case Outcome::hung:
       return fmt::format("hung{} until the timeout of {}", phase_phrase(ending),
-                         format_duration(conditions.timeout));
+                         format_duration(conditions.options.timeout));
     case Outcome::killed:
       return "killed by " + signal_phrase(ending);
     case Outcome::failed:
@@ -150,6 +148,13 @@ std::string describe(const Diagnosis& diagnosis) {
                                              : "did not fault on the GPU.");
 }
 
+std::string other_ending(const Arm& arm) {
+  const auto other =
+      std::ranges::find_if(arm.groups, [](const Group& group) { return group.role != Role::fault; });
+  if (other == arm.groups.end()) return "";
+  return other->ending.message.empty() ? describe(other->ending, arm.conditions) : other->ending.message;
+}
+
 std::string skip_reason(const Arm& arm) {
   if (!arm.reason.empty() || arm.groups.empty()) return arm.reason;
   const Ending& ending = arm.groups.front().ending;
@@ -167,7 +172,7 @@ std::string headline(const Arm& arm, double confidence) {
 }
 
 Words caveats(const Arm& arm) {
-  Words notes = concat({arm.insights.mixtures, arm.insights.notes});
+  Words notes = concat({arm.details.mixtures, arm.details.notes});
   const auto lacks_python = [](const Group& group) {
     const Thread* culprit = culprit_of(group.ending);
     return culprit != nullptr && group.ending.phase != Phase::exit &&
@@ -210,25 +215,8 @@ Words caveats(const Arm& arm) {
   return concat({notes, expectation_sentences(arm)});
 }
 
-std::string standing_sentence(const Arm& arm, double confidence) {
-  return fmt::format(
-      "{}",
-      fmt::join(concat({expectation_sentences(arm), {headline(arm, confidence)}, arm.insights.mixtures}),
-                " "));
-}
-
-std::string describe(const Conditions& conditions) {
-  Words parts{fmt::format("{} at a time", conditions.jobs)};
-  if (conditions.gpus_spread_over > 0) parts[0] += fmt::format(" over {} GPUs", conditions.gpus_spread_over);
-  parts.emplace_back(conditions.trace ? "traced" : "not traced");
-  if (conditions.fast_start) parts.emplace_back("fast start");
-  if (conditions.slurm) parts.emplace_back("on Slurm");
-  parts.push_back(conditions.gpu.empty() ? "no GPU" : conditions.gpu);
-  if (!conditions.driver.empty()) parts.push_back("driver " + conditions.driver);
-  for (const auto& [name, version] : conditions.built_with) {
-    if (name != "compiler") parts.push_back(fmt::format("{} {}", name, version));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
+std::string status_sentence(const Arm& arm, double confidence) {
+  return join(concat({expectation_sentences(arm), {headline(arm, confidence)}, arm.details.mixtures}), " ");
 }
 
 }  // namespace crashrate

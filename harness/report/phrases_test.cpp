@@ -31,11 +31,11 @@ TEST(Headline, FailuresDoNotTightenTheBound) {
   EXPECT_THAT(headline(arm_with(0, 0, 30), 0.95), HasSubstr("says nothing"));
 }
 
-TEST(Evidence, OnlyASearchSetsFailuresAside) {
+TEST(UsableTrials, OnlyASearchSetsFailuresAside) {
   Arm arm = arm_with(0, 20, 4);
-  EXPECT_EQ(evidence_of(arm).n, 24);
-  arm.spec.searched = true;
-  EXPECT_EQ(evidence_of(arm).n, 20);
+  EXPECT_EQ(usable_count(arm).n, 24);
+  arm.spec.schedule.searched = true;
+  EXPECT_EQ(usable_count(arm).n, 20);
 }
 
 TEST(Percent, NeverRoundsToCertainty) {
@@ -47,7 +47,7 @@ TEST(Percent, NeverRoundsToCertainty) {
 
 TEST(ProgressLine, ShowsBoundsThatMayBeWatched) {
   Arm arm = arm_with(27, 3);
-  arm.spec.trials = 60;
+  arm.spec.schedule.trials = 60;
   EXPECT_EQ(progress_text(arm, 0.95, Seconds(200), 10),
             "[#####-----] 30/60  3 faults, 10.0% (0.80% to 34.7%)  3m20s left");
 }

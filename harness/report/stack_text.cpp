@@ -1,8 +1,6 @@
 #include "report/stack_text.h"
 
-#include <fmt/ranges.h>
-
-#include "model/signature.h"
+#include "explain/signature.h"
 
 namespace crashrate {
 namespace {
@@ -42,8 +40,6 @@ std::string python_line(const Snapshot& process, const Thread& culprit) {
                      frame == thread.frames.end() ? thread.frames.front() : *frame);
 }
 
-}  // namespace
-
 std::string short_frame(const Frame& frame) {
   if (frame.function.empty()) return place_of(frame);
   const std::string line = frame.source.substr(frame.source.rfind('/') + 1);
@@ -51,10 +47,21 @@ std::string short_frame(const Frame& frame) {
                      line.empty() ? "" : ", ", line);
 }
 
-Words telling_lines(const Ending& ending, std::size_t most_frames) {
+std::string frames_text(const std::vector<Frame>& frames) {
+  std::string text;
+  for (int index = 0; const auto& frame : frames) {
+    text += fmt::format("  #{:<3} {}{}{}{}{}\n", index++, place_of(frame), frame.function.empty() ? "" : "  ",
+                        one_line(frame.function, 240), frame.source.empty() ? "" : " at ", frame.source);
+  }
+  return text;
+}
+
+}  // namespace
+
+Words stack_summary(const Ending& ending, std::size_t most_frames) {
   Words lines;
   if (const Thread* culprit = culprit_of(ending)) {
-    const auto frames = telling_frames(culprit->frames);
+    const auto frames = relevant_frames(culprit->frames);
     for (auto frame = frames.begin(); frame != frames.end() && lines.size() < most_frames;) {
       // A run of nameless frames in one library would otherwise hide the first name.
       const auto end = std::find_if(frame + 1, frames.end(), [&](const Frame& next) {
@@ -77,15 +84,6 @@ Words telling_lines(const Ending& ending, std::size_t most_frames) {
   return lines;
 }
 
-std::string frames_text(const std::vector<Frame>& frames) {
-  std::string text;
-  for (int index = 0; const auto& frame : frames) {
-    text += fmt::format("  #{:<3} {}{}{}{}{}\n", index++, place_of(frame), frame.function.empty() ? "" : "  ",
-                        one_line(frame.function, 240), frame.source.empty() ? "" : " at ", frame.source);
-  }
-  return text;
-}
-
 std::string stacks_text(const Ending& ending) {
   std::string text;
   for (const auto& process : ending.processes) {
@@ -95,12 +93,12 @@ std::string stacks_text(const Ending& ending) {
                           frames_text(thread.frames));
     }
     for (const auto& thread : process.python) {
-      text += fmt::format("\nPython thread \"{}\":\n  {}\n", thread.name, fmt::join(thread.frames, "\n  "));
+      text += fmt::format("\nPython thread \"{}\":\n  {}\n", thread.name, join(thread.frames, "\n  "));
     }
     if (!process.build_ids.empty()) text += "\nBuild ids:\n";
     for (const auto& [path, id] : process.build_ids) text += fmt::format("  {}  {}\n", id, path);
   }
-  return text;
+  return std::string(trim(text));
 }
 
 }  // namespace crashrate

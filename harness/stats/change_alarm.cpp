@@ -26,9 +26,9 @@ std::optional<Alarm> alarm_within(std::span<const Count> nights, std::size_t fir
   const double peak = *best;
   for (double sum = 0; double& weight : weights) weight = sum += std::exp(weight - peak);
 
-  const double log_evidence =
+  const double log_factor =
       peak + std::log(weights.back() / static_cast<double>(weights.size())) - log_jeffreys_mixture(all);
-  if (log_evidence < std::log(threshold)) return std::nullopt;
+  if (log_factor < std::log(threshold)) return std::nullopt;
   const auto quantile = [&](double share) {
     return first + 1 + (std::ranges::lower_bound(weights, share * weights.back()) - weights.begin());
   };
@@ -38,7 +38,7 @@ std::optional<Alarm> alarm_within(std::span<const Count> nights, std::size_t fir
                std::max(first + split, quantile(0.975)),
                total_of(window.first(split)),
                total_of(window.subspan(split)),
-               std::exp(std::min(log_evidence, 700.0))};
+               std::exp(std::min(log_factor, 700.0))};
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ struct Alarm {
   std::size_t latest = 0;
   Count before;  ///< On each side of `likeliest`, within the window.
   Count after;
-  double evidence = 0;  ///< The Bayes factor of one change against none.
+  double bayes_factor = 0;  ///< How much likelier one change is than none.
 };
 
 /// Looks at the last 60 nights after each one, and starts afresh after an alarm.

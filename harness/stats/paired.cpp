@@ -5,7 +5,7 @@
 
 namespace crashrate::stats {
 
-double paired_evidence(std::int64_t only_a, std::int64_t only_b) {
+double paired_e_value(std::int64_t only_a, std::int64_t only_b) {
   // Each is a bet on the share of such pairs in which it is A that faults.
   constexpr std::array shares{0.65, 0.85, 1.0};
   double sum = 0;

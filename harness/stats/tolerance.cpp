@@ -14,7 +14,7 @@ std::int64_t ToleranceTest::most_trials() const {
   return static_cast<std::int64_t>(std::min(1e18, std::ceil((20 / rate_) - 1e-9)));
 }
 
-double ToleranceTest::evidence(Count count) const {
+double ToleranceTest::log_likelihood_ratio(Count count) const {
   return log_likelihood(count, rate_ / 5) - log_likelihood(count, rate_);
 }
 

@@ -1,6 +1,6 @@
 // Store's members that take in and drop whole runs.
 
-#include "model/error.h"
+#include "base/error.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -92,7 +92,7 @@ Words Store::remove(const std::vector<RunEntry>& doomed) {
   for (const auto& run : doomed) {
     if (!try_claim(run.key)) continue;
     try {
-      database_.execute("DELETE FROM runs WHERE key = ? AND id = ?", run.key, run.id);
+      database_.execute("DELETE FROM runs WHERE id = ?1 OR id BETWEEN ?1 || '.' AND ?1 || '/'", run.id);
     } catch (const Error& error) {
       throw Error("{}. It stopped at {}, having removed {}", error.what(), run.id,
                   counted(std::ssize(removed), "run"));

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "model/error.h"
+#include "base/error.h"
 
 namespace crashrate {
 namespace {

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "model/error.h"
-
 namespace crashrate::sqlite {
 namespace {
 

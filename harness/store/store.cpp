@@ -1,8 +1,7 @@
 #include "store/store.h"
 
-#include "model/error.h"
+#include "base/error.h"
 #include "model/serial.h"
-#include "os/files.h"
 #include "store/schema.h"
 
 namespace crashrate {
@@ -89,7 +88,7 @@ fs::path Store::files_folder(const std::string& run_id) const {
   if (run_id.empty() || run_id.starts_with('.') || contains(run_id, "/"))
     throw InputError("the store {} is damaged: \"{}\" is no run's id", folder_.string(),
                      one_line(run_id, 80));
-  return fs::weakly_canonical(fs::absolute(folder_)) / "files" / run_id;
+  return fs::weakly_canonical(fs::absolute(folder_)) / "files" / join(split(run_id, "."), "/");
 }
 
 RunKey Store::add_run(const Run& run) {
@@ -97,8 +96,8 @@ RunKey Store::add_run(const Run& run) {
   database_.execute(
       "INSERT INTO runs (id, kind, started, command_line, version, confidence, plan, answer) VALUES "
       "(?,?,?,?,?,?,?,?)",
-      run.id, run.kind, run.started.count(), to_text(run.command_line), run.version, run.confidence,
-      to_text(run.plan), to_text(run.answer));
+      run.id, run.search.kind, run.started.count(), to_text(run.command_line), run.version, run.confidence,
+      run.search.plan, run.search.answer);
   const RunKey key{database_.last_row()};
   for (int index = 0; const auto& arm : run.arms) save_arm(key, index++, arm);
   transaction.commit();
@@ -117,19 +116,14 @@ void Store::claim(RunKey run) {
     throw InputError("another crashrate is still working on that run; wait for it, or end it first");
 }
 
-void Store::save_plan(RunKey run, const Plan& plan) {
-  database_.execute("UPDATE runs SET plan = ? WHERE key = ?", to_text(plan), run);
-}
-
-void Store::save_answer(RunKey run, const Answer& answer) {
-  database_.execute("UPDATE runs SET answer = ? WHERE key = ?", to_text(answer), run);
+void Store::save_search(RunKey run, const StoredSearch& search) {
+  database_.execute("UPDATE runs SET plan = ?, answer = ? WHERE key = ?", search.plan, search.answer, run);
 }
 
 void Store::save_arm(RunKey run, int index, const Arm& arm) {
   database_.execute(
       "REPLACE INTO arms (run, arm, spec, conditions, stop, reason, insights) VALUES (?,?,?,?,?,?,?)", run,
-      index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop), arm.reason,
-      to_text(arm.insights));
+      index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop), arm.reason, to_text(arm.details));
 }
 
 void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
@@ -183,7 +177,8 @@ std::optional<RunKey> Store::key_of(const std::string& id) const {
 
 RunKey Store::find_run(const std::string& id) const {
   auto rows = database_.query(
-      "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY started DESC, key DESC LIMIT 2",
+      "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 AND instr(id, '.') = instr(?1, '.') "
+      "ORDER BY started DESC, key DESC LIMIT 2",
       id);
   if (!rows.next()) {
     throw InputError("there is no run{}{} in {}; name another store with --store", id.empty() ? "" : " ", id,
@@ -200,13 +195,13 @@ Run Store::load_run(RunKey run) const {
       "SELECT id, kind, started, command_line, version, confidence, plan, answer FROM runs WHERE key = ?",
       run);
   if (!row.next()) throw Error("a run was pruned from {} while it was being read", folder_.string());
-  Run loaded{row.text(0), row.text(1), Seconds(row.real(2)),  decoded<Words>(row, 3),
-             row.text(4), row.real(5), decoded<Plan>(row, 6), decoded<Answer>(row, 7)};
+  Run loaded{row.text(0), Seconds(row.real(2)), decoded<Words>(row, 3),
+             row.text(4), row.real(5),          {row.text(1), row.text(6), row.text(7)}};
   auto arms = database_.query(
       "SELECT arm, spec, conditions, stop, reason, insights FROM arms WHERE run = ? ORDER BY arm", run);
   while (arms.next()) {
     Arm arm{decoded<Case>(arms, 1), decoded<Conditions>(arms, 2), decoded<Stop>(arms, 3), arms.text(4),
-            decoded<Insights>(arms, 5)};
+            decoded<ArmDetails>(arms, 5)};
     count_trials(run, static_cast<int>(arms.integer(0)), arm);
     loaded.arms.push_back(std::move(arm));
   }
@@ -231,7 +226,7 @@ void Store::for_each_earlier_arm(std::optional<RunKey> run,
           {.spec = decoded<Case>(rows, 2),
            .conditions = decoded<Conditions>(rows, 3),
            .stop = decoded<Stop>(rows, 5),
-           .insights = decoded<Insights>(rows, 4)});
+           .details = decoded<ArmDetails>(rows, 4)});
   }
 }
 

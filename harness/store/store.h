@@ -27,6 +27,8 @@ struct RunEntry {
   std::string id;
   std::string kind;
   Seconds started{};
+
+  [[nodiscard]] bool is_stage() const { return contains(id, "."); }
 };
 
 /// The runs in one folder. Each write is a transaction of its own, so a harness that is killed loses nothing
@@ -38,14 +40,13 @@ class Store {
   /// Throws InputError if there is no store.
   static Store open(const std::filesystem::path& folder);
 
-  /// Where files that the run's trials leave are kept. It may not exist.
+  /// Where files that the run's trials leave are kept. It may not exist. A stage's is within its run's.
   [[nodiscard]] std::filesystem::path files_folder(const std::string& run_id) const;
 
   RunKey add_run(const Run& run);
   /// Marks the run as this harness's for as long as the store is open. Throws InputError if it is another's.
   void claim(RunKey run);
-  void save_plan(RunKey run, const Plan& plan);
-  void save_answer(RunKey run, const Answer& answer);
+  void save_search(RunKey run, const StoredSearch& search);
   void save_arm(RunKey run, int index, const Arm& arm);
   void add_trial(RunKey run, const TrialRecord& trial, Role role);
   void leave_uncounted(RunKey run, const TrialRequest& trial);
@@ -58,9 +59,10 @@ class Store {
 
   [[nodiscard]] std::optional<RunKey> key_of(const std::string& id) const;
 
-  /// The run whose id starts with `id`, or the latest if that is empty. Throws InputError.
+  /// The run whose id starts with `id`, or the latest if that is empty. A stage is found only by an id with
+  /// its dot. Throws InputError.
   [[nodiscard]] RunKey find_run(const std::string& id) const;
-  /// The oldest first.
+  /// The oldest first, with the stages.
   [[nodiscard]] std::vector<RunEntry> runs() const;
 
   /// Every arm of every run that was stored before this one, or else of all, without its trials.
@@ -84,7 +86,7 @@ class Store {
   /// Takes in the source's runs under their own ids, each whole or not at all.
   Merged merge(const Store& source);
 
-  /// Removes those runs that no harness is working on, with their files, and returns their ids.
+  /// Removes those runs that no harness is working on, with their stages and files, and returns their ids.
   Words remove(const std::vector<RunEntry>& doomed);
 
   /// Gives back the space of removed runs. It needs room for a copy of what stays.

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "model/pattern.h"
-#include "model/signals.h"
-#include "model/signature.h"
+#include "base/pattern.h"
+#include "base/signals.h"
+#include "explain/signature.h"
 #include "supervise/messages.h"
 
 namespace crashrate {
@@ -21,23 +21,23 @@ int signal_in(const os::Exit& exit) {
 
 /// The first crash: a parent often aborts because its worker has died. But a trial that itself ends with exit
 /// 139 is a SIGSEGV, whatever came before.
-const Casualty* chosen_crash(const Sighting& sighting, const Launch& launch) {
-  const bool exit_139 = signal_in(sighting.exit) == SIGSEGV;
-  for (const auto& casualty : sighting.traced.casualties) {
-    const bool explains = !exit_139 || signal_in(casualty.exit) == SIGSEGV;
-    if (casualty.crashed && explains && (casualty.snapshot.is_root || !launch.root_only)) return &casualty;
+const CrashedProcess* chosen_crash(const TrialEvents& events, const Launch& launch) {
+  const bool exit_139 = signal_in(events.exit) == SIGSEGV;
+  for (const auto& crash : events.traced.crashes) {
+    const bool explains = !exit_139 || signal_in(crash.exit) == SIGSEGV;
+    if (crash.crashed && explains && (crash.snapshot.is_root || !launch.options.root_only)) return &crash;
   }
   return nullptr;
 }
 
-void add_stack(const Casualty& casualty, Ending& ending) {
-  const Fault& cause = casualty.cause;
+void add_stack(const CrashedProcess& crash, Ending& ending) {
+  const Fault& cause = crash.cause;
   ending.address = cause.address;
-  ending.processes = {casualty.snapshot};
+  ending.processes = {crash.snapshot};
   ending.stack_overflow = cause.overflowed_stack;
 }
 
-void add_crash(const Casualty& crash, Ending& ending) {
+void add_crash(const CrashedProcess& crash, Ending& ending) {
   const int final_signal = signal_in(crash.exit);
   ending.signal = crash.cause.signal;
   if (is_crash_signal(final_signal) && final_signal != ending.signal) ending.final_signal = final_signal;
@@ -61,22 +61,22 @@ std::vector<Snapshot> blamed_first(std::vector<Snapshot> processes) {
   return processes;
 }
 
-Outcome outcome_of(const Sighting& sighting, const Captured& captured, int signal) {
-  if (sighting.exit.code == skip_exit_code) return Outcome::not_run;
-  if (sighting.exit.code != 0 && captured.sticky_error) return Outcome::gpu_fault;
+Outcome outcome_of(const TrialEvents& events, const Captured& captured, int signal) {
+  if (events.exit.code == skip_exit_code) return Outcome::not_run;
+  if (events.exit.code != 0 && captured.sticky_error) return Outcome::gpu_fault;
   if (is_crash_signal(signal)) return Outcome::crashed;
-  if (sighting.timed_out) return Outcome::hung;
+  if (events.timed_out) return Outcome::hung;
   if (signal != 0) return Outcome::killed;
-  return sighting.exit.code == 0 ? Outcome::passed : Outcome::failed;
+  return events.exit.code == 0 ? Outcome::passed : Outcome::failed;
 }
 
-Ending judge(const Sighting& sighting, const Captured& captured, const Launch& launch) {
-  Ending ending{.exit_code = sighting.exit.code, .signal = signal_in(sighting.exit)};
-  if (ending.signal != 0) ending.observed = sighting.exit.code ? Observed::exit_code : Observed::signal;
-  const Casualty* crash = chosen_crash(sighting, launch);
+Ending judge(const TrialEvents& events, const Captured& captured, const Launch& launch) {
+  Ending ending{.exit_code = events.exit.code, .signal = signal_in(events.exit)};
+  if (ending.signal != 0) ending.observed = events.exit.code ? Observed::exit_code : Observed::signal;
+  const CrashedProcess* crash = chosen_crash(events, launch);
   if (crash != nullptr) add_crash(*crash, ending);
-  ending.outcome = outcome_of(sighting, captured, ending.signal);
-  if (crash == nullptr && sighting.timed_out) ending.processes = blamed_first(sighting.traced.hung);
+  ending.outcome = outcome_of(events, captured, ending.signal);
+  if (crash == nullptr && events.timed_out) ending.processes = blamed_first(events.traced.hung);
 
   if (ending.outcome == Outcome::gpu_fault && captured.sticky_error) {
     ending.cuda_error = captured.sticky_error->name;
@@ -86,32 +86,32 @@ Ending judge(const Sighting& sighting, const Captured& captured, const Launch& l
   } else if (ending.signal == SIGABRT) {
     ending.message = abort_message(captured.output);
   }
-  for (const auto& casualty : sighting.traced.casualties) {
-    if (ending.outcome != Outcome::failed || casualty.crashed || !ending.processes.empty()) continue;
-    ending.message = fmt::format("its own handler caught {} and exited", signal_name(casualty.cause.signal));
-    add_stack(casualty, ending);
+  for (const auto& process : events.traced.crashes) {
+    if (ending.outcome != Outcome::failed || process.crashed || !ending.processes.empty()) continue;
+    ending.message = fmt::format("its own handler caught {} and exited", signal_name(process.cause.signal));
+    add_stack(process, ending);
   }
   return ending;
 }
 
 }  // namespace
 
-void classify(const Sighting& sighting, const Captured& captured, const Launch& launch, TrialRecord& trial) {
+void classify(const TrialEvents& events, const Captured& captured, const Launch& launch, TrialRecord& trial) {
   trial.output = captured.output;
   trial.texts_seen = captured.texts_seen;
-  trial.mapped.assign(sighting.traced.mapped.begin(), sighting.traced.mapped.end());
-  trial.notes.assign(sighting.traced.notes.begin(), sighting.traced.notes.end());
+  trial.mapped.assign(events.traced.mapped.begin(), events.traced.mapped.end());
+  trial.notes.assign(events.traced.notes.begin(), events.traced.notes.end());
 
-  for (const auto& casualty : sighting.traced.casualties) {
-    if (casualty.crashed || casualty.snapshot.is_root) continue;
+  for (const auto& crash : events.traced.crashes) {
+    if (crash.crashed || crash.snapshot.is_root) continue;
     trial.notes.push_back(fmt::format(
         "A descendant's own handler caught {} and exited with an error, which does not count as a crash.",
-        signal_name(casualty.cause.signal)));
+        signal_name(crash.cause.signal)));
   }
 
   Ending& ending = trial.ending;
-  ending = sighting.start_failure ? Ending{.outcome = Outcome::not_run, .message = *sighting.start_failure}
-                                  : judge(sighting, captured, launch);
+  ending = events.start_failure ? Ending{.outcome = Outcome::not_run, .message = *events.start_failure}
+                                : judge(events, captured, launch);
   ending.phase = phase_of(ending);
   ending.signature = signature_of(ending);
 

@@ -11,7 +11,7 @@
 namespace crashrate {
 
 /// What was seen of a trial's processes, before any judgement.
-struct Sighting {
+struct TrialEvents {
   std::optional<std::string> start_failure;
   os::Exit exit;           ///< Of the first process. Empty if the harness ended it.
   bool timed_out = false;  ///< The harness ended it, so how it died says nothing.
@@ -19,6 +19,6 @@ struct Sighting {
 };
 
 /// Fills in the trial's ending, and the rest of what was seen.
-void classify(const Sighting& sighting, const Captured& captured, const Launch& launch, TrialRecord& trial);
+void classify(const TrialEvents& events, const Captured& captured, const Launch& launch, TrialRecord& trial);
 
 }  // namespace crashrate

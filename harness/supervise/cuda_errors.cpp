@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "model/pattern.h"
+#include "base/pattern.h"
 
 namespace crashrate {
 namespace {

@@ -3,7 +3,6 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <set>
 
-#include "os/child.h"
 #include "os/files.h"
 #include "os/machine.h"
 
@@ -53,7 +52,8 @@ std::set<fs::path> cores_of(const TrialRecord& trial, const fs::path& directory)
 
 }  // namespace
 
-void keep_files(const Keeping& keeping, const os::Spawn& spawn, const fs::path& tmp, TrialRecord& trial) {
+void keep_files(const KeptFileRules& keeping, const os::Spawn& spawn, const fs::path& tmp,
+                TrialRecord& trial) {
   const auto cores = keeping.core ? cores_of(trial, spawn.directory) : std::set<fs::path>{};
   std::set<fs::path> files = cores;
   for (const auto& pattern : keeping.collect) {

@@ -24,7 +24,7 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
                          {"tmp", tmp}};
   os::Spawn spawn{.variables = launch.environment,
                   .directory = launch.directory.empty() ? tmp : launch.directory,
-                  .trace = launch.trace,
+                  .trace = launch.options.trace,
                   // A core that the kernel cuts short is then over the limit, and so is not kept.
                   .core_limit = launch.keeping.core ? launch.keeping.limit + (1 << 20) : 0};
   for (const auto& word : launch.command) spawn.command.push_back(expand(word, values));
@@ -49,7 +49,7 @@ class Supervisor {
     while (const auto order = coordinator_.receive()) {
       if (order->kind == message::launch) {
         launch_ = from_wire<Launch>(order->body);
-        instruments_.py_spy = launch_.py_spy;
+        tools_.py_spy = launch_.py_spy;
         continue;
       }
       // The coordinator asks for a trial only once it has stored the last.
@@ -74,11 +74,11 @@ class Supervisor {
     if (!launch_.gpus.empty()) record.gpu = launch_.gpus[slot_ % launch_.gpus.size()];
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
-    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, instruments_);
+    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, tools_);
     if (!watched) return std::nullopt;
 
     record.duration = watched->duration;
-    classify(watched->sighting, watched->captured, launch_, record);
+    classify(watched->events, watched->captured, launch_, record);
     if (is_fault(record.ending.outcome) || selects(launch_.match, record))
       keep_files(launch_.keeping, spawn, tmp_.path(), record);
 
@@ -104,7 +104,7 @@ class Supervisor {
   os::TemporaryFolder tmp_;
   os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT};
   Launch launch_;
-  Instruments instruments_;
+  StackTools tools_;
 };
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
+#include "base/signals.h"
 #include "inspect/tracers.h"
 #include "model/library.h"
-#include "model/signals.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -12,8 +12,8 @@ namespace crashrate {
 
 using Kind = os::Stop::Kind;
 
-Tracer::Tracer(pid_t root, Instruments& instruments, std::function<void()> take_signals)
-    : root_(root), instruments_(instruments), take_signals_(std::move(take_signals)) {
+Tracer::Tracer(pid_t root, StackTools& tools, std::function<void()> take_signals)
+    : root_(root), tools_(tools), take_signals_(std::move(take_signals)) {
   threads_[root] = root;
   processes_[root];
 }
@@ -24,10 +24,10 @@ pid_t Tracer::process_of(pid_t tid) {
   return pid;
 }
 
-Autopsy& Tracer::autopsy_of(pid_t tid) {
-  auto& autopsy = processes_[process_of(tid)].autopsy;
-  if (!autopsy) autopsy = std::make_unique<Autopsy>(process_of(tid), tid, instruments_);
-  return *autopsy;
+ProcessReader& Tracer::reader_of(pid_t tid) {
+  auto& reader = processes_[process_of(tid)].reader;
+  if (!reader) reader = std::make_unique<ProcessReader>(process_of(tid), tid, tools_);
+  return *reader;
 }
 
 void Tracer::handle(const os::ChildEvent& event) {
@@ -53,7 +53,7 @@ void Tracer::on_new_thread(pid_t creator) {
 
 void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
   if (threads_.try_emplace(tid).second && process_of(tid) == tid) processes_[tid].birth = ++clock_;
-  if (const auto awaited = awaited_.extract(tid)) autopsy_of(tid).add_thread(tid, awaited.mapped());
+  if (const auto awaited = awaited_.extract(tid)) reader_of(tid).add_thread(tid, awaited.mapped());
 
   switch (stop.kind) {
     case Kind::signal:
@@ -125,7 +125,7 @@ void Tracer::on_exec(pid_t tid) {
   process = {.birth = process.birth};
 
   const auto program = os::proc::file(tid, "exe");
-  const auto [known, is_new] = instruments_.known_tracers.try_emplace(os::identity_of(program));
+  const auto [known, is_new] = tools_.known_tracers.try_emplace(os::identity_of(program));
   if (is_new) known->second = is_tracer(program);
   // The first program was judged with its variables before the trial began.
   const bool first = !std::exchange(root_has_started_, true);
@@ -166,12 +166,12 @@ void Tracer::on_exit_stop(pid_t tid) {
   const bool fails_after_fault = ending && ending->code.value_or(0) != 0;
   const auto is_sibling = [&](const auto& entry) { return process_of(entry.first) == pid; };
   if (process.fatal || fails_after_fault || std::ranges::any_of(unreported_, is_sibling)) {
-    Autopsy& autopsy = autopsy_of(tid);
-    autopsy.add_thread(tid);
-    if (!autopsy.cause() && process.fatal) {
-      autopsy.find_cause(tid, *process.fatal, process.caught);
-    } else if (!autopsy.cause() && fails_after_fault) {
-      autopsy.find_cause(tid, {tid, 0, os::ptrace::registers(tid)}, process.caught);
+    ProcessReader& reader = reader_of(tid);
+    reader.add_thread(tid);
+    if (!reader.cause() && process.fatal) {
+      reader.find_cause(tid, *process.fatal, process.caught);
+    } else if (!reader.cause() && fails_after_fault) {
+      reader.find_cause(tid, {tid, 0, os::ptrace::registers(tid)}, process.caught);
     }
   }
   // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
@@ -196,21 +196,21 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   Process& process = node.mapped();
 
   std::optional<Fault> cause =
-      process.autopsy && process.autopsy->cause() ? process.autopsy->cause() : process.fatal;
+      process.reader && process.reader->cause() ? process.reader->cause() : process.fatal;
   // Some deaths, such as by seccomp, are not delivered first.
   if (!cause && judging_ && is_crash_signal(exit.signal)) cause = Fault{tid, exit.signal};
   if (!cause) return;
 
   const bool crashed =
       process.fatal || is_crash_signal(exit.signal) || is_crash_signal(exit.code.value_or(0) - 128);
-  Casualty casualty{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, crashed,
-                    process.autopsy ? std::move(*process.autopsy).finish() : Snapshot{.pid = tid}};
-  casualty.snapshot.is_root = tid == root_;
-  auto& all = traced_.casualties;
-  all.insert(std::ranges::upper_bound(all, casualty.order, {}, &Casualty::order), std::move(casualty));
+  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, crashed,
+                       process.reader ? std::move(*process.reader).finish() : Snapshot{.pid = tid}};
+  crash.snapshot.is_root = tid == root_;
+  auto& all = traced_.crashes;
+  all.insert(std::ranges::upper_bound(all, crash.order, {}, &CrashedProcess::order), std::move(crash));
   // Only the first few can be the trial's crash, and the root, which dies last.
-  constexpr std::size_t most_casualties = 16;
-  if (all.size() > most_casualties && tid != root_) all.pop_back();
+  constexpr std::size_t most_crashes = 16;
+  if (all.size() > most_crashes && tid != root_) all.pop_back();
 }
 
 void Tracer::start_reading_hang() {
@@ -234,8 +234,8 @@ void Tracer::stop_judging() {
   awaited_.clear();
   for (const pid_t pid : std::exchange(hanging_, {})) {
     const auto found = processes_.find(pid);
-    if (found == processes_.end() || !found->second.autopsy || found->second.fatal) continue;
-    traced_.hung.push_back(std::move(*std::exchange(found->second.autopsy, nullptr)).finish());
+    if (found == processes_.end() || !found->second.reader || found->second.fatal) continue;
+    traced_.hung.push_back(std::move(*std::exchange(found->second.reader, nullptr)).finish());
     traced_.hung.back().is_root = pid == root_;
     if (!found->second.caught.empty()) {
       traced_.notes.insert(

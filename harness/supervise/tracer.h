@@ -5,12 +5,12 @@
 #include <memory>
 #include <set>
 
-#include "supervise/autopsy.h"
+#include "supervise/process_reader.h"
 
 namespace crashrate {
 
 /// A process that took a crash signal and did not carry on.
-struct Casualty {
+struct CrashedProcess {
   int order = 0;  ///< Of its fault, among the trial's events.
   Fault cause;
   os::Exit exit;
@@ -19,9 +19,9 @@ struct Casualty {
 };
 
 struct Traced {
-  std::vector<Casualty> casualties;  ///< In the order in which they faulted.
-  std::vector<Snapshot> hung;        ///< In the order in which they started.
-  std::set<Words> mapped;            ///< The libraries of each process.
+  std::vector<CrashedProcess> crashes;  ///< In the order in which they faulted.
+  std::vector<Snapshot> hung;           ///< In the order in which they started.
+  std::set<Words> mapped;               ///< The libraries of each process.
   std::set<std::string> notes;
 };
 
@@ -30,7 +30,7 @@ struct Traced {
 class Tracer {
  public:
   /// `take_signals` must pass each pending SIGCHLD to `notice_stop`.
-  Tracer(pid_t root, Instruments& instruments, std::function<void()> take_signals);
+  Tracer(pid_t root, StackTools& tools, std::function<void()> take_signals);
 
   void handle(const os::ChildEvent& event);
 
@@ -53,11 +53,11 @@ class Tracer {
     std::deque<Fault> caught;  ///< The latest faults that went to a handler.
     std::optional<Fault> fatal;
     int fault_order = 0;
-    std::unique_ptr<Autopsy> autopsy;
+    std::unique_ptr<ProcessReader> reader;
   };
 
   pid_t process_of(pid_t tid);
-  Autopsy& autopsy_of(pid_t tid);
+  ProcessReader& reader_of(pid_t tid);
   void on_signal(pid_t tid, int signal);
   void on_stop(pid_t tid, const os::Stop& stop);
   void on_new_thread(pid_t creator);
@@ -68,7 +68,7 @@ class Tracer {
   void note_libraries(pid_t tid);
 
   pid_t root_;
-  Instruments& instruments_;
+  StackTools& tools_;
   std::function<void()> take_signals_;
   std::map<pid_t, pid_t> threads_;  ///< The process of each, or 0 until that is needed.
   std::map<pid_t, Process> processes_;

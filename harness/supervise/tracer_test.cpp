@@ -1,4 +1,3 @@
-#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include "inspect/tracers.h"
@@ -36,7 +35,7 @@ class Tracing : public Sandbox {
   static std::string functions_in(const nlohmann::json& frames) {
     Words names;
     for (const auto& frame : frames) names.push_back(frame["function"].is_null() ? "?" : frame["function"]);
-    return fmt::format("{}", fmt::join(names, " < "));
+    return join(names, " < ");
   }
 };
 

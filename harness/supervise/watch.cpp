@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "os/child.h"
 #include "os/tree.h"
 
 namespace crashrate {
@@ -27,19 +26,19 @@ os::Child start(os::Spawn& spawn, const os::Pipe& output) {
 
 class Watch {
  public:
-  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls, Instruments& instruments)
+  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls, StackTools& tools)
       : launch_(launch), controls_(controls), capture_(texts_to_watch(launch)), root_(start(spawn, output_)) {
-    if (root_.is_traced()) tracer_.emplace(root_.pid(), instruments, [this] { take_signals(); });
+    if (root_.is_traced()) tracer_.emplace(root_.pid(), tools, [this] { take_signals(); });
   }
 
   std::optional<Watched> run() && {
-    while (!root_exit_ && !cancelled_ && (paused_ || clock_.elapsed() < launch_.timeout)) {
-      step(paused_ ? Seconds(60) : launch_.timeout - clock_.elapsed());
+    while (!root_exit_ && !cancelled_ && (paused_ || clock_.elapsed() < launch_.options.timeout)) {
+      step(paused_ ? Seconds(60) : launch_.options.timeout - clock_.elapsed());
     }
     Watched watched{.duration = clock_.elapsed()};
     const bool abandoned = cancelled_;
     if (tracer_ && !root_exit_ && !cancelled_) read_hang(*tracer_);
-    watched.sighting = {.exit = root_exit_.value_or(os::Exit{}), .timed_out = !root_exit_};
+    watched.events = {.exit = root_exit_.value_or(os::Exit{}), .timed_out = !root_exit_};
 
     if (tracer_) tracer_->stop_judging();
     if (!root_exit_) ask_tree_to_end();
@@ -48,11 +47,11 @@ class Watch {
 
     while (watched.survivors.empty() && read_output()) {
     }
-    watched.sighting.start_failure = root_.start_failure();
+    watched.events.start_failure = root_.start_failure();
     watched.captured = std::move(capture_).finish();
-    if (tracer_) watched.sighting.traced = std::move(*tracer_).finish();
-    if (launch_.trace && !tracer_)
-      watched.sighting.traced.notes.insert("ptrace was refused for some trials, so they have no stacks.");
+    if (tracer_) watched.events.traced = std::move(*tracer_).finish();
+    if (launch_.options.trace && !tracer_)
+      watched.events.traced.notes.insert("ptrace was refused for some trials, so they have no stacks.");
     return watched;
   }
 
@@ -154,8 +153,8 @@ class Watch {
 }  // namespace
 
 std::optional<Watched> watch(os::Spawn& spawn, const Launch& launch, const Controls& controls,
-                             Instruments& instruments) {
-  return Watch(spawn, launch, controls, instruments).run();
+                             StackTools& tools) {
+  return Watch(spawn, launch, controls, tools).run();
 }
 
 }  // namespace crashrate

@@ -16,7 +16,7 @@ struct Controls {
 };
 
 struct Watched {
-  Sighting sighting;
+  TrialEvents events;
   Captured captured;
   Seconds duration{};
   std::vector<pid_t> survivors;  ///< Processes that SIGKILL did not end in time, as inside a stuck driver.
@@ -25,6 +25,6 @@ struct Watched {
 /// Runs one process tree, from its start until the last of it is reaped. Nothing if it was cancelled.
 /// The caller must adopt orphans, and have no other children.
 std::optional<Watched> watch(os::Spawn& spawn, const Launch& launch, const Controls& controls,
-                             Instruments& instruments);
+                             StackTools& tools);
 
 }  // namespace crashrate

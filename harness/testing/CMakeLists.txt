@@ -4,12 +4,8 @@ crashrate_libraries(rapidcheck rapidcheck.h librapidcheck-dev rapidcheck)
 
 add_subdirectory(victims)
 
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include)
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/include/testing SYMBOLIC)
-include_directories(${CMAKE_CURRENT_BINARY_DIR}/include)
-
-file(GLOB tests CONFIGURE_DEPENDS ../*/*_test.cpp)
-file(GLOB benchmarks CONFIGURE_DEPENDS ../*/*_benchmark.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS ../*_test.cpp)
+file(GLOB_RECURSE benchmarks CONFIGURE_DEPENDS ../*_benchmark.cpp)
 
 add_executable(crashrate_tests main.cpp sandbox.cpp ${tests})
 target_link_libraries(crashrate_tests PRIVATE crashrate_cli GTest::gmock dep::json dep::rapidcheck)
@@ -31,6 +27,7 @@ set_target_properties(crashrate_tests crashrate_benchmarks crashrate_fuzzer PROP
 
 # Every later release must open these.
 configure_file(../store/format-1.sql ${PROJECT_BINARY_DIR}/victims/format-1.sql COPYONLY)
+configure_file(../store/format-1-searches.sql ${PROJECT_BINARY_DIR}/victims/format-1-searches.sql COPYONLY)
 configure_file(../evidence/format-1.zip ${PROJECT_BINARY_DIR}/victims/format-1.zip COPYONLY)
 
 configure_file(${PROJECT_SOURCE_DIR}/ci/nightly ${PROJECT_BINARY_DIR}/bin/crashrate-nightly COPYONLY)

@@ -1,6 +1,5 @@
 #include "testing/sandbox.h"
 
-#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -41,7 +40,7 @@ void wait_until(const std::function<bool()>& condition) {
 }
 
 std::string Reply::words() const {
-  return fmt::format("{}", fmt::join(split(out + err, " \n"), " "));
+  return join(split(out + err, " \n"), " ");
 }
 
 Running::Running(const Words& command, const Variables& variables, const fs::path& directory)

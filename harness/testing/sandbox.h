@@ -5,8 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "model/text.h"
-#include "model/time.h"
+#include "base/text.h"
+#include "base/time.h"
 #include "os/child.h"
 #include "os/files.h"
 #include "os/process.h"

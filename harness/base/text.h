@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace crashrate {
+
+using Words = std::vector<std::string>;
+using Variables = std::map<std::string, std::string>;
+
+/// Valid UTF-8 that a terminal shows and does not obey: controls other than newline and tab are spelled out.
+std::string printable(std::string_view bytes);
+
+/// Printable text on one line, of at most `width` characters.
+std::string one_line(std::string_view bytes, std::size_t width);
+
+std::string_view trim(std::string_view text);
+
+/// The non-empty pieces between any of the separators.
+Words split(std::string_view text, std::string_view separators);
+
+std::string join(const Words& words, std::string_view separator);
+
+bool contains(std::string_view text, std::string_view part);
+
+/// ".toml" for "Case.TOML": a file's kind does not depend on the case of its name.
+std::string extension_of(const std::string& path);
+
+/// The whole text as an integer, or nothing.
+std::optional<std::int64_t> to_integer(std::string_view text, int base = 10);
+
+/// The whole text as a finite number, or nothing.
+std::optional<double> to_number(std::string_view text);
+
+/// Reads "0.01" or "1%", strictly between 0 and 1. Throws InputError.
+double parse_share(const std::string& text);
+
+/// Reads "500", "64K", "1.5G" or "2GiB", in powers of 1024. Throws InputError.
+std::int64_t parse_size(std::string_view text);
+
+/// "1.5 GiB".
+std::string format_size(std::int64_t bytes);
+
+/// A text file's contents without a byte order mark or carriage returns before newlines.
+std::string plain_text(std::string_view bytes);
+
+Words concat(std::initializer_list<Words> lists);
+
+/// A command's words, by a shell's rules of quoting. Nothing is expanded. Throws InputError.
+Words shell_split(std::string_view command);
+
+/// "1 trial", "2 trials".
+std::string counted(std::int64_t count, std::string_view noun);
+
+/// A command as it could be pasted into a shell.
+std::string shell_join(std::span<const std::string> words);
+
+/// Replaces each `{name}` that has a value. Other braces stay, and so does a shell's `${name}`.
+std::string expand(std::string_view text, const Variables& values);
+
+/// The end of an error about an unknown word: the likely typo, or else all the choices.
+std::string suggest(std::string_view word, const Words& choices);
+
+/// In hexadecimal.
+std::string sha256(std::string_view bytes);
+
+/// The SHA-256 of the parts, in hexadecimal, cut to `digits`. Moving a boundary between parts changes it.
+std::string fingerprint(const Words& parts, std::size_t digits = 16);
+
+}  // namespace crashrate

@@ -1,0 +1,131 @@
+#include "cli/execute_search.h"
+
+#include "cases/targets.h"
+#include "cli/ci_output.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "execute/local_slots.h"
+#include "execute/slurm_slots.h"
+
+namespace crashrate {
+namespace {
+
+Dialogue dialogue_for(const Invocation& invocation, const InstallTerms& terms) {
+  return {say, [&invocation, terms, agreed_to_all = false](const std::string& plan) mutable {
+            if (agreed_to_all || confirm(invocation, plan + terms.further)) {
+              agreed_to_all = !terms.further.empty();
+              return;
+            }
+            if (terms.may_skip) throw Unavailable("its environment is not built; pass --yes to install it");
+            throw InputError("nothing was installed; pass --yes to agree without being asked");
+          }};
+}
+
+std::optional<Cluster> cluster_for(const Invocation& invocation, const Store& store, const std::string& id,
+                                   Plan& plan) {
+  if (!invocation.slurm.empty() && !plan.slurm && store.key_of(id))
+    throw InputError("the run began on this machine, and cannot move to Slurm midway");
+  for (const auto& edit : invocation.slurm) edit(plan.slurm ? *plan.slurm : plan.slurm.emplace());
+  if (!plan.slurm) return std::nullopt;
+  if (std::ranges::any_of(plan.cases, [](const Case& spec) { return spec.after_fault.diagnose; }))
+    throw InputError("--diagnose does not go with --slurm; run it on a node, as under salloc");
+  return Cluster(*plan.slurm, id, store.files_folder(id) / "slurm", say);
+}
+
+void hint_at_next_steps(const Invocation& invocation, const Search& search, const Run& run) {
+  const Words store = invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
+  if (!search.is_complete(run))
+    say("to go on: " + shell_join(concat({{"crashrate", "resume", run.id}, store})));
+  const auto arm = std::ranges::find_if(
+      run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
+  if (arm == run.arms.end()) return;
+  Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
+  if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
+  say("for a whole trial: " + shell_join(concat({words, store})));
+}
+
+ExitCode exit_code_for(Status status) {
+  using enum ExitCode;
+  return std::array{inconclusive, as_expected, unexpected, could_not_run}.at(
+      static_cast<std::size_t>(status));
+}
+
+}  // namespace
+
+ExitCode execute_search(const Invocation& invocation, AnySearch search, std::optional<Seconds> budget) {
+  Run run = search->new_run(invocation.command_line, invocation.confidence());
+  Store store = Store::open_or_create(invocation.store);
+  return execute_search(invocation, std::move(search), store, std::move(run), budget);
+}
+
+ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& store, Run run,
+                        std::optional<Seconds> budget) {
+  std::optional<Cluster> cluster = cluster_for(invocation, store, run.id, search->shared());
+  run.search = search->stored();
+  Preparer preparer(dialogue_for(invocation, search->install_terms()), [&](const Variables& variables) {
+    return cluster ? cluster->machine() : survey_machine(variables);
+  });
+  const auto prepare = [&](const Case& spec) {
+    Prepared prepared = preparer.prepare(spec);
+    prepared.conditions.slurm = cluster.has_value();
+    return prepared;
+  };
+  const auto executor = [&](int jobs) -> std::unique_ptr<Executor> {
+    if (cluster) return std::make_unique<SlurmSlots>(*cluster, jobs);
+    return std::make_unique<LocalSlots>(jobs);
+  };
+  Progress progress(*search, budget);
+  Campaign campaign(std::move(run), {prepare, executor, say}, store, progress, budget);
+
+  const auto show = [&] {
+    const Run stored = store.load_run(campaign.stored());
+    present(invocation, to_terminal(search->document(stored, Detail::brief)), search->json(stored));
+    hint_at_next_steps(invocation, *search, stored);
+    if (const auto* plain = search.as<RunCases>())
+      write_for_ci(invocation, store, stored, plain->plan.no_skips);
+    return exit_code_for(search->status(stored));
+  };
+  try {
+    search->carry_out(campaign);
+  } catch (...) {
+    if (cluster && !campaign.key()) cluster->remove_folder();
+    if (campaign.has_begun()) show();
+    throw;
+  }
+  if (cluster && search->finished) cluster->remove_folder();
+  return show();
+}
+
+std::vector<int> arms_named(const Run& run, const std::string& name) {
+  std::vector<int> chosen;
+  Words labels;
+  for (int index = 0; const auto& arm : run.arms) {
+    const Case& spec = arm.spec;
+    labels.push_back(label(spec));
+    if (std::ranges::count(Words{"", labels.back(), spec.name + ":" + spec.variant, spec.variant}, name) > 0)
+      chosen.push_back(index);
+    ++index;
+  }
+  if (const auto place = to_integer(name).value_or(0);
+      chosen.empty() && place >= 1 && place <= std::ssize(labels))
+    return {static_cast<int>(place - 1)};
+  if (chosen.empty() && !name.empty())
+    throw InputError("the run has no case {}; it has {}", name, shell_join(labels));
+  return chosen;
+}
+
+std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants) {
+  if (invocation.command && !targets.empty()) {
+    throw InputError("give targets or a command after --, not both; pass a value to {} with --param",
+                     targets[0]);
+  }
+  std::vector<Case> cases;
+  if (invocation.command && !invocation.command->empty()) cases.push_back(command_case(*invocation.command));
+  for (const auto& target : targets) {
+    std::ranges::move(resolve_target(target, all_variants ? Variants::all : Variants::default_only),
+                      std::back_inserter(cases));
+  }
+  return cases;
+}
+
+}  // namespace crashrate

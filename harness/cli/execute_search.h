@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/options.h"
+#include "searches/any_search.h"
+
+namespace crashrate {
+
+/// Carries out a new search, presents it, and gives its exit code.
+ExitCode execute_search(const Invocation& invocation, AnySearch search, std::optional<Seconds> budget);
+
+/// The same for a run that the store may already hold part of. None of its finished trials is repeated.
+ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& store, Run run,
+                        std::optional<Seconds> budget);
+
+/// The arms that a name, a variant or a place from 1 stands for; all of them for an empty one. Throws
+/// InputError.
+std::vector<int> arms_named(const Run& run, const std::string& name);
+
+/// The cases that a command's targets, or the command after its `--`, stand for. Throws InputError.
+std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants = false);
+
+}  // namespace crashrate

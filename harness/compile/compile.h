@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+
+#include "compile/sdk.h"
+#include "environments/dialogue.h"
+
+namespace crashrate {
+
+struct Compiler {
+  Words command;
+  std::string version;
+  Variables variables;
+};
+
+/// $CXX, or else c++, g++ or clang++. Throws Unavailable.
+Compiler find_compiler(const Variables& variables);
+
+enum class Product : std::uint8_t {
+  program,
+  module,     ///< A shared object whose `main` the preload host calls.
+  c_program,  ///< Brings in no C++ runtime.
+};
+
+/// The standard, the ABI and the level of optimisation.
+Words language_flags(const Sdk& sdk);
+
+/// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
+/// libraries. Throws CompileError with the compiler's messages.
+std::filesystem::path compile(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
+                              Product product, const Notify& notify);
+
+}  // namespace crashrate

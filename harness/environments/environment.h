@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "base/text.h"
+
+namespace crashrate {
+
+/// Where trials find their Python and their libraries.
+struct Environment {
+  std::filesystem::path prefix;  ///< Empty for a caller who has activated nothing.
+  bool is_callers = true;
+  Variables variables;  ///< All of them, as activation leaves them.
+};
+
+/// Activates a venv, a conda prefix, or libtorch as a folder or a zip. An empty path gives the caller's
+/// environment. Nothing in the environment is changed. Throws InputError.
+Environment activate(const std::filesystem::path& path);
+
+/// The environment's python3. Throws Unavailable.
+std::filesystem::path python_of(const Environment& environment);
+
+struct PythonInfo {
+  std::string version;
+  std::vector<std::filesystem::path> folders;  ///< That it imports packages from, in order.
+};
+
+/// Empty if the environment has no Python.
+PythonInfo ask_python(const Environment& environment);
+
+/// Throws Unavailable if one of the modules is not installed, for a script in `folder`. It imports none.
+void require_modules(const Environment& environment, const Words& modules,
+                     const std::filesystem::path& folder);
+
+}  // namespace crashrate

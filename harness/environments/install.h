@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "environments/dialogue.h"
+#include "model/recipe.h"
+
+namespace crashrate {
+
+/// micromamba, mamba or conda.
+std::optional<std::filesystem::path> find_conda();
+
+/// The flags that make conda use the recipe's channels and no others; conda-forge if it names none.
+Words channel_flags(const Recipe& recipe);
+
+/// The commands that build a recipe at `prefix`, with whichever tools this machine has.
+struct InstallSteps {
+  std::string tools;  ///< Such as "micromamba and uv".
+  std::vector<Words> commands;
+  /// Added to pip's command if the recipe's exact pins conflict. `pip freeze` writes such pins for any
+  /// environment in which one install has upgraded another's dependency.
+  Words to_let_pins_win;
+};
+
+/// It runs and writes nothing but a look at each Python's version. Throws Unavailable if no tool fits.
+InstallSteps plan_install(const Recipe& recipe, const std::filesystem::path& prefix);
+
+/// Runs the steps, and writes their output to install.log beside the prefix. Throws Unavailable.
+void run_install(const InstallSteps& steps, const Recipe& recipe, const std::filesystem::path& prefix,
+                 const Notify& notify);
+
+/// The file or folder that a line of requirements names; empty if it names none.
+std::filesystem::path local_path_in(const std::string& line);
+
+/// The caller's variables, less those that would send an install into the caller's own environment.
+Variables installer_variables();
+
+/// The version of the caller's python3, such as "3.11.7"; empty if there is none.
+std::string callers_python();
+
+}  // namespace crashrate

@@ -1,0 +1,125 @@
+#include "environments/releases.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/pattern.h"
+#include "environments/install.h"
+#include "os/command.h"
+
+namespace crashrate {
+namespace {
+
+constexpr os::Seconds index_timeout(600);
+
+void require_reached(const os::CommandResult& result, const std::string& name) {
+  static const Pattern network(
+      "connection|resolve host|Retrying|timed out|HTTP error|SSL|Could not fetch URL|Download error|not "
+      "loaded",
+      Pattern::Letters::any_case);
+  for (const auto& line : split(result.err, "\n")) {
+    if (network.found_in(line))
+      throw Error("the index could not be reached to list {}; check the network and its address: {}", name,
+                  one_line(line, 300));
+  }
+}
+
+Releases at_least_two(Releases releases, const std::string& spec, const Words& all) {
+  if (releases.versions.size() >= 2) return releases;
+  throw InputError("{} allows {}, and a bisection needs two; the releases run from {} to {}", spec,
+                   counted(std::ssize(releases.versions), "release"), all.front(), all.back());
+}
+
+/// The versions that conda lists for a spec, each once.
+Words conda_search(const std::string& spec, const std::string& name, const Recipe& base) {
+  const auto conda = find_conda();
+  if (!conda) throw Error("--conda needs micromamba, mamba or conda, and none is on the PATH; install one");
+  const auto result = os::run_command({concat({{*conda, "search", "--json"}, channel_flags(base), {spec}}),
+                                       installer_variables(), index_timeout});
+  const auto document = nlohmann::json::parse(result.out, nullptr, false);
+  Words versions;
+  if (document.is_object()) {
+    const auto& records = document.contains("result") ? document["result"].value("pkgs", nlohmann::json())
+                                                      : document.value(name, nlohmann::json());
+    for (const auto& record : records) versions.push_back(record.value("version", ""));
+  }
+  if (versions.empty())
+    require_reached({.err = result.err + (contains(result.out, "HTTP") ? "HTTP error" : "")}, name);
+  std::ranges::sort(versions);
+  versions.erase(std::unique(versions.begin(), versions.end()), versions.end());
+  std::ranges::sort(versions, is_older);
+  return versions;
+}
+
+}  // namespace
+
+bool is_older(const std::string& a, const std::string& b) {
+  using Part = std::tuple<int, std::int64_t, std::string>;
+  const Part zero{1, 0, ""};
+  const auto parts_of = [&](std::string rest) {
+    static const Pattern token("^[^0-9a-zA-Z]*([0-9]+|[a-zA-Z]+)");
+    std::vector<Part> parts;
+    if (!contains(rest, "!")) parts.push_back(zero);
+    while (const auto found = token.search(rest)) {
+      const std::string& text = found->back();
+      const auto number = to_integer(text);
+      parts.push_back(number ? Part{1, *number, ""}
+                             : Part{text == "post" ? 2 : 0, text == "dev" ? -1 : 0, text});
+      rest.erase(0, found->front().size());
+    }
+    parts.resize(std::max<std::size_t>(parts.size(), 16), zero);
+    return parts;
+  };
+  return parts_of(a) < parts_of(b);
+}
+
+Releases pip_releases(const std::string& spec, const std::string& python, bool prereleases) {
+  static const Pattern requirement(R"(^([A-Za-z0-9][A-Za-z0-9._-]*)(\[[^]]*\])? *([<>=!~].*)?$)");
+  // pip's own copy of `packaging` knows the ecosystem's order and what a specifier allows.
+  constexpr auto choose = R"(
+import sys
+from pip._vendor.packaging.specifiers import SpecifierSet
+from pip._vendor.packaging.version import parse
+print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), key=parse))
+)";
+  const auto parts = requirement.search(spec);
+  if (!parts)
+    throw InputError("\"{}\" is not a requirement; write it like 'torch>=2.5,<2.9', in quotes", spec);
+  const std::string& name = parts->at(1);
+
+  const auto listed = os::run_command(
+      {concat({{"python3", "-m", "pip", "index", "versions", "--retries", "1", "--timeout", "30", name},
+               python.empty() ? Words{} : Words{"--python-version", python},
+               prereleases ? Words{"--pre"} : Words{}}),
+       os::current_variables(), index_timeout});
+  Words all = split(Pattern("^Available versions: (.*)").extract(listed.out), ", ");
+  if (all.empty()) {
+    require_reached(listed, name);
+    if (!contains(listed.err, "No matching distribution")) {
+      throw Error("pip could not list {} ({}); --pip needs a python3 with pip 21.2 or later", name,
+                  one_line(listed.err + listed.failure, 300));
+    }
+    throw InputError("the index has no package {} for this Python; check its name, or --python", name);
+  }
+  std::ranges::reverse(all);
+  const auto chosen = os::run_command({concat({{"python3", "-c", choose, parts->at(3)}, all})});
+  if (!chosen.succeeded())
+    throw InputError("\"{}\" is not a range of versions; write it like '>=2.5,<2.9'", parts->at(3));
+  return at_least_two({name + parts->at(2), split(chosen.out, " \n")}, spec, all);
+}
+
+Releases conda_releases(const std::string& spec, const Recipe& base, bool prereleases) {
+  static const Pattern prerelease("(a|b|rc|dev|alpha|beta)[0-9]");
+  const std::string name = Pattern("^([A-Za-z0-9_.-]+::)?([A-Za-z0-9_][A-Za-z0-9_.-]*)").extract(spec);
+  if (name.empty())
+    throw InputError("\"{}\" is not a conda package; write it like 'pyarrow>=12,<17', in quotes", spec);
+  Releases releases{name, conda_search(spec, name, base)};
+  std::erase_if(releases.versions,
+                [&](const std::string& version) { return !prereleases && prerelease.found_in(version); });
+  const Words all = releases.versions.size() < 2 ? conda_search(name, name, base) : releases.versions;
+  if (all.empty())
+    throw InputError("the channels have no package {}; check its name, or add --channel", name);
+  return at_least_two(releases, spec, all);
+}
+
+}  // namespace crashrate

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "evidence/gather.h"
+
+namespace crashrate {
+
+/// "SIGSEGV at exit in arrow::py::PyExtensionType::~PyExtensionType (10 of 10 runs)".
+std::string suggested_title(const Evidence& evidence);
+
+std::string masking_sentence(const Evidence& evidence);
+
+/// An issue's text, under the two headings of PyTorch's bug form, and within GitHub's 65,536 characters.
+std::string markdown_report(const Evidence& evidence);
+
+/// The same as a page, with plots and with nothing shortened.
+std::string html_report(const Evidence& evidence);
+
+/// Shell commands that build and loop the repro without crashrate, and count its exit codes.
+std::string plain_steps(const Evidence& evidence);
+
+}  // namespace crashrate

@@ -1,0 +1,74 @@
+#include <boost/algorithm/string/replace.hpp>
+
+#include "evidence/issue.h"
+#include "report/conditions.h"
+
+namespace crashrate {
+namespace {
+
+std::string build_steps(const Arm& arm, const std::string& source) {
+  const Variables& libraries = arm.conditions.built_with;
+  std::string steps;
+  std::string flags;
+  if (libraries.contains("torch")) {
+    steps +=
+        "TORCH=$(python3 -c 'import os, torch; print(os.path.dirname(torch.__file__))')  # or libtorch's "
+        "folder\n";
+    flags +=
+        " \\\n  -I\"$TORCH/include\" -I\"$TORCH/include/torch/csrc/api/include\" -L\"$TORCH/lib\" "
+        "-Wl,-rpath,\"$TORCH/lib\""
+        " \\\n  -Wl,--no-as-needed -ltorch -ltorch_cpu -lc10";
+  }
+  if (libraries.contains("cuda")) {
+    flags +=
+        " \\\n  -I\"$CUDA_HOME/include\" -L\"$CUDA_HOME/lib64\" -Wl,-rpath,\"$CUDA_HOME/lib64\" -lcudart";
+    for (const char* name : {"cudnn", "cufft"})
+      flags += libraries.contains(name) ? std::string(" -l") + name : "";
+  }
+  return steps +
+         fmt::format("c++ {} -o repro{}\n", shell_join(concat({{source}, arm.details.build_flags})), flags);
+}
+
+}  // namespace
+
+std::string plain_steps(const Evidence& evidence) {
+  const Arm& arm = evidence.arm();
+  const Case& spec = arm.spec;
+  const std::string source =
+      evidence.sources.empty() ? spec.work.source.filename().string() : evidence.sources.front().path;
+  const bool compiled = arm.conditions.built_with.contains("compiler");
+  Words words = evidence.command;
+  if (words.empty()) {
+    words = compiled ? Words{"./repro"} : Words{"python3", source};
+    for (const auto& [name, value] : spec.work.params) words.push_back(fmt::format("--{}={}", name, value));
+  }
+  Words variables;
+  for (const auto& [name, value] : variables_to_set(arm))
+    variables.push_back(fmt::format("{}={}", name, value));
+  if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py") {
+    variables.push_back(fmt::format("LD_PRELOAD={}", join(arm.conditions.preload, ":")));
+  }
+  const bool can_hang = arm.tally.of(Outcome::hung) > 0;
+  std::string trial = shell_join(concat(
+      {variables.empty() ? Words{} : concat({{"env"}, variables}),
+       can_hang ? Words{"timeout", fmt::format("{}", spec.options.timeout.count())} : Words{}, words}));
+  boost::replace_all(trial, " '~/", " \"$HOME\"'/");
+  if (trial.starts_with("'~/")) trial.replace(0, 2, "\"$HOME\"'");
+  std::string set_up = compiled ? build_steps(arm, source) : "";
+  for (const auto& [path, text] : evidence.sources) {
+    if (text.starts_with("#!") && !evidence.command.empty())
+      set_up += shell_join(Words{"chmod", "+x", path}) + "\n";
+  }
+  // A word with braces has been put in single quotes.
+  for (const auto& [placeholder, variable] :
+       Variables{{"{trial}", "TRIAL"}, {"{seed}", "SEED"}, {"{tmp}", "TMP"}}) {
+    boost::replace_all(trial, placeholder, fmt::format("'\"$CRASHRATE_{}\"'", variable));
+  }
+  return fmt::format(
+      "{}for i in $(seq {}); do\n  export CRASHRATE_TRIAL=$i CRASHRATE_SEED=$(({} + i)) "
+      "CRASHRATE_TMP=$(mktemp -d)\n"
+      "  {} >/dev/null 2>&1\n  echo \"exit $?\"\ndone | sort | uniq -c\n",
+      set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), spec.schedule.seed.value_or(0), trial);
+}
+
+}  // namespace crashrate

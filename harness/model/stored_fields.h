@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "model/case.h"
+#include "model/serial.h"
+
+// For a file that gives types of its own a stored form.
+
+/// Lists a struct's stored fields. A field that a stored text lacks keeps its default.
+#define STORED_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) { out = value ? json(*value) : json(); }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
+  }
+};
+
+template <>
+struct nlohmann::adl_serializer<crashrate::Seconds> {
+  static void to_json(json& out, crashrate::Seconds value) { out = value.count(); }
+  static void from_json(const json& in, crashrate::Seconds& value) {
+    value = crashrate::Seconds(in.get<double>());
+  }
+};
+
+template <crashrate::NamedEnum E>
+struct nlohmann::adl_serializer<E, void> {
+  static void to_json(json& out, E value) { out = crashrate::name_of(value); }
+  static void from_json(const json& in, E& value) {
+    value = crashrate::parse_choice<E>(in.get<std::string>(), "stored value");
+  }
+};
+
+namespace crashrate {
+
+void to_json(nlohmann::json& out, const Case& spec);
+void from_json(const nlohmann::json& in, Case& spec);
+void to_json(nlohmann::json& out, const Conditions& conditions);
+void from_json(const nlohmann::json& in, Conditions& conditions);
+
+}  // namespace crashrate

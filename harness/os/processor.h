@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/user.h>
+
+#include <array>
+#include <cstdint>
+
+// All that is particular to x86-64.
+namespace crashrate::os {
+
+/// Debian's folder of libraries, and the tag by which `ldconfig -p` lists them.
+inline constexpr auto system_library_folder = "/usr/lib/x86_64-linux-gnu";
+inline constexpr auto ldconfig_tag = "x86-64";
+
+/// The general registers, in DWARF's order.
+struct Registers {
+  std::array<std::uint64_t, 17> values{};
+
+  static Registers from(const user_regs_struct& r) {
+    return {{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+             r.r14, r.r15, r.rip}};
+  }
+
+  [[nodiscard]] std::uint64_t pc() const { return values[16]; }
+  [[nodiscard]] std::uint64_t sp() const { return values[7]; }
+
+  /// Just after a call, the caller's registers. A call leaves its return address on top of the stack.
+  template <typename ReadWord>
+  [[nodiscard]] Registers before_call(ReadWord read_word) const {
+    Registers caller = *this;
+    caller.values[16] = read_word(sp()).value_or(0);
+    caller.values[7] += sizeof(std::uint64_t);
+    return caller;
+  }
+
+  [[nodiscard]] Registers with_pc(std::uint64_t address) const {
+    Registers moved = *this;
+    moved.values[16] = address;
+    return moved;
+  }
+};
+
+/// A system call that touches neither libc nor errno. It returns an error as a negative number.
+template <typename A = long, typename B = long, typename C = long, typename D = long>
+__attribute__((no_sanitize("address", "undefined"))) long raw_call(long number, A a = 0, B b = 0, C c = 0,
+                                                                   D d = 0) {
+  // NOLINTBEGIN(*-cast*)
+  asm volatile("mov %4, %%r10\n\tsyscall"
+               : "+a"(number)
+               : "D"((long)a), "S"((long)b), "d"((long)c), "r"((long)d)
+               : "rcx", "r10", "r11", "memory");
+  // NOLINTEND(*-cast*)
+  return number;
+}
+
+}  // namespace crashrate::os

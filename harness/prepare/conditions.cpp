@@ -1,0 +1,80 @@
+#include "prepare/conditions.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "base/pattern.h"
+#include "compile/includes.h"
+#include "os/files.h"
+
+namespace crashrate {
+namespace {
+
+/// One trial a processor, as far as the GPUs have memory for.
+int jobs_that_fit(const Case& spec, const Machine& machine) {
+  const GpuInventory& inventory = machine.inventory;
+  constexpr std::int64_t memory_per_trial = 4LL << 30;
+  if (spec.work.gpu == false || inventory.gpus.empty()) return machine.cpus;
+  const auto smallest = std::ranges::min(inventory.gpus, {}, &Gpu::memory_bytes).memory_bytes;
+  const auto room = std::max<std::int64_t>(1, smallest / memory_per_trial) *
+                    (spec.schedule.spread ? std::ssize(inventory.gpus) : 1);
+  return static_cast<int>(std::min<std::int64_t>(machine.cpus, room));
+}
+
+/// An allow-list, so that no secret in the caller's environment reaches the store.
+Variables recorded_variables(const Case& spec, const Variables& all) {
+  static const Pattern moves_rates(
+      "^(CUDA|CUDNN|CUBLAS|CUFFT|CUPY|NCCL|PYTORCH|TORCH|TF|XLA|JAX|OMP|KMP|GOMP|MKL|OPENBLAS|MALLOC)_|"
+      "^(LD_PRELOAD|LD_LIBRARY_PATH|LD_BIND_NOW|GLIBC_TUNABLES|PYTHONPATH|PYTHONMALLOC|PYTHONFAULTHANDLER|"
+      "PYTHONHASHSEED|NVIDIA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE)$");
+  static const Pattern secret("TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
+  Variables recorded = spec.work.env;
+  for (const auto& [name, value] : all) {
+    if (moves_rates.found_in(name) && !secret.found_in(name)) recorded[name] = value;
+  }
+  return recorded;
+}
+
+Words counting_rules(const Case& spec) {
+  Words rules;
+  for (const auto& match : spec.counting.match) rules.push_back(to_string(match));
+  if (!spec.counting.reached.empty()) rules.push_back("reached:" + spec.counting.reached);
+  return rules;
+}
+
+std::string workload_fingerprint(const Case& spec) {
+  Words texts = spec.work.command;
+  for (const auto& file : sources_of(spec)) texts.push_back(plain_text(os::read_file(file)));
+  return fingerprint(texts);
+}
+
+}  // namespace
+
+Conditions conditions_for(const Case& spec, const Environment& environment, const Machine& machine) {
+  const GpuInventory& inventory = machine.inventory;
+  std::set<std::string> gpu_names;
+  for (const auto& gpu : inventory.gpus) gpu_names.insert(gpu.name);
+  TrialOptions options = spec.options;
+  if (options.jobs == automatic_jobs) options.jobs = jobs_that_fit(spec, machine);
+  const int gpus = static_cast<int>(inventory.gpus.size());
+  const bool spreads = spec.schedule.spread && options.jobs > 1 && gpus > 1;
+  return {.options = options,
+          .gpus_spread_over = spreads ? std::min(options.jobs, gpus) : 0,
+          .gpu = fmt::format("{}", fmt::join(gpu_names, ", ")),
+          .gpus = gpus,
+          .driver = inventory.driver,
+          .driver_cuda = inventory.cuda_version,
+          .cpu = machine.cpu,
+          .cpus = machine.cpus,
+          .load = machine.load,
+          .kernel = machine.kernel,
+          .environment = environment.prefix,
+          .workload = workload_fingerprint(spec),
+          .params = spec.work.params,
+          .variables = recorded_variables(spec, environment.variables),
+          .imports = spec.work.imports,
+          .counting = counting_rules(spec)};
+}
+
+}  // namespace crashrate

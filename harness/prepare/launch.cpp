@@ -1,0 +1,110 @@
+#include "prepare/launch.h"
+
+#include "inspect/elf_file.h"
+#include "inspect/tracers.h"
+#include "os/files.h"
+#include "os/machine.h"
+#include "os/variables.h"
+#include "prepare/preload.h"
+#include "prepare/tools.h"
+
+namespace crashrate {
+namespace {
+
+void require_dynamic(const Launch& launch) {
+  const auto program = os::find_program(launch.command.front(), launch.environment);
+  if (program && os::starts_with_bytes(*program, "\177ELF") && read_linkage(*program).needed.empty()) {
+    throw InputError("{} is linked statically, so nothing can be preloaded into it", program->string());
+  }
+}
+
+std::string obstacle_to_tracing(const Launch& launch, const Machine& machine) {
+  const auto program = os::find_program(launch.command.front(), launch.environment);
+  if (!machine.trace_refusal.empty() || !program) return machine.trace_refusal;
+  const std::string name = program->filename();
+  if (is_tracer(*program) || preloads_tracer(launch.environment))
+    return name + " uses ptrace itself, and a process can have only one tracer";
+  return is_privileged(*program) ? name + " could not change its user if it were traced" : "";
+}
+
+/// Without stacks such a match could never hold, and the case would look free of its fault.
+void require_no_stacks(const Case& spec, const std::string& obstacle) {
+  if (std::ranges::count(spec.counting.match, MatchKind::frame, &Match::kind) == 0) return;
+  const auto message =
+      fmt::format("a frame: match needs stacks, but {}; use --match signal: or text: instead", obstacle);
+  if (spec.options.trace) throw Unavailable("{}", message);
+  throw InputError("{}: {}", label(spec), message);
+}
+
+void require_separate_cores(const Case& spec, int jobs) {
+  const std::string pattern = spec.after_fault.core && jobs > 1 ? os::core_pattern() : "|";
+  if (!pattern.starts_with('|') && !os::cores_are_told_apart() &&
+      (!spec.work.directory.empty() || pattern.starts_with('/')))
+    throw InputError("with --core, trials at once would overwrite each other's file \"{}\"; use -j 1",
+                     pattern);
+}
+
+Words first_notes(const Case& spec, const std::string& obstacle) {
+  Words notes;
+  if (spec.options.fast_start) {
+    notes.emplace_back(
+        "--fast-start gives each trial one GPU queue and one OpenMP thread, which can move a rate or hide a "
+        "race. "
+        "This result does not hold without it.");
+  }
+  if (!obstacle.empty())
+    notes.push_back(fmt::format(
+        "There are no stacks and no conflicts, and crashes in child processes are not detected: {}.",
+        obstacle));
+  if (const auto pattern = os::core_pattern(); spec.after_fault.core && pattern.starts_with('|')) {
+    notes.push_back(
+        fmt::format("--core cannot keep cores here, because the kernel hands them to {}; look for them "
+                    "there, as with coredumpctl.",
+                    split(pattern, "| ").at(0)));
+  }
+  return notes;
+}
+
+}  // namespace
+
+Launch launch_for(const Case& spec, Words command, const Variables& variables, const Conditions& conditions,
+                  const Machine& machine) {
+  Launch launch{.command = std::move(command),
+                .environment = variables,
+                .directory = spec.work.directory,
+                .options = conditions.options,
+                .reached = spec.counting.reached,
+                .match = spec.counting.match,
+                .has_gpu = conditions.gpus > 0,
+                .py_spy = find_py_spy(variables).value_or(""),
+                .keeping = {.collect = spec.after_fault.collect,
+                            .core = spec.after_fault.core,
+                            .limit = spec.after_fault.keep_limit}};
+  for (const auto& [name, value] : spec.work.env) {
+    if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
+  }
+  // A source's host loads them itself.
+  if (const Words& preload = conditions.preload; !spec.work.command.empty() && !preload.empty()) {
+    require_dynamic(launch);
+    for (auto index = preload.size(); index > 0; --index)
+      os::prepend(launch.environment, "LD_PRELOAD", preloadable(preload[index - 1]));
+  }
+  for (const auto* matches : {&spec.counting.match, &spec.counting.allow}) {
+    for (const auto& match : *matches) {
+      if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
+    }
+  }
+  for (int index = 0; index < conditions.gpus_spread_over; ++index)
+    launch.gpus.push_back(machine.inventory.gpus.at(index).selector);
+  return launch;
+}
+
+Words settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch) {
+  const std::string obstacle = spec.options.trace ? obstacle_to_tracing(launch, machine) : "--trace is off";
+  launch.options.trace = obstacle.empty();
+  if (!launch.options.trace) require_no_stacks(spec, obstacle);
+  require_separate_cores(spec, jobs);
+  return first_notes(spec, obstacle);
+}
+
+}  // namespace crashrate

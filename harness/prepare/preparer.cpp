@@ -1,0 +1,208 @@
+#include "prepare/preparer.h"
+
+#include "base/error.h"
+#include "base/pattern.h"
+#include "cases/settings.h"
+#include "cases/shipped.h"
+#include "compile/includes.h"
+#include "environments/install.h"
+#include "environments/packages.h"
+#include "environments/recipe_file.h"
+#include "inspect/catalogue.h"
+#include "os/files.h"
+#include "os/signals.h"
+#include "os/variables.h"
+#include "prepare/command_words.h"
+#include "prepare/conditions.h"
+#include "prepare/launch.h"
+#include "prepare/preload.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Map, typename Make>
+const auto& remembered(Map& map, const typename Map::key_type& key, Make make) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : map.emplace(key, make()).first->second;
+}
+
+std::vector<Use> uses_of(const Case& spec) {
+  return is_cpp_source(spec.work.source) && !spec.work.uses ? scan_includes(spec.work.source).uses
+                                                            : spec.work.uses.value_or(std::vector<Use>{});
+}
+
+/// Asking Python takes longer than many a whole run of another program.
+bool depends_on_packages(const Case& spec) {
+  static const Pattern python(R"(python|\.py\b|torchrun|pytest)", Pattern::Letters::any_case);
+  return spec.software.recipe || !spec.software.environment.empty() ||
+         extension_of(spec.work.source) == ".py" || !uses_of(spec).empty() ||
+         python.found_in(shell_join(spec.work.command));
+}
+
+/// Most of the time to make a context goes into its queues. And each trial's idle OpenMP threads would spin
+/// on the processors that the others need to start.
+Variables fast_start_variables() {
+  return {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"},
+          {"CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1"},
+          {"CUDA_SCALE_LAUNCH_QUEUES", "0.25x"},
+          {"OMP_NUM_THREADS", "1"}};
+}
+
+Variables callers_variables(const Case& spec) {
+  Variables variables = os::current_variables();
+  for (const auto& [name, value] : spec.work.env) variables[name] = expand(value, placeholders_of(spec));
+  return variables;
+}
+
+ArmDetails first_details(const Case& spec, const Environment& environment, const PythonInfo& python,
+                         const Sdk& sdk) {
+  constexpr std::uintmax_t largest_source = 1 << 20;
+  ArmDetails details{.own_libraries = spec.software.varied_files};
+  if (!spec.software.varied_package.empty()) {
+    auto folders = python.folders;
+    folders.push_back(environment.prefix);
+    details.own_libraries = Catalogue::libraries_of(spec.software.varied_package, folders);
+  }
+  for (const auto& file : sources_of(spec)) {
+    if (fs::file_size(file) <= largest_source)
+      details.sources.push_back({fs::canonical(file), plain_text(os::read_file(file))});
+  }
+  if (is_cpp_source(spec.work.source)) {
+    details.build_flags =
+        concat({language_flags(sdk), split(os::lookup(environment.variables, "CXXFLAGS"), " "),
+                split(os::lookup(environment.variables, "LDFLAGS"), " ")});
+  }
+  return details;
+}
+
+}  // namespace
+
+std::optional<Recipe> recipe_of(const Case& spec) {
+  auto recipe = !spec.software.recipe && is_recipe_file(spec.software.environment)
+                    ? read_recipe(spec.software.environment)
+                    : spec.software.recipe;
+  if (!recipe && !spec.software.python.empty()) {
+    throw InputError(
+        "{}: the version of Python can be chosen only with an environment.yml or a requirements.txt",
+        label(spec));
+  }
+  if (recipe && !spec.software.python.empty()) recipe->python = spec.software.python;
+  return recipe;
+}
+
+std::pair<Environment, std::shared_ptr<void>> Preparer::environment_for(const Case& spec) {
+  const auto recipe = recipe_of(spec);
+  const std::string title =
+      spec.software.recipe ? label(spec) : spec.software.environment.filename().string();
+  const HeldEnvironment held =
+      recipe ? hold_environment(*recipe, title, dialogue_) : HeldEnvironment{spec.software.environment};
+  Environment environment = remembered(environments_, held.prefix, [&] { return activate(held.prefix); });
+  if (recipe) {
+    // Otherwise conda's Python would also see what the user has installed with `pip --user`.
+    environment.variables["PYTHONNOUSERSITE"] = "1";
+    for (const auto& [name, value] : recipe->variables) environment.variables[name] = value;
+  }
+  for (const auto& [name, value] : spec.work.env)
+    environment.variables[name] = expand(value, placeholders_of(spec));
+  if (spec.options.fast_start) environment.variables.merge(fast_start_variables());
+  return {environment, held.lock};
+}
+
+const Machine& Preparer::machine_for(const Case& spec, const Variables& variables) {
+  Variables relevant = variables;
+  std::erase_if(relevant, [](const auto& variable) {
+    return variable.first == "PATH" || contains(variable.first, "CONDA") || variable.first == "VIRTUAL_ENV";
+  });
+  const Machine& machine = remembered(machines_, relevant, [&] { return surveyor_(variables); });
+  if (spec.work.gpu.value_or(calls_cuda(uses_of(spec))) && machine.inventory.gpus.empty())
+    throw Unavailable("it needs a GPU, and {}", machine.inventory.problem);
+  return machine;
+}
+
+Preparer::Survey Preparer::survey(const Case& spec) {
+  if (!spec.work.imports.empty() && extension_of(spec.work.source) != ".py")
+    throw InputError("{}: imports need a .py target", label(spec));
+  // Gigabytes are not installed for a case that would then be skipped.
+  if (recipe_of(spec)) machine_for(spec, callers_variables(spec));
+
+  Survey found;
+  std::tie(found.environment, found.hold) = environment_for(spec);
+  const Variables& variables = found.environment.variables;
+  found.machine = machine_for(spec, variables);
+  for (const auto& library : spec.work.preload) found.preload.push_back(locate_library(library, variables));
+  if (depends_on_packages(spec))
+    found.python = remembered(pythons_, variables, [&] { return ask_python(found.environment); });
+
+  if (is_cpp_source(spec.work.source)) {
+    found.compiler = find_compiler(variables);
+    found.sdk = find_sdk(uses_of(spec), found.environment, found.python);
+  } else if (!spec.work.source.empty()) {
+    python_of(found.environment);
+    require_modules(found.environment, spec.work.imports, fs::canonical(spec.work.source).parent_path());
+  }
+  return found;
+}
+
+bool Preparer::check(const Case& spec) {
+  if (const auto recipe = recipe_of(spec); recipe && !is_built(*recipe)) {
+    machine_for(spec, callers_variables(spec));
+    plan_install(*recipe, prefix_for(*recipe));
+    return true;
+  }
+  const Survey found = survey(spec);
+  if (!spec.work.command.empty() &&
+      !os::find_program(plain_command(spec).front(), found.environment.variables)) {
+    throw Unavailable("its program, {}, was not found", plain_command(spec).front());
+  }
+  return false;
+}
+
+Words Preparer::source_command(const Case& spec, const Survey& found) const {
+  Words words;
+  fs::path workload = spec.work.source;
+  const bool hosted = !found.preload.empty() || !spec.work.imports.empty();
+  const Notify& notify = dialogue_.notify;
+  if (found.compiler) {
+    workload = compile(*found.compiler, spec.work.source, found.sdk,
+                       hosted ? Product::module : Product::program, notify);
+    if (hosted) {
+      words = {
+          compile(*found.compiler, shipped_root() / "repros/preload_host.c", {}, Product::c_program, notify)};
+    }
+  } else {
+    words = {python_of(found.environment)};
+    if (hosted) words.push_back(shipped_root() / "repros/preload_host.py");
+  }
+  if (hosted) {
+    words.insert(words.end(), found.preload.begin(), found.preload.end());
+    for (const auto& module : spec.work.imports) words.push_back("import:" + module);
+    words.emplace_back("--");
+  }
+  words.push_back(workload);
+  const Variables values = placeholders_of(spec);
+  for (const auto& [name, value] : spec.work.params)
+    words.push_back(fmt::format("--{}={}", name, values.at(name)));
+  return words;
+}
+
+Prepared Preparer::prepare(const Case& spec) {
+  os::throw_if_interrupted();
+  Survey found = survey(spec);
+  Conditions conditions = conditions_for(spec, found.environment, found.machine);
+  conditions.preload = found.preload;
+  if (depends_on_packages(spec)) conditions.packages = installed_packages(found.environment, found.python);
+  conditions.built_with = found.sdk.versions;
+  if (found.compiler) conditions.built_with["compiler"] = found.compiler->version;
+
+  ArmDetails details = first_details(spec, found.environment, found.python, found.sdk);
+  Launch launch =
+      launch_for(spec, spec.work.command.empty() ? source_command(spec, found) : plain_command(spec),
+                 found.environment.variables, conditions, found.machine);
+  details.notes = settle_watching(spec, found.machine, conditions.options.jobs, launch);
+  conditions.options.trace = launch.options.trace;
+  return {std::move(launch), std::move(conditions), std::move(details), found.hold};
+}
+
+}  // namespace crashrate

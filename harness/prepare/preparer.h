@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+
+#include "compile/compile.h"
+#include "environments/environment_cache.h"
+#include "inspect/gpu.h"
+#include "model/conditions.h"
+#include "model/launch.h"
+#include "model/machine.h"
+#include "model/run.h"
+
+namespace crashrate {
+
+struct Prepared {
+  Launch launch;
+  Conditions conditions;
+  ArmDetails details;          ///< What is known before any trial.
+  std::shared_ptr<void> hold;  ///< Keeps its environment in the cache.
+};
+
+/// What the case asks to have installed; nothing if it uses an existing environment. Throws InputError.
+std::optional<Recipe> recipe_of(const Case& spec);
+
+/// Turns cases into something that can be started. It remembers what it has learnt of the machine.
+class Preparer {
+ public:
+  /// Describes the machine that trials with these variables will run on.
+  using Surveyor = std::function<Machine(const Variables&)>;
+
+  explicit Preparer(Dialogue dialogue, Surveyor surveyor = survey_machine)
+      : dialogue_(std::move(dialogue)), surveyor_(std::move(surveyor)) {}
+
+  /// Activates, compiles and checks all that the case's trials need, so that none of it happens while they
+  /// run. Throws Unavailable if this machine cannot run the case, and InputError if no machine could.
+  Prepared prepare(const Case& spec);
+
+  /// Throws as `prepare` would, as far as can be told without building anything. Returns whether it would
+  /// have to install an environment.
+  bool check(const Case& spec);
+
+  /// The case's environment, built if need be, with the case's variables set.
+  std::pair<Environment, std::shared_ptr<void>> environment_for(const Case& spec);
+
+ private:
+  /// What was found for a case.
+  struct Survey {
+    Environment environment;
+    std::shared_ptr<void> hold;
+    PythonInfo python;
+    Machine machine;
+    Words preload;
+    std::optional<Compiler> compiler;
+    Sdk sdk;
+  };
+
+  Survey survey(const Case& spec);
+  const Machine& machine_for(const Case& spec, const Variables& variables);
+  [[nodiscard]] Words source_command(const Case& spec, const Survey& found) const;
+
+  Dialogue dialogue_;
+  Surveyor surveyor_;
+  std::map<std::filesystem::path, Environment> environments_;
+  std::map<Variables, Machine> machines_;
+  std::map<Variables, PythonInfo> pythons_;
+};
+
+}  // namespace crashrate

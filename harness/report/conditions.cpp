@@ -1,0 +1,128 @@
+#include "report/conditions.h"
+
+#include "model/machine.h"
+
+namespace crashrate {
+namespace {
+
+/// A text for each of a condition's values; none if it is off or empty.
+template <typename T>
+Words values_of(const T& value) {
+  if (value == T{}) return {};
+  if constexpr (std::is_same_v<T, Words>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, Variables>) {
+    Words pairs;
+    for (const auto& [name, text] : value) pairs.push_back(fmt::format("{}={}", name, text));
+    return pairs;
+  } else if constexpr (std::is_same_v<T, Seconds>) {
+    return {format_duration(value)};
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return {"yes"};
+  } else {
+    return {fmt::format("{}", value)};
+  }
+}
+
+Words phrases_for(const Conditions& conditions, bool Shown::* wanted) {
+  Words phrases;
+  for_each_condition(conditions, [&](const char*, const auto& value, const Shown& shown) {
+    if (!(shown.*wanted) || shown.phrase.empty()) return;
+    const Words values = values_of(value);
+    if (values.empty() && !shown.otherwise.empty()) phrases.emplace_back(shown.otherwise);
+    for (const auto& text : values) phrases.push_back(fmt::format(fmt::runtime(shown.phrase), text));
+  });
+  return phrases;
+}
+
+Variables values_by_label(const Conditions& conditions) {
+  Variables all{{"driver's CUDA", conditions.driver_cuda == 0 ? "" : cuda_release(conditions.driver_cuda)}};
+  for_each_condition(conditions, [&]<typename T>(const char*, const T& value, const Shown& shown) {
+    if constexpr (std::is_same_v<T, Variables>) {
+      for (const auto& [name, text] : value) all[fmt::format("{} {}", shown.label, name)] = text;
+    } else if (!shown.label.empty()) {
+      const bool is_off = std::is_same_v<T, bool> && value == T{};
+      all[std::string(shown.label)] = is_off ? "no" : join(values_of(value), ", ");
+    }
+  });
+  return all;
+}
+
+}  // namespace
+
+std::string describe(const Conditions& conditions) {
+  Words phrases = phrases_for(conditions, &Shown::in_summary);
+  for (const auto& [name, version] : conditions.built_with) {
+    if (name != "compiler") phrases.push_back(fmt::format("{} {}", name, version));
+  }
+  return join(phrases, ", ");
+}
+
+std::string settings_of(const Arm& arm) {
+  // These are taken as the user wrote them, since the files that they lead to may change within a series.
+  Words written = values_of(variables_to_set(arm));
+  if (const auto& path = arm.spec.software.environment; !path.empty())
+    written.push_back("in " + path.string());
+  for (const auto& library : arm.spec.work.preload) written.push_back("preload " + library);
+  return join(concat({phrases_for(arm.conditions, &Shown::splits_history), written}), ", ");
+}
+
+Variables variables_to_set(const Arm& arm) {
+  Variables variables = arm.spec.work.env;
+  for (const auto& [name, value] : arm.conditions.variables) {
+    const bool of_the_machine = contains(value, "/") || name.ends_with("_VISIBLE_DEVICES") ||
+                                name.ends_with("_VERSION") || name.ends_with("_ARCH_LIST");
+    if (!of_the_machine) variables.emplace(name, value);
+  }
+  return variables;
+}
+
+std::vector<Words> condition_rows(const Arm& arm) {
+  const Workload& work = arm.spec.work;
+  std::vector<Words> rows{
+      {"workload", work.command.empty() ? work.source.string() : shell_join(work.command)},
+      {"base seed", std::to_string(arm.spec.schedule.seed.value_or(0))}};
+  for_each_condition(arm.conditions, [&](const char*, const auto& value, const Shown& shown) {
+    Words values = shown.label.empty() ? Words{} : values_of(value);
+    if (values.empty() && !shown.otherwise.empty()) values = {std::string(shown.otherwise)};
+    for (const auto& text : values) rows.push_back({std::string(shown.label), text});
+  });
+  return rows;
+}
+
+std::vector<Difference> differences(Conditions before, const Conditions& after) {
+  // These nearly always differ. The packages say what differs between two environments.
+  before.load = after.load;
+  before.environment = after.environment;
+  auto all = differences(values_by_label(before), values_by_label(after));
+  std::ranges::stable_partition(all, [](const Difference& one) { return one.name.starts_with("driver"); });
+  std::ranges::move(differences(before.packages, after.packages), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Difference> library_differences(const Conditions& before, const Conditions& after) {
+  if (before.libraries.empty() || after.libraries.empty()) return {};
+  const auto by_name = [](const Conditions& own, const Conditions& other) {
+    Variables names;
+    for (const auto& library : own.libraries) {
+      const std::string stem = parse_library_name(library.path).stem;
+      // The same release in another environment is no difference, but a file of no package is known by its
+      // path.
+      const bool shared = std::ranges::count(other.libraries, library) > 0;
+      if (shared) continue;
+      std::string& copies = names[stem.substr(0, stem.find(".cpython-"))];
+      copies += (copies.empty() ? "" : ", ") + (library.package.empty() ? library.path : library.package);
+      if (library.package.empty() && !library.path.ends_with(library.version))
+        copies += " " + library.version;
+    }
+    return names;
+  };
+  auto all = differences(by_name(before, after), by_name(after, before));
+  std::ranges::sort(all, {}, [](const Difference& one) {
+    return std::tuple(!is_nvidia_library(one.name + ".so"), one.before.empty() || one.after.empty(),
+                      !one.name.starts_with("lib"), one.name);
+  });
+  return all;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,168 @@
+#include "report/sections.h"
+
+#include "base/signals.h"
+#include "report/phrases.h"
+#include "report/stack_text.h"
+
+namespace crashrate {
+namespace {
+
+doc::Code clipped_lines(Words lines) {
+  for (auto& line : lines) line = one_line(line, 200);
+  return {join(lines, "\n")};
+}
+
+std::string role_note(const Arm& arm, const Group& group) {
+  if (group.role == Role::not_run) return ", left out of the rates";
+  if (group.role == Role::allowed) return ", which the case allows";
+  return group.role == Role::other && !arm.spec.counting.match.empty() ? ", which does not match" : "";
+}
+
+doc::Block group_item(const Arm& arm, const Group& group, double confidence, std::size_t most_frames) {
+  std::string title = describe(group.ending, arm.conditions) + role_note(arm, group);
+  if (group.role != Role::not_run && arm.groups.size() > 1) {
+    const Estimate rate = estimate(arm, group.count, confidence);
+    title += fmt::format(": {}({})", rate.rate ? percent(*rate.rate) + " " : "", range_text(rate.interval));
+  }
+  Words lines = stack_summary(group.ending, most_frames);
+  if (!group.ending.message.empty()) lines.insert(lines.begin(), group.ending.message);
+  return doc::item(fmt::format("{}  [{}, trial {}]", title, group.ending.signature, group.first_trial),
+                   {clipped_lines(lines)}, std::to_string(group.count));
+}
+
+std::string describe(const Difference& difference) {
+  if (difference.before.empty()) return fmt::format("+ {}: {}", difference.name, difference.after);
+  if (difference.after.empty()) return fmt::format("- {}: {}", difference.name, difference.before);
+  return fmt::format("  {}: {} -> {}", difference.name, difference.before, difference.after);
+}
+
+}  // namespace
+
+Document group_items(const Arm& arm, double confidence, Detail detail) {
+  const std::size_t shown =
+      detail == Detail::full ? arm.groups.size() : std::min<std::size_t>(3, arm.groups.size());
+  Document items;
+  std::int64_t hidden = 0;
+  for (const auto& group : std::span(arm.groups).first(shown))
+    items.push_back(group_item(arm, group, confidence, detail == Detail::full ? 10 : 5 - shown));
+  for (const auto& group : std::span(arm.groups).subspan(shown)) hidden += group.count;
+  if (hidden > 0) {
+    const std::string groups = counted(std::ssize(arm.groups) - shown, "more group");
+    items.push_back(doc::item("in " + groups + ", which `show --all` lists", {}, std::to_string(hidden)));
+  }
+  return items;
+}
+
+Document fault_details(const Arm& arm, double confidence, Detail detail) {
+  Document details = group_items(arm, confidence, detail) +
+                     places_table(arm, confidence, detail == Detail::full ? arm.places.size() : 8);
+  if (const auto& diagnosis = arm.details.diagnosis) {
+    const bool says_enough = detail == Detail::brief && !diagnosis->kernel.empty();
+    details.push_back(
+        doc::item(describe(*diagnosis), {clipped_lines(split(says_enough ? "" : diagnosis->report, "\n"))}));
+  }
+  for (const auto& finding : arm.details.findings) details.push_back(conflict_item(finding, detail));
+  return details;
+}
+
+doc::Block arm_section(const Arm& arm, double confidence, Detail detail) {
+  Document body{doc::Text{headline(arm, confidence)}};
+  if (verdict_of(arm) != Verdict::skipped) {
+    body += fault_details(arm, confidence, detail) +
+            doc::paragraphs(concat({caveats(arm), {"Conditions: " + describe(arm.conditions) + "."}}));
+  }
+  return doc::section(one_line(label(arm.spec), 100), body);
+}
+
+doc::Cell count_cell(const Arm& arm, double confidence) {
+  if (verdict_of(arm) == Verdict::skipped) return {"could not run: " + one_line(skip_reason(arm), 100)};
+  const Estimate rate = estimate(usable_count(arm), method_for(arm), confidence);
+  doc::Cell cell{"no usable trial"};
+  if (rate.count.n > 0) {
+    cell = {fmt::format("{} of {} faulted ({})", rate.count.k, rate.count.n, range_text(rate.interval)),
+            {{rate.interval.lower, rate.interval.upper, has_fair_rate(arm) ? rate.rate : std::nullopt}}};
+  }
+  if (const std::int64_t set_aside = arm.tally.finished() - rate.count.n; set_aside > 0) {
+    const std::string why = one_line(other_ending(arm), 80);
+    cell.text += fmt::format("; {} set aside{}{}", set_aside, why.empty() ? "" : ": ", why);
+  }
+  return cell;
+}
+
+doc::Table arms_table(const Run& run) {
+  const bool one_case = std::ranges::all_of(
+      run.arms, [&](const Arm& arm) { return arm.spec.name == run.arms.front().spec.name; });
+  doc::Table table{{"what was run", fmt::format("faults ({} interval)", exact_percent(run.confidence))}};
+  for (const auto& arm : run.arms) {
+    const std::string name = one_case && run.arms.size() > 1 ? arm.spec.variant : label(arm.spec);
+    table.rows.push_back({{one_line(name, 80)}, count_cell(arm, run.confidence)});
+  }
+  return table;
+}
+
+Document differences_item(const std::string& heading, const std::vector<Difference>& all, Detail detail) {
+  const std::size_t shown = detail == Detail::full ? all.size() : std::min<std::size_t>(all.size(), 8);
+  Words lines;
+  for (const auto& difference : std::span(all).first(shown)) lines.push_back(describe(difference));
+  if (shown < all.size()) lines.push_back(fmt::format("and {} more, which --all lists", all.size() - shown));
+  return all.empty() ? Document{} : Document{doc::item(heading + ":", {doc::Code{join(lines, "\n")}})};
+}
+
+doc::Block conflict_item(const Finding& finding, Detail detail) {
+  // In brief, only the first file of each folder and version is named.
+  std::map<std::pair<std::string, std::string>, int> alike;
+  const auto kind_of = [](const Library& one) {
+    return std::pair(one.path.substr(0, one.path.rfind('/')), one.version + one.package);
+  };
+  for (const auto& library : finding.libraries) ++alike[kind_of(library)];
+  const bool folded = detail == Detail::brief && finding.libraries.size() > 2;
+  Words files;
+  for (const auto& library : finding.libraries) {
+    const int count = folded ? std::exchange(alike[kind_of(library)], 0) : 1;
+    if (count > 0)
+      files.push_back(describe(library) +
+                      (count > 1 ? fmt::format(", and {} more beside it", count - 1) : ""));
+  }
+  return doc::item("Conflict: " + finding.problem, {doc::Code{join(files, "\n")}, doc::Text{finding.advice}});
+}
+
+doc::Table conditions_table(const Arm& arm) {
+  doc::Table table{{"conditions", id_of(arm.conditions)}};
+  for (const auto& row : condition_rows(arm)) table.rows.push_back({{row.at(0)}, {row.at(1)}});
+  return table;
+}
+
+doc::Code packages_list(const Arm& arm) {
+  doc::Code list;
+  for (const auto& package : arm.conditions.packages) list.text += pin_of(package) + "\n";
+  return list;
+}
+
+doc::Code libraries_list(const Arm& arm) {
+  doc::Code list;
+  for (const auto& library : arm.conditions.libraries) list.text += describe(library) + "\n";
+  return list;
+}
+
+Document trial_document(const Arm& arm, const TrialRecord& trial) {
+  const std::string title = fmt::format(
+      "{}, trial {}: {} after {} (seed {}{}{})", label(arm.spec), trial.request.number,
+      describe(trial.ending, arm.conditions), format_duration(trial.duration), trial.request.seed,
+      trial.node.empty() && trial.gpu.empty() ? "" : ", on ", name_of(Place{trial.node, trial.gpu}));
+  Words facts = split(trial.ending.message, "\n");
+  if (trial.ending.address) facts.push_back(fmt::format("at address {:#x}", *trial.ending.address));
+  for (const auto& file : trial.files) facts.push_back("kept " + file);
+  return {doc::item(title, {doc::Code{join(facts, "\n")}}), doc::Code{stacks_text(trial.ending)},
+          doc::Code{trial.output.head.empty() ? "It printed nothing." : "Output:\n" + joined(trial.output)}};
+}
+
+std::string trial_line(const TrialRecord& trial, bool counted) {
+  const Ending& ending = trial.ending;
+  const std::string line = fmt::format(
+      "{:>7}  {:<9}  {:<7}  {:>7}  {:>10}  {:<12}  {}", trial.request.number, name_of(ending.outcome),
+      ending.signal == 0 ? "" : signal_name(ending.signal), format_duration(trial.duration),
+      trial.request.seed, ending.signature, counted ? "" : "not counted");
+  return line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+}
+
+}  // namespace crashrate

@@ -1,0 +1,180 @@
+// What a bisection's answer says of itself.
+
+#include "report/phrases.h"
+#include "searches/bisect/bisect.h"
+
+namespace crashrate {
+namespace {
+
+/// The versions within the change that were set aside.
+Words gap_of(const Bisection& bisection, const Change& change) {
+  Words gap;
+  for (int row = change.before + 1; row < change.after; ++row) gap.push_back(bisection.versions.at(row).name);
+  return gap;
+}
+
+std::vector<Difference> packages_across(const Run& run, const Bisection& bisection, const Change& change) {
+  const int before = bisection.versions.at(change.before).arm;
+  const int after = bisection.versions.at(change.after).arm;
+  if (before < 0 || after < 0) return {};
+  return differences(run.arms.at(before).conditions.packages, run.arms.at(after).conditions.packages);
+}
+
+std::string change_sentence(const Bisection& bisection, const Change& change) {
+  const Variables verbs{
+      {"introduced", "was introduced"}, {"fixed", "was fixed"}, {"fault-changed", "changed into another"}};
+  const VersionRow& before = bisection.versions.at(change.before);
+  const VersionRow& after = bisection.versions.at(change.after);
+  const Words gap = gap_of(bisection, change);
+  std::string text = fmt::format("The fault {} ", verbs.at(std::string(name_of(change.kind))));
+  text += gap.empty() ? fmt::format("in {}, after {}.", after.name, before.name)
+                      : fmt::format("after {} and by {}; {} between them could not be used.", before.name,
+                                    after.name, join(gap, ", "));
+  const VersionRow& quiet = change.kind == BisectVerdict::introduced ? before : after;
+  if (change.kind != BisectVerdict::fault_changed && quiet.faults > 0)
+    text += fmt::format(" It is rarer in {}, but not absent.", quiet.name);
+  if (change.confirmation)
+    text +=
+        fmt::format(" A comparison of {} confirms it.", counted(change.confirmation->pairs, "fresh pair"));
+  return text;
+}
+
+doc::Cell change_cell(double probability) {
+  if (probability < 0.0005) return {};
+  return {fmt::format("{:.1f}%", std::min(99.9, 100 * probability)), {{0, probability}}};
+}
+
+doc::Table::Row tried_row(const Run& run, const VersionRow& row) {
+  const std::string ending = row.arm < 0 ? "" : other_ending(run.arms.at(row.arm));
+  Words notes;
+  if (!row.set_aside.empty())
+    notes.push_back("set aside: " + one_line(ending.empty() ? row.set_aside : ending, 110));
+  if (row.confirmed) notes.emplace_back("its own libraries were loaded");
+  if (row.earlier > 0) notes.push_back(fmt::format("{} known before", row.earlier));
+  const Estimate rate = estimate({row.faults, row.trials}, Method::confidence_sequence, run.confidence);
+  const doc::Cell counts{fmt::format("{}/{}", row.faults, row.trials),
+                         {{rate.interval.lower, rate.interval.upper, rate.rate}}};
+  return {{one_line(row.name, 44)},
+          row.set_aside.empty() ? counts : doc::Cell{"-"},
+          change_cell(row.change_here),
+          {join(notes, "; ")}};
+}
+
+/// Each stretch of versions that were not tried shares one row.
+doc::Table versions_table(const Run& run, const std::vector<VersionRow>& rows) {
+  const auto is_tried = [](const VersionRow& row) { return row.arm >= 0 || row.trials > 0; };
+  doc::Table table{{"version", "faults", "change here", "notes"}};
+  for (auto row = rows.begin(); row != rows.end();) {
+    if (is_tried(*row)) {
+      table.rows.push_back(tried_row(run, *row++));
+      continue;
+    }
+    double change = 0;
+    const auto first = row;
+    for (; row != rows.end() && !is_tried(*row); ++row) change += row->change_here;
+    table.rows.push_back(
+        {{row - first == 1 ? one_line(first->name, 44) : fmt::format("({} more)", row - first)},
+         {"-"},
+         change_cell(change),
+         {}});
+  }
+  return table;
+}
+
+}  // namespace
+
+Words BisectVersions::summary(const Run& run) const {
+  Words sentences;
+  Words set_aside;
+  std::int64_t tried = 0;
+  for (const auto& row : answer.versions) {
+    if (!row.set_aside.empty()) set_aside.push_back(row.name);
+    tried += row.set_aside.empty() && row.trials > 0 ? 1 : 0;
+  }
+  if (answer.verdict == BisectVerdict::inconclusive) {
+    sentences.push_back(fmt::format("Inconclusive: {}.", answer.reason));
+  } else if (answer.verdict == BisectVerdict::no_fault) {
+    sentences.push_back(
+        fmt::format("No fault was seen in the {} of {} versions that were tried. At each end its rate could "
+                    "still be 1% ({} confidence), "
+                    "and between them far higher.",
+                    tried, answer.versions.size(), exact_percent(plan.bisect.gamma)));
+  } else {
+    if (answer.changes.empty()) {
+      sentences.push_back(fmt::format(
+          "No change was found, with {} of {} versions tried. This can miss a change of less than fourfold, "
+          "and a fault that was fixed and came back.",
+          tried, answer.versions.size()));
+    }
+    for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
+    sentences.push_back(fmt::format("The probability of that is {}, after {}.",
+                                    percent(std::min(answer.posterior, 0.9999)),
+                                    counted(trials_in(run), "trial")));
+  }
+  if (!set_aside.empty())
+    sentences.push_back(
+        fmt::format("Set aside, so that nothing is known of them: {}.", join(set_aside, ", ")));
+  return concat({sentences, answer.warnings});
+}
+
+Document BisectVersions::sections(const Run& run, Detail /*detail*/) const {
+  // A harness that was killed has stored its arms, but no answer.
+  Document document{answer.versions.empty() ? arms_table(run) : versions_table(run, answer.versions)};
+  for (const auto& change : answer.changes) {
+    document +=
+        differences_item(fmt::format("Packages, from {} to {}", answer.versions.at(change.before).name,
+                                     answer.versions.at(change.after).name),
+                         packages_across(run, answer, change), Detail::full);
+  }
+  return document;
+}
+
+LiveView BisectVersions::live_view(const Run& run, int /*latest_arm*/) const {
+  return {.document = {versions_table(run, answer.versions)}};
+}
+
+int BisectVersions::subject(const Run& run) const {
+  for (const auto& change : answer.changes) {
+    const int arm =
+        answer.versions.at(change.kind == BisectVerdict::introduced ? change.after : change.before).arm;
+    if (arm >= 0 && run.arms.at(arm).tally.of(Role::fault) > 0) return arm;
+  }
+  return Search::subject(run);
+}
+
+Json arms_as_versions(const Run& run) {
+  Json versions = results_json(run);
+  for (auto& version : versions) version["name"] = version["variant"];
+  return versions;
+}
+
+Json BisectVersions::fields(const Run& run) const {
+  const auto change_json = [&](const Change& change) -> Json {
+    return {{"kind", name_of(change.kind)},
+            {"before", answer.versions.at(change.before).name},
+            {"after", answer.versions.at(change.after).name},
+            {"posterior", answer.posterior},
+            {"gap", gap_of(answer, change)},
+            {"packages", differences_json(packages_across(run, answer, change))},
+            {"confirmation", change.confirmation ? pairing_json(run, *change.confirmation) : Json()}};
+  };
+  const auto version_json = [&](const VersionRow& row) {
+    Json version{{"name", row.name},
+                 {"set_aside", text_or_null(row.set_aside)},
+                 {"mapped", row.confirmed},
+                 {"known_before", row.earlier},
+                 {"change_here", row.change_here}};
+    const Arm untried{plan.cases.at(&row - answer.versions.data()), {}, Stop::adaptive};
+    version.update(result_json(row.arm < 0 ? untried : run.arms.at(row.arm), run.confidence));
+    return version;
+  };
+  return {
+      {"trials", trials_in(run)},
+      {"changes", array_of(answer.changes, change_json)},
+      {"versions", answer.versions.empty() ? arms_as_versions(run) : array_of(answer.versions, version_json)},
+      {"posterior", answer.posterior},
+      {"warnings", answer.warnings},
+      {"reason", text_or_null(answer.reason)}};
+}
+
+}  // namespace crashrate

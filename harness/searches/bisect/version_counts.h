@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+
+#include "campaign/policy.h"
+#include "model/conditions.h"
+#include "searches/bisect/bisection.h"
+#include "stats/clustering.h"
+
+namespace crashrate {
+
+/// What a bisection is looking for.
+struct TargetFault {
+  /// Whether another kind of fault counts as free of this one. At first it is set aside, since it may come
+  /// before the fault could.
+  bool tells_faults_apart = false;
+  std::string signature;  ///< If so, the target's. Empty for whatever the case matches.
+
+  [[nodiscard]] Shows judge(const Observation& trial) const;
+};
+
+/// The trials of one version, kept so that they can be counted again for another target.
+class VersionCounts {
+ public:
+  void add(const Observation& trial);
+  void add_earlier(const Observation& trial, std::int64_t count);
+
+  [[nodiscard]] stats::Count count(const TargetFault& target) const;
+  [[nodiscard]] std::int64_t earlier() const { return earlier_; }
+
+  /// Whether so many of its trials were set aside that it is not worth more.
+  [[nodiscard]] bool is_unusable(const TargetFault& target) const;
+
+  /// The counts of the signatures that the case matches.
+  [[nodiscard]] std::map<std::string, std::int64_t> signatures() const;
+
+  /// Crashes and hangs other than the target, among all of its trials.
+  [[nodiscard]] stats::Count other_faults(const TargetFault& target) const;
+
+  [[nodiscard]] const stats::Streaks& streaks() const { return streaks_; }
+
+ private:
+  void tally(const Observation& trial, std::int64_t count);
+
+  std::vector<std::pair<Observation, std::int64_t>> kinds_;
+  std::int64_t all_ = 0;
+  std::int64_t earlier_ = 0;
+  stats::Streaks streaks_;
+};
+
+/// Why the trials did not run on the version's own libraries; empty if they did.
+std::string mapping_problem(const Words& own, const std::vector<Library>& mapped);
+
+/// The oldest and the newest usable version that faulted, if they have no signature in common.
+std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const VersionRow> rows,
+                                                               std::span<const VersionCounts> counts);
+
+/// The reasons to doubt a bisection's answer, as sentences.
+Words bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
+                         const TargetFault& target, bool confirmed);
+
+}  // namespace crashrate

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "searches/bisect/bisect.h"
+#include "searches/reduce/reduce.h"
+
+namespace crashrate {
+
+/// Finds the smallest set of differences between the plan's two environments that brings the fault.
+class BisectEnvironments final : public SearchOf<BisectEnvironments, BisectPlan, Reduction> {
+ public:
+  static constexpr auto command = "bisect";
+  static constexpr auto answer_key = "reduction";
+
+  [[nodiscard]] bool owns_plan() const { return plan.bisect.between_environments; }
+  std::optional<std::string_view> verdict() const override {
+    return answer.conclusive ? "introduced" : "inconclusive";
+  }
+  Words summary(const Run& run) const override;
+  Document sections(const Run& run, Detail /*detail*/) const override { return {arms_table(run)}; }
+  bool lists_every_arm() const override { return false; }
+  InstallTerms install_terms() const override { return terms_for(plan.bisect); }
+
+ private:
+  bool search(Campaign& campaign) override;
+  Json fields(const Run& run) const override;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,107 @@
+#include "searches/compare/compare.h"
+
+#include <numeric>
+
+#include "report/phrases.h"
+
+namespace crashrate {
+namespace {
+
+std::string short_label(const Run& run, int arm) {
+  return one_line(label(run.arms.at(arm).spec), 80);
+}
+
+std::vector<Difference> libraries_across(const Run& run, const Pairing& pairing) {
+  return library_differences(run.arms.at(pairing.a).conditions, run.arms.at(pairing.b).conditions);
+}
+
+std::string pairing_sentence(const Run& run, const Pairing& pairing) {
+  const std::string a = short_label(run, pairing.a);
+  const std::string b = short_label(run, pairing.b);
+  std::string counts = fmt::format("Of {} of trials, {} alone faulted in {}, and {} alone in {}.",
+                                   counted(pairing.pairs, "pair"), a, pairing.only_a, b, pairing.only_b);
+  if (pairing.set_aside > 0)
+    counts += fmt::format(" {} were set aside, as a trial neither passed nor was the fault.",
+                          counted(pairing.set_aside, "more pair"));
+  for (const int arm : {pairing.b, pairing.a}) {
+    if (run.arms[arm].stop == Stop::skipped) counts = short_label(run, arm) + " could not run.";
+  }
+  if (pairing.verdict == CompareVerdict::inconclusive)
+    return fmt::format("Inconclusive for {} against {}. {}", a, b, counts);
+  if (pairing.verdict == CompareVerdict::no_difference_shown)
+    return fmt::format("No difference was shown between {} and {}, though there may be one. {}", a, b,
+                       counts);
+  const bool a_worse = pairing.verdict == CompareVerdict::a_worse;
+  return fmt::format("{} faults more often than {} ({} confidence). {}", a_worse ? a : b, a_worse ? b : a,
+                     exact_percent(run.confidence), counts);
+}
+
+}  // namespace
+
+bool Compare::search(Campaign& campaign) {
+  const Run& run = campaign.run();
+  answer.clear();
+  std::vector<int> usable;
+  for (Case spec : plan.cases) {
+    // Trials of all arms share the slots.
+    if (!usable.empty()) spec.options.jobs = run.arms[usable.front()].conditions.options.jobs;
+    const int arm = campaign.add_arm(spec);
+    if (run.arms[arm].stop != Stop::skipped) usable.push_back(arm);
+    if (arm > 0) answer.push_back({.b = arm});
+  }
+  if (usable.size() < 2 || usable.front() != 0) return true;
+
+  const double alpha = (1 - run.confidence) / static_cast<double>(usable.size() - 1);
+  std::vector<Pairing*> pairings;
+  for (const int arm : std::span(usable).subspan(1)) pairings.push_back(&answer.at(arm - 1));
+  PairedPolicy policy(pairings, alpha, plan.cap.value_or(PairedPolicy::usual_cap),
+                      run.arms[0].spec.schedule.seed.value_or(0));
+  campaign.drive(policy, run.arms[0].conditions.options.jobs);
+  for (const int arm : usable) campaign.stop_arm(arm, policy.decided() ? Stop::adaptive : Stop::time_budget);
+  return policy.decided();
+}
+
+std::optional<std::string_view> Compare::verdict() const {
+  using enum CompareVerdict;
+  if (answer.size() == 1) return name_of(answer.front().verdict);
+  const auto with = [&](CompareVerdict verdict) {
+    return std::ranges::count(answer, verdict, &Pairing::verdict);
+  };
+  if (answer.empty() || with(inconclusive) > 0) return name_of(inconclusive);
+  return with(a_worse) + with(b_worse) > 0 ? "difference-shown" : name_of(no_difference_shown);
+}
+
+Words Compare::summary(const Run& run) const {
+  Words sentences;
+  for (const auto& pairing : answer) sentences.push_back(pairing_sentence(run, pairing));
+  return sentences.empty() ? Words{fmt::format("Inconclusive: {}.", stopped_early)} : sentences;
+}
+
+Document Compare::sections(const Run& run, Detail detail) const {
+  Document document;
+  for (const auto& pairing : answer) {
+    document += differences_item(fmt::format("Mapped libraries, from {} to {}", short_label(run, pairing.a),
+                                             short_label(run, pairing.b)),
+                                 libraries_across(run, pairing), detail);
+  }
+  return document;
+}
+
+LiveView Compare::live_view(const Run& run, int /*latest_arm*/) const {
+  LiveView view{std::vector<int>(run.arms.size())};
+  std::iota(view.arms.begin(), view.arms.end(), 0);
+  return view;
+}
+
+Json pairing_json(const Run& run, const Pairing& pairing) {
+  Json json = Json::parse(to_text(nlohmann::json(pairing)));
+  json["libraries"] = differences_json(libraries_across(run, pairing));
+  return json;
+}
+
+Json Compare::fields(const Run& run) const {
+  return {{"arms", results_json(run)},
+          {"comparisons", array_of(answer, [&](const Pairing& one) { return pairing_json(run, one); })}};
+}
+
+}  // namespace crashrate

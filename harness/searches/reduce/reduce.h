@@ -1,0 +1,61 @@
+#pragma once
+
+#include "searches/reduce/minimize.h"
+#include "searches/search.h"
+
+namespace crashrate {
+
+struct ReducePlan : Plan {
+  bool reduce_preloads = false;  ///< Rather than imports.
+  std::filesystem::path output;
+};
+STORED_FIELDS(ReducePlan, reduce_preloads, output)
+
+struct Reduction {
+  Words items;
+  bool conclusive = false;
+  std::string reason = stopped_early;  ///< Why it is not.
+  Words minimal;                       ///< If it is not conclusive, the smallest that was seen to fault.
+  Words unproven;                      ///< Those of `minimal` without which the rest could not be run.
+  std::optional<bool> order_matters;
+  Words clean_order;
+  std::string signature;
+  std::int64_t passes = 0;  ///< How many a set needs before it is called clean.
+  std::string script;
+  std::filesystem::path script_file;
+};
+STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
+              passes, script, script_file)
+
+Json reduction_json(const Reduction& reduction);
+
+/// Why there is no answer, and the best so far.
+std::string inconclusive_sentence(const Reduction& reduction);
+
+/// Finds the smallest ordered part of the case's imports or preloads that gives the same fault as all of
+/// them.
+class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
+ public:
+  static constexpr auto command = "reduce";
+  static constexpr auto answer_key = "reduction";
+
+  std::optional<std::string_view> verdict() const override {
+    return answer.conclusive ? "reduced" : "inconclusive";
+  }
+  Words summary(const Run& run) const override;
+  Document sections(const Run& run, Detail /*detail*/) const override { return {arms_table(run)}; }
+  int subject(const Run& run) const override;
+  bool lists_every_arm() const override { return false; }
+
+ private:
+  bool search(Campaign& campaign) override;
+  Json fields(const Run& /*run*/) const override { return reduction_json(answer); }
+
+  [[nodiscard]] Words Workload::* list() const {
+    return plan.reduce_preloads ? &Workload::preload : &Workload::imports;
+  }
+  [[nodiscard]] Case case_with(const Selection& selection) const;
+  void minimize_list(Campaign& campaign);
+};
+
+}  // namespace crashrate

@@ -1,0 +1,44 @@
+#include "searches/replay/replay.h"
+
+#include "report/phrases.h"
+
+namespace crashrate {
+namespace {
+
+std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
+  if (run.arms.empty() || run.arms.front().stop == Stop::skipped) return {};
+  Conditions ours = run.arms.front().conditions;
+  // A replay changes these itself: it matches the reported crash, and has the imports written into the
+  // source.
+  std::tie(theirs.counting, theirs.workload, theirs.imports, theirs.preload) =
+      std::tie(ours.counting, ours.workload, ours.imports, ours.preload);
+  const auto variables = differences(std::exchange(theirs.variables, {}), std::exchange(ours.variables, {}));
+  auto all = differences(theirs, ours);
+  all.insert(all.end(), variables.begin(), variables.end());
+  return all;
+}
+
+}  // namespace
+
+Words Replay::summary(const Run& run) const {
+  const Reported& reported = plan.reported;
+  const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
+                                         counted(reported.trials, "trial"));
+  if (reported.faults == 0 || run.arms.empty() || run.arms.front().tally.trials() == 0) return {theirs};
+  if (run.arms.front().tally.of(Role::fault) > 0)
+    return {"Reproduced: the same signature appeared. " + theirs};
+  return {fmt::format("The reported signature did not appear. Its rate here could still be as high as {}. {}",
+                      percent(clean_bound(run.arms.front(), run.confidence)), theirs)};
+}
+
+Document Replay::sections(const Run& run, Detail detail) const {
+  return differences_item("From the report to here", differences_from(plan.reported.conditions, run), detail);
+}
+
+Json Replay::fields(const Run& run) const {
+  const bool faulted = !run.arms.empty() && run.arms.front().tally.of(Role::fault) > 0;
+  return {{"reproduced", faulted && plan.reported.faults > 0},
+          {"differences", differences_json(differences_from(plan.reported.conditions, run))}};
+}
+
+}  // namespace crashrate

@@ -1,0 +1,25 @@
+#include "searches/replay/replay.h"
+
+#include "testing/model_world.h"
+
+namespace crashrate {
+namespace {
+
+TEST_F(ModelWorld, ReplaySaysWhetherTheReportedCrashAppearsAndWhatDiffers) {
+  for (const bool same : {true, false}) {
+    Replay search;
+    search.plan = {
+        {{{.schedule = {.trials = 10}, .counting = {Expect::faults, {{MatchKind::signature, "c0ffee"}}}}}},
+        {.faults = 3, .trials = 9, .conditions = {.options = {.root_only = true}}}};
+    const auto run =
+        carry_out(search, [&](auto, auto number) { return crash_if(number == 4, same ? "c0ffee" : "bad"); });
+    EXPECT_EQ(search.json(run)["reproduced"], same);
+    EXPECT_EQ(search.status(run), same ? Status::passed : Status::failed);
+    EXPECT_EQ(search.json(run)["differences"].dump(),
+              R"([{"name":"root only","before":"yes","after":"no"}])");
+  }
+}
+
+}  // namespace
+
+}  // namespace crashrate

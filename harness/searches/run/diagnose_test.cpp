@@ -1,0 +1,67 @@
+#include "searches/run/diagnose.h"
+
+#include "testing/sandbox.h"
+
+namespace crashrate {
+namespace {
+
+/// Its device fault is a model: a script that prints what CUDA would.
+class DeviceFault : public Sandbox {
+ protected:
+  DeviceFault() {
+    write("job",
+          "#!/bin/sh\necho $CRASHRATE_SEED:$CUDA_LAUNCH_BLOCKING >>log\n[ $CRASHRATE_TRIAL = 2 ] || exit 0\n"
+          "echo '  File \"x.py\", line 7'; echo 'CUDA error: an illegal memory access was encountered'; exit "
+          "1");
+    set_variable("PATH", (folder() / "bin").string() + ":" + os::lookup(os::current_variables(), "PATH"));
+    pretend_gpus(1);
+  }
+
+  void model_sanitizer(const std::string& log) const {
+    write("bin/compute-sanitizer",
+          "#!/bin/sh\nwhile [ $1 != --log-file ]; do shift; done\nprintf '" + log + "' >\"$2\"");
+  }
+};
+
+TEST(KernelReport, NamesTheKernelAsEachToolPrintsIt) {
+  for (const char* place : {"at scale(float *, int)+0x70 in k.cu:4", "at 0x70 in scale(float *, int)",
+                            "at 0x70 in /a/k.cu:4:scale(float *, int)",
+                            "at helper()+0x10\n=========     Device Frame: scale(float *, int)+0x70"}) {
+    const Diagnosis found = read_kernel_report(
+        fmt::format("========= Invalid __global__ write of size 4 bytes\n=========     {}\n", place));
+    EXPECT_EQ(found.kernel, "scale(float *, int)") << place;
+    EXPECT_EQ(found.error, "Invalid __global__ write of size 4 bytes");
+  }
+  EXPECT_EQ(
+      read_kernel_report("Index.cu:93: gather: block: [0,0,0], thread: [1,0,0] Assertion `i < n` failed.")
+          .kernel,
+      "gather");
+  EXPECT_EQ(read_kernel_report("========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors").kernel, "");
+}
+
+TEST_F(DeviceFault, DiagnoseNamesTheKernelOutsideTheCount) {
+  model_sanitizer("========= Invalid read\\n=========     at scale(float*)+0x70\\n");
+  const auto result = run({"-n", "3", "--diagnose", "--", "./job"}).result();
+  EXPECT_EQ(result["trials"], 3);
+  EXPECT_EQ(result["outcomes"]["gpu_fault"], 1);
+  EXPECT_EQ(result["diagnosis"]["kernel"], "scale(float*)");
+}
+
+TEST_F(DeviceFault, DiagnoseFallsBackOnBlockingLaunchesWithTheSameSeed) {
+  model_sanitizer("========= Error: Device not supported\\n");
+  const auto diagnosis = run({"-n", "2", "--seed", "10", "--diagnose", "--", "./job"}).result()["diagnosis"];
+  EXPECT_THAT(lines_of("log"), ElementsAre("11:", "12:", "12:1"));
+  EXPECT_TRUE(diagnosis["kernel"].is_null());
+  EXPECT_THAT(diagnosis["report"], HasSubstr("line 7"));
+}
+
+TEST_F(DeviceFault, ABrokenGpuStopsTheRun) {
+  set_variable("FAKE_DRIVER", "broken");
+  const Reply reply = run({"-n", "9", "--", "./job"});
+  EXPECT_EQ(reply.code, 4);
+  EXPECT_EQ(reply.result()["trials"], 2);
+  EXPECT_THAT(reply.words(), HasSubstr("the GPU does not work after the fault in trial 2"));
+}
+
+}  // namespace
+}  // namespace crashrate

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+
+#include "campaign/campaign.h"
+
+namespace crashrate {
+
+/// With no match to say which crash is the known one, it is whatever the case first showed in this store.
+/// Empty if the arm is no such case, or it has shown no fault.
+std::set<std::string> known_signatures(const Campaign& campaign, int arm);
+
+/// A fault of the arm that is not among them; empty if there is none. One events is evidence, so trials
+/// that are not counted are looked at too.
+std::string new_signature(Campaign& campaign, int arm, const std::set<std::string>& known);
+
+/// The runs whose removal would change which signatures are known.
+std::set<RunKey> runs_behind_known_crashes(const Store& store);
+
+}  // namespace crashrate

@@ -1,0 +1,69 @@
+#include "searches/run/policies.h"
+
+namespace crashrate {
+
+RepeatPolicy::RepeatPolicy(int arm, const Case& spec)
+    : arm_(arm), planned_(planned_trials(spec)), until_fault_(spec.schedule.until_fault) {}
+
+std::optional<int> RepeatPolicy::next() {
+  if (started_ == planned_) return std::nullopt;
+  ++started_;
+  return arm_;
+}
+
+void RepeatPolicy::observe(const Observation& trial) {
+  // Without a cap, a command that can never reach the fault would run for ever.
+  constexpr int patience = 20;
+  ++observed_;
+  set_aside_in_a_row_ = trial.role == Role::clean ? 0 : set_aside_in_a_row_ + 1;
+  if (until_fault_ && trial.role == Role::fault) {
+    stop_ = Stop::first_fault;
+  } else if (observed_ == planned_) {
+    stop_ = Stop::planned;
+  } else if (!planned_ && set_aside_in_a_row_ == patience) {
+    stop_ = Stop::no_progress;
+  }
+}
+
+GatePolicy::GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals,
+                       std::set<std::string> known)
+    : arm_(arm), cap_(spec.schedule.trials), known_(std::move(known)) {
+  const Gate gate = spec.schedule.gate.value();
+  if (gate.kind == GateKind::tolerate) tolerance_.emplace(gate.rate, confidence, rivals);
+  most_usable_ = tolerance_ ? tolerance_->most_trials() : stats::clean_trials_needed(gate.rate, confidence);
+}
+
+std::optional<int> GatePolicy::next() {
+  if (started_ == cap_ || started_ >= most_usable_ + limit_.set_aside()) return std::nullopt;
+  ++started_;
+  return arm_;
+}
+
+bool GatePolicy::is_new_crash(const Observation& trial) const {
+  if (!tolerance_) return false;
+  if (trial.role == Role::fault) return !known_.empty() && !known_.contains(trial.signature);
+  return trial.role == Role::other && is_fault(trial.outcome);
+}
+
+Status GatePolicy::weigh() const {
+  const stats::Count count{faults_, limit_.usable()};
+  if (tolerance_ ? tolerance_->fails(count) : count.k > 0) return Status::failed;
+  const bool passes = tolerance_ ? tolerance_->passes(count) : count.n == most_usable_;
+  return passes ? Status::passed : Status::inconclusive;
+}
+
+void GatePolicy::observe(const Observation& trial) {
+  limit_.add(trial.role == Role::fault || trial.role == Role::clean);
+  faults_ += trial.role == Role::fault ? 1 : 0;
+  ruling_ = is_new_crash(trial) ? GateResult{Status::failed, trial.signature} : GateResult{weigh()};
+
+  if (ruling_.verdict != Status::inconclusive || limit_.usable() == most_usable_ ||
+      limit_.usable() + limit_.set_aside() == cap_) {
+    const Stop exact = faults_ > 0 ? Stop::first_fault : Stop::planned;
+    stop_ = tolerance_ ? Stop::adaptive : exact;
+  } else if (limit_.is_reached()) {
+    stop_ = Stop::no_progress;
+  }
+}
+
+}  // namespace crashrate

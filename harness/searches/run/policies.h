@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+
+#include "campaign/policy.h"
+#include "model/run.h"
+#include "stats/tolerance.h"
+
+namespace crashrate {
+
+/// A policy that runs one arm by itself.
+class ArmPolicy : public Policy {
+ public:
+  bool decided() const final { return stop() != Stop::unfinished; }
+  [[nodiscard]] virtual Stop stop() const = 0;
+  [[nodiscard]] virtual GateResult ruling() const { return {}; }
+};
+
+/// A fixed number of trials, or trials until the first fault.
+class RepeatPolicy final : public ArmPolicy {
+ public:
+  RepeatPolicy(int arm, const Case& spec);
+
+  std::optional<int> next() override;
+  void observe(const Observation& trial) override;
+  Stop stop() const override { return stop_; }
+
+ private:
+  int arm_;
+  std::optional<std::int64_t> planned_;
+  bool until_fault_;
+  std::int64_t started_ = 0;
+  std::int64_t observed_ = 0;
+  std::int64_t set_aside_in_a_row_ = 0;
+  Stop stop_ = Stop::unfinished;
+};
+
+/// The policy of `run` for an arm with a gate. Trials that neither pass nor are the fault are set aside.
+class GatePolicy final : public ArmPolicy {
+ public:
+  /// `rivals` counts the run's tolerating gates. Unless `known` is empty, a fault outside it fails one.
+  GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals,
+             std::set<std::string> known = {});
+
+  std::optional<int> next() override;
+  void observe(const Observation& trial) override;
+  Stop stop() const override { return stop_; }
+  GateResult ruling() const override { return ruling_; }
+
+ private:
+  [[nodiscard]] bool is_new_crash(const Observation& trial) const;
+  [[nodiscard]] Status weigh() const;
+
+  int arm_;
+  std::optional<stats::ToleranceTest> tolerance_;
+  std::int64_t most_usable_;
+  std::optional<std::int64_t> cap_;
+  std::set<std::string> known_;
+  std::int64_t started_ = 0;
+  std::int64_t faults_ = 0;
+  SetAsideLimit limit_;
+  Stop stop_ = Stop::unfinished;
+  GateResult ruling_;
+};
+
+}  // namespace crashrate

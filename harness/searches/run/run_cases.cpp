@@ -1,0 +1,100 @@
+#include "searches/run/run_cases.h"
+
+#include <list>
+
+#include "searches/run/diagnose.h"
+#include "searches/run/known_crash.h"
+#include "searches/run/policies.h"
+
+namespace crashrate {
+namespace {
+
+struct Waiting {
+  int arm;
+  std::set<std::string> known;
+  std::unique_ptr<ArmPolicy> policy;
+  Seconds own_budget;
+};
+
+bool tolerates(const Case& spec) {
+  return spec.schedule.gate && spec.schedule.gate->kind == GateKind::tolerate;
+}
+
+Waiting waiting_for(const Campaign& campaign, int arm, const std::vector<Case>& cases) {
+  const Run& run = campaign.run();
+  const Case& spec = run.arms[arm].spec;
+  Waiting next{arm, known_signatures(campaign, arm), std::make_unique<RepeatPolicy>(arm, spec),
+               spec.schedule.time_budget.value_or(Seconds::max())};
+  if (spec.schedule.gate)
+    next.policy = std::make_unique<GatePolicy>(arm, spec, run.confidence,
+                                               std::ranges::count_if(cases, tolerates), next.known);
+  return next;
+}
+
+/// Returns whether the arm needs another turn.
+bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
+  const os::Stopwatch turn;
+  campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
+                 {length, next.own_budget});
+  next.own_budget -= turn.elapsed();
+  Stop stop = next.policy->stop();
+  if (stop == Stop::unfinished) {
+    if (next.own_budget > Seconds::zero() && !campaign.is_out_of_time()) return true;
+    stop = campaign.stalled() ? Stop::stalled : Stop::time_budget;
+  }
+  const std::string unknown = new_signature(campaign, next.arm, next.known);
+  campaign.stop_arm(next.arm, stop,
+                    unknown.empty() ? next.policy->ruling() : GateResult{Status::failed, unknown});
+  return false;
+}
+
+}  // namespace
+
+bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
+  std::list<Waiting> waiting;
+  for (const auto& spec : cases) {
+    const int arm = campaign.add_arm(spec);
+    if (campaign.run().arms[arm].stop != Stop::skipped) waiting.push_back(waiting_for(campaign, arm, cases));
+  }
+  while (!waiting.empty()) {
+    auto turns_left = waiting.size();
+    waiting.remove_if(
+        [&](Waiting& next) { return !take_turn(campaign, next, campaign.time_left() / turns_left--); });
+  }
+  if (std::ranges::any_of(cases, [](const Case& spec) { return spec.after_fault.diagnose; })) {
+    for (int index = 0; const auto& arm : campaign.store().load_run(campaign.stored()).arms) {
+      if (arm.spec.after_fault.diagnose && !arm.details.diagnosis) diagnose(campaign, index, arm);
+      ++index;
+    }
+  }
+  return std::ranges::none_of(campaign.run().arms, is_cut_short);
+}
+
+Words RunCases::summary(const Run& run) const {
+  if (run.arms.size() < 2) return {};
+  std::map<Verdict, Words> by_verdict;
+  std::map<Status, Words> by_status;
+  for (const auto& arm : run.arms) {
+    by_verdict[verdict_of(arm)].push_back(label(arm.spec));
+    by_status[status_of(arm)].push_back(label(arm.spec));
+  }
+  Words parts;
+  for (const auto& [verdict, arms] : by_verdict) {
+    parts.push_back(
+        fmt::format("{} {}", arms.size(), verdict == Verdict::faults ? "with faults" : name_of(verdict)));
+    if (verdict != Verdict::clean) parts.back() += " (" + join(arms, ", ") + ")";
+  }
+  Words sentences{fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), join(parts, "; "))};
+
+  // Where some faults are expected, the verdicts do not say which cases made the exit code.
+  const bool expects_faults = std::ranges::any_of(
+      plan.cases, [](const Case& spec) { return spec.schedule.gate || is_known_crash(spec); });
+  for (const auto& [status, words] :
+       {std::pair(Status::failed, "Not as expected"), {Status::inconclusive, "Undecided"}}) {
+    if (expects_faults && by_status.contains(status))
+      sentences.push_back(fmt::format("{}: {}.", words, join(by_status[status], ", ")));
+  }
+  return sentences;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "searches/search.h"
+
+namespace crashrate {
+
+struct RunPlan : Plan {
+  bool no_skips = false;
+};
+STORED_FIELDS(RunPlan, no_skips)
+
+/// Prepares every case, and then runs each by itself, as it asks. A budget is shared fairly: each gets a turn
+/// of an equal part of what is left, and those that need more take further turns. Returns whether all ended.
+bool run_cases(Campaign& campaign, const std::vector<Case>& cases);
+
+class RunCases final : public SearchOf<RunCases, RunPlan> {
+ public:
+  static constexpr auto command = "run";
+
+  std::optional<std::string_view> verdict() const override { return std::nullopt; }
+  Words summary(const Run& run) const override;
+  Document sections(const Run& /*run*/, Detail /*detail*/) const override { return {}; }
+  InstallTerms install_terms() const override { return {.may_skip = plan.cases.size() > 1}; }
+  Status status(const Run& run) const override {
+    return plan.no_skips && std::ranges::any_of(run.arms, has_skips) ? Status::skipped : Search::status(run);
+  }
+
+ private:
+  bool search(Campaign& campaign) override { return run_cases(campaign, plan.cases); }
+  Json fields(const Run& /*run*/) const override { return Json::object(); }
+};
+
+}  // namespace crashrate

@@ -1,0 +1,87 @@
+#include "searches/search.h"
+
+#include <random>
+
+#include "stats/interval.h"
+
+namespace crashrate {
+
+Run Search::new_run(Words command_line, double confidence) {
+  // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
+  std::random_device random;
+  const std::int64_t seed = random() >> 2;
+  for (auto& spec : shared().cases) spec.schedule.seed = spec.schedule.seed.value_or(seed);
+  const Seconds now = unix_now();
+  const auto id = fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), random() >> 8);
+  return {id, now, std::move(command_line), CRASHRATE_VERSION, confidence, stored()};
+}
+
+void Search::carry_out(Campaign& campaign) {
+  if (finished) return;
+  try {
+    finished = search(campaign);
+  } catch (...) {
+    if (campaign.has_begun()) campaign.save_search(stored());
+    throw;
+  }
+  campaign.save_search(stored());
+}
+
+Run Search::carry_out_as_stage(Campaign& campaign, const std::string& name) {
+  Campaign stage = campaign.stage(name, stored());
+  load(stage.run().search);
+  carry_out(stage);
+  return stage.store().load_run(stage.stored());
+}
+
+int Search::subject(const Run& run) const {
+  const auto weight = [](const Arm& arm) {
+    return std::pair(stats::clopper_pearson({arm.tally.of(Role::fault), arm.tally.trials()}, 0.95).lower,
+                     arm.tally.trials() > 0);
+  };
+  return static_cast<int>(std::ranges::max_element(run.arms, {}, weight) - run.arms.begin());
+}
+
+Status Search::status(const Run& run) const {
+  const auto with = [&](Status status) { return std::ranges::count(run.arms, status, status_of); };
+  if (!run.arms.empty() && with(Status::skipped) == std::ssize(run.arms)) return Status::skipped;
+  if (verdict()) return verdict() == "inconclusive" ? Status::inconclusive : Status::passed;
+  if (with(Status::failed) > 0) return Status::failed;
+  return with(Status::inconclusive) > 0 ? Status::inconclusive : Status::passed;
+}
+
+bool Search::is_complete(const Run& run) const {
+  return verdict() ? finished : std::ranges::none_of(run.arms, is_cut_short);
+}
+
+Json Search::json(const Run& run) const {
+  Json json{{"run", run.id},           {"complete", is_complete(run)},
+            {"kind", run.search.kind}, {"started", format_time(run.started)},
+            {"version", run.version},  {"results", results_json(run)}};
+  if (const auto word = verdict()) json.update({{"verdict", *word}, {"summary", join(summary(run), " ")}});
+  json.update(fields(run));
+  return json;
+}
+
+Document Search::document(const Run& run, Detail detail) const {
+  const bool shows_all = lists_every_arm() || detail == Detail::full || run.arms.size() < 2;
+  const int best = shows_all ? 0 : subject(run);
+  Document arms;
+  for (int index = 0; const auto& arm : run.arms) {
+    const bool stands_for_all = index++ == best && verdict_of(arm) == Verdict::faults;
+    if (shows_all || stands_for_all) arms.push_back(arm_section(arm, run.confidence, detail));
+  }
+  return arms + sections(run, detail) + doc::paragraphs(summary(run));
+}
+
+bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work) {
+  try {
+    work();
+    reason.clear();
+  } catch (const Inconclusive& obstacle) {
+    reason = obstacle.what();
+  }
+  return !campaign.is_out_of_time();
+}
+
+}  // namespace crashrate

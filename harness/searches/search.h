@@ -1,0 +1,123 @@
+#pragma once
+
+#include "campaign/campaign.h"
+#include "model/stored_fields.h"
+#include "report/json.h"
+#include "report/sections.h"
+
+namespace crashrate {
+
+/// What every search is given.
+struct Plan {
+  std::vector<Case> cases;
+  std::optional<std::int64_t> cap;  ///< The user's -n, where that limits a search.
+  std::optional<SlurmPlan> slurm;
+};
+STORED_FIELDS(SlurmPlan, options, batch, tasks)
+STORED_FIELDS(Plan, cases, cap, slurm)
+
+/// A search cannot go on. Its answer gives this as the reason.
+class Inconclusive : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The reason that an answer has until its search ends.
+inline constexpr auto stopped_early = "it was stopped before its end";
+
+/// What to do when an environment must be installed.
+struct InstallTerms {
+  bool may_skip = false;  ///< A refusal only skips that case.
+  std::string further;    ///< What else the user agrees to. With this, they are asked only once.
+};
+
+/// What to show while trials run.
+struct LiveView {
+  std::vector<int> arms;  ///< Each gets a line.
+  Document document;
+};
+
+/// One thing that a user can ask: a plan, the code that runs it, and an answer that can describe itself.
+/// Derive from SearchOf. Each `run` below is the run that the search made, with its arms and their counts.
+class Search {
+ public:
+  virtual ~Search() = default;
+
+  /// Runs or resumes it, and stores the answer so far however that ends. It prints nothing.
+  void carry_out(Campaign& campaign);
+  /// The same, as a stage of the campaign's run. Returns the stage's own run.
+  Run carry_out_as_stage(Campaign& campaign, const std::string& name);
+  /// A run with a new id. Cases that name no seed get one, the same for all.
+  Run new_run(Words command_line, double confidence);
+
+  /// Nothing for a plain run, whose arms each have their own.
+  [[nodiscard]] virtual std::optional<std::string_view> verdict() const = 0;
+  /// The answer in a few sentences.
+  [[nodiscard]] virtual Words summary(const Run& run) const = 0;
+  /// Its own tables and lists, for the terminal and for reports alike.
+  [[nodiscard]] virtual Document sections(const Run& run, Detail detail) const = 0;
+  /// The arm that shows the fault best. By default, the one whose rate has the highest lower bound.
+  [[nodiscard]] virtual int subject(const Run& run) const;
+  /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
+  [[nodiscard]] virtual bool lists_every_arm() const { return true; }
+  [[nodiscard]] virtual LiveView live_view(const Run& /*run*/, int latest_arm) const {
+    return {{latest_arm}};
+  }
+  [[nodiscard]] virtual InstallTerms install_terms() const { return {}; }
+  [[nodiscard]] virtual Status status(const Run& run) const;
+
+  [[nodiscard]] bool is_complete(const Run& run) const;
+  [[nodiscard]] Json json(const Run& run) const;
+  /// The arms, the sections and the summary.
+  [[nodiscard]] Document document(const Run& run, Detail detail) const;
+
+  virtual Plan& shared() = 0;
+  [[nodiscard]] virtual StoredSearch stored() const = 0;
+  virtual void load(const StoredSearch& stored) = 0;
+
+  bool finished = false;  ///< Resuming it would do nothing.
+
+ protected:
+  /// Fills in the answer as it goes. Returns whether it has finished.
+  virtual bool search(Campaign& campaign) = 0;
+  /// The JSON fields of the answer, besides `verdict` and `summary`.
+  [[nodiscard]] virtual Json fields(const Run& run) const = 0;
+};
+
+/// Gives a search its typed plan and answer, and stores them by their STORED_FIELDS. `Self` names its
+/// `command`, and may set `answer_key` to store the answer under that key.
+template <typename Self, std::derived_from<Plan> OwnPlan, typename Answer = std::nullptr_t>
+class SearchOf : public Search {
+ public:
+  static constexpr auto answer_key = "answer";
+
+  /// For two searches that share a command.
+  [[nodiscard]] bool owns_plan() const { return true; }
+
+  Plan& shared() final { return plan; }
+
+  StoredSearch stored() const final {
+    nlohmann::json whole_plan = static_cast<const Plan&>(plan);
+    to_json(whole_plan, plan);
+    return {Self::command, to_text(whole_plan),
+            to_text(nlohmann::json{{"finished", finished}, {Self::answer_key, answer}})};
+  }
+
+  void load(const StoredSearch& stored) final {
+    const auto whole_plan = from_text<nlohmann::json>(stored.plan);
+    from_json(whole_plan, plan);
+    from_json(whole_plan, shared());
+    auto whole_answer = from_text<nlohmann::json>(stored.answer);
+    finished = whole_answer.value("finished", false);
+    if (const auto& own = whole_answer[Self::answer_key]; !own.is_null()) answer = own.template get<Answer>();
+  }
+
+  OwnPlan plan;
+  Answer answer{};
+};
+
+/// Calls `work`, and then clears `reason`, or sets it to why the work was Inconclusive. Returns whether the
+/// search has finished, which it has not if it ran out of time.
+bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work);
+
+}  // namespace crashrate

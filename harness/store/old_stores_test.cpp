@@ -1,0 +1,103 @@
+#include "store/sqlite.h"
+#include "testing/wheelhouse.h"
+
+namespace crashrate {
+namespace {
+
+/// What the release said of one kind of run: of the finished one, and so of the other once it is resumed.
+struct OldRun {
+  std::string kind;
+  nlohmann::json verdict;
+  int trials;
+  std::string conditions;
+};
+
+/// The store that ci/make-store-fixture had release 0.1 write.
+class OldStore : public Wheelhouse {
+ protected:
+  OldStore() {
+    write(".crashrate/store.db", "");
+    database().script(os::read_file(victim_path("format-1-searches.sql")));
+    database().execute("UPDATE runs SET plan = replace(plan, '/fixture', ?)", folder().string());
+    database().execute("UPDATE arms SET spec = replace(spec, '/fixture', ?)", folder().string());
+    for (const char* version : {"1", "2"}) wheel("lib", version, {{"__init__.py", ""}});
+    write("good.txt", "lib==1\n");
+    write("bad.txt", "lib==2\n");
+    set_variable("HOOK", "echo >>'" + (folder() / "log").string() + "'");
+  }
+
+  [[nodiscard]] sqlite::Database database() const {
+    return {folder() / ".crashrate/store.db", sqlite::Database::Access::read_write};
+  }
+
+  [[nodiscard]] std::string id_at(int key) const {
+    const auto store = database();
+    auto row = store.query("SELECT id FROM runs WHERE key = ?", key);
+    return row.next() ? row.text(0) : "none";
+  }
+
+  /// A run resumes only on the machine that began it, so the stored facts become those of this one.
+  void move_here(int key, const Words& flags) const {
+    run(concat({{"--store", "probe", "--yes", "-n", "1"}, flags, {"--", "true"}}));
+    const auto store = database();
+    store.execute("ATTACH ? AS probe", (folder() / "probe/store.db").string());
+    for (const char* name : {"$.kernel", "$.cpu", "$.cpus", "$.gpu", "$.gpus", "$.driver", "$.driver_cuda",
+                             "$.variables", "$.environment", "$.packages", "$.preload"}) {
+      store.execute(
+          "UPDATE main.arms SET conditions = json_set(conditions, ?1, "
+          "(SELECT conditions -> ?1 FROM probe.arms ORDER BY run DESC)) WHERE run = ?2",
+          std::string(name), key);
+    }
+    fs::create_directories(folder() / ".crashrate/files" / id_at(key) / "sources");
+  }
+
+  static int trials_of(const nlohmann::json& shown) {
+    int trials = 0;
+    for (const auto& result : shown["results"]) trials += result["trials"].get<int>();
+    return trials;
+  }
+
+  void expect_to_open(const std::string& id, const OldRun& expected, bool complete) const {
+    const auto shown = crashrate({"show", id, "--json", "-"}).json();
+    EXPECT_EQ(shown["kind"], expected.kind);
+    EXPECT_EQ(shown["complete"], complete);
+    EXPECT_EQ(trials_of(shown), complete ? expected.trials : 2);
+    EXPECT_EQ(shown["results"][0]["conditions"]["id"], expected.conditions);
+    if (complete) {
+      EXPECT_EQ(shown.value("verdict", nlohmann::json()), expected.verdict);
+    }
+    for (const char* file : {"issue.md", "issue.html", "bundle.zip"})
+      EXPECT_EQ(crashrate({"report", id, "-o", file}).code, 0) << file;
+  }
+};
+
+TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
+  int key = 0;
+  for (const auto& [expected, flags] : std::vector<std::pair<OldRun, Words>>{
+           {{"run", nullptr, 6, "4d67fde6bca0"}, {}},
+           {{"replay", nullptr, 6, "83dd3f8108de"}, {}},
+           {{"compare", "a-worse", 14, "fff1d8df803c"}, {}},
+           {{"reduce", "reduced", 26, "865f5254bce3"}, {"--preload", "libm.so.6", "libz.so.1"}},
+           {{"bisect", "introduced", 27, "7a9e0ad70626"}, {}},
+           {{"bisect", "introduced", 16, "daf19234d2f8"}, {"--environment", "bad.txt"}}}) {
+    const std::string finished = id_at(++key);
+    const std::string interrupted = id_at(++key);
+    SCOPED_TRACE(key);
+    expect_to_open(finished, expected, true);
+    expect_to_open(interrupted, expected, false);
+
+    move_here(key, flags);
+    write("log", "");
+    for (const auto& id : {finished, interrupted}) {
+      const Reply resumed = crashrate({"resume", id, "--yes", "--json", "-"});
+      ASSERT_EQ(resumed.code, expected.kind == "run" ? 1 : 0) << resumed.err;
+      EXPECT_EQ(resumed.json().value("verdict", nlohmann::json()), expected.verdict);
+      EXPECT_EQ(trials_of(resumed.json()), expected.trials);
+    }
+    EXPECT_EQ(fs::file_size(folder() / "log"), expected.trials - 2);
+  }
+}
+
+}  // namespace
+
+}  // namespace crashrate
