@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -51,6 +53,12 @@ std::string format_size(std::int64_t bytes);
 std::string plain_text(std::string_view bytes);
 
 Words concat(std::initializer_list<Words> lists);
+
+/// Adds a formatted text to the list.
+template <typename... Args>
+void add_to(Words& list, fmt::format_string<Args...> format, Args&&... args) {
+  list.push_back(fmt::format(format, std::forward<Args>(args)...));
+}
 
 /// A command's words, by a shell's rules of quoting. Nothing is expanded. Throws InputError.
 Words shell_split(std::string_view command);

@@ -16,9 +16,6 @@ namespace crashrate {
 /// Is told of progress.
 class Listener {
  public:
-  Listener() = default;
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
   virtual ~Listener() = default;
 
   /// After each trial, and several times a second while there is none. `arm` is the latest to have started.

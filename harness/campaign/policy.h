@@ -38,9 +38,6 @@ class SetAsideLimit {
 /// Chooses the next trial from the results so far. A policy is pure: it knows no process, file or clock.
 class Policy {
  public:
-  Policy() = default;
-  Policy(const Policy&) = delete;
-  Policy& operator=(const Policy&) = delete;
   virtual ~Policy() = default;
 
   /// The arm of a trial, which is then started. Nothing if it wants no more until it has seen more.

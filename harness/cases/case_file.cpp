@@ -1,7 +1,6 @@
-#include "cases/case_file.h"
-
 #include "base/error.h"
 #include "cases/settings.h"
+#include "cases/targets.h"
 #include "cases/toml.h"
 #include "os/files.h"
 
@@ -40,7 +39,7 @@ Words table_text(const toml::node& node) {
   if (!node.is_table()) throw InputError("it takes a table, like {{ name = \"value\" }}");
   Words pairs;
   for (const auto& [name, value] : *node.as_table()) {
-    pairs.push_back(fmt::format("{}={}", name.str(), join(list_text(value), ",")));
+    add_to(pairs, "{}={}", name.str(), join(list_text(value), ","));
   }
   return pairs;
 }

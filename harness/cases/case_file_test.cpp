@@ -1,6 +1,5 @@
-#include "cases/case_file.h"
-
 #include "cases/shipped.h"
+#include "cases/targets.h"
 #include "model/serial.h"
 #include "testing/sandbox.h"
 

@@ -1,7 +1,6 @@
 #include "cases/targets.h"
 
 #include "base/error.h"
-#include "cases/case_file.h"
 #include "cases/settings.h"
 #include "cases/shipped.h"
 #include "os/files.h"

@@ -18,4 +18,8 @@ Case command_case(const Words& command);
 /// The file of each case that a name can find: those in ./cases, then the shipped ones that they do not hide.
 std::vector<std::filesystem::path> named_case_files();
 
+/// Every variant in a case file: the default one, then the others in the file's order.
+/// Throws InputError, with the file and the line.
+std::vector<Case> read_case_file(const std::filesystem::path& file);
+
 }  // namespace crashrate

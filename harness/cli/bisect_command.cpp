@@ -17,23 +17,23 @@ Known parse_known(const std::string& text) {
 class BisectCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    const auto listed = [](Words& into) {
-      return [&into](const Words& given) {
-        for (const auto& text : given) into = concat({into, split(text, ",")});
-      };
+    const auto listed = [](Words& list) {
+      return [&list](const Words& given) { list = split(join(given, ","), ","); };
     };
-    flags.values("TARGET", "", "A case, a .cpp or .py file; or a command after --", targets_);
-    flags.value("--pip", "SPEC", "Search the releases that a requirement allows, such as 'torch>=2.5'", pip_);
-    flags.value("--conda", "SPEC", "The same for a conda package", conda_);
-    flags.values("--with", "SPEC", "A package to install with every version", range_.fixed);
-    flags.values("--channel", "NAME", "A conda channel to use (conda-forge)", range_.channels);
-    flags.toggle("--pre", "Search pre-releases too", range_.prereleases);
+    flags.values("TARGET", "", "A case, a .cpp or .py file; or a command after --", into(targets_));
+    flags.value("--pip", "SPEC", "Search the releases that a requirement allows, such as 'torch>=2.5'",
+                into(pip_));
+    flags.value("--conda", "SPEC", "The same for a conda package", into(conda_));
+    flags.values("--with", "SPEC", "A package to install with every version", into(range_.fixed));
+    flags.values("--channel", "NAME", "A conda channel to use (conda-forge)", into(range_.channels));
+    flags.toggle("--pre", "Search pre-releases too", into(range_.prereleases));
     flags.values("--dirs", "A,B,C", "Search folders of libraries, or environments, oldest first",
                  listed(folders_));
     flags.values("--values", "A,B,C", "Search values, oldest first; {} in the command stands for each",
                  listed(values_));
-    flags.value("--good", "ENV", "With --bad: find the packages that differ and bring the fault", good_);
-    flags.value("--bad", "ENV", "The environment that has the fault", bad_);
+    flags.value("--good", "ENV", "With --bad: find the packages that differ and bring the fault",
+                into(good_));
+    flags.value("--bad", "ENV", "The environment that has the fault", into(bad_));
     flags.values("--known", "V=K/N", "Version V is known to have faulted in K of N trials",
                  [this](const Words& given) {
                    std::ranges::transform(given, std::back_inserter(bisect_.known), parse_known);
@@ -41,8 +41,9 @@ class BisectCommand final : public Command {
     flags.toggle("--reuse,--no-reuse{false}",
                  "Count stored trials under the same conditions (for --pip and --conda)",
                  [this](bool on) { reuse_ = on; });
-    flags.toggle("--confirm", "Check each boundary with a paired comparison", bisect_.confirm);
-    flags.toggle("--no-map-check", "Use a version even if none of its libraries was mapped", unchecked_);
+    flags.toggle("--confirm", "Check each boundary with a paired comparison", into(bisect_.confirm));
+    flags.toggle("--no-map-check", "Use a version even if none of its libraries was mapped",
+                 into(unchecked_));
     flags.value("--disk-budget", "SIZE", "The most that its environments may take at once (30G)",
                 [this](const std::string& text) { bisect_.disk_budget = parse_size(text); });
     case_flags_.declare_for_search(flags, "The most trials in all (5000)");
@@ -69,8 +70,7 @@ class BisectCommand final : public Command {
     plan.bisect.gamma = invocation.chosen_confidence.value_or(plan.bisect.gamma);
     if (plan.bisect.gamma <= 0.5)
       throw InputError("--confidence must be above 50% for one answer to stand out");
-    // Only a package's name and version say that it is the same as last time; a tag or a folder may have
-    // changed.
+    // A release is the same as last time, but a tag or a folder may have changed.
     plan.bisect.reuse = reuse_.value_or(!pip_.empty() || !conda_.empty());
     const auto execute_as = [&](auto search) {
       search.plan = plan;

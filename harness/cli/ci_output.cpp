@@ -6,8 +6,7 @@
 #include "evidence/gather.h"
 #include "os/signals.h"
 #include "os/variables.h"
-#include "report/ci_summary.h"
-#include "report/junit.h"
+#include "report/ci.h"
 
 namespace crashrate {
 namespace {

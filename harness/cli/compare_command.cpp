@@ -8,11 +8,12 @@ namespace {
 class CompareCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("TARGET", "", "Two or more cases or variants; each is compared with the first", targets_);
-    flags.value("-a", "COMMAND", "The first command, split as a shell splits words", first_);
-    flags.values("-b", "COMMAND", "A command to compare with it", others_);
+    flags.values("TARGET", "", "Two or more cases or variants; each is compared with the first",
+                 into(targets_));
+    flags.value("-a", "COMMAND", "The first command, split as a shell splits words", into(first_));
+    flags.values("-b", "COMMAND", "A command to compare with it", into(others_));
     flags.values("--environment", "PATH",
-                 "Given twice or more, compares one target across those environments", environments_);
+                 "Given twice or more, compares one target across those environments", into(environments_));
     case_flags_.declare_for_search(flags, "The most pairs to run (500)", {"environment"});
   }
 

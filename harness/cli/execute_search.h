@@ -12,8 +12,7 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, std::opt
 ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& store, Run run,
                         std::optional<Seconds> budget);
 
-/// The arms that a name, a variant or a place from 1 stands for; all of them for an empty one. Throws
-/// InputError.
+/// The arms with that name, variant or place from 1; all for an empty name. Throws InputError.
 std::vector<int> arms_named(const Run& run, const std::string& name);
 
 /// The cases that a command's targets, or the command after its `--`, stand for. Throws InputError.

@@ -9,10 +9,10 @@ namespace {
 class HistoryCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("CASE", "", "Only these cases, each NAME or NAME:VARIANT", cases_);
+    flags.values("CASE", "", "Only these cases, each NAME or NAME:VARIANT", into(cases_));
     flags.value("-o,--html", "FILE", "Write a page with plots too",
                 [this](const std::string& file) { require_writable(page_ = file); });
-    flags.toggle("--all", "Every run, and every difference across a change", all_);
+    flags.toggle("--all", "Every run, and every difference across a change", into(all_));
   }
 
   ExitCode execute(const Invocation& invocation) override {

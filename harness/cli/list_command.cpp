@@ -1,5 +1,4 @@
 #include "base/error.h"
-#include "cases/case_file.h"
 #include "cases/targets.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -61,7 +60,8 @@ Json case_json(std::span<const Listed> variants) {
 class ListCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("TARGET", "", "Cases, files or folders to list (./cases and the shipped cases)", targets_);
+    flags.values("TARGET", "", "Cases, files or folders to list (./cases and the shipped cases)",
+                 into(targets_));
     case_flags_.declare(flags, {"environment", "env"});
   }
 

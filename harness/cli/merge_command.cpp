@@ -7,7 +7,9 @@ namespace {
 
 class MergeCommand final : public Command {
  public:
-  void declare(Flags& flags) override { flags.values("STORE", "", "The folders of other stores", sources_); }
+  void declare(Flags& flags) override {
+    flags.values("STORE", "", "The folders of other stores", into(sources_));
+  }
 
   ExitCode execute(const Invocation& invocation) override {
     if (sources_.empty())

@@ -53,28 +53,25 @@ class Flags {
  public:
   explicit Flags(CLI::App& app) : app_(app) {}
 
-  /// `take` may throw InputError, which is then said to be about this flag. A name without dashes is
-  /// positional.
+  /// An InputError from `take` gets the flag's name. A name without dashes is positional.
   void value(const std::string& name, const std::string& value_name, const std::string& help,
              const std::function<void(const std::string&)>& take);
   void values(const std::string& name, const std::string& value_name, const std::string& help,
               const std::function<void(const Words&)>& take);
   void toggle(const std::string& name, const std::string& help, const std::function<void(bool)>& take);
 
-  void value(const std::string& name, const std::string& value_name, const std::string& help,
-             std::string& into);
-  void values(const std::string& name, const std::string& value_name, const std::string& help, Words& into);
-  void toggle(const std::string& name, const std::string& help, bool& into);
-
  private:
   CLI::App& app_;
 };
 
+/// For a flag whose value is only kept.
+template <typename T>
+auto into(T& place) {
+  return [&place](const T& given) { place = given; };
+}
+
 class Command {
  public:
-  Command() = default;
-  Command(const Command&) = delete;
-  Command& operator=(const Command&) = delete;
   virtual ~Command() = default;
 
   virtual void declare(Flags& flags) = 0;

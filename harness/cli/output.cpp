@@ -6,7 +6,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/variables.h"
-#include "report/ci_summary.h"
+#include "report/ci.h"
 
 namespace crashrate {
 

@@ -4,7 +4,7 @@
 #include "cli/ci_output.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "execute/slurm_task.h"
+#include "execute/slurm_folder.h"
 #include "inspect/gpu.h"
 #include "os/files.h"
 #include "os/signals.h"
@@ -42,7 +42,7 @@ void declare_common(Flags& flags, Invocation& invocation) {
                 if (file != "-") require_writable(file);
                 invocation.json = file;
               });
-  flags.toggle("-y,--yes", "Answer yes to every question", invocation.yes);
+  flags.toggle("-y,--yes", "Answer yes to every question", into(invocation.yes));
 }
 
 std::unique_ptr<Command> declare_command(const CommandEntry& entry, Flags& flags, Invocation& invocation) {
@@ -159,20 +159,6 @@ void Flags::values(const std::string& name, const std::string& value_name, const
 
 void Flags::toggle(const std::string& name, const std::string& help, const std::function<void(bool)>& take) {
   app_.add_flag_function(name, [take](std::int64_t count) { take(count > 0); }, help);
-}
-
-void Flags::value(const std::string& name, const std::string& value_name, const std::string& help,
-                  std::string& into) {
-  value(name, value_name, help, [&into](const std::string& given) { into = given; });
-}
-
-void Flags::values(const std::string& name, const std::string& value_name, const std::string& help,
-                   Words& into) {
-  values(name, value_name, help, [&into](const Words& given) { into = given; });
-}
-
-void Flags::toggle(const std::string& name, const std::string& help, bool& into) {
-  toggle(name, help, [&into](bool given) { into = given; });
 }
 
 int run_program(const Words& arguments) {

@@ -1,5 +1,4 @@
 #include "cases/shipped.h"
-#include "cases/targets.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
@@ -11,7 +10,7 @@ class ReduceCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.values("TARGET", "", "What runs after the imports or preloads; with --imports it may be left out",
-                 targets_);
+                 into(targets_));
     flags.value("-o,--output", "FILE", "Where to write the minimal script (in the store)",
                 [this](const std::string& file) {
                   require_writable(file);

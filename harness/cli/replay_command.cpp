@@ -51,8 +51,8 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
 class ReplayCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.value("BUNDLE", "", "A zip from `crashrate report --format bundle`", bundle_);
-    flags.toggle("--here", "Use the present environment, and list how it differs", here_);
+    flags.value("BUNDLE", "", "A zip from `crashrate report --format bundle`", into(bundle_));
+    flags.toggle("--here", "Use the present environment, and list how it differs", into(here_));
     case_flags_.declare(flags);
   }
 

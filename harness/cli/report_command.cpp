@@ -10,7 +10,7 @@ namespace {
 class ReportCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", into(id_));
     flags.value("--format", "md|html|bundle", "By default, that of the output's name, or else md",
                 [this](const std::string& format) {
                   const Words formats{"md", "html", "bundle"};
@@ -23,7 +23,7 @@ class ReportCommand final : public Command {
                   if (file != "-") require_writable(output_ = file);
                 });
     flags.value("--case", "NAME[:VARIANT]", "The case to report on (the one that shows the fault best)",
-                case_);
+                into(case_));
   }
 
   ExitCode execute(const Invocation& invocation) override {

@@ -8,7 +8,7 @@ namespace {
 class ResumeCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", into(id_));
     case_flags_.declare(flags);
   }
 
@@ -21,7 +21,7 @@ class ResumeCommand final : public Command {
       throw InputError("the run was begun with --confidence {}, which cannot change midway", run.confidence);
     }
     AnySearch search(run);
-    const auto& cases = search->shared().cases;
+    const auto cases = search->shared().cases;
     auto flagged = cases;
     case_flags_.apply(flagged);
     for (std::size_t index = 0; index < flagged.size(); ++index) {
@@ -33,7 +33,7 @@ class ResumeCommand final : public Command {
       }
     }
     Store store = Store::open_or_create(invocation.store);
-    return execute_search(invocation, search, store, std::move(run), case_flags_.budget());
+    return execute_search(invocation, std::move(search), store, std::move(run), case_flags_.budget());
   }
 
  private:

@@ -8,10 +8,11 @@ class RunCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.values("TARGET", "", "A case, case:variant, a .toml, .cpp or .py file, or a folder of cases",
-                 targets_);
+                 into(targets_));
     case_flags_.declare(flags);
-    flags.toggle("--all-variants", "Run every variant of each case, not only the default", all_variants_);
-    flags.toggle("--no-skips", "Exit 4 if any case or trial could not run", search_.plan.no_skips);
+    flags.toggle("--all-variants", "Run every variant of each case, not only the default",
+                 into(all_variants_));
+    flags.toggle("--no-skips", "Exit 4 if any case or trial could not run", into(search_.plan.no_skips));
   }
 
   ExitCode execute(const Invocation& invocation) override {

@@ -11,16 +11,17 @@ namespace {
 class ShowCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.value("RUN", "", "A run's id, or its start (the latest run)", id_);
+    flags.value("RUN", "", "A run's id, or its start (the latest run)", into(id_));
     flags.value("--case", "NAME[:VARIANT]", "Only this case of the run, by name or by its place from 1",
-                case_);
+                into(case_));
     flags.value("--trial", "N", "One trial, with every thread's stack and its output",
                 [this](const std::string& n) { trial_ = parse_count(n); });
-    flags.toggle("--all", "Every group of faults, with more frames, and every file in each conflict", all_);
+    flags.toggle("--all", "Every group of faults, with more frames, and every file in each conflict",
+                 into(all_));
     flags.toggle("--libraries", "The libraries that were mapped, with their versions and packages",
-                 libraries_);
-    flags.toggle("--trials", "List every trial", trials_);
-    flags.toggle("--conditions", "All that was recorded of the conditions", conditions_);
+                 into(libraries_));
+    flags.toggle("--trials", "List every trial", into(trials_));
+    flags.toggle("--conditions", "All that was recorded of the conditions", into(conditions_));
   }
 
   ExitCode execute(const Invocation& invocation) override {
@@ -58,11 +59,11 @@ class ShowCommand final : public Command {
       if (arm.stop == Stop::skipped) continue;
       if (conditions_)
         document.push_back(doc::section(
-            label(arm.spec), {conditions_table(arm), doc::fold("packages", {packages_list(arm)})}));
+            label(arm.spec), {conditions_table(arm), doc::folded_code("packages", packages_list(arm))}));
       if (libraries_)
         document.push_back(
             doc::item(fmt::format("{}: {} mapped", label(arm.spec), arm.conditions.libraries.size()),
-                      {libraries_list(arm)}));
+                      {doc::Code{libraries_list(arm)}}));
     }
     present(invocation, to_terminal(document), json);
     for (const int arm : trials_ ? arms : std::vector<int>{}) {

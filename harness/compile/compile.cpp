@@ -62,7 +62,7 @@ std::string first_lines(const std::string& text, std::size_t most) {
 
 std::string against(const Sdk& sdk) {
   Words parts;
-  for (const auto& [name, version] : sdk.versions) parts.push_back(fmt::format("{} {}", name, version));
+  for (const auto& [name, version] : sdk.versions) add_to(parts, "{} {}", name, version);
   return parts.empty() ? "" : fmt::format(" against {}", fmt::join(parts, ", "));
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "compile/sdk.h"
-#include "environments/dialogue.h"
+#include "environments/environment.h"
 
 namespace crashrate {
 

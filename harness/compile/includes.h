@@ -15,8 +15,7 @@ struct Includes {
 
 Includes scan_includes(const std::filesystem::path& source);
 
-/// The text files that make up a case's workload: its source with its headers, or the scripts that its
-/// command names.
+/// The text files of a workload: its source with its headers, or the scripts that its command names.
 std::vector<std::filesystem::path> sources_of(const Case& spec);
 
 }  // namespace crashrate

@@ -1,6 +1,7 @@
 #include "doctor/checkup.h"
 
 #include "base/pattern.h"
+#include "environments/environment.h"
 #include "inspect/conflicts.h"
 #include "inspect/elf_file.h"
 #include "inspect/gpu.h"
@@ -8,7 +9,6 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/ptrace.h"
-#include "prepare/tools.h"
 
 namespace crashrate {
 namespace {

@@ -97,6 +97,10 @@ inline Block fold(std::string title, Document body) {
   return Section{Section::Style::fold, std::move(title), std::move(body)};
 }
 
+inline Block folded_code(std::string title, std::string text) {
+  return fold(std::move(title), {Code{std::move(text)}});
+}
+
 inline Document paragraphs(const Words& sentences) {
   Document document;
   for (const auto& sentence : sentences) document.emplace_back(Text{sentence});

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "base/text.h"
@@ -32,5 +35,18 @@ PythonInfo ask_python(const Environment& environment);
 /// Throws Unavailable if one of the modules is not installed, for a script in `folder`. It imports none.
 void require_modules(const Environment& environment, const Words& modules,
                      const std::filesystem::path& folder);
+
+/// Programs that crashrate uses if the environment has them.
+std::optional<std::filesystem::path> find_compute_sanitizer(const Variables& variables);
+std::optional<std::filesystem::path> find_py_spy(const Variables& variables);
+
+/// Tells the user of a slow step.
+using Notify = std::function<void(const std::string&)>;
+
+struct Dialogue {
+  Notify notify;
+  /// Shows a plan, and returns only if the user agrees to it.
+  std::function<void(const std::string&)> ask;
+};
 
 }  // namespace crashrate

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/time.h"
-#include "environments/dialogue.h"
+#include "environments/environment.h"
 #include "model/recipe.h"
 #include "os/files.h"
 

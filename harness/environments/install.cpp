@@ -169,8 +169,7 @@ void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path
   Words forced = recipe.forced;
   std::ranges::copy_if(recipe.pip, std::back_inserter(forced),
                        [](const std::string& line) { return line.starts_with('-'); });
-  // Building a project writes into its folder, so a copy is built. It is new each time, so no installer has
-  // it cached.
+  // Building a project writes into its folder, so a copy is built. A new copy is in no installer's cache.
   const os::ScratchFolder copies;
   Words lines = recipe.pip;
   for (int count = 0; auto& line : lines) {

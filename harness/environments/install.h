@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "environments/dialogue.h"
+#include "environments/environment.h"
 #include "model/recipe.h"
 
 namespace crashrate {

@@ -11,8 +11,7 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
 /// The packages, with the address of each conda archive as its environment records it.
 std::vector<Package> with_addresses(const Conditions& conditions);
 
-/// The recipe that installs exactly these packages. With addresses, conda installs them even if they do not
-/// fit together.
+/// The recipe that installs exactly these packages. With addresses, conda installs even a bad mix.
 Recipe recipe_for(const std::vector<Package>& packages);
 
 }  // namespace crashrate

@@ -59,10 +59,10 @@ void add_requirement(std::string line, const fs::path& folder, Recipe& recipe, i
     recipe.pip.push_back(flag->at(1) + " " + as_location(flag->at(2), folder));
   } else if (local && !fs::exists(boost::replace_all_copy(local->at(2), "%20", " "))) {
     recipe.pip.push_back(local->at(1));
-    recipe.remarks.push_back(
-        fmt::format("{} is listed by a path that is not here, so its version is left open; "
-                    "`pip list --format=freeze` would pin it.",
-                    local->at(1)));
+    add_to(recipe.remarks,
+           "{} is listed by a path that is not here, so its version is left open; "
+           "`pip list --format=freeze` would pin it.",
+           local->at(1));
   } else {
     recipe.pip.push_back(
         contains(line, "/") || line == "." || line.ends_with(".whl") ? as_location(line, folder) : line);

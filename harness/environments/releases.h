@@ -10,8 +10,7 @@ struct Releases {
 };
 
 /// The releases that a requirement such as "torch>=2.5,<2.9" allows, for that Python, without yanked ones.
-/// Both calls throw InputError for an unknown package or fewer than two releases, and Error for an index that
-/// cannot be reached.
+/// Both throw InputError for an unknown package or under two releases, and Error if the index is down.
 Releases pip_releases(const std::string& spec, const std::string& python, bool prereleases);
 
 Releases conda_releases(const std::string& spec, const Recipe& base, bool prereleases);

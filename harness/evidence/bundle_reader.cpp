@@ -1,7 +1,6 @@
 #include "base/pattern.h"
 #include "environments/unzip.h"
 #include "evidence/bundle.h"
-#include "model/serial.h"
 #include "os/files.h"
 #include "os/scratch.h"
 

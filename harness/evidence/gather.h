@@ -38,8 +38,7 @@ inline const Group* leading_group(const Arm& arm) {
 /// A mask that also knows the secrets that were passed to the run.
 Mask mask_for(const Run& run);
 
-/// Everything in it has been through the mask. Where the subject's environment has torch, it runs
-/// collect_env.
+/// All of it is masked. If the subject's environment has torch, this runs collect_env.
 Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask);
 
 /// The plain runs of the named cases, or of all, masked. Throws InputError for a name that has none.

@@ -35,18 +35,14 @@ Words opening_sentences(const Evidence& evidence, const Search& search) {
 Document running_estimate(const std::vector<Mark>& marks, double confidence) {
   const auto trials = std::ssize(marks) - std::ranges::count(marks, Outcome::not_run, &Mark::outcome);
   if (trials < 2) return {};
-  doc::Plot plot{
-      .caption = fmt::format(
-          "The fault rate after each trial. The band holds at every trial at once, with {} confidence.",
-          exact_percent(confidence)),
-      .left_label = "trial 1",
-      .right_label = fmt::format("trial {}", trials)};
+  doc::Plot plot{.left_label = "trial 1", .right_label = fmt::format("trial {}", trials)};
+  plot.caption = "The fault rate after each trial. The band holds at every trial at once, with " +
+                 exact_percent(confidence) + " confidence.";
   for (stats::Count count; const auto& mark : marks) {
     if (mark.outcome == Outcome::not_run) continue;
     count = {count.k + (mark.is_fault ? 1 : 0), count.n + 1};
     if ((count.n - 1) % (1 + (trials / 200)) != 0 && count.n != trials) continue;
-    const Estimate so_far = estimate(count, Method::confidence_sequence, confidence);
-    plot.points.push_back({so_far.interval.lower, so_far.interval.upper, so_far.rate});
+    plot.points.push_back(estimate(count, Method::confidence_sequence, confidence).range());
   }
   plot.top = std::min(1.0, 3 * plot.points.back().upper);
   plot.top_label = percent(plot.top);
@@ -89,10 +85,10 @@ Document example_trials(const Evidence& evidence, Detail detail) {
   if (!evidence.example) return {};
   const TrialRecord& example = *evidence.example;
   const auto stacks = [](std::int64_t trial, const Ending& ending) {
-    return doc::fold(fmt::format("Stacks of trial {}", trial), {doc::Code{stacks_text(ending)}});
+    return doc::folded_code(fmt::format("Stacks of trial {}", trial), stacks_text(ending));
   };
   Document folds{stacks(example.request.number, example.ending),
-                 doc::fold("Its output", {doc::Code{joined(example.output)}})};
+                 doc::folded_code("Its output", joined(example.output))};
   for (const auto& group : evidence.arm().groups) {
     if (detail == Detail::full && group.first_trial != example.request.number && folds.size() < 40)
       folds.push_back(stacks(group.first_trial, group.ending));
@@ -113,16 +109,13 @@ Document issue_document(const Evidence& evidence, Detail detail) {
                                               Document{outcome_strip(evidence.marks)}),
           doc::section("To reproduce", repro_steps(evidence)),
           doc::section("Details", example_trials(evidence, detail))};
-  return {doc::section("\xF0\x9F\x90\x9B Describe the bug", bug),
-          doc::section("Versions", {conditions_table(arm),
-                                    doc::fold("python -m torch.utils.collect_env, when this report was made",
-                                              {doc::Code{evidence.collect_env}}),
-                                    doc::fold("Installed packages", {packages_list(arm)}),
-                                    doc::fold("Mapped libraries",
-                                              {detail == Detail::full ? libraries_list(arm) : doc::Code{}})}),
-          doc::Text{fmt::format("Run {}, measured with crashrate {}. {}", run.id, run.version,
-                                masking_sentence(evidence)),
-                    doc::Text::Style::minor}};
+  const Document versions{
+      conditions_table(arm), doc::folded_code("Installed packages", packages_list(arm)),
+      doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env),
+      doc::folded_code("Mapped libraries", detail == Detail::full ? libraries_list(arm) : "")};
+  const auto credit = fmt::format("Run {}, measured with crashrate {}. ", run.id, run.version);
+  return {doc::section("\xF0\x9F\x90\x9B Describe the bug", bug), doc::section("Versions", versions),
+          doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
 }
 
 }  // namespace

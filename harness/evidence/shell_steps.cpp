@@ -40,13 +40,12 @@ std::string plain_steps(const Evidence& evidence) {
   Words words = evidence.command;
   if (words.empty()) {
     words = compiled ? Words{"./repro"} : Words{"python3", source};
-    for (const auto& [name, value] : spec.work.params) words.push_back(fmt::format("--{}={}", name, value));
+    for (const auto& [name, value] : spec.work.params) add_to(words, "--{}={}", name, value);
   }
   Words variables;
-  for (const auto& [name, value] : variables_to_set(arm))
-    variables.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : variables_to_set(arm)) add_to(variables, "{}={}", name, value);
   if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py") {
-    variables.push_back(fmt::format("LD_PRELOAD={}", join(arm.conditions.preload, ":")));
+    add_to(variables, "LD_PRELOAD={}", join(arm.conditions.preload, ":"));
   }
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;
   std::string trial = shell_join(concat(

@@ -11,7 +11,7 @@ namespace crashrate {
 
 namespace fs = std::filesystem;
 
-std::string SlurmTask::last_words() const {
+std::string SlurmTask::log_tail() const {
   const auto log = os::try_read_file(stem + ".log");
   if (!log)
     return "It left no log: it was cancelled as it waited, or the store is not on a file system that nodes "
@@ -58,7 +58,7 @@ void Cluster::survey() {
   notify_(fmt::format("Slurm job {} looks at a node; this run's jobs are named {}", task.id, job_name_));
   try {
     while (std::ranges::count(os::glob(folder_.root, "*"), folder_.machine()) == 0) {
-      if (task.is_gone()) throw Error("Slurm job {} ended without a result. {}", task.id, task.last_words());
+      if (task.is_gone()) throw Error("Slurm job {} ended without a result. {}", task.id, task.log_tail());
       os::wait_readable({}, Seconds(0.2));
       os::throw_if_interrupted();
       look_for(std::array{&task});

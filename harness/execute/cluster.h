@@ -20,7 +20,7 @@ struct SlurmTask {
   /// A network file system may show its last files a little after Slurm has dropped it.
   [[nodiscard]] bool is_gone() const { return absences >= 2; }
   /// The end of its log, to follow an error.
-  [[nodiscard]] std::string last_words() const;
+  [[nodiscard]] std::string log_tail() const;
 };
 
 /// One run's use of Slurm: its folder, its jobs, and the kind of node that they get.
@@ -35,8 +35,7 @@ class Cluster {
   /// As one job array.
   std::vector<SlurmTask> submit(std::span<const Batch> batches);
 
-  /// Counts an absence for each that Slurm no longer has, if it is time to ask. Throws Error for one that
-  /// refused its node.
+  /// If it is time to ask Slurm, notes which tasks it no longer has. Throws Error if one refused its node.
   void look_for(std::span<SlurmTask* const> tasks);
 
   void cancel_all();

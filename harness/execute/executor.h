@@ -10,9 +10,6 @@ namespace crashrate {
 /// Where trials run. Campaigns know nothing else of processes or machines.
 class Executor {
  public:
-  Executor() = default;
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
   virtual ~Executor() = default;
 
   [[nodiscard]] virtual bool has_room() const = 0;

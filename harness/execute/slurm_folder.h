@@ -1,9 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <filesystem>
+#include <optional>
 
+#include "base/text.h"
 #include "model/trial.h"
 
 namespace crashrate {
@@ -33,5 +33,8 @@ inline bool belongs_to_job(const std::string& name) {
 }
 
 inline constexpr auto slurm_task_argument = "--internal-slurm-task";
+
+/// If this process is a task of a job array, runs its batch and returns its exit code.
+std::optional<int> run_slurm_task(const Words& arguments);
 
 }  // namespace crashrate

@@ -1,5 +1,7 @@
 #include "execute/slurm_slots.h"
 
+#include <set>
+
 #include "base/error.h"
 #include "model/serial.h"
 #include "os/files.h"
@@ -94,7 +96,7 @@ void SlurmSlots::replace_lost() {
     }
     if (++queued.fruitless == most_fruitless) {
       throw Error("{} Slurm tasks in a row ended without finishing a trial. The last was {}. {}",
-                  most_fruitless, queued.task->id, queued.task->last_words());
+                  most_fruitless, queued.task->id, queued.task->log_tail());
     }
     os::remove_tree(queued.task->stem + ".batch");
     queued.task.reset();

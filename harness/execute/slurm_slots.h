@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <set>
 
 #include "execute/cluster.h"
 #include "execute/executor.h"

@@ -1,4 +1,3 @@
-#include "execute/slurm_task.h"
 
 #include <deque>
 
@@ -53,13 +52,11 @@ void examine(TrialRecord& trial, Examiner& examiner, const Machine& node) {
   } catch (const std::exception& error) {
     os::throw_if_interrupted();
     trial.examination.emplace();
-    trial.notes.push_back(
-        fmt::format("Some libraries on {} could not be read: {}", trial.node, error.what()));
+    add_to(trial.notes, "Some libraries on {} could not be read: {}", trial.node, error.what());
   }
 }
 
-/// No trial is started after `last_start`, since Slurm would end one that hung before its timeout could count
-/// it.
+/// No trial starts after `last_start`: if it hung, Slurm would end the task before the timeout counted it.
 void run_batch(const SlurmFolder& folder, Batch batch, const Machine& node, const os::Deadline& last_start) {
   // After a requeue, the task starts again from the top.
   std::erase_if(batch.trials, [&](const TrialRequest& trial) { return os::is_file(folder.record(trial)); });

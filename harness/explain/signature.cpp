@@ -1,7 +1,6 @@
 #include "explain/signature.h"
 
 #include <map>
-#include <set>
 
 #include "base/pattern.h"
 #include "base/signals.h"

@@ -15,8 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// For a cuDNN that was copied into place: the graph library names its release, and else the header beside
-/// it.
+/// For a cuDNN that is in no package, the release is in the graph library's name, or else in its header.
 std::string loose_cudnn_version(const fs::path& file) {
   if (file.filename().string().starts_with("libcudnn_graph")) {
     const std::string bytes = os::try_read_file(file).value_or("");

@@ -7,8 +7,7 @@
 
 namespace crashrate {
 
-/// The conflicts among the libraries of one process. `driver_cuda` is as in GpuInventory, or 0 with no
-/// driver.
+/// The conflicts among the libraries of one process. `driver_cuda` is as in GpuInventory; 0 for none.
 std::vector<Finding> find_conflicts(const Words& mapped, int driver_cuda, Catalogue& catalogue);
 
 /// Where a library's call to one of its own functions has landed in another library's copy.

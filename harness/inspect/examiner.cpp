@@ -1,7 +1,5 @@
 #include "inspect/examiner.h"
 
-#include <fmt/format.h>
-
 #include "base/pattern.h"
 #include "inspect/conflicts.h"
 #include "os/files.h"

@@ -26,8 +26,8 @@ std::vector<PythonThread> python_threads(const std::filesystem::path& py_spy, pi
       if (const auto& id = dumped.at("os_thread_id"); id.is_number()) thread.id = id;
       for (const auto& frame : dumped.at("frames")) {
         if (thread.frames.size() == most_frames) break;
-        thread.frames.push_back(fmt::format("{} ({}:{})", frame.value("name", ""),
-                                            frame.value("filename", ""), frame.value("line", 0)));
+        add_to(thread.frames, "{} ({}:{})", frame.value("name", ""), frame.value("filename", ""),
+               frame.value("line", 0));
       }
       if (!thread.frames.empty()) threads.push_back(std::move(thread));
     }

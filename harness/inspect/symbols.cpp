@@ -55,8 +55,7 @@ class Symbols::File {
     std::ranges::sort(functions_, {}, [](const Function& f) { return std::pair(f.start, ~f.obscurity); });
   }
 
-  /// In a stripped file, the nearest exported symbol is usually another function, so its size must cover
-  /// this.
+  /// In a stripped file the nearest symbol is usually another function, so it must cover the address.
   [[nodiscard]] std::string function_at(GElf_Addr address) const {
     const auto after = std::ranges::upper_bound(functions_, address, {}, &Function::start);
     if (after == functions_.begin()) return "";

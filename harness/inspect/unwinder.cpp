@@ -88,7 +88,8 @@ std::vector<Unwinder::Step> Unwinder::walk(pid_t tid, const os::Registers& regis
   const bool lost = module_at(registers.pc()) == nullptr && module_at(caller.pc()) != nullptr;
   if (lost) {
     steps.push_back({registers.pc(), true});
-    registers_ = caller.with_pc(caller.pc() - 1);
+    registers_ = caller;
+    registers_.set_pc(caller.pc() - 1);
   }
   dwfl_getthread_frames(session_, tid, Callbacks::add_step, &steps);
   if (lost && steps.size() > 1) steps[1] = {caller.pc(), false};

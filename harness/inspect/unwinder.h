@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "inspect/symbols.h"
 #include "os/ptrace.h"
 
@@ -15,9 +13,8 @@ class Unwinder {
  public:
   struct Step {
     std::uint64_t pc = 0;
-    bool interrupted =
-        false;  ///< It was stopped at this instruction, rather than calling from the one before.
-    std::size_t skipped = 0;  ///< Steps that are left out just before it.
+    bool interrupted = false;  ///< It was stopped here, and `pc` is no return address.
+    std::size_t skipped = 0;   ///< Steps that are left out just before it.
   };
 
   /// `tid` is any thread of the process that is stopped now, here and below.

@@ -12,9 +12,8 @@ struct KeptFileRules {
   std::filesystem::path folder;
   Words collect;
   bool core = false;
-  std::int64_t limit = 0;  ///< In bytes, for all that is in the folder.
-  std::filesystem::path
-      spool;  ///< Where a supervisor whose coordinator has died leaves its last record, if anywhere.
+  std::int64_t limit = 0;       ///< In bytes, for all that is in the folder.
+  std::filesystem::path spool;  ///< Where a supervisor leaves its last record if the coordinator dies.
 };
 
 /// Everything needed to start any trial of one arm.

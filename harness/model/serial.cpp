@@ -9,44 +9,42 @@
 
 namespace crashrate {
 
-#define FIELDS STORED_FIELDS
-FIELDS(Match, kind, value)
-FIELDS(Gate, kind, rate)
-FIELDS(GateResult, verdict, signature)
-FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
-FIELDS(Package, name, version, manager, build, channel)
+STORED_FIELDS(Match, kind, value)
+STORED_FIELDS(Gate, kind, rate)
+STORED_FIELDS(GateResult, verdict, signature)
+STORED_FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
+STORED_FIELDS(Package, name, version, manager, build, channel)
 #define KEY(Type, key, ...) , key
-#define FIELDS_FROM(...) FIELDS(__VA_ARGS__)
+#define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
-FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu)
-FIELDS(Software, environment, recipe, python, varied_package, varied_files)
-FIELDS(Schedule, trials, until_fault, gate, searched, time_budget, seed, spread)
-FIELDS(Counting, expect, match, allow, reached)
-FIELDS(AfterFault, diagnose, collect, core, keep_limit)
-FIELDS(Library, path, version, package)
-FIELDS(Finding, kind, problem, libraries, advice)
-FIELDS(Examination, libraries, findings)
-FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
-FIELDS(Source, path, text)
-FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, ruling, own_libraries, sources, build_flags)
-FIELDS(Gpu, name, selector, memory_bytes, uuid)
-FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
-FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
-FIELDS(KeptFileRules, folder, collect, core, limit, spool)
-FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts, gpus,
-       has_gpu, py_spy, keeping)
-FIELDS(TrialRequest, sequence, arm, number, seed)
-FIELDS(Batch, jobs, launches, trials)
-FIELDS(Output, head, omitted, tail)
-FIELDS(Frame, path, offset, function, source)
-FIELDS(Thread, ids, name, is_main, is_culprit, running, frames)
-FIELDS(PythonThread, name, id, frames)
-FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python)
-FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase, processes,
-       cuda_error, message, signature)
-FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
-       examination, files, notes, obstacle)
-#undef FIELDS
+STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu)
+STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files)
+STORED_FIELDS(Schedule, trials, until_fault, gate, searched, time_budget, seed, spread)
+STORED_FIELDS(Counting, expect, match, allow, reached)
+STORED_FIELDS(AfterFault, diagnose, collect, core, keep_limit)
+STORED_FIELDS(Library, path, version, package)
+STORED_FIELDS(Finding, kind, problem, libraries, advice)
+STORED_FIELDS(Examination, libraries, findings)
+STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
+STORED_FIELDS(Source, path, text)
+STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, ruling, own_libraries, sources, build_flags)
+STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
+STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
+STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
+STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
+STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
+              gpus, has_gpu, py_spy, keeping)
+STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
+STORED_FIELDS(Batch, jobs, launches, trials)
+STORED_FIELDS(Output, head, omitted, tail)
+STORED_FIELDS(Frame, path, offset, function, source)
+STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames)
+STORED_FIELDS(PythonThread, name, id, frames)
+STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python)
+STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
+              processes, cuda_error, message, signature)
+STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
+              examination, files, notes, obstacle)
 
 // The parts of a case, and of conditions, are stored side by side in one object.
 
@@ -169,5 +167,27 @@ SENT(Batch);
 SENT(TrialRequest);
 SENT(TrialRecord);
 #undef SENT
+
+Words differing_settings(const Conditions& a, Conditions b) {
+  b.libraries = a.libraries;
+  b.load = a.load;
+  return differing_fields(a, b);
+}
+
+std::string id_of(const Conditions& conditions) {
+  // What release 0.1 hashes where nothing is set. A later condition enters the hash only if it is set, so
+  // that stored runs keep their ids.
+  auto hashed =
+      nlohmann::json::parse(R"({"built_with": {}, "counting": [], "cpu": "", "cpus": 0, "driver": "",
+      "driver_cuda": 0, "environment": "", "fast_start": false, "gpu": "", "gpus": 0, "gpus_spread_over": 0,
+      "imports": [], "jobs": 1, "kernel": "", "libraries": [], "load": 0.0, "packages": [], "params": {},
+      "preload": [], "root_only": false, "slurm": false, "timeout": 0.0, "trace": false, "variables": {},
+      "workload": ""})");
+  const nlohmann::json actual = conditions;
+  for (const auto& key : differing_fields(conditions, Conditions{})) {
+    if (key != "load") hashed[key] = actual.at(key);
+  }
+  return fingerprint({to_text(hashed)}, 12);
+}
 
 }  // namespace crashrate

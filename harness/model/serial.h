@@ -23,8 +23,7 @@ std::vector<std::string> differing_fields(const T& a, const T& b);
 /// Gets a text, and its field's name or else the text before it in its list.
 using TextMap = std::function<std::string(const std::string& text, const std::string& after)>;
 
-/// The value with each of its texts mapped, other than the model's own words and the names of functions and
-/// packages.
+/// The value with each of its texts mapped, other than enums and the names of functions and packages.
 template <typename T>
 T map_texts(const T& value, const TextMap& map);
 

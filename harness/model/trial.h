@@ -51,7 +51,10 @@ struct Output {
 };
 
 /// Both ends, with a line for the gap.
-std::string joined(const Output& output);
+inline std::string joined(const Output& output) {
+  return output.head + (output.omitted == 0 ? "" : fmt::format("\n[{} bytes omitted]\n", output.omitted)) +
+         output.tail;
+}
 
 /// How a trial ended, and all that is known of why.
 struct Ending {
@@ -70,7 +73,11 @@ struct Ending {
 };
 
 /// The thread that faulted, or that a hang is attributed to. Null if there is no stack.
-const Thread* culprit_of(const Ending& ending);
+inline const Thread* culprit_of(const Ending& ending) {
+  if (ending.processes.empty() || ending.processes.front().threads.empty()) return nullptr;
+  const Thread& first = ending.processes.front().threads.front();
+  return first.is_culprit && !first.frames.empty() ? &first : nullptr;
+}
 
 struct TrialRecord {
   TrialRequest request;

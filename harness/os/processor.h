@@ -22,21 +22,16 @@ struct Registers {
   }
 
   [[nodiscard]] std::uint64_t pc() const { return values[16]; }
+  void set_pc(std::uint64_t address) { values[16] = address; }
   [[nodiscard]] std::uint64_t sp() const { return values[7]; }
 
   /// Just after a call, the caller's registers. A call leaves its return address on top of the stack.
   template <typename ReadWord>
   [[nodiscard]] Registers before_call(ReadWord read_word) const {
     Registers caller = *this;
-    caller.values[16] = read_word(sp()).value_or(0);
+    caller.set_pc(read_word(sp()).value_or(0));
     caller.values[7] += sizeof(std::uint64_t);
     return caller;
-  }
-
-  [[nodiscard]] Registers with_pc(std::uint64_t address) const {
-    Registers moved = *this;
-    moved.values[16] = address;
-    return moved;
   }
 };
 

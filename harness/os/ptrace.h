@@ -13,8 +13,7 @@
 /// and then does or returns nothing: its exit still arrives through wait.
 namespace crashrate::os::ptrace {
 
-/// Follows the process and all that it starts. They are killed if this process ends. False if that is
-/// refused.
+/// Follows the process and all that it starts. They die with this process. False if it is refused.
 [[nodiscard]] bool seize(pid_t pid);
 
 /// Why this process cannot trace its children; nothing if it can.
@@ -40,8 +39,7 @@ std::optional<Delivery> delivery(pid_t tid);
 /// At an exit stop: how the thread is ending.
 std::optional<Exit> pending_exit(pid_t tid);
 
-/// At a stop for a new thread, its id. At an exec stop, the id that this thread had before it took over its
-/// process's.
+/// At a stop for a new thread, its id. At an exec stop, the id that the thread had before the exec.
 std::optional<pid_t> other_id(pid_t tid);
 
 std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address);

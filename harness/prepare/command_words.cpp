@@ -1,7 +1,6 @@
-#include "prepare/command_words.h"
-
 #include "base/pattern.h"
 #include "os/files.h"
+#include "prepare/launch.h"
 
 namespace crashrate {
 namespace {
@@ -17,8 +16,7 @@ std::string anchored(const std::string& word, bool is_program, const fs::path& f
   return is_there ? path.string() : word;
 }
 
-/// Braces are common in scripts, so an unknown name in them is an error only beside a parameter that is
-/// unused.
+/// Braces are common in scripts, so an unknown name in them is an error only if a parameter is unused.
 void reject_misspelt_placeholder(const Case& spec) {
   static const Pattern placeholder(R"((^|[^$])\{([A-Za-z_][A-Za-z0-9_-]*)\})");
   Words unused;

@@ -1,5 +1,3 @@
-#include "prepare/conditions.h"
-
 #include <fmt/ranges.h>
 
 #include <set>
@@ -7,6 +5,7 @@
 #include "base/pattern.h"
 #include "compile/includes.h"
 #include "os/files.h"
+#include "prepare/launch.h"
 
 namespace crashrate {
 namespace {

@@ -1,12 +1,11 @@
 #include "prepare/launch.h"
 
+#include "environments/environment.h"
 #include "inspect/elf_file.h"
 #include "inspect/tracers.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/variables.h"
-#include "prepare/preload.h"
-#include "prepare/tools.h"
 
 namespace crashrate {
 namespace {
@@ -53,14 +52,14 @@ Words first_notes(const Case& spec, const std::string& obstacle) {
         "This result does not hold without it.");
   }
   if (!obstacle.empty())
-    notes.push_back(fmt::format(
-        "There are no stacks and no conflicts, and crashes in child processes are not detected: {}.",
-        obstacle));
+    add_to(notes,
+           "There are no stacks and no conflicts, and crashes in child processes are not detected: {}.",
+           obstacle);
   if (const auto pattern = os::core_pattern(); spec.after_fault.core && pattern.starts_with('|')) {
-    notes.push_back(
-        fmt::format("--core cannot keep cores here, because the kernel hands them to {}; look for them "
-                    "there, as with coredumpctl.",
-                    split(pattern, "| ").at(0)));
+    add_to(notes,
+           "--core cannot keep cores here, because the kernel hands them to {}; look for them "
+           "there, as with coredumpctl.",
+           split(pattern, "| ").at(0));
   }
   return notes;
 }

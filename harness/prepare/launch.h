@@ -1,5 +1,10 @@
 #pragma once
 
+#include <filesystem>
+#include <string>
+
+#include "base/text.h"
+#include "environments/environment.h"
 #include "model/case.h"
 #include "model/conditions.h"
 #include "model/launch.h"
@@ -14,5 +19,21 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
 /// Turns tracing on if it is wanted and can work, and returns what a reader must know of how trials are
 /// watched. Throws if the case asks for something that then cannot be seen or kept.
 Words settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch);
+
+/// What the case's own placeholders stand for: its parameters, and {case_dir}.
+Variables placeholders_of(const Case& spec);
+
+/// The case's command with those filled in, and paths beside its file made absolute. Throws InputError.
+Words plain_command(const Case& spec);
+
+/// The conditions that follow from the case and the machine, with `-j auto` made a number.
+Conditions conditions_for(const Case& spec, const Environment& environment, const Machine& machine);
+
+/// The file that the dynamic loader takes for a path or a bare name. None of its code is run.
+/// Throws InputError for a bad path, and Unavailable for a name that this machine does not have.
+std::filesystem::path locate_library(const std::string& name, const Variables& variables);
+
+/// A path to the library that LD_PRELOAD can hold, though that splits at spaces and colons.
+std::string preloadable(const std::filesystem::path& library);
 
 }  // namespace crashrate

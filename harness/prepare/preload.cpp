@@ -1,9 +1,8 @@
-#include "prepare/preload.h"
-
 #include "base/error.h"
 #include "base/pattern.h"
 #include "os/cache.h"
 #include "os/command.h"
+#include "prepare/launch.h"
 
 namespace crashrate {
 namespace {

@@ -12,10 +12,7 @@
 #include "os/files.h"
 #include "os/signals.h"
 #include "os/variables.h"
-#include "prepare/command_words.h"
-#include "prepare/conditions.h"
 #include "prepare/launch.h"
-#include "prepare/preload.h"
 
 namespace crashrate {
 namespace {
@@ -182,8 +179,7 @@ Words Preparer::source_command(const Case& spec, const Survey& found) const {
   }
   words.push_back(workload);
   const Variables values = placeholders_of(spec);
-  for (const auto& [name, value] : spec.work.params)
-    words.push_back(fmt::format("--{}={}", name, values.at(name)));
+  for (const auto& [name, value] : spec.work.params) add_to(words, "--{}={}", name, values.at(name));
   return words;
 }
 

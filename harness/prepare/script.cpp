@@ -15,7 +15,6 @@ std::string python_with_imports(std::string source, const Words& preload, const 
   for (const auto& module : imports) first += fmt::format("import {}\n", module);
 
   // Nothing may come before an import from __future__.
-
   const auto future = ("\n" + source).rfind("\nfrom __future__ import");
   const auto line_end = future == std::string::npos ? future : source.find('\n', future);
   const bool bracketed = line_end != std::string::npos && source[line_end - 1] == '(';

@@ -1,7 +1,6 @@
-#include "report/ci_summary.h"
-
 #include <boost/algorithm/string/replace.hpp>
 
+#include "report/ci.h"
 #include "report/phrases.h"
 #include "report/sections.h"
 
@@ -18,7 +17,7 @@ std::string percent_encoded(std::string_view text, std::string_view special) {
 std::string annotation(std::string_view level, const Variables& properties, std::string_view message) {
   Words pairs;
   for (const auto& [name, value] : properties)
-    pairs.push_back(fmt::format("{}={}", name, percent_encoded(one_line(value, 250), "%:,")));
+    add_to(pairs, "{}={}", name, percent_encoded(one_line(value, 250), "%:,"));
   return fmt::format("::{} {}::{}\n", level, join(pairs, ","),
                      percent_encoded(printable(trim(message)), "%\n"));
 }

@@ -13,7 +13,7 @@ Words values_of(const T& value) {
     return value;
   } else if constexpr (std::is_same_v<T, Variables>) {
     Words pairs;
-    for (const auto& [name, text] : value) pairs.push_back(fmt::format("{}={}", name, text));
+    for (const auto& [name, text] : value) add_to(pairs, "{}={}", name, text);
     return pairs;
   } else if constexpr (std::is_same_v<T, Seconds>) {
     return {format_duration(value)};
@@ -30,7 +30,7 @@ Words phrases_for(const Conditions& conditions, bool Shown::* wanted) {
     if (!(shown.*wanted) || shown.phrase.empty()) return;
     const Words values = values_of(value);
     if (values.empty() && !shown.otherwise.empty()) phrases.emplace_back(shown.otherwise);
-    for (const auto& text : values) phrases.push_back(fmt::format(fmt::runtime(shown.phrase), text));
+    for (const auto& text : values) add_to(phrases, fmt::runtime(shown.phrase), text);
   });
   return phrases;
 }
@@ -53,7 +53,7 @@ Variables values_by_label(const Conditions& conditions) {
 std::string describe(const Conditions& conditions) {
   Words phrases = phrases_for(conditions, &Shown::in_summary);
   for (const auto& [name, version] : conditions.built_with) {
-    if (name != "compiler") phrases.push_back(fmt::format("{} {}", name, version));
+    if (name != "compiler") add_to(phrases, "{} {}", name, version);
   }
   return join(phrases, ", ");
 }
@@ -106,8 +106,7 @@ std::vector<Difference> library_differences(const Conditions& before, const Cond
     Variables names;
     for (const auto& library : own.libraries) {
       const std::string stem = parse_library_name(library.path).stem;
-      // The same release in another environment is no difference, but a file of no package is known by its
-      // path.
+      // The same release in another environment is no difference. A file in no package goes by its path.
       const bool shared = std::ranges::count(other.libraries, library) > 0;
       if (shared) continue;
       std::string& copies = names[stem.substr(0, stem.find(".cpython-"))];

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "document/document.h"
 #include "model/run.h"
 #include "stats/interval.h"
 
@@ -18,8 +19,9 @@ struct Estimate {
   stats::Count count;
   std::optional<double> rate;
   stats::Interval interval;
-  double at_most =
-      1;  ///< The upper bound by itself, which is tighter than the interval's if it is one-sided.
+  double at_most = 1;  ///< The one-sided upper bound, where there is one.
+
+  doc::Range range() const { return {interval.lower, interval.upper, rate}; }
 };
 
 /// The interval that is valid for the way in which the arm's trials stopped.
@@ -36,8 +38,7 @@ Estimate estimate(const Place& place, double confidence);
 /// Stopping at the first fault inflates k / n: it averages 26% when the truth is 10%.
 bool has_fair_rate(const Arm& arm);
 
-/// The faults, among the trials that a search does not set aside. A plain run that has faults sets none
-/// aside.
+/// The faults among the trials that are not set aside. A plain run with faults sets none aside.
 stats::Count usable_count(const Arm& arm);
 
 /// The highest rate that an arm with no fault still allows. Only trials that passed speak for it, since any

@@ -23,7 +23,7 @@ doc::Plot rates_plot(const Series& series, double confidence) {
   for (const auto& one : series.runs) {
     const auto& [count, rate, interval, at_most] = one.faults;
     plot.points.push_back({interval.lower, interval.upper, rate});
-    plot.columns.push_back(fmt::format("{}: {} of {} ({})", one.run, count.k, count.n, range_text(interval)));
+    add_to(plot.columns, "{}: {} of {} ({})", one.run, count.k, count.n, range_text(interval));
     plot.top = std::max(plot.top, interval.upper);
   }
   plot.top_label = percent(plot.top);
@@ -38,14 +38,12 @@ doc::Block runs_table(const Series& series, double confidence, Detail detail) {
   for (const auto& one : std::span(series.runs).last(shown)) {
     const auto& [count, rate, interval, at_most] = one.faults;
     Words notes;
-    if (one.set_aside > 0) notes.push_back(fmt::format("{} set aside", one.set_aside));
+    if (one.set_aside > 0) add_to(notes, "{} set aside", one.set_aside);
     if (one.mixed) notes.emplace_back("mixed libraries");
     if (!one.driver.empty()) notes.push_back("driver " + one.driver);
-    table.rows.push_back({{one.run},
-                          {fmt::format("{} of {}", count.k, count.n)},
-                          {rate ? percent(*rate) : ""},
-                          {range_text(interval)},
-                          {join(notes, "; ")}});
+    const auto faults = fmt::format("{} of {}", count.k, count.n);
+    table.rows.push_back(
+        {{one.run}, {faults}, {rate ? percent(*rate) : ""}, {range_text(interval)}, {join(notes, "; ")}});
   }
   return doc::fold(shown == all ? counted(all, "run")
                                 : fmt::format("The last {} of {} runs; --all lists each", shown, all),

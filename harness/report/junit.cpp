@@ -1,8 +1,7 @@
-#include "report/junit.h"
-
 #include <pugixml.hpp>
 #include <sstream>
 
+#include "report/ci.h"
 #include "report/phrases.h"
 #include "report/sections.h"
 

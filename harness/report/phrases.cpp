@@ -190,15 +190,14 @@ Words caveats(const Arm& arm) {
                                    : counted(arm.tally.finished(), "trial");
   const std::string_view widened = arm.tally.trials() > 0 ? " The bounds allow for the early stop." : "";
   if (arm.stop == Stop::unfinished) {
-    notes.push_back(fmt::format("Unfinished after {}.{}", progress, widened));
+    add_to(notes, "Unfinished after {}.{}", progress, widened);
   } else if (arm.stop == Stop::time_budget) {
-    notes.push_back(
-        fmt::format("The time budget ran out after {}; any under way were cancelled.{}", progress, widened));
+    add_to(notes, "The time budget ran out after {}; any under way were cancelled.{}", progress, widened);
   } else if (arm.stop == Stop::stalled) {
-    notes.push_back(
-        fmt::format("The time budget ran out after {}, with a trial that may have hung; a --timeout shorter "
-                    "than the budget would count it.",
-                    progress));
+    add_to(notes,
+           "The time budget ran out after {}, with a trial that may have hung; a --timeout shorter "
+           "than the budget would count it.",
+           progress);
   } else if (arm.stop == Stop::no_progress) {
     notes.emplace_back("Gave up, because trial after trial neither passed nor showed the fault.");
   } else if (arm.stop == Stop::first_fault) {
@@ -206,11 +205,11 @@ Words caveats(const Arm& arm) {
         "Stopped at the first fault, which gives bounds but no fair rate; -n alone measures one.");
   }
   if (arm.uncounted.finished() > 0) {
-    notes.push_back(
-        fmt::format("Stored but not counted, since that would favour quick outcomes: {} ({} with the fault) "
-                    "that started after {}.",
-                    counted(arm.uncounted.finished(), "trial"), arm.uncounted.of(Role::fault),
-                    arm.stop == Stop::first_fault ? "the first fault" : "the last one that counts"));
+    add_to(notes,
+           "Stored but not counted, since that would favour quick outcomes: {} ({} with the fault) "
+           "that started after {}.",
+           counted(arm.uncounted.finished(), "trial"), arm.uncounted.of(Role::fault),
+           arm.stop == Stop::first_fault ? "the first fault" : "the last one that counts");
   }
   return concat({notes, expectation_sentences(arm)});
 }

@@ -76,11 +76,12 @@ doc::Block arm_section(const Arm& arm, double confidence, Detail detail) {
 
 doc::Cell count_cell(const Arm& arm, double confidence) {
   if (verdict_of(arm) == Verdict::skipped) return {"could not run: " + one_line(skip_reason(arm), 100)};
-  const Estimate rate = estimate(usable_count(arm), method_for(arm), confidence);
+  Estimate rate = estimate(usable_count(arm), method_for(arm), confidence);
+  if (!has_fair_rate(arm)) rate.rate.reset();
   doc::Cell cell{"no usable trial"};
   if (rate.count.n > 0) {
     cell = {fmt::format("{} of {} faulted ({})", rate.count.k, rate.count.n, range_text(rate.interval)),
-            {{rate.interval.lower, rate.interval.upper, has_fair_rate(arm) ? rate.rate : std::nullopt}}};
+            rate.range()};
   }
   if (const std::int64_t set_aside = arm.tally.finished() - rate.count.n; set_aside > 0) {
     const std::string why = one_line(other_ending(arm), 80);
@@ -104,7 +105,7 @@ Document differences_item(const std::string& heading, const std::vector<Differen
   const std::size_t shown = detail == Detail::full ? all.size() : std::min<std::size_t>(all.size(), 8);
   Words lines;
   for (const auto& difference : std::span(all).first(shown)) lines.push_back(describe(difference));
-  if (shown < all.size()) lines.push_back(fmt::format("and {} more, which --all lists", all.size() - shown));
+  if (shown < all.size()) add_to(lines, "and {} more, which --all lists", all.size() - shown);
   return all.empty() ? Document{} : Document{doc::item(heading + ":", {doc::Code{join(lines, "\n")}})};
 }
 
@@ -132,15 +133,15 @@ doc::Table conditions_table(const Arm& arm) {
   return table;
 }
 
-doc::Code packages_list(const Arm& arm) {
-  doc::Code list;
-  for (const auto& package : arm.conditions.packages) list.text += pin_of(package) + "\n";
+std::string packages_list(const Arm& arm) {
+  std::string list;
+  for (const auto& package : arm.conditions.packages) list += pin_of(package) + "\n";
   return list;
 }
 
-doc::Code libraries_list(const Arm& arm) {
-  doc::Code list;
-  for (const auto& library : arm.conditions.libraries) list.text += describe(library) + "\n";
+std::string libraries_list(const Arm& arm) {
+  std::string list;
+  for (const auto& library : arm.conditions.libraries) list += describe(library) + "\n";
   return list;
 }
 
@@ -150,7 +151,7 @@ Document trial_document(const Arm& arm, const TrialRecord& trial) {
       describe(trial.ending, arm.conditions), format_duration(trial.duration), trial.request.seed,
       trial.node.empty() && trial.gpu.empty() ? "" : ", on ", name_of(Place{trial.node, trial.gpu}));
   Words facts = split(trial.ending.message, "\n");
-  if (trial.ending.address) facts.push_back(fmt::format("at address {:#x}", *trial.ending.address));
+  if (trial.ending.address) add_to(facts, "at address {:#x}", *trial.ending.address);
   for (const auto& file : trial.files) facts.push_back("kept " + file);
   return {doc::item(title, {doc::Code{join(facts, "\n")}}), doc::Code{stacks_text(trial.ending)},
           doc::Code{trial.output.head.empty() ? "It printed nothing." : "Output:\n" + joined(trial.output)}};

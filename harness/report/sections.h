@@ -33,8 +33,8 @@ Document differences_item(const std::string& heading, const std::vector<Differen
 
 doc::Block conflict_item(const Finding& finding, Detail detail);
 doc::Table conditions_table(const Arm& arm);
-doc::Code packages_list(const Arm& arm);
-doc::Code libraries_list(const Arm& arm);
+std::string packages_list(const Arm& arm);
+std::string libraries_list(const Arm& arm);
 
 /// One trial, with its stacks and its output.
 Document trial_document(const Arm& arm, const TrialRecord& trial);

@@ -77,9 +77,8 @@ Words stack_summary(const Ending& ending, std::size_t most_frames) {
   if (!ending.processes.empty() && !ending.processes.front().is_root)
     lines.push_back("in " + process_line(ending.processes.front()));
   if (ending.processes.size() > 1) {
-    lines.push_back(fmt::format("with {} still there, such as {}",
-                                counted(std::ssize(ending.processes) - 1, "other"),
-                                process_line(ending.processes.back())));
+    add_to(lines, "with {} still there, such as {}", counted(std::ssize(ending.processes) - 1, "other"),
+           process_line(ending.processes.back()));
   }
   return lines;
 }

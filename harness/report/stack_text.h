@@ -4,8 +4,7 @@
 
 namespace crashrate {
 
-/// A few lines that place a fault: its first relevant frames, its Python frame, and its process if that is
-/// not the trial's first.
+/// A few lines that place a fault: its first relevant frames, its Python frame, and any child process.
 Words stack_summary(const Ending& ending, std::size_t most_frames);
 
 /// Every process and thread that was read.

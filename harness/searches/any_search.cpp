@@ -16,7 +16,7 @@ bool load_one_of(std::variant<Kinds...>& search, const StoredSearch& stored) {
 
 AnySearch::AnySearch(const Run& run) {
   try {
-    if (load_one_of(search_, run.search)) return;
+    if (load_one_of(*search_, run.search)) return;
   } catch (const std::exception& error) {
     throw Error("the run {} is damaged in its store: {}", run.id, one_line(error.what(), 200));
   }

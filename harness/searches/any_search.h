@@ -17,27 +17,23 @@ class AnySearch {
   using Kinds = std::variant<RunCases, Replay, Compare, Reduce, BisectVersions, BisectEnvironments>;
 
   template <std::derived_from<Search> Kind>
-  AnySearch(Kind search) : search_(std::move(search)) {}
+  AnySearch(Kind search) : search_(std::make_unique<Kinds>(std::move(search))) {}
   /// The one that made the run. Throws Error if it is damaged, or of a later release.
   explicit AnySearch(const Run& run);
 
-  Search& operator*() {
-    return std::visit([](Search& search) -> Search& { return search; }, search_);
+  Search& operator*() const {
+    return std::visit([](Search& search) -> Search& { return search; }, *search_);
   }
-  const Search& operator*() const {
-    return std::visit([](const Search& search) -> const Search& { return search; }, search_);
-  }
-  Search* operator->() { return &**this; }
-  const Search* operator->() const { return &**this; }
+  Search* operator->() const { return &**this; }
 
   /// Null if it is of another kind.
   template <typename Kind>
   [[nodiscard]] const Kind* as() const {
-    return std::get_if<Kind>(&search_);
+    return std::get_if<Kind>(search_.get());
   }
 
  private:
-  Kinds search_;
+  std::unique_ptr<Kinds> search_ = std::make_unique<Kinds>();
 };
 
 }  // namespace crashrate

@@ -60,9 +60,7 @@ class Search {
   [[nodiscard]] virtual int subject(const Run& run) const;
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
   [[nodiscard]] virtual bool lists_every_arm() const { return true; }
-  [[nodiscard]] virtual LiveView live_view(const Run& /*run*/, int latest_arm) const {
-    return {{latest_arm}};
-  }
+  [[nodiscard]] virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
   [[nodiscard]] virtual InstallTerms install_terms() const { return {}; }
   [[nodiscard]] virtual Status status(const Run& run) const;
 

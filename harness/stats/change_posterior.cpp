@@ -25,8 +25,7 @@ double entropy(double p) {
   return p <= 0 || p >= 1 ? 0 : -(p * std::log(p)) - ((1 - p) * std::log1p(-p));
 }
 
-/// Calls visit(high, low, prior). The low side is mostly exactly 0, and else has odds at least four times
-/// lower.
+/// Calls visit(high, low, prior). The low rate is usually 0, or else has at most a quarter of the odds.
 template <typename Visit>
 void for_each_pair_of_rates(Visit visit) {
   for (int high = 1; high < levels; ++high) {

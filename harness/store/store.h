@@ -14,8 +14,7 @@ namespace crashrate {
 /// A run's key within one store. Its id, unlike this, is the same in every store.
 enum class RunKey : std::int64_t {};
 
-/// A trial as a list shows it: without its output, and with only the outcome, signal and signature of its
-/// ending.
+/// A trial without its output, and with only the outcome, signal and signature of its ending.
 struct StoredTrial {
   TrialRecord record;
   Role role = Role::clean;

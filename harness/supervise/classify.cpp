@@ -104,9 +104,9 @@ void classify(const TrialEvents& events, const Captured& captured, const Launch&
 
   for (const auto& crash : events.traced.crashes) {
     if (crash.crashed || crash.snapshot.is_root) continue;
-    trial.notes.push_back(fmt::format(
-        "A descendant's own handler caught {} and exited with an error, which does not count as a crash.",
-        signal_name(crash.cause.signal)));
+    add_to(trial.notes,
+           "A descendant's own handler caught {} and exited with an error, which does not count as a crash.",
+           signal_name(crash.cause.signal));
   }
 
   Ending& ending = trial.ending;

@@ -86,12 +86,11 @@ void keep_files(const KeptFileRules& keeping, const os::Spawn& spawn, const fs::
       room -= size;
       trial.files.push_back(kept);
     } else {
-      trial.notes.push_back(fmt::format("Some files could not be kept: {}.", error.message()));
+      add_to(trial.notes, "Some files could not be kept: {}.", error.message());
     }
     if (cores.contains(file)) fs::remove(file, error);
   }
-  if (!trial.files.empty())
-    trial.notes.push_back(fmt::format("Files were kept in {}.", keeping.folder.string()));
+  if (!trial.files.empty()) add_to(trial.notes, "Files were kept in {}.", keeping.folder.string());
 }
 
 }  // namespace crashrate

@@ -2,7 +2,6 @@
 
 #include "model/launch.h"
 #include "os/child.h"
-#include "os/process.h"
 
 namespace crashrate {
 

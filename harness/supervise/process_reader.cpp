@@ -65,8 +65,7 @@ void ProcessReader::find_cause(pid_t tid, const Fault& last, const std::deque<Fa
   auto steps = unwinder_.walk(tid, *last.registers);
   Fault cause = last;
 
-  // Under a handler, the stack still holds the instruction that faulted. The outermost such is the first
-  // fault.
+  // Under a handler, the stack still holds the instruction that faulted. The outermost came first.
   auto start = steps.begin();
   for (auto step = steps.begin() + (last.address ? 1 : 0); step != steps.end(); ++step) {
     for (const Fault& earlier : caught) {

@@ -45,7 +45,6 @@ class Supervisor {
   void serve() {
     os::adopt_orphans();
     std::string last_record;
-
     while (const auto order = coordinator_.receive()) {
       if (order->kind == message::launch) {
         launch_ = from_wire<Launch>(order->body);

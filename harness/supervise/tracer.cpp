@@ -94,8 +94,7 @@ void Tracer::on_signal(pid_t tid, int signal) {
     if (delivery) on_exit_stop(tid);
     return;
   }
-  // The thread is now fully stopped, so its SIGCHLD has been sent. Left unread, it would pass for a second
-  // fault.
+  // The thread is now fully stopped, so its SIGCHLD is sent. Left unread, it would look like a new fault.
   take_signals_();
   unreported_.erase(tid);
   if (const auto status = os::proc::status(tid); !status.ignores(signal)) {

@@ -1,7 +1,7 @@
 // For libFuzzer; ci/fuzz builds and runs it. $PARSER names the target. Only an InputError may escape one.
 
 #include "base/signals.h"
-#include "cases/case_file.h"
+#include "cases/targets.h"
 #include "compile/includes.h"
 #include "environments/recipe_file.h"
 #include "environments/releases.h"

@@ -50,14 +50,11 @@ doc::Table::Row tried_row(const Run& run, const VersionRow& row) {
   if (!row.set_aside.empty())
     notes.push_back("set aside: " + one_line(ending.empty() ? row.set_aside : ending, 110));
   if (row.confirmed) notes.emplace_back("its own libraries were loaded");
-  if (row.earlier > 0) notes.push_back(fmt::format("{} known before", row.earlier));
+  if (row.earlier > 0) add_to(notes, "{} known before", row.earlier);
   const Estimate rate = estimate({row.faults, row.trials}, Method::confidence_sequence, run.confidence);
-  const doc::Cell counts{fmt::format("{}/{}", row.faults, row.trials),
-                         {{rate.interval.lower, rate.interval.upper, rate.rate}}};
-  return {{one_line(row.name, 44)},
-          row.set_aside.empty() ? counts : doc::Cell{"-"},
-          change_cell(row.change_here),
-          {join(notes, "; ")}};
+  doc::Cell counts{"-"};
+  if (row.set_aside.empty()) counts = {fmt::format("{}/{}", row.faults, row.trials), rate.range()};
+  return {{one_line(row.name, 44)}, counts, change_cell(row.change_here), {join(notes, "; ")}};
 }
 
 /// Each stretch of versions that were not tried shares one row.
@@ -72,11 +69,8 @@ doc::Table versions_table(const Run& run, const std::vector<VersionRow>& rows) {
     double change = 0;
     const auto first = row;
     for (; row != rows.end() && !is_tried(*row); ++row) change += row->change_here;
-    table.rows.push_back(
-        {{row - first == 1 ? one_line(first->name, 44) : fmt::format("({} more)", row - first)},
-         {"-"},
-         change_cell(change),
-         {}});
+    const auto name = row - first == 1 ? one_line(first->name, 44) : fmt::format("({} more)", row - first);
+    table.rows.push_back({{name}, {"-"}, change_cell(change), {}});
   }
   return table;
 }
@@ -92,28 +86,26 @@ Words BisectVersions::summary(const Run& run) const {
     tried += row.set_aside.empty() && row.trials > 0 ? 1 : 0;
   }
   if (answer.verdict == BisectVerdict::inconclusive) {
-    sentences.push_back(fmt::format("Inconclusive: {}.", answer.reason));
+    add_to(sentences, "Inconclusive: {}.", answer.reason);
   } else if (answer.verdict == BisectVerdict::no_fault) {
-    sentences.push_back(
-        fmt::format("No fault was seen in the {} of {} versions that were tried. At each end its rate could "
-                    "still be 1% ({} confidence), "
-                    "and between them far higher.",
-                    tried, answer.versions.size(), exact_percent(plan.bisect.gamma)));
+    add_to(sentences,
+           "No fault was seen in the {} of {} versions that were tried. At each end its rate could "
+           "still be 1% ({} confidence), and between them far higher.",
+           tried, answer.versions.size(), exact_percent(plan.bisect.gamma));
   } else {
     if (answer.changes.empty()) {
-      sentences.push_back(fmt::format(
+      add_to(
+          sentences,
           "No change was found, with {} of {} versions tried. This can miss a change of less than fourfold, "
           "and a fault that was fixed and came back.",
-          tried, answer.versions.size()));
+          tried, answer.versions.size());
     }
     for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
-    sentences.push_back(fmt::format("The probability of that is {}, after {}.",
-                                    percent(std::min(answer.posterior, 0.9999)),
-                                    counted(trials_in(run), "trial")));
+    add_to(sentences, "The probability of that is {}, after {}.", percent(std::min(answer.posterior, 0.9999)),
+           counted(trials_in(run), "trial"));
   }
   if (!set_aside.empty())
-    sentences.push_back(
-        fmt::format("Set aside, so that nothing is known of them: {}.", join(set_aside, ", ")));
+    add_to(sentences, "Set aside, so that nothing is known of them: {}.", join(set_aside, ", "));
   return concat({sentences, answer.warnings});
 }
 

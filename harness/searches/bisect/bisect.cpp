@@ -76,12 +76,9 @@ class Bisector {
       policy_.set_aside(version, arm_at(arm).reason);
       disk_.discard(arm);
     }
-    using enum BisectPolicy::Readiness;
     for (int other = 0; const auto& row : rows_) {
       const bool ready = row.arm >= 0 && campaign_.is_prepared(row.arm);
-      const bool unchecked =
-          ready && row.trials == row.earlier && !arm_at(row.arm).details.own_libraries.empty();
-      policy_.set_readiness(other++, ready ? std::array{yes, for_one_trial}.at(unchecked ? 1 : 0) : no);
+      policy_.set_ready(other++, ready, ready && !arm_at(row.arm).details.own_libraries.empty());
     }
   }
 

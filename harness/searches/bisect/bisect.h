@@ -1,8 +1,79 @@
 #pragma once
 
-#include "searches/bisect/bisection.h"
+#include "searches/compare/compare.h"
 
 namespace crashrate {
+
+/// Trials of one version that the user ran elsewhere.
+struct Known {
+  std::string version;
+  std::int64_t faults = 0;
+  std::int64_t trials = 0;
+};
+
+struct BisectOptions {
+  bool between_environments = false;
+  double gamma = 0.99;  ///< The probability that an answer must reach.
+  bool confirm = false;
+  bool reuse = false;
+  std::int64_t disk_budget = std::int64_t{30} << 30;
+  std::vector<Known> known;
+};
+
+/// Its cases are the versions in order, or else the good environment and the bad one.
+struct BisectPlan : Plan {
+  BisectOptions bisect;
+};
+
+enum class BisectVerdict : std::uint8_t {
+  inconclusive,
+  introduced,
+  fixed,
+  window,
+  fault_changed,
+  no_change,
+  no_fault
+};
+constexpr auto names(BisectVerdict /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"inconclusive", "introduced", "fixed", "window", "fault-changed", "no-change", "no-fault"});
+}
+
+struct VersionRow {
+  std::string name;
+  int arm = -1;  ///< -1 if it was never needed.
+  std::int64_t faults = 0;
+  std::int64_t trials = 0;   ///< Those that the search used, with the earlier ones.
+  std::int64_t earlier = 0;  ///< Known to the user or the store beforehand.
+  /// Set once the search is over: how many of its trials the search ran. Later ones only confirm.
+  std::optional<std::int64_t> searched;
+  std::string set_aside;   ///< Why it could not be used.
+  bool confirmed = false;  ///< Its own libraries were seen mapped.
+  double change_here = 0;  ///< The probability that the rate changes just before it.
+};
+
+struct Change {
+  BisectVerdict kind = BisectVerdict::introduced;
+  int before = 0;  ///< Rows. Any between the two were set aside.
+  int after = 0;
+  std::optional<Pairing> confirmation;
+};
+
+struct Bisection {
+  BisectVerdict verdict = BisectVerdict::inconclusive;
+  std::string reason = stopped_early;  ///< Why it is inconclusive.
+  double posterior = 0;
+  std::vector<VersionRow> versions;
+  std::vector<Change> changes;
+  Words warnings;
+};
+
+STORED_FIELDS(Known, version, faults, trials)
+STORED_FIELDS(BisectOptions, between_environments, gamma, confirm, reuse, disk_budget, known)
+STORED_FIELDS(BisectPlan, bisect)
+STORED_FIELDS(VersionRow, name, arm, faults, trials, earlier, searched, set_aside, confirmed, change_here)
+STORED_FIELDS(Change, kind, before, after, confirmation)
+STORED_FIELDS(Bisection, verdict, reason, posterior, versions, changes, warnings)
 
 /// The terms of a search that builds an environment for each step.
 InstallTerms terms_for(const BisectOptions& options);

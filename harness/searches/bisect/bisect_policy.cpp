@@ -12,7 +12,7 @@ BisectPolicy::BisectPolicy(std::vector<VersionRow>& rows, double gamma, std::int
 
 std::optional<int> BisectPolicy::next() {
   update_probabilities();
-  if (is_over() || is_at_cap() || versions_[wanted()].readiness == Readiness::no) return std::nullopt;
+  if (is_over() || is_at_cap() || !versions_[wanted()].ready) return std::nullopt;
   ++started_;
   return rows_[*std::exchange(wanted_, std::nullopt)].arm;
 }
@@ -21,9 +21,8 @@ void BisectPolicy::observe(const Observation& trial) {
   const auto version =
       static_cast<int>(std::ranges::find(rows_, trial.arm, &VersionRow::arm) - rows_.begin());
   counts_.at(version).add(trial);
-  if (Readiness& readiness = versions_[version].readiness;
-      readiness == Readiness::for_one_trial && target_.judge(trial) != Shows::nothing)
-    readiness = Readiness::no;
+  if (versions_[version].needs_check && target_.judge(trial) != Shows::nothing)
+    versions_[version].ready = false;
   if (trial.shows == Shows::fault && !std::exchange(seen_fault_, true)) {
     for (int other = 0; other < std::ssize(rows_); ++other) {
       for (const auto& stored : std::exchange(versions_[other].stored, {})) add_stored(other, stored);
@@ -35,6 +34,11 @@ void BisectPolicy::observe(const Observation& trial) {
 int BisectPolicy::wanted() {
   if (!wanted_ || !rows_[*wanted_].set_aside.empty()) wanted_ = search_.choose();
   return *wanted_;
+}
+
+void BisectPolicy::set_ready(int version, bool ready, bool needs_check) {
+  versions_[version].ready = ready;
+  versions_[version].needs_check = needs_check && rows_[version].trials == rows_[version].earlier;
 }
 
 void BisectPolicy::set_aside(int version, const std::string& why) {

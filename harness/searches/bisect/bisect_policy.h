@@ -1,6 +1,6 @@
 #pragma once
 
-#include "searches/bisect/bisection.h"
+#include "searches/bisect/bisect.h"
 #include "searches/bisect/version_counts.h"
 #include "stats/version_search.h"
 
@@ -12,12 +12,6 @@ class BisectPolicy final : public Policy {
  public:
   using Edge = stats::VersionSearch::Edge;
 
-  enum class Readiness : std::uint8_t {
-    no,
-    for_one_trial,  ///< Until one is usable. Its libraries are then checked.
-    yes,
-  };
-
   BisectPolicy(std::vector<VersionRow>& rows, double gamma, std::int64_t cap);
 
   std::optional<int> next() override;
@@ -27,7 +21,8 @@ class BisectPolicy final : public Policy {
 
   /// The version for the next trial. It stays chosen while it is being installed.
   int wanted();
-  void set_readiness(int version, Readiness readiness) { versions_[version].readiness = readiness; }
+  /// If it `needs_check`, it is ready only up to its first usable trial, whose libraries are then checked.
+  void set_ready(int version, bool ready, bool needs_check);
   /// It would not install, build or load.
   void set_aside(int version, const std::string& why);
 
@@ -53,7 +48,8 @@ class BisectPolicy final : public Policy {
 
  private:
   struct Version {
-    Readiness readiness = Readiness::no;
+    bool ready = false;
+    bool needs_check = false;
     std::string obstacle;
     std::vector<Observation> stored;  ///< Not yet counted.
   };

@@ -3,8 +3,7 @@
 #include <map>
 
 #include "campaign/policy.h"
-#include "model/conditions.h"
-#include "searches/bisect/bisection.h"
+#include "searches/bisect/bisect.h"
 #include "stats/clustering.h"
 
 namespace crashrate {

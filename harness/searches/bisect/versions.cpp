@@ -80,8 +80,7 @@ void use_libraries(Case& spec, const fs::path& folder, const std::vector<fs::pat
     const LibraryName parsed = parse_library_name(name);
     if (!varied.contains(parsed.stem)) continue;
     spec.software.varied_files.push_back(fs::canonical(file));
-    // A wheel's RPATH beats LD_LIBRARY_PATH, but not a library that is already loaded. cuDNN finds its own
-    // pieces.
+    // A wheel's RPATH beats LD_LIBRARY_PATH, but not a preload. cuDNN finds its own pieces.
     if (!chosen_by_user && is_nvidia_library(name) && !parsed.version.empty() && !contains(parsed.stem, "_"))
       spec.work.preload.push_back(file);
   }
@@ -130,8 +129,7 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
       std::erase_if(recipe.conda, [&](const std::string& one) {
         return one.substr(0, one.find_first_of("=<>! ")) == releases.name;
       });
-      recipe.conda.push_back(
-          fmt::format("{}=={}{}{}", releases.name, version, build.empty() ? "" : "=", build));
+      add_to(recipe.conda, "{}=={}{}{}", releases.name, version, build.empty() ? "" : "=", build);
     } else {
       (fixed.pip.empty() ? recipe.pip : recipe.forced).push_back(releases.name + "==" + version);
     }

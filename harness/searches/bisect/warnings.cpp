@@ -45,22 +45,22 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
   std::vector<stats::Streaks> sequences;
   std::ranges::transform(counts, std::back_inserter(sequences), &VersionCounts::streaks);
   if (stats::cluster(sequences)) {
-    warnings.push_back(fmt::format(
-        "Faults came in clusters, so trials are not independent and the probability is too high.{}",
-        confirmed ? "" : " Check the answer with --confirm."));
+    add_to(warnings,
+           "Faults came in clusters, so trials are not independent and the probability is too high.{}",
+           confirmed ? "" : " Check the answer with --confirm.");
   }
 
   if (result.verdict == BisectVerdict::fault_changed) return warnings;
   for (std::size_t version = 0; version < counts.size(); ++version) {
     if (counts[version].other_faults(target).k > 0)
-      warnings.push_back(fmt::format("{} has another fault, which this answer is not about.",
-                                     result.versions[version].name));
+      add_to(warnings, "{} has another fault, which this answer is not about.",
+             result.versions[version].name);
   }
   if (const auto ends = ends_that_fault_differently(result.versions, counts)) {
-    warnings.push_back(
-        fmt::format("The faults in {} and {} have different signatures, so there may be two bugs; --match "
-                    "signature:ID follows one.",
-                    result.versions[ends->first].name, result.versions[ends->second].name));
+    add_to(warnings,
+           "The faults in {} and {} have different signatures, so there may be two bugs; --match "
+           "signature:ID follows one.",
+           result.versions[ends->first].name, result.versions[ends->second].name);
   }
   return warnings;
 }

@@ -41,8 +41,7 @@ class EnvironmentMixer {
   }
 
  private:
-  /// Most mixes of a large difference do not work at all, so the packages on the fault's stack are tried
-  /// first.
+  /// Most mixes of many packages do not work at all, so those on the fault's stack are tried first.
   Words first_faulting_set(SameFault& fault) {
     const Words suspects = packages_on_stack();
     std::vector<Words> candidates;
@@ -123,13 +122,13 @@ Words BisectEnvironments::summary(const Run& run) const {
   if (!answer.conclusive) return {inconclusive_sentence(answer)};
   Words changes;
   for (const auto& [name, before, after] : guilty_differences(run, answer))
-    changes.push_back(fmt::format("{} from {} to {}", name, before.empty() ? "none" : before,
-                                  after.empty() ? "none" : after));
+    add_to(changes, "{} from {} to {}", name, before.empty() ? "none" : before,
+           after.empty() ? "none" : after);
   Words sentences{fmt::format("Of {} that differ, the good environment gets the fault by changing {}.",
                               counted(std::ssize(answer.items), "package"), join(changes, "; "))};
   if (!answer.unproven.empty())
-    sentences.push_back(fmt::format("The rest did not work without {}, which may be needed only for that.",
-                                    join(answer.unproven, ", ")));
+    add_to(sentences, "The rest did not work without {}, which may be needed only for that.",
+           join(answer.unproven, ", "));
   return concat(
       {sentences, {fmt::format("An environment was called clean after {} passes.", answer.passes)}});
 }

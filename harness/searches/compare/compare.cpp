@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "report/phrases.h"
+#include "report/estimate.h"
 
 namespace crashrate {
 namespace {

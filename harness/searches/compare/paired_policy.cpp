@@ -1,6 +1,6 @@
 #include "searches/compare/paired_policy.h"
 
-#include "stats/paired.h"
+#include "stats/sequential.h"
 
 namespace crashrate {
 

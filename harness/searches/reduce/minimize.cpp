@@ -29,8 +29,8 @@ Minimum minimize(int size, const Experiment& experiment) {
   Selection kept(size);
   std::iota(kept.begin(), kept.end(), 0);
 
-  // A fault takes one events and a clean result takes many passes, so small chunks, most of which can be
-  // dropped, are cheaper than halves.
+  // A fault needs to be seen only once and a clean result takes many passes, so small chunks, most of which
+  // can be dropped, are cheaper than halves.
   for (std::size_t chunk = std::max<std::size_t>(1, kept.size() / 8);;
        chunk = std::max<std::size_t>(1, chunk / 2)) {
     const std::size_t before = kept.size();

@@ -71,16 +71,16 @@ Words Reduce::summary(const Run& /*run*/) const {
   Words sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
                               answer.minimal.size(), answer.items.size())};
   if (answer.order_matters == true) {
-    sentences.push_back(fmt::format("The order matters: {} is clean.", join(answer.clean_order, ", then ")));
+    add_to(sentences, "The order matters: {} is clean.", join(answer.clean_order, ", then "));
   } else if (answer.minimal.size() > 1) {
     sentences.emplace_back(
         answer.order_matters ? "It faults in every order that was tried."
                              : "Whether the order matters is not known, since another order could not run.");
   }
   if (!answer.unproven.empty()) {
-    sentences.push_back(fmt::format(
-        "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
-        join(answer.unproven, " or ")));
+    add_to(sentences,
+           "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
+           join(answer.unproven, " or "));
   }
   return concat({sentences, {fmt::format("A set was called clean after {} passes.", answer.passes), script}});
 }

@@ -32,8 +32,7 @@ Json reduction_json(const Reduction& reduction);
 /// Why there is no answer, and the best so far.
 std::string inconclusive_sentence(const Reduction& reduction);
 
-/// Finds the smallest ordered part of the case's imports or preloads that gives the same fault as all of
-/// them.
+/// Finds the smallest ordered part of the case's imports or preloads that still gives the same fault.
 class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
  public:
   static constexpr auto command = "reduce";

@@ -9,8 +9,7 @@ namespace crashrate {
 class SameFault {
  public:
   /// Runs the case until its rate is known well enough, or `cap` trials. Unless the case has a match, its
-  /// commonest signature becomes the fault. Both calls throw Inconclusive, also when the time budget runs
-  /// out.
+  /// commonest signature becomes the fault. Both calls throw Inconclusive, also when time runs out.
   SameFault(Campaign& campaign, const Case& faulting, std::optional<std::int64_t> cap);
 
   /// One matching fault shows that it faults. To be clean it must pass `passes()` times.

@@ -1,6 +1,6 @@
 #include "searches/replay/replay.h"
 
-#include "report/phrases.h"
+#include "report/estimate.h"
 
 namespace crashrate {
 namespace {
@@ -8,8 +8,7 @@ namespace {
 std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
   if (run.arms.empty() || run.arms.front().stop == Stop::skipped) return {};
   Conditions ours = run.arms.front().conditions;
-  // A replay changes these itself: it matches the reported crash, and has the imports written into the
-  // source.
+  // A replay changes these itself: it matches the reported crash, and its source holds the imports.
   std::tie(theirs.counting, theirs.workload, theirs.imports, theirs.preload) =
       std::tie(ours.counting, ours.workload, ours.imports, ours.preload);
   const auto variables = differences(std::exchange(theirs.variables, {}), std::exchange(ours.variables, {}));

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "base/pattern.h"
+#include "environments/environment.h"
 #include "os/files.h"
 #include "os/scratch.h"
-#include "prepare/tools.h"
 
 namespace crashrate {
 namespace {

@@ -12,7 +12,7 @@ struct PastArm {
   int index;
   Case spec;
   bool traced;
-  bool may_vouch;  ///< It finished, and did not itself fail on a new crash.
+  bool is_trusted;  ///< It finished, and did not itself fail on a new crash.
 };
 
 std::vector<PastArm> arms_before(const Store& store, std::optional<RunKey> run) {
@@ -34,7 +34,7 @@ struct Settled {
 Settled settled_for(const Case& spec, bool traced, const std::vector<PastArm>& past, const Store& store) {
   Settled known;
   for (const auto& arm : past) {
-    if (!arm.may_vouch || arm.traced != traced || label(arm.spec) != label(spec)) continue;
+    if (!arm.is_trusted || arm.traced != traced || label(arm.spec) != label(spec)) continue;
     const bool alike = !arm.spec.schedule.gate && arm.spec.work.params == spec.work.params &&
                        arm.spec.work.env == spec.work.env;
     if (!(alike || is_watched(arm.spec)) || !(known.signatures.empty() || arm.spec.schedule.until_fault))

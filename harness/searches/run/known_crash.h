@@ -10,7 +10,7 @@ namespace crashrate {
 /// Empty if the arm is no such case, or it has shown no fault.
 std::set<std::string> known_signatures(const Campaign& campaign, int arm);
 
-/// A fault of the arm that is not among them; empty if there is none. One events is evidence, so trials
+/// A fault of the arm that is not among them; empty if there is none. One is enough, so trials
 /// that are not counted are looked at too.
 std::string new_signature(Campaign& campaign, int arm, const std::set<std::string>& known);
 

@@ -4,7 +4,7 @@
 
 #include "campaign/policy.h"
 #include "model/run.h"
-#include "stats/tolerance.h"
+#include "stats/sequential.h"
 
 namespace crashrate {
 

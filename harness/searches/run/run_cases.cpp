@@ -80,8 +80,7 @@ Words RunCases::summary(const Run& run) const {
   }
   Words parts;
   for (const auto& [verdict, arms] : by_verdict) {
-    parts.push_back(
-        fmt::format("{} {}", arms.size(), verdict == Verdict::faults ? "with faults" : name_of(verdict)));
+    add_to(parts, "{} {}", arms.size(), verdict == Verdict::faults ? "with faults" : name_of(verdict));
     if (verdict != Verdict::clean) parts.back() += " (" + join(arms, ", ") + ")";
   }
   Words sentences{fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), join(parts, "; "))};
@@ -92,7 +91,7 @@ Words RunCases::summary(const Run& run) const {
   for (const auto& [status, words] :
        {std::pair(Status::failed, "Not as expected"), {Status::inconclusive, "Undecided"}}) {
     if (expects_faults && by_status.contains(status))
-      sentences.push_back(fmt::format("{}: {}.", words, join(by_status[status], ", ")));
+      add_to(sentences, "{}: {}.", words, join(by_status[status], ", "));
   }
   return sentences;
 }

@@ -17,4 +17,7 @@ std::string annotations(const History& history);
 /// The text with nothing in it that GitHub's runner would take for a workflow command.
 std::string without_commands(std::string_view text);
 
+/// One test for each case and variant. `examples` holds, by arm, a trial that shows what went wrong.
+std::string junit_xml(const Run& run, bool no_skips, const std::map<int, TrialRecord>& examples);
+
 }  // namespace crashrate

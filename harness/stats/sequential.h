@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
+
 #include "stats/interval.h"
 
+// Tests that hold whenever they are stopped.
 namespace crashrate::stats {
 
 /// Wald's sequential test of a rate against a fifth of it.
@@ -22,5 +25,9 @@ class ToleranceTest {
   double to_pass_;
   double to_fail_;
 };
+
+/// How strongly the trials suggest that A faults more often than B, from the pairs in which only one of them
+/// did. If A is no worse, the chance that this ever reaches 1 / α is at most α, however long one goes on.
+double paired_e_value(std::int64_t only_a, std::int64_t only_b);
 
 }  // namespace crashrate::stats
