@@ -154,8 +154,8 @@ void Campaign::save(int arm) {
   store_.save_arm(stored(), arm, run_.arms.at(arm));
 }
 
-void Campaign::stop_arm(int arm, Stop stop, GateResult ruling) {
-  run_.arms.at(arm).details.ruling = std::move(ruling);
+void Campaign::stop_arm(int arm, Stop stop, GateResult result) {
+  run_.arms.at(arm).details.ruling = std::move(result);
   run_.arms.at(arm).stop = stop;
   save(arm);
 }

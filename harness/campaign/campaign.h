@@ -71,7 +71,7 @@ class Campaign {
   [[nodiscard]] Seconds time_left() const;
   [[nodiscard]] bool is_out_of_time() const { return time_left() <= Seconds::zero(); }
 
-  void stop_arm(int arm, Stop stop, GateResult ruling = {});
+  void stop_arm(int arm, Stop stop, GateResult result = {});
   void set_details(int arm, ArmDetails details);
   void save_search(StoredSearch search);
 

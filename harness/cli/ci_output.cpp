@@ -1,5 +1,3 @@
-#include "cli/ci_output.h"
-
 #include "base/pattern.h"
 #include "cli/output.h"
 #include "evidence/bundle.h"

@@ -1,7 +1,6 @@
 #include "cli/execute_search.h"
 
 #include "cases/targets.h"
-#include "cli/ci_output.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "execute/local_slots.h"

@@ -1,4 +1,3 @@
-#include "cli/ci_output.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "evidence/gather.h"

@@ -3,7 +3,9 @@
 #include <string_view>
 
 #include "cli/options.h"
+#include "report/history.h"
 #include "report/json.h"
+#include "store/store.h"
 
 // The only ways out to the user. Each makes its text safe for a terminal.
 namespace crashrate {
@@ -31,5 +33,13 @@ void present(const Invocation& invocation, std::string_view text, const Json& fi
 
 /// Throws InputError, so that a bad output path is found before the trials and not after them.
 void require_writable(const std::filesystem::path& file);
+
+void declare_summary_flag(Flags& flags, CiFiles& files);
+/// That one, `--junit` and `--bundles`.
+void declare_ci_flags(Flags& flags, CiFiles& files);
+
+/// These write the files that were asked for, and under GitHub Actions its summary and annotations.
+void write_for_ci(const Invocation& invocation, const Store& store, const Run& run, bool no_skips);
+void write_for_ci(const Invocation& invocation, const History& history);
 
 }  // namespace crashrate

@@ -1,7 +1,6 @@
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
-#include "cli/ci_output.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "execute/slurm_folder.h"

@@ -114,7 +114,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
       doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env),
       doc::folded_code("Mapped libraries", detail == Detail::full ? libraries_list(arm) : "")};
   const auto credit = fmt::format("Run {}, measured with crashrate {}. ", run.id, run.version);
-  return {doc::section("\xF0\x9F\x90\x9B Describe the bug", bug), doc::section("Versions", versions),
+  return {doc::section(detail == Detail::full ? "The bug" : "\xF0\x9F\x90\x9B Describe the bug", bug),
+          doc::section("Versions", versions),
           doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
 }
 

@@ -8,6 +8,7 @@
 #include "inspect/examiner.h"
 #include "inspect/gpu.h"
 #include "model/serial.h"
+#include "os/variables.h"
 
 namespace crashrate {
 namespace {

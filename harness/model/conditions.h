@@ -16,7 +16,7 @@ struct Shown {
   std::string_view phrase;     ///< In a sentence, with {} for its value. Empty if sentences leave it out.
   std::string_view otherwise;  ///< The phrase for when it is off or empty.
   bool in_summary = true;      ///< Whether the line under each result has the phrase.
-  bool splits_history = true;  ///< If not, it may change within a series, and explain a change in the rate.
+  bool splits_history = true;  ///< Whether the phrase is among the settings that name a series of runs.
 };
 
 // The flags that change how a trial runs. One entry gives the flag, the case key, the stored field, the JSON
@@ -31,7 +31,7 @@ struct Shown {
          "With off, there are no stacks, and crashes in child processes are not detected (on)", \
          "traced", "traced", "not traced") \
   OPTION(Seconds, timeout, 600, parse_duration, "--timeout", "TIME", \
-         "End a trial as hung after this long (10m)", "timeout", "timeout {}", "", false) \
+         "End a trial as hung after this long (10m)", .label = "timeout", .phrase = "timeout {}", .in_summary = false) \
   OPTION(bool, root_only, false, on_or_off, "--root-only", "", \
          "Do not count a crash in a child process, unless the first process reports it", "root only", "root only") \
   OPTION(bool, fast_start, false, on_or_off, "--fast-start", "", \
@@ -41,22 +41,22 @@ struct Shown {
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \
   CONDITION(int, gpus_spread_over, "spread over", "over {} GPUs") \
   CONDITION(bool, slurm, "Slurm", "on Slurm") \
-  CONDITION(std::string, gpu, "GPU", "{}", "no GPU") \
-  CONDITION(int, gpus, .label = "GPUs", .splits_history = false) \
+  CONDITION(std::string, gpu, .label = "GPU", .phrase = "{}", .otherwise = "no GPU", .splits_history = false) \
+  CONDITION(int, gpus, "GPUs") \
   CONDITION(std::string, driver, .label = "driver", .phrase = "driver {}", .splits_history = false) \
-  CONDITION(int, driver_cuda, .splits_history = false) /* As in GpuInventory. */ \
-  CONDITION(std::string, cpu, .label = "CPU", .splits_history = false) \
-  CONDITION(int, cpus, .label = "CPUs", .splits_history = false) \
-  CONDITION(double, load, .label = "load at start", .splits_history = false) /* Not part of the id. */ \
-  CONDITION(std::string, kernel, .label = "kernel", .splits_history = false) \
-  CONDITION(std::string, environment, .label = "environment", .splits_history = false) /* Its prefix. */ \
-  CONDITION(std::string, workload, .label = "the case's source", .splits_history = false) /* A hash. */ \
-  CONDITION(Variables, built_with, .label = "built with", .splits_history = false) \
-  CONDITION(Variables, params, .label = "parameter", .phrase = "{}", .in_summary = false) \
-  CONDITION(Variables, variables, .label = "variable", .splits_history = false) /* Also some inherited. */ \
-  CONDITION(Words, preload, .label = "preload", .splits_history = false) /* The files that were found. */ \
-  CONDITION(Words, imports, .label = "import", .phrase = "import {}", .in_summary = false) \
-  CONDITION(Words, counting, .label = "counts", .phrase = "{}", .in_summary = false) /* --match, --reached */
+  CONDITION(int, driver_cuda, "") /* As in GpuInventory. */ \
+  CONDITION(std::string, cpu, "CPU") \
+  CONDITION(int, cpus, "CPUs") \
+  CONDITION(double, load, "load at start") /* Not part of the id. */ \
+  CONDITION(std::string, kernel, "kernel") \
+  CONDITION(std::string, environment, "environment") /* Its prefix. */ \
+  CONDITION(std::string, workload, "the case's source") /* A hash. */ \
+  CONDITION(Variables, built_with, "built with") \
+  CONDITION(Variables, params, "parameter") \
+  CONDITION(Variables, variables, "variable") /* Also some inherited. */ \
+  CONDITION(Words, preload, "preload") /* The files that were found. */ \
+  CONDITION(Words, imports, "import") \
+  CONDITION(Words, counting, "counts") /* --match, --reached */
 // clang-format on
 
 struct TrialOptions {
@@ -70,7 +70,7 @@ struct Conditions {
   /// As they took effect: `jobs` is a number, and `trace` is off where tracing was refused.
   TrialOptions options{.trace = false, .timeout = {}};
 #define MEMBER(Type, key, ...) Type key{};
-  CRASHRATE_FOUND_CONDITIONS(MEMBER)
+  CRASHRATE_FOUND_CONDITIONS(MEMBER)  // NOLINT(readability-redundant-member-init)
 #undef MEMBER
   std::vector<Package> packages;   ///< If the workload is Python or uses torch, or names an environment.
   std::vector<Library> libraries;  ///< All that any traced trial had mapped, by path.

@@ -17,10 +17,10 @@ Words values_of(const T& value) {
     return pairs;
   } else if constexpr (std::is_same_v<T, Seconds>) {
     return {format_duration(value)};
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return {"yes"};
   } else {
-    return {fmt::format("{}", value)};
+    return {std::is_same_v<T, bool>
+                ? "yes"
+                : fmt::format(fmt::runtime(std::is_same_v<T, double> ? "{:.2f}" : "{}"), value)};
   }
 }
 
@@ -45,6 +45,7 @@ Variables values_by_label(const Conditions& conditions) {
       all[std::string(shown.label)] = is_off ? "no" : join(values_of(value), ", ");
     }
   });
+  all["CPU"] = all.extract("CPUs").mapped() + " x " + conditions.cpu;
   return all;
 }
 
@@ -59,12 +60,14 @@ std::string describe(const Conditions& conditions) {
 }
 
 std::string settings_of(const Arm& arm) {
-  // These are taken as the user wrote them, since the files that they lead to may change within a series.
-  Words written = values_of(variables_to_set(arm));
-  if (const auto& path = arm.spec.software.environment; !path.empty())
-    written.push_back("in " + path.string());
-  for (const auto& library : arm.spec.work.preload) written.push_back("preload " + library);
-  return join(concat({phrases_for(arm.conditions, &Shown::splits_history), written}), ", ");
+  // Programs tell series apart by this text, so its order is fixed. Paths are as the user wrote them.
+  Words parts = phrases_for(arm.conditions, &Shown::splits_history);
+  parts.insert(parts.begin() + 2, arm.conditions.gpu.empty() ? "no GPU" : arm.conditions.gpu);
+  if (!arm.spec.software.environment.empty()) parts.push_back("in " + arm.spec.software.environment.string());
+  parts = concat({parts, values_of(arm.conditions.params), values_of(variables_to_set(arm))});
+  for (const auto& library : arm.spec.work.preload) parts.push_back("preload " + library);
+  for (const auto& module : arm.conditions.imports) parts.push_back("import " + module);
+  return join(concat({parts, arm.conditions.counting}), ", ");
 }
 
 Variables variables_to_set(const Arm& arm) {

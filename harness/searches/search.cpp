@@ -71,7 +71,7 @@ Document Search::document(const Run& run, Detail detail) const {
     const bool stands_for_all = index++ == best && verdict_of(arm) == Verdict::faults;
     if (shows_all || stands_for_all) arms.push_back(arm_section(arm, run.confidence, detail));
   }
-  return arms + sections(run, detail) + doc::paragraphs(summary(run));
+  return arms + sections(run, detail) + doc::paragraphs(concat({summary(run), local_notes()}));
 }
 
 bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work) {

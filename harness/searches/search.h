@@ -51,26 +51,29 @@ class Search {
   Run new_run(Words command_line, double confidence);
 
   /// Nothing for a plain run, whose arms each have their own.
-  [[nodiscard]] virtual std::optional<std::string_view> verdict() const = 0;
+  virtual std::optional<std::string_view> verdict() const = 0;
   /// The answer in a few sentences.
-  [[nodiscard]] virtual Words summary(const Run& run) const = 0;
+  virtual Words summary(const Run& run) const = 0;
+  /// What follows that in the terminal, and is of no use to anyone else.
+  virtual Words local_notes() const { return {}; }
   /// Its own tables and lists, for the terminal and for reports alike.
-  [[nodiscard]] virtual Document sections(const Run& run, Detail detail) const = 0;
+  virtual Document sections(const Run& run, Detail detail) const = 0;
   /// The arm that shows the fault best. By default, the one whose rate has the highest lower bound.
-  [[nodiscard]] virtual int subject(const Run& run) const;
+  virtual int subject(const Run& run) const;
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
-  [[nodiscard]] virtual bool lists_every_arm() const { return true; }
-  [[nodiscard]] virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
-  [[nodiscard]] virtual InstallTerms install_terms() const { return {}; }
-  [[nodiscard]] virtual Status status(const Run& run) const;
+  virtual bool lists_every_arm() const { return true; }
+  virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
+  virtual InstallTerms install_terms() const { return {}; }
+  virtual Status status(const Run& run) const;
 
-  [[nodiscard]] bool is_complete(const Run& run) const;
-  [[nodiscard]] Json json(const Run& run) const;
+  bool is_complete(const Run& run) const;
+  Json json(const Run& run) const;
   /// The arms, the sections and the summary.
-  [[nodiscard]] Document document(const Run& run, Detail detail) const;
+  Document document(const Run& run, Detail detail) const;
 
+  virtual bool owns_plan() const { return true; }  ///< For two searches that share a command.
   virtual Plan& shared() = 0;
-  [[nodiscard]] virtual StoredSearch stored() const = 0;
+  virtual StoredSearch stored() const = 0;
   virtual void load(const StoredSearch& stored) = 0;
 
   bool finished = false;  ///< Resuming it would do nothing.
@@ -79,18 +82,15 @@ class Search {
   /// Fills in the answer as it goes. Returns whether it has finished.
   virtual bool search(Campaign& campaign) = 0;
   /// The JSON fields of the answer, besides `verdict` and `summary`.
-  [[nodiscard]] virtual Json fields(const Run& run) const = 0;
+  virtual Json fields(const Run& run) const = 0;
 };
 
 /// Gives a search its typed plan and answer, and stores them by their STORED_FIELDS. `Self` names its
 /// `command`, and may set `answer_key` to store the answer under that key.
 template <typename Self, std::derived_from<Plan> OwnPlan, typename Answer = std::nullptr_t>
-class SearchOf : public Search {
+class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibility): it never casts to Self.
  public:
   static constexpr auto answer_key = "answer";
-
-  /// For two searches that share a command.
-  [[nodiscard]] bool owns_plan() const { return true; }
 
   Plan& shared() final { return plan; }
 

@@ -219,7 +219,8 @@ std::vector<RunEntry> Store::runs() const {
 void Store::for_each_earlier_arm(std::optional<RunKey> run,
                                  const std::function<void(RunKey, int, const Arm&)>& visit) const {
   auto rows = database_.query(
-      "SELECT run, arm, spec, conditions, insights, stop FROM arms WHERE run < ? ORDER BY run, arm",
+      "SELECT run, arm, spec, conditions, insights, stop FROM arms JOIN runs ON run = key "
+      "WHERE run < ? AND instr(id, '.') = 0 ORDER BY run, arm",
       run.value_or(RunKey{std::numeric_limits<std::int64_t>::max()}));
   while (rows.next()) {
     visit(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)),

@@ -64,7 +64,7 @@ class Store {
   /// The oldest first, with the stages.
   [[nodiscard]] std::vector<RunEntry> runs() const;
 
-  /// Every arm of every run that was stored before this one, or else of all, without its trials.
+  /// Every arm of every run that was stored before this one, or else of all, without trials or stages.
   void for_each_earlier_arm(std::optional<RunKey> run,
                             const std::function<void(RunKey, int, const Arm&)>& visit) const;
   [[nodiscard]] std::set<std::string> fault_signatures(RunKey run, int arm) const;

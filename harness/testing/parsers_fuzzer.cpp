@@ -12,7 +12,7 @@
 #include "os/scratch.h"
 #include "os/variables.h"
 #include "prepare/script.h"
-#include "searches/run/diagnose.h"
+#include "searches/run/run_cases.h"
 #include "supervise/capture.h"
 #include "supervise/messages.h"
 

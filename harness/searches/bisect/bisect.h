@@ -87,7 +87,7 @@ class BisectVersions final : public SearchOf<BisectVersions, BisectPlan, Bisecti
   static constexpr auto command = "bisect";
   static constexpr auto answer_key = "bisection";
 
-  [[nodiscard]] bool owns_plan() const { return !plan.bisect.between_environments; }
+  bool owns_plan() const override { return !plan.bisect.between_environments; }
   std::optional<std::string_view> verdict() const override { return name_of(answer.verdict); }
   Words summary(const Run& run) const override;
   Document sections(const Run& run, Detail detail) const override;

@@ -11,7 +11,7 @@ class BisectEnvironments final : public SearchOf<BisectEnvironments, BisectPlan,
   static constexpr auto command = "bisect";
   static constexpr auto answer_key = "reduction";
 
-  [[nodiscard]] bool owns_plan() const { return plan.bisect.between_environments; }
+  bool owns_plan() const override { return plan.bisect.between_environments; }
   std::optional<std::string_view> verdict() const override {
     return answer.conclusive ? "introduced" : "inconclusive";
   }

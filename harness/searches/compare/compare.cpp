@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "report/conditions.h"
 #include "report/estimate.h"
 
 namespace crashrate {

@@ -54,7 +54,9 @@ void Reduce::minimize_list(Campaign& campaign) {
 int Reduce::subject(const Run& run) const {
   const auto arm =
       std::ranges::find(run.arms, answer.minimal, [&](const Arm& one) { return one.spec.work.*list(); });
-  return arm == run.arms.end() ? Search::subject(run) : static_cast<int>(arm - run.arms.begin());
+  return arm == run.arms.end() || verdict_of(*arm) != Verdict::faults
+             ? Search::subject(run)
+             : static_cast<int>(arm - run.arms.begin());
 }
 
 std::string inconclusive_sentence(const Reduction& reduction) {
@@ -65,9 +67,7 @@ std::string inconclusive_sentence(const Reduction& reduction) {
 
 Words Reduce::summary(const Run& /*run*/) const {
   if (!answer.conclusive) return {inconclusive_sentence(answer)};
-  const std::string script = "The minimal script is " + answer.script_file.string();
-  if (answer.minimal.empty())
-    return {"The fault needs none of them: it shows with the target alone.", script};
+  if (answer.minimal.empty()) return {"The fault needs none of them: it shows with the target alone."};
   Words sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
                               answer.minimal.size(), answer.items.size())};
   if (answer.order_matters == true) {
@@ -82,7 +82,12 @@ Words Reduce::summary(const Run& /*run*/) const {
            "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
            join(answer.unproven, " or "));
   }
-  return concat({sentences, {fmt::format("A set was called clean after {} passes.", answer.passes), script}});
+  add_to(sentences, "A set was called clean after {} passes.", answer.passes);
+  return sentences;
+}
+
+Words Reduce::local_notes() const {
+  return answer.conclusive ? Words{"The minimal script is " + answer.script_file.string()} : Words{};
 }
 
 Json reduction_json(const Reduction& reduction) {

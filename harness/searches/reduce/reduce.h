@@ -43,6 +43,7 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   }
   Words summary(const Run& run) const override;
   Document sections(const Run& run, Detail /*detail*/) const override { return {arms_table(run)}; }
+  Words local_notes() const override;
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }
 

@@ -32,6 +32,10 @@ TEST_F(ModelWorld, ReduceFindsAnOrderedPairBehindAnIntermittentFault) {
   EXPECT_THAT(search.answer.minimal, ElementsAre("b", "d"));
   EXPECT_THAT(search.answer.clean_order, ElementsAre("d", "b"));
   EXPECT_EQ(run.arms.at(search.subject(run)).spec.variant, "b,d");
+  // A harness that was killed has stored no answer, and its empty list is not the minimal one.
+  auto killed = run;
+  killed.arms.push_back({.spec = {.variant = "(none)"}});
+  EXPECT_EQ(verdict_of(killed.arms.at(Reduce().subject(killed))), Verdict::faults);
 }
 
 /// Its crash is a model: `second` reads a null pointer if `first` is already imported.

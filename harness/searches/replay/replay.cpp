@@ -1,5 +1,6 @@
 #include "searches/replay/replay.h"
 
+#include "report/conditions.h"
 #include "report/estimate.h"
 
 namespace crashrate {

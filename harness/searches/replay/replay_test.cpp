@@ -11,8 +11,8 @@ TEST_F(ModelWorld, ReplaySaysWhetherTheReportedCrashAppearsAndWhatDiffers) {
     search.plan = {
         {{{.schedule = {.trials = 10}, .counting = {Expect::faults, {{MatchKind::signature, "c0ffee"}}}}}},
         {.faults = 3, .trials = 9, .conditions = {.options = {.root_only = true}}}};
-    const auto run =
-        carry_out(search, [&](auto, auto number) { return crash_if(number == 4, same ? "c0ffee" : "bad"); });
+    const auto run = carry_out(
+        search, [&](const auto&, auto number) { return crash_if(number == 4, same ? "c0ffee" : "bad"); });
     EXPECT_EQ(search.json(run)["reproduced"], same);
     EXPECT_EQ(search.status(run), same ? Status::passed : Status::failed);
     EXPECT_EQ(search.json(run)["differences"].dump(),

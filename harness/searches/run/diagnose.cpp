@@ -1,11 +1,10 @@
-#include "searches/run/diagnose.h"
-
 #include <fmt/ranges.h>
 
 #include "base/pattern.h"
 #include "environments/environment.h"
 #include "os/files.h"
 #include "os/scratch.h"
+#include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {

@@ -1,5 +1,4 @@
-#include "searches/run/diagnose.h"
-
+#include "searches/run/run_cases.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {

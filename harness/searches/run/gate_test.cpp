@@ -17,7 +17,7 @@ std::map<Status, double> simulate_gate(Gate gate, double truth, int rivals) {
     while (!keeper.decided() && keeper.next())
       keeper.observe(
           {.role = static_cast<double>(random() >> 11) * 0x1p-53 < truth ? Role::fault : Role::clean});
-    shares[keeper.ruling().verdict] += 1.0 / gates;
+    shares[keeper.result().verdict] += 1.0 / gates;
   }
   testing::Test::RecordProperty(
       fmt::format("{}_{}_{}", name_of(gate.kind), truth, rivals),

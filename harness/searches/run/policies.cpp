@@ -55,9 +55,9 @@ Status GatePolicy::weigh() const {
 void GatePolicy::observe(const Observation& trial) {
   limit_.add(trial.role == Role::fault || trial.role == Role::clean);
   faults_ += trial.role == Role::fault ? 1 : 0;
-  ruling_ = is_new_crash(trial) ? GateResult{Status::failed, trial.signature} : GateResult{weigh()};
+  result_ = is_new_crash(trial) ? GateResult{Status::failed, trial.signature} : GateResult{weigh()};
 
-  if (ruling_.verdict != Status::inconclusive || limit_.usable() == most_usable_ ||
+  if (result_.verdict != Status::inconclusive || limit_.usable() == most_usable_ ||
       limit_.usable() + limit_.set_aside() == cap_) {
     const Stop exact = faults_ > 0 ? Stop::first_fault : Stop::planned;
     stop_ = tolerance_ ? Stop::adaptive : exact;

@@ -13,7 +13,7 @@ class ArmPolicy : public Policy {
  public:
   bool decided() const final { return stop() != Stop::unfinished; }
   [[nodiscard]] virtual Stop stop() const = 0;
-  [[nodiscard]] virtual GateResult ruling() const { return {}; }
+  [[nodiscard]] virtual GateResult result() const { return {}; }
 };
 
 /// A fixed number of trials, or trials until the first fault.
@@ -45,7 +45,7 @@ class GatePolicy final : public ArmPolicy {
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
   Stop stop() const override { return stop_; }
-  GateResult ruling() const override { return ruling_; }
+  GateResult result() const override { return result_; }
 
  private:
   [[nodiscard]] bool is_new_crash(const Observation& trial) const;
@@ -60,7 +60,7 @@ class GatePolicy final : public ArmPolicy {
   std::int64_t faults_ = 0;
   SetAsideLimit limit_;
   Stop stop_ = Stop::unfinished;
-  GateResult ruling_;
+  GateResult result_;
 };
 
 }  // namespace crashrate

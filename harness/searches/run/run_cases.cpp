@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include "searches/run/diagnose.h"
 #include "searches/run/known_crash.h"
 #include "searches/run/policies.h"
 
@@ -44,7 +43,7 @@ bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
   }
   const std::string unknown = new_signature(campaign, next.arm, next.known);
   campaign.stop_arm(next.arm, stop,
-                    unknown.empty() ? next.policy->ruling() : GateResult{Status::failed, unknown});
+                    unknown.empty() ? next.policy->result() : GateResult{Status::failed, unknown});
   return false;
 }
 

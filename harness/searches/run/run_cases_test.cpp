@@ -12,7 +12,8 @@ class PlainRun : public ModelWorld {
                               const std::function<Outcome(std::int64_t)>& outcome_of) const {
     RunCases search;
     search.plan.cases = {spec};
-    return carry_out(search, [&](auto, std::int64_t number) { return Ending{.outcome = outcome_of(number)}; })
+    return carry_out(search,
+                     [&](const auto&, std::int64_t number) { return Ending{.outcome = outcome_of(number)}; })
         .arms.at(0);
   }
 };
