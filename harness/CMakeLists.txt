@@ -43,11 +43,11 @@ crashrate_library(os)
 # Layer 2
 crashrate_library(model USES base NEEDS boost json)
 crashrate_library(document USES base)
+crashrate_library(explain USES base model NEEDS boost)
 # Layer 3
-crashrate_library(explain USES base model)
 crashrate_library(cases USES base model os NEEDS boost toml)
-crashrate_library(inspect USES base model os NEEDS boost dw json)
-crashrate_library(store USES base model os NEEDS sqlite)
+crashrate_library(inspect USES base model os NEEDS boost dw iberty json)
+crashrate_library(store USES base model os explain NEEDS sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json yaml)
 # Layer 4
 crashrate_library(supervise USES base model os explain inspect NEEDS boost)
@@ -58,7 +58,7 @@ crashrate_library(report USES base model stats document explain NEEDS boost json
 # Layer 5
 crashrate_library(campaign USES base model os stats execute inspect prepare store)
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
-crashrate_library(searches USES base model os stats campaign cases document environments prepare report store
+crashrate_library(searches USES base model os stats campaign cases document environments explain prepare report store
                   NEEDS boost json)
 crashrate_library(evidence USES base model os stats document environments explain prepare report searches store
                   NEEDS archive boost json)

@@ -12,6 +12,10 @@ bool is_crash_signal(int signal) {
   return std::ranges::count(crashes, signal) > 0;
 }
 
+bool is_processor_fault(int signal) {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL;
+}
+
 std::string signal_name(int signal) {
   // Linux's numbering. sigabbrev_np would need glibc 2.32, which many clusters lack.
   constexpr std::array spellings{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",

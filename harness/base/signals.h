@@ -9,6 +9,9 @@ namespace crashrate {
 /// Whether dying of this signal is a crash: SEGV, BUS, ABRT, FPE, ILL, TRAP or SYS.
 bool is_crash_signal(int signal);
 
+/// Whether the processor raises it for a bad instruction: SEGV, BUS, FPE or ILL.
+bool is_processor_fault(int signal);
+
 /// "SIGSEGV".
 std::string signal_name(int signal);
 

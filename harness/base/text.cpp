@@ -109,12 +109,15 @@ std::optional<double> to_number(std::string_view text) {
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-double parse_share(const std::string& text) {
+double parse_share(const std::string& text, std::string_view example) {
   const bool in_percent = text.ends_with('%');
   const double share = to_number(trim(text.substr(0, text.size() - (in_percent ? 1 : 0)))).value_or(0) /
                        (in_percent ? 100 : 1);
+  if (!in_percent && share > 1 && share < 100)
+    throw InputError("\"{0}\" is not between 0 and 1; for {1:g} percent, write {1:g}% or {2:g}", text, share,
+                     share / 100);
   if (share <= 0 || share >= 1)
-    throw InputError("\"{}\" is not between 0 and 1; write it like 0.05 or 5%", text);
+    throw InputError("\"{}\" is not between 0 and 1; write it like {}", text, example);
   return share;
 }
 

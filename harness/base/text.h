@@ -41,7 +41,7 @@ std::optional<std::int64_t> to_integer(std::string_view text, int base = 10);
 std::optional<double> to_number(std::string_view text);
 
 /// Reads "0.01" or "1%", strictly between 0 and 1. Throws InputError.
-double parse_share(const std::string& text);
+double parse_share(const std::string& text, std::string_view example = "0.05 or 5%");
 
 /// Reads "500", "64K", "1.5G" or "2GiB", in powers of 1024. Throws InputError.
 std::int64_t parse_size(std::string_view text);

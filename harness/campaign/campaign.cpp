@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "inspect/elf_file.h"
 #include "model/serial.h"
 #include "os/signals.h"
 
@@ -11,8 +12,17 @@ namespace {
 
 Observation observation_of(const TrialRecord& trial, Role role, const Case& spec) {
   const Ending& ending = trial.ending;
+  auto groups = groups_in(trial, role, spec);
+  for (auto& group : groups) group.ending.processes.clear();
   return {trial.request.arm, what_it_shows(role, ending.outcome, spec), role, ending.outcome, ending.signal,
-          ending.signature};
+          std::move(groups)};
+}
+
+/// What tells one arm from another. Its number of trials can be raised.
+std::string identity_of(Case spec) {
+  spec.schedule.trials.reset();
+  spec.schedule.extended = false;
+  return to_text(spec);
 }
 
 /// Trials under other conditions must not join the old ones.
@@ -36,7 +46,6 @@ Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::
       key_(store.key_of(run_.id)) {
   if (!key_) return;
   store_.claim(*key_);
-  store_.save_search(*key_, run_.search);
   store_spooled();
   for (int index = 0; auto& arm : run_.arms) {
     const auto last = store_.last_trial(*key_, index++);
@@ -61,14 +70,17 @@ void Campaign::store_spooled() {
 }
 
 int Campaign::place_for(const Case& spec) {
-  const std::string wanted = to_text(spec);
+  const std::string wanted = identity_of(spec);
   std::size_t index = 0;
-  while (index < states_.size() && (states_[index].claimed || to_text(run_.arms[index].spec) != wanted))
+  while (index < states_.size() && (states_[index].claimed || identity_of(run_.arms[index].spec) != wanted))
     ++index;
   if (index == states_.size()) {
     run_.arms.push_back({.spec = spec});
     states_.emplace_back();
   }
+  Arm& arm = run_.arms[index];
+  if (arm.spec.schedule.trials != spec.schedule.trials) arm.stop = Stop::unfinished;
+  arm.spec = spec;
   states_[index].claimed = true;
   return static_cast<int>(index);
 }
@@ -108,7 +120,22 @@ void Campaign::prepare(int arm) {
     record.stop = Stop::skipped;
     record.reason = missing.what();
   }
-  if (key_) save(arm);
+  if (key_ && !has_trials) save(arm);
+}
+
+void Campaign::require_same_code() const {
+  for (std::size_t index = 0; index < run_.arms.size(); ++index) {
+    Words changed = states_[index].stored_up_to > 0 ? changed_code(run_.arms[index]) : Words{};
+    if (changed.empty()) continue;
+    if (const auto all = changed.size(); all > 4) {
+      changed.resize(3);
+      add_to(changed, "and {} more", all - 3);
+    }
+    throw InputError(
+        "{} cannot go on, because its code has changed ({}), and rates of different code are never pooled; "
+        "restore it, or start a new run",
+        label(run_.arms[index].spec), join(changed, ", "));
+  }
 }
 
 void Campaign::release(int arm) {
@@ -116,12 +143,10 @@ void Campaign::release(int arm) {
   states_[arm].hold.reset();
 }
 
-std::int64_t Campaign::replay(int arm, Policy& policy, std::optional<std::int64_t> most) {
+std::int64_t Campaign::replay(int arm, Policy& policy) {
   ArmState& state = states_.at(arm);
   Arm& record = run_.arms[arm];
-  while (state.started != most) {
-    const auto old = store_.recount(stored(), {.arm = arm, .number = state.started + 1});
-    if (!old) break;
+  while (const auto old = store_.recount(stored(), {.arm = arm, .number = state.started + 1})) {
     ++state.started;
     record.tally.add(old->record.ending.outcome, old->record.ending.signal, old->role);
     policy.observe(observation_of(old->record, old->role, record.spec));
@@ -135,9 +160,13 @@ void Campaign::visit_earlier_trials(int arm, const std::function<void(const Obse
   store_.for_each_earlier_arm(stored(), [&](RunKey run, int index, const Arm& theirs) {
     const bool alike = theirs.conditions.workload == ours.conditions.workload &&
                        differing_settings(ours.conditions, theirs.conditions).empty();
-    if (!alike || !seeds.insert(theirs.spec.schedule.seed).second) return;
+    if (!alike || !changed_code(theirs).empty() || !seeds.insert(theirs.spec.schedule.seed).second) return;
     store_.for_each_trial(run, index, [&](const StoredTrial& trial) {
-      if (trial.counted) visit(observation_of(trial.record, trial.role, theirs.spec));
+      if (!trial.counted) return;
+      const auto whole = trial.role == Role::clean
+                             ? std::nullopt
+                             : store_.load_trial(run, index, trial.record.request.number);
+      visit(observation_of(whole.value_or(trial.record), trial.role, theirs.spec));
     });
   });
 }
@@ -148,6 +177,16 @@ RunKey Campaign::stored() {
     store_.claim(*key_);
   }
   return *key_;
+}
+
+/// Until this, a run that is resumed is as it was in the store, so that a refusal changes nothing.
+void Campaign::begin() {
+  if (clock_) return;
+  save_search(run_.search);
+  for (int arm = 0; arm < std::ssize(states_); ++arm) {
+    if (states_[arm].claimed) save(arm);
+  }
+  clock_.emplace();
 }
 
 void Campaign::save(int arm) {
@@ -171,8 +210,7 @@ void Campaign::save_search(StoredSearch search) {
 }
 
 Campaign Campaign::stage(const std::string& name, StoredSearch search) {
-  stored();
-  if (!clock_) clock_.emplace();
+  begin();
   const Run fresh{run_.id + "." + name, unix_now(),      run_.command_line,
                   CRASHRATE_VERSION,    run_.confidence, std::move(search)};
   const auto key = store_.key_of(fresh.id);
@@ -195,8 +233,7 @@ TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& laun
 }
 
 void Campaign::drive(Policy& policy, int jobs, Limits limits) {
-  stored();
-  if (!clock_) clock_.emplace();
+  begin();
   limits.budget = std::min(limits.budget, time_left());
   longest_ = {};
   under_way_ = 0;
@@ -285,8 +322,12 @@ void Campaign::record(const std::vector<TrialRecord>& trials) {
   // Examining runs other programs, which an interrupt ends, so it comes after every trial has been stored.
   for (const auto& trial : trials) {
     Arm& arm = run_.arms[trial.request.arm];
-    const Examination found =
+    Examination found =
         trial.examination ? *trial.examination : examiner_.examine(trial, arm.conditions.driver_cuda);
+    // `resume` will see this machine's files, which may not be those of a cluster's node.
+    if (trial.examination) {
+      for (auto& [path, digest] : found.code) digest = digest_of_code(path);
+    }
     if (add_to_arm(found, trial.notes, arm)) save(trial.request.arm);
   }
 }

@@ -44,6 +44,9 @@ class Campaign {
   /// The budget counts from the first trial.
   Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget = {});
 
+  /// Throws InputError if a program, library or script has changed since the stored trials ran it.
+  void require_same_code() const;
+
   /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
   int add_arm(const Case& spec);
 
@@ -57,7 +60,7 @@ class Campaign {
   [[nodiscard]] bool is_prepared(int arm) const { return states_.at(arm).launch != nullptr; }
 
   /// Tells the policy of the arm's stored trials, without preparing it. Returns how many there were.
-  std::int64_t replay(int arm, Policy& policy, std::optional<std::int64_t> most);
+  std::int64_t replay(int arm, Policy& policy);
 
   /// The counted trials of earlier runs under the same conditions as the arm's, with other seeds.
   void visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit);
@@ -109,6 +112,7 @@ class Campaign {
 
   [[nodiscard]] std::filesystem::path spool_folder() const { return files_folder() / "unstored"; }
   void store_spooled();
+  void begin();
   void save(int arm);
   void run_trials(Policy& policy, Executor& executor, int jobs, const Limits& limits);
   void start(Executor& executor, int arm);

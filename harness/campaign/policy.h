@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "model/case.h"
+#include "model/run.h"
 
 namespace crashrate {
 
@@ -13,7 +15,7 @@ struct Observation {
   Role role = Role::clean;
   Outcome outcome = Outcome::passed;
   int signal = 0;
-  std::string signature;
+  std::vector<Group> groups;  ///< One for each of its crashes, without the stacks. None if it passed.
 };
 
 /// Says when to give up on an arm, because too many of its trials were set aside.

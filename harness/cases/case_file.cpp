@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "cases/origin.h"
 #include "cases/settings.h"
 #include "cases/targets.h"
 #include "cases/toml.h"
@@ -56,7 +57,7 @@ class CaseReader {
 
   [[nodiscard]] std::vector<Case> read() const {
     const toml::table document = parse();
-    Case base{.name = file_.stem(), .file = fs::canonical(file_)};
+    Case base{.name = file_.stem(), .file = fs::canonical(file_), .origin = origin_of(file_)};
     apply(document, base);
     if (base.work.source.empty() && base.work.command.empty()) {
       throw InputError(

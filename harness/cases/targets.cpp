@@ -1,6 +1,7 @@
 #include "cases/targets.h"
 
 #include "base/error.h"
+#include "cases/origin.h"
 #include "cases/settings.h"
 #include "cases/shipped.h"
 #include "os/files.h"
@@ -51,7 +52,7 @@ Case variant_in_file(const fs::path& file, const std::string& variant) {
 }
 
 Case source_case(const fs::path& file) {
-  Case spec{.name = file.stem(), .work = {.directory = fs::current_path()}};
+  Case spec{.name = file.stem(), .origin = origin_of(file), .work = {.directory = fs::current_path()}};
   set_source(spec, fs::absolute(file));
   return spec;
 }

@@ -41,7 +41,8 @@ class BisectCommand final : public Command {
     flags.toggle("--reuse,--no-reuse{false}",
                  "Count stored trials under the same conditions (for --pip and --conda)",
                  [this](bool on) { reuse_ = on; });
-    flags.toggle("--confirm", "Check each boundary with a paired comparison", into(bisect_.confirm));
+    flags.toggle("--confirm,--no-confirm{false}",
+                 "Check each boundary with pairs of trials, as it does by default", into(bisect_.confirm));
     flags.toggle("--no-map-check", "Use a version even if none of its libraries was mapped",
                  into(unchecked_));
     flags.value("--disk-budget", "SIZE", "The most that its environments may take at once (30G)",

@@ -31,16 +31,17 @@ std::optional<Cluster> cluster_for(const Invocation& invocation, const Store& st
   return Cluster(*plan.slurm, id, store.files_folder(id) / "slurm", say);
 }
 
-void hint_at_next_steps(const Invocation& invocation, const Search& search, const Run& run) {
-  const Words store = invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
-  if (!search.is_complete(run))
-    say("to go on: " + shell_join(concat({{"crashrate", "resume", run.id}, store})));
+Words store_flag(const Invocation& invocation) {
+  return invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
+}
+
+void hint_at_whole_trial(const Invocation& invocation, const Run& run) {
   const auto arm = std::ranges::find_if(
       run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
   if (arm == run.arms.end()) return;
   Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
   if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
-  say("for a whole trial: " + shell_join(concat({words, store})));
+  say("for a whole trial: " + shell_join(concat({words, store_flag(invocation)})));
 }
 
 ExitCode exit_code_for(Status status) {
@@ -78,8 +79,12 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
 
   const auto show = [&] {
     const Run stored = store.load_run(campaign.stored());
-    present(invocation, to_terminal(search->document(stored, Detail::brief)), search->json(stored));
-    hint_at_next_steps(invocation, *search, stored);
+    const std::string next = next_step_text(invocation, *search, stored);
+    Json json = search->json(stored);
+    json["next"] = text_or_null(next);
+    present(invocation, to_terminal(search->document(stored, Detail::brief)), json);
+    if (!next.empty()) say(next);
+    hint_at_whole_trial(invocation, stored);
     if (const auto* plain = search.as<RunCases>())
       write_for_ci(invocation, store, stored, plain->plan.no_skips);
     return exit_code_for(search->status(stored));
@@ -93,6 +98,16 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
   }
   if (cluster && search->finished) cluster->remove_folder();
   return show();
+}
+
+std::string next_step_text(const Invocation& invocation, const Search& search, const Run& run) {
+  const auto resume = [&](const Words& flags) {
+    return shell_join(concat({{"crashrate", "resume", run.id}, flags, store_flag(invocation)}));
+  };
+  if (!search.is_complete(run)) return "to go on: " + resume({});
+  if (contains(run.id, ".")) return "";
+  const auto [advice, more] = search.next_step(run);
+  return more == 0 ? advice : advice + ": " + resume({"--more", std::to_string(more)});
 }
 
 std::vector<int> arms_named(const Run& run, const std::string& name) {

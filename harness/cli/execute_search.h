@@ -12,6 +12,9 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, std::opt
 ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& store, Run run,
                         std::optional<Seconds> budget);
 
+/// What to do about a run that is unfinished, inconclusive or clean. Empty for any other.
+std::string next_step_text(const Invocation& invocation, const Search& search, const Run& run);
+
 /// The arms with that name, variant or place from 1; all for an empty name. Throws InputError.
 std::vector<int> arms_named(const Run& run, const std::string& name);
 

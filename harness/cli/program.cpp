@@ -34,8 +34,9 @@ void declare_common(Flags& flags, Invocation& invocation) {
     if (folder.empty() || os::is_file(folder)) throw InputError("\"{}\" is not a folder", folder);
     invocation.store = folder;
   });
-  flags.value("--confidence", "P", "Of every bound (0.95)",
-              [&](const std::string& text) { invocation.chosen_confidence = parse_share(text); });
+  flags.value("--confidence", "P", "Of every bound (0.95)", [&](const std::string& text) {
+    invocation.chosen_confidence = parse_share(text, "0.95 or 95%");
+  });
   flags.value("--json", "FILE", "Write the result as JSON too; - for standard output alone",
               [&](const std::string& file) {
                 if (file != "-") require_writable(file);

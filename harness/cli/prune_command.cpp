@@ -23,7 +23,7 @@ class PruneCommand final : public Command {
 
   ExitCode execute(const Invocation& invocation) override {
     if (!age_ && !keep_) throw InputError("say which runs to remove, with --older-than or --keep");
-    const auto [runs, spared] = choose(Store::open(invocation.store));
+    const auto [runs, spared, undated] = choose(Store::open(invocation.store));
     if (!runs.empty() &&
         !confirm(invocation, fmt::format("{} would be removed for good, from {} to {}.",
                                          counted(std::ssize(runs), "run"), runs.front().id, runs.back().id)))
@@ -34,6 +34,7 @@ class PruneCommand final : public Command {
     std::string text = fmt::format("Removed {}.\n", counted(std::ssize(removed), "run"));
     if (spared > 0)
       text += fmt::format("Kept {} that known crashes are judged by.\n", counted(spared, "old run"));
+    if (undated > 0) text += fmt::format("Kept {} dated in the future.\n", counted(undated, "run"));
     if (removed.size() < runs.size()) text += "Those that a harness is working on stay.\n";
     try {
       if (!removed.empty()) store.shrink();
@@ -49,17 +50,20 @@ class PruneCommand final : public Command {
   struct Choice {
     std::vector<RunEntry> runs;
     std::int64_t spared = 0;
+    std::int64_t undated = 0;
   };
 
   [[nodiscard]] Choice choose(const Store& store) const {
     auto runs = store.runs();
     std::erase_if(runs, std::mem_fn(&RunEntry::is_stage));
+    const bool empties_store = keep_ == 0 && !age_;
+    // Nobody knows how old these are, so they neither go nor take the place of today's.
+    const auto undated = empties_store ? 0 : std::erase_if(runs, std::mem_fn(&RunEntry::is_from_future));
     runs.resize(runs.size() - std::min<std::size_t>(runs.size(), keep_.value_or(0)));
     std::erase_if(runs, [&](const RunEntry& run) { return age_ && unix_now() - run.started < *age_; });
-    const bool empties_store = keep_ == 0 && !age_;
     const auto needed = empties_store ? std::set<RunKey>() : runs_behind_known_crashes(store);
     const auto spared = std::erase_if(runs, [&](const RunEntry& run) { return needed.contains(run.key); });
-    return {std::move(runs), static_cast<std::int64_t>(spared)};
+    return {std::move(runs), static_cast<std::int64_t>(spared), static_cast<std::int64_t>(undated)};
   }
 
   std::optional<Seconds> age_;

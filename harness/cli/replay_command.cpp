@@ -61,7 +61,7 @@ class ReplayCommand final : public Command {
     const OpenedBundle bundle = open_bundle(bundle_);
     const Reported& reported = bundle.replay.reported;
     Replay search;
-    Plan& plan = search.plan = {{{case_for(bundle.replay)}}, reported};
+    Plan& plan = search.plan = {{{case_for(bundle.replay)}, case_flags_.cap()}, reported};
     case_flags_.apply(plan.cases);
     if (!confirm(invocation, plan_text(bundle, plan.cases.front())))
       throw InputError("nothing was run; pass --yes to agree without being asked");
@@ -94,7 +94,9 @@ class ReplayCommand final : public Command {
       if (word.starts_with("~/")) word.replace(0, 1, own_identity().home);
     }
     spec.counting.expect = reported.faults > 0 ? Expect::faults : Expect::clean;
-    for (const auto& id : reported.signatures) spec.counting.match.push_back({MatchKind::signature, id});
+    const MatchKind kind = reported.bugs.empty() ? MatchKind::signature : MatchKind::bug;
+    for (const auto& id : reported.bugs.empty() ? reported.signatures : reported.bugs)
+      spec.counting.match.push_back({kind, id});
     for (const auto& id : reported.other_signatures)
       spec.counting.allow.push_back({MatchKind::signature, id});
 

@@ -9,6 +9,8 @@ class ResumeCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.value("RUN", "", "A run's id, or its start (the latest run)", into(id_));
+    flags.value("--more", "N", "Allow N more trials than it was given; for `compare`, pairs",
+                [this](const std::string& text) { more_ = whole_number(text, 1, most_trials); });
     case_flags_.declare(flags);
   }
 
@@ -28,9 +30,14 @@ class ResumeCommand final : public Command {
       if (const Words changed = differing_fields(cases[index], flagged[index]); !changed.empty()) {
         throw InputError(
             "a run keeps its settings, since rates under different ones are never pooled, and the flags "
-            "would change {}; leave them out, or start a new run",
-            join(changed, ", "));
+            "would change {}; leave them out, {}or start a new run",
+            join(changed, ", "), case_flags_.cap() ? "add trials with --more, " : "");
       }
+    }
+    if (more_ > 0) {
+      if (contains(run.id, ".")) throw InputError("{} is a stage of another run; resume that one", run.id);
+      search->allow_more(run, more_);
+      search->finished = false;
     }
     Store store = Store::open_or_create(invocation.store);
     return execute_search(invocation, std::move(search), store, std::move(run), case_flags_.budget());
@@ -38,11 +45,13 @@ class ResumeCommand final : public Command {
 
  private:
   std::string id_;
+  std::int64_t more_ = 0;
   CaseFlags case_flags_;
 };
 
-const Registered<ResumeCommand> resume_command({50, "resume", "Finish an interrupted run or search",
-                                                takes_slurm | takes_ci_files});
+const Registered<ResumeCommand> resume_command(
+    {50, "resume", "Finish an interrupted run or search, or give one more trials",
+     takes_slurm | takes_ci_files});
 
 }  // namespace
 }  // namespace crashrate

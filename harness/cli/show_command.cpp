@@ -38,6 +38,7 @@ class ShowCommand final : public Command {
     for (const int arm : arms) shown.arms.push_back(run.arms[arm]);
     // A search's answer is about all of its arms, whichever are shown.
     Json json = search->json(run);
+    json["next"] = text_or_null(next_step_text(invocation, *search, run));
     json.update({{"complete", search->is_complete(shown)}, {"results", results_json(shown)}});
 
     if (trial_) {

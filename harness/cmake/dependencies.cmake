@@ -39,6 +39,14 @@ crashrate_libraries(sqlite sqlite3.h libsqlite3-dev sqlite3)
 crashrate_libraries(xml pugixml.hpp libpugixml-dev pugixml)
 crashrate_libraries(yaml yaml-cpp/yaml.h libyaml-cpp-dev yaml-cpp)
 
+# conda-forge has no libiberty, and a build without it leaves Rust's names as they are.
+if(CRASHRATE_STATIC)
+  crashrate_libraries(iberty libiberty/demangle.h libiberty-dev iberty)
+  target_compile_definitions(dep::iberty INTERFACE HAVE_IBERTY)
+else()
+  add_library(dep::iberty INTERFACE IMPORTED GLOBAL)
+endif()
+
 target_compile_definitions(dep::fmt INTERFACE FMT_HEADER_ONLY)
 target_link_libraries(dep::sqlite INTERFACE m ${CMAKE_DL_LIBS})
 # Before glibc 2.34, dlopen and threads are not in libc itself.

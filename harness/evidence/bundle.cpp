@@ -47,6 +47,12 @@ BundledCase replay_of(const Evidence& evidence) {
   for (const auto& group : arm.groups) {
     (group.role == Role::fault ? replay.reported.signatures : replay.reported.other_signatures)
         .push_back(group.ending.signature);
+    // An id that holds only within one build would be of no use to the reader.
+    for (const auto& id : {group.ending.bug.id, group.bug}) {
+      Words& bugs = replay.reported.bugs;
+      if (group.role == Role::fault && id != group.ending.bug.exact && std::ranges::count(bugs, id) == 0)
+        bugs.push_back(id);
+    }
   }
   Case& spec = replay.spec;
   spec.options.jobs = arm.conditions.options.jobs;
@@ -55,6 +61,7 @@ BundledCase replay_of(const Evidence& evidence) {
   replay.reported.repro_was_masked = evidence.repro_was_masked;
   spec.software.recipe.reset();
   spec.schedule.gate.reset();
+  spec.origin.clear();
   spec.software.varied_files.clear();
   spec.file = spec.work.directory = spec.software.environment = "";
   if (extension_of(spec.work.source) == ".py")

@@ -84,7 +84,8 @@ BundledCase read_replay(std::string_view text) {
   const auto is_id = [](const std::string& id) { return id.size() == 12 && to_integer(id, 16); };
   if (reported.faults < 0 || reported.faults > reported.trials || reported.trials > most_trials ||
       theirs.options.jobs < 0 || theirs.options.jobs > most_jobs || theirs.options.timeout <= Seconds(0) ||
-      theirs.options.timeout > Seconds(365 * 86400) || !std::ranges::all_of(reported.signatures, is_id)) {
+      theirs.options.timeout > Seconds(365 * 86400) ||
+      !std::ranges::all_of(concat({reported.signatures, reported.bugs}), is_id)) {
     throw InputError("its {} has a count, a time or a signature that cannot be", bundle::case_file);
   }
   Case spec{.name = one_line(theirs.name, 200), .variant = one_line(theirs.variant, 200)};

@@ -72,6 +72,7 @@ Arm masked_arm(Arm arm, Mask& mask) {
   arm.conditions = mask.all(arm.conditions);
   arm.details.sources.clear();
   arm.details.own_libraries.clear();
+  arm.details.code.clear();
   arm.details = mask.all(arm.details);
   arm.reason = mask.text(arm.reason);
   for (auto& group : arm.groups) group.ending = mask.all(group.ending);

@@ -8,8 +8,21 @@ namespace {
 /// A series, and where its runs are stored. Their libraries would not all fit in memory.
 struct StoredSeries {
   Series series;
+  Case spec;  ///< The latest, unmasked.
   std::vector<std::pair<RunKey, int>> arms;
 };
+
+using AllSeries = std::multimap<std::pair<std::string, std::string>, StoredSeries>;
+
+StoredSeries& series_of(const Arm& arm, AllSeries& all) {
+  const std::pair key(label(arm.spec), settings_of(arm));
+  const auto [first, end] = all.equal_range(key);
+  auto found =
+      std::find_if(first, end, [&](const auto& one) { return is_same_case(one.second.spec, arm.spec); });
+  if (found == end) found = all.emplace(key, StoredSeries{});
+  found->second.spec = arm.spec;
+  return found->second;
+}
 
 HistoryRun history_run_of(const Run& run, const Arm& arm, double confidence) {
   // A run in which nothing could import says nothing of the fault.
@@ -55,13 +68,13 @@ void add_changes(const Store& store, StoredSeries& stored) {
 
 History gather_history(const Store& store, const Words& cases, double confidence) {
   History history{confidence};
-  std::map<std::pair<std::string, std::string>, StoredSeries> all;
+  AllSeries all;
   std::set<std::string> names;
   for (const auto& entry : store.runs()) {
     os::throw_if_interrupted();
     if (entry.kind != RunCases::command || entry.is_stage()) continue;
     const Run run = store.load_run(entry.key);
-    history.latest_run = run.id;
+    if (!entry.is_from_future()) history.latest_run = run.id;
     for (int index = 0; index < std::ssize(run.arms); ++index) {
       const Arm& arm = run.arms[index];
       const Words own{arm.spec.name, arm.spec.name + ":" + arm.spec.variant};
@@ -69,11 +82,13 @@ History gather_history(const Store& store, const Words& cases, double confidence
       if (arm.tally.finished() == 0 ||
           (!cases.empty() && std::ranges::find_first_of(cases, own) == cases.end()))
         continue;
-      StoredSeries& stored = all[{label(arm.spec), settings_of(arm)}];
+      StoredSeries& stored = series_of(arm, all);
       if (stored.arms.empty()) {
         Mask mask = mask_for(run);
         stored.series = {mask.all(arm.spec), settings_of({mask.all(arm.spec), mask.all(arm.conditions)})};
       }
+      if (stored.series.spec.origin.empty() && !arm.spec.origin.empty())
+        stored.series.spec.origin = mask_for(run).text(arm.spec.origin);
       stored.series.runs.push_back(history_run_of(run, arm, confidence));
       stored.arms.emplace_back(entry.key, index);
     }

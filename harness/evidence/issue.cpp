@@ -1,7 +1,7 @@
 #include "evidence/issue.h"
 
 #include "base/signals.h"
-#include "explain/signature.h"
+#include "explain/frames.h"
 #include "report/phrases.h"
 #include "report/stack_text.h"
 

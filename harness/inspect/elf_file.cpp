@@ -1,13 +1,20 @@
 #include "inspect/elf_file.h"
 
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
 
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/core/demangle.hpp>
 #include <memory>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "os/files.h"
+
+#ifdef HAVE_IBERTY
+// demangle.h brings in a declaration of basename that clashes with glibc's.
+extern "C" char* rust_demangle(const char* mangled, int options);
+#endif
 
 namespace crashrate {
 namespace {
@@ -43,6 +50,12 @@ class ElfFile {
       if (segment.p_type == PT_LOAD) return segment.p_vaddr - segment.p_offset;
     }
     return 0;
+  }
+
+  [[nodiscard]] std::string build_id() const {
+    const void* bytes = nullptr;
+    const ssize_t size = elf_ ? dwelf_elf_gnu_build_id(elf_.get(), &bytes) : 0;
+    return size > 0 ? sha256({static_cast<const char*>(bytes), static_cast<std::size_t>(size)}) : "";
   }
 
  private:
@@ -88,8 +101,31 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& fil
   return symbols;
 }
 
+std::string digest_of_code(const std::filesystem::path& file) {
+  constexpr std::uintmax_t largest_read = 64 << 20;
+  std::error_code error;
+  const auto size = file_size(file, error);
+  if (error) return "";
+  std::string digest = ElfFile(file).build_id();
+  if (digest.empty())
+    digest = sha256(size > largest_read ? os::identity_of(file)
+                                        : plain_text(os::try_read_file(file).value_or("")));
+  return digest.substr(0, 16);
+}
+
+bool is_rust_symbol(const std::string& symbol) {
+  static const Pattern rust(R"(^_R[A-Z0-9]|^_ZN.*17h[0-9a-f]{16}E(\.|$))");
+  return rust.found_in(symbol);
+}
+
 std::string demangle(const std::string& symbol) {
-  const std::string unversioned = symbol.substr(0, symbol.find('@'));
+  const std::string unversioned = symbol.substr(0, std::min(symbol.find('@'), symbol.find(".llvm.")));
+#ifdef HAVE_IBERTY
+  // Rust's older scheme is also valid for C++, so it is tried first.
+  const std::unique_ptr<char, decltype(&free)> rust(
+      is_rust_symbol(symbol) ? rust_demangle(unversioned.c_str(), 0) : nullptr, free);
+  if (rust) return rust.get();
+#endif
   // Any short C name is also a mangled type: "f" would become "float".
   return unversioned.starts_with("_Z") ? boost::core::demangle(unversioned.c_str()) : unversioned;
 }

@@ -28,6 +28,13 @@ struct DynamicSymbol {
 /// The functions that the file exports, and the symbols that it imports.
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file);
 
+/// A text that changes when a program, library or script is rebuilt or edited. Empty if there is no such
+/// file.
+std::string digest_of_code(const std::filesystem::path& file);
+
+bool is_rust_symbol(const std::string& symbol);
+
+/// For C++, and both of Rust's schemes.
 std::string demangle(const std::string& symbol);
 
 }  // namespace crashrate

@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "inspect/conflicts.h"
+#include "inspect/elf_file.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -71,12 +72,18 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   forget_if_replaced(trial.mapped);
   Examination found;
   const auto is_new = [&](Words key) { return seen_.emplace(trial.request.arm, std::move(key)).second; };
+  for (const auto& program : trial.programs) {
+    if (is_new({"program", program, os::identity_of(program)})) found.code[program] = digest_of_code(program);
+  }
   const std::string refused = refused_library(trial.ending);
   for (const auto& mapped : trial.mapped) {
     Words key = mapped;
     key.push_back(refused);
     if (!is_new(std::move(key))) continue;
     std::ranges::move(catalogue_.identify(mapped), std::back_inserter(found.libraries));
+    for (const auto& path : mapped) {
+      if (is_new({"code", path})) found.code[path] = digest_of_code(path);
+    }
     Words wanted = mapped;
     if (!refused.empty() && std::ranges::count(mapped, refused) == 0) wanted.push_back(refused);
     std::ranges::move(find_conflicts(wanted, driver_cuda, catalogue_), std::back_inserter(found.findings));
@@ -88,10 +95,25 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   return found;
 }
 
+Words changed_code(const Arm& arm) {
+  Words changed;
+  for (const auto& [path, digest] : arm.details.code) {
+    const std::string now = digest_of_code(path);
+    if (!now.empty() && now != digest) changed.push_back(path);
+  }
+  return changed;
+}
+
 bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm) {
   bool changed = false;
   for (const auto& library : examination.libraries) changed |= add_library(library, arm);
   for (const auto& finding : examination.findings) changed |= add_finding(finding, arm);
+  for (const auto& [path, digest] : examination.code) {
+    // A trial can make new programs in its private folder, without end.
+    constexpr std::size_t most_files = 2000;
+    if (digest.empty() || arm.details.code.size() >= most_files) continue;
+    changed |= std::exchange(arm.details.code[path], digest) != digest;
+  }
   for (const auto& note : notes) changed |= add_once(note, arm.details.notes);
   return changed;
 }

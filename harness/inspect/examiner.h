@@ -22,6 +22,9 @@ class Examiner {
   std::set<std::pair<int, Words>> seen_;
 };
 
+/// The programs, libraries and scripts that are no longer as the arm's trials ran them.
+Words changed_code(const Arm& arm);
+
 /// Adds to the arm what it does not yet hold. Returns whether there was any.
 bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm);
 

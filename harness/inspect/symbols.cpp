@@ -28,7 +28,10 @@ class Symbols::File {
   Place look_up(std::uint64_t offset) {
     if (module_ == nullptr) return {};
     const auto [known, is_new] = places_.try_emplace(offset);
-    if (is_new) known->second = {function_at(base_ + offset), source_at(base_ + offset), build_id_};
+    if (!is_new) return known->second;
+    const std::string symbol = function_at(base_ + offset);
+    known->second = {demangle(symbol), source_at(base_ + offset), build_id_,
+                     is_rust_symbol(symbol) ? symbol : ""};
     return known->second;
   }
 
@@ -60,7 +63,7 @@ class Symbols::File {
     const auto after = std::ranges::upper_bound(functions_, address, {}, &Function::start);
     if (after == functions_.begin()) return "";
     const Function& function = *std::prev(after);
-    return address < function.start + function.size ? demangle(function.name) : "";
+    return address < function.start + function.size ? function.name : "";
   }
 
   [[nodiscard]] std::string source_at(GElf_Addr address) const {

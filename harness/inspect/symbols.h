@@ -18,6 +18,7 @@ class Symbols {
     std::string function;
     std::string source;
     std::string build_id;
+    std::string rust_symbol;
   };
 
   /// Takes an offset from the file's load base. What is not known is empty.

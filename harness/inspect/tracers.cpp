@@ -9,14 +9,17 @@
 namespace crashrate {
 
 bool is_tracer(const std::filesystem::path& program) {
-  // These make the call from a library, or bypass libc.
   static const Pattern known(
-      "/(compute-sanitizer|cuda-memcheck|cuda-gdb|gdb|lldb|rr|strace|ltrace|py-spy|dlv|nsys|ncu)$");
+      "/(compute-sanitizer|cuda-memcheck|cuda-gdb|gdb|lldb|rr|strace|ltrace|py-spy|dlv|nsys|ncu|crashrate)$");
   std::error_code ignored;
   if (known.found_in(canonical(program, ignored).string())) return true;
   return std::ranges::any_of(read_dynamic_symbols(program), [](const DynamicSymbol& symbol) {
-    return symbol.name == "ptrace" || symbol.name == "__asan_init" || symbol.name == "__lsan_init";
+    return symbol.name == "__asan_init" || symbol.name == "__lsan_init";
   });
+}
+
+bool imports_ptrace(const std::filesystem::path& program) {
+  return std::ranges::count(read_dynamic_symbols(program), "ptrace", &DynamicSymbol::name) > 0;
 }
 
 bool preloads_tracer(const Variables& variables) {

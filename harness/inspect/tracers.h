@@ -6,9 +6,12 @@
 
 namespace crashrate {
 
-/// Whether the program uses ptrace itself, as debuggers, compute-sanitizer and LeakSanitizer do. A process
-/// can have only one tracer, so it breaks if it or its children are traced.
+/// Whether the program is known to use ptrace, as debuggers, compute-sanitizer and LeakSanitizer do. A
+/// process can have only one tracer, so it breaks if it or its children are traced.
 bool is_tracer(const std::filesystem::path& program);
+
+/// Whether it could call ptrace. Many programs link that for a crash handler that never runs.
+bool imports_ptrace(const std::filesystem::path& program);
 
 /// Whether these variables put LeakSanitizer into any program.
 bool preloads_tracer(const Variables& variables);

@@ -139,6 +139,7 @@ std::vector<Frame> Unwinder::describe(std::span<const Step> steps, Variables& bu
     auto place = table(frame.offset - before);
     frame.function = std::move(place.function);
     frame.source = std::move(place.source);
+    frame.rust_symbol = std::move(place.rust_symbol);
     if (!place.build_id.empty()) build_ids[frame.path] = std::move(place.build_id);
   }
   return frames;

@@ -1,6 +1,13 @@
 #include "model/case.h"
 
 namespace crashrate {
+namespace {
+
+std::string path_of(const Case& spec) {
+  return spec.file.empty() ? spec.work.source : spec.file;
+}
+
+}  // namespace
 
 bool calls_cuda(const std::vector<Use>& uses) {
   return std::ranges::any_of(uses, [](Use use) { return use != Use::torch; });
@@ -27,6 +34,10 @@ std::optional<std::int64_t> planned_trials(const Case& spec) {
   return spec.schedule.until_fault ? spec.schedule.trials : spec.schedule.trials.value_or(usual);
 }
 
+std::int64_t fresh_seed(const Case& spec) {
+  return spec.schedule.seed.value_or(0) + (std::int64_t{1} << 30);
+}
+
 Shows what_it_shows(Role role, Outcome outcome, const Case& spec) {
   if (role == Role::fault) return Shows::fault;
   // Without the reached text, the outcome would have been not_run.
@@ -35,14 +46,30 @@ Shows what_it_shows(Role role, Outcome outcome, const Case& spec) {
              : Shows::nothing;
 }
 
-Role role_of(const TrialRecord& trial, const Case& spec) {
-  const Outcome outcome = trial.ending.outcome;
-  if (outcome == Outcome::not_run) return Role::not_run;
-  if (spec.counting.match.empty() ? is_fault(outcome) : selects(spec.counting.match, trial))
+Role role_of(const Ending& ending, const Words& texts_seen, const Case& spec) {
+  const Counting& counting = spec.counting;
+  if (ending.outcome == Outcome::not_run) return Role::not_run;
+  if (counting.match.empty() ? is_fault(ending.outcome) : selects(counting.match, ending, texts_seen))
     return Role::fault;
-  if (outcome == Outcome::passed) return Role::clean;
-  const auto allows = [&](const Match& match) { return selects({&match, 1}, trial); };
-  return std::ranges::any_of(spec.counting.allow, allows) ? Role::allowed : Role::other;
+  if (ending.outcome == Outcome::passed) return Role::clean;
+  const auto allows = [&](const Match& match) { return selects({&match, 1}, ending, texts_seen); };
+  return std::ranges::any_of(counting.allow, allows) ? Role::allowed : Role::other;
+}
+
+Role role_of(const TrialRecord& trial, const Case& spec) {
+  for (const auto& crash : trial.ending.later) {
+    if (role_of(crash, trial.texts_seen, spec) == Role::fault) return Role::fault;
+  }
+  return role_of(trial.ending, trial.texts_seen, spec);
+}
+
+bool is_same_case(const Case& a, const Case& b) {
+  if (label(a) != label(b)) return false;
+  if (a.origin.empty() == b.origin.empty()) return a.origin == b.origin || path_of(a) == path_of(b);
+  // Release 0.1 stored only the whole path, which differs between checkouts.
+  const auto& [old, origin] = a.origin.empty() ? std::tie(a, b.origin) : std::tie(b, a.origin);
+  return path_of(old).ends_with(origin.starts_with('/') ? origin : "/" + origin) ||
+         (origin == shipped_origin && contains(path_of(old), "/shipped/"));
 }
 
 }  // namespace crashrate

@@ -40,6 +40,7 @@ struct Gate {
 };
 
 inline constexpr std::string_view default_variant = "default";
+inline constexpr std::string_view shipped_origin = "(shipped)";
 inline constexpr int most_jobs = 512;
 inline constexpr std::int64_t most_trials = 1'000'000'000;
 inline constexpr std::int64_t largest_seed = std::int64_t{1} << 62;
@@ -72,6 +73,7 @@ struct Schedule {
   bool until_fault = false;
   std::optional<Gate> gate;  ///< With one, `trials` is only a cap.
   bool searched = false;     ///< A search decides how many trials it gets.
+  bool extended = false;     ///< `trials` was raised after its results were seen.
   std::optional<Seconds> time_budget;
   std::optional<std::int64_t> seed;  ///< Drawn at random for the run when absent.
   bool spread = true;                ///< Trials at once get a GPU each.
@@ -101,6 +103,7 @@ struct Case {
   Words upstream;
   std::string status;          ///< What happened when its authors ran it. A variant does not inherit it.
   std::filesystem::path file;  ///< The case file, if it came from one.
+  std::string origin;          ///< Where that file or its source is, within its project. Empty for a command.
   Workload work;
   Software software;
   TrialOptions options;
@@ -112,6 +115,9 @@ struct Case {
 /// "name", or "name:variant".
 std::string label(const Case& spec);
 
+/// Whether they share known crashes and a history. a/x.toml and b/x.toml do not, but two checkouts do.
+bool is_same_case(const Case& a, const Case& b);
+
 /// Whether its fault is no surprise.
 bool is_known_crash(const Case& spec);
 
@@ -120,6 +126,9 @@ bool receives_param(const Case& spec, const std::string& name);
 
 /// How many trials a plain run takes; nothing if that is decided as it goes.
 std::optional<std::int64_t> planned_trials(const Case& spec);
+
+/// A base for seeds that the case's own trials do not use, and that still fit 32 bits if theirs do.
+std::int64_t fresh_seed(const Case& spec);
 
 /// What a trial means for its case.
 enum class Role : std::uint8_t {
@@ -133,6 +142,9 @@ constexpr auto names(Role /*tag*/) {
   return std::to_array<std::string_view>({"clean", "fault", "allowed", "other", "not_run"});
 }
 
+Role role_of(const Ending& ending, const Words& texts_seen, const Case& spec);
+
+/// It is the fault if any of its crashes is.
 Role role_of(const TrialRecord& trial, const Case& spec);
 
 /// What one trial, or all those of an arm, tell a search.

@@ -54,6 +54,7 @@ struct Finding {
 struct Examination {
   std::vector<Library> libraries;
   std::vector<Finding> findings;
+  Variables code;  ///< As in ArmDetails.
 };
 
 }  // namespace crashrate

@@ -8,15 +8,18 @@
 namespace crashrate {
 namespace {
 
-bool holds(const Match& match, const TrialRecord& trial) {
-  const Ending& ending = trial.ending;
+bool holds(const Match& match, const Ending& ending, const Words& texts_seen) {
+  const auto is_named = [&](const std::string& id) { return id.starts_with(match.value); };
   switch (match.kind) {
     case MatchKind::outcome:
       return name_of(ending.outcome) == match.value;
     case MatchKind::signal:
       return ending.signal != 0 && signal_name(ending.signal) == match.value;
     case MatchKind::signature:
-      return ending.signature.starts_with(match.value);
+      return is_named(ending.signature) || is_named(ending.former_signature);
+    case MatchKind::bug:
+      return is_named(ending.bug.id) || is_named(ending.bug.place) || is_named(ending.bug.exact) ||
+             std::ranges::any_of(ending.bug.also, is_named);
     case MatchKind::frame: {
       const Thread* culprit = culprit_of(ending);
       return culprit != nullptr && std::ranges::any_of(culprit->frames, [&](const Frame& frame) {
@@ -24,7 +27,7 @@ bool holds(const Match& match, const TrialRecord& trial) {
              });
     }
     case MatchKind::text:
-      return std::ranges::count(trial.texts_seen, match.value) > 0;
+      return std::ranges::count(texts_seen, match.value) > 0;
   }
   return false;
 }
@@ -47,9 +50,9 @@ Match parse_match(std::string_view text) {
     const auto signal = parse_signal(match.value);
     if (!signal) throw InputError("unknown signal \"{}\"; write it like SIGSEGV or 11", match.value);
     match.value = signal_name(*signal);
-  } else if (match.kind == MatchKind::signature &&
+  } else if ((match.kind == MatchKind::signature || match.kind == MatchKind::bug) &&
              match.value.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    throw InputError("\"{}\" is not a signature id; `crashrate show` prints them", match.value);
+    throw InputError("\"{}\" is not a {} id; `crashrate show` prints them", match.value, name_of(match.kind));
   }
   return match;
 }
@@ -58,9 +61,19 @@ std::string to_string(const Match& match) {
   return fmt::format("{}:{}", name_of(match.kind), match.value);
 }
 
+bool needs_stack(const Match& match) {
+  return match.kind == MatchKind::frame || match.kind == MatchKind::signature || match.kind == MatchKind::bug;
+}
+
 bool selects(std::span<const Match> matches, const TrialRecord& trial) {
+  return std::ranges::any_of(endings_in(trial.ending), [&](const Ending* ending) {
+    return selects(matches, *ending, trial.texts_seen);
+  });
+}
+
+bool selects(std::span<const Match> matches, const Ending& ending, const Words& texts_seen) {
   std::map<MatchKind, bool> held;
-  for (const auto& match : matches) held[match.kind] |= holds(match, trial);
+  for (const auto& match : matches) held[match.kind] |= holds(match, ending, texts_seen);
   return !held.empty() && std::ranges::all_of(held, [](const auto& kind) { return kind.second; });
 }
 

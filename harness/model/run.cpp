@@ -20,6 +20,16 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 
+std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& spec) {
+  std::vector<Group> groups;
+  for (const Ending* ending : role == Role::clean ? std::vector<const Ending*>{} : endings_in(trial.ending)) {
+    const Role own = trial.ending.later.empty() ? role : role_of(*ending, trial.texts_seen, spec);
+    groups.push_back({own, 1, trial.request.number, *ending});
+    groups.back().ending.later.clear();
+  }
+  return groups;
+}
+
 Verdict verdict_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   if (tally.of(Role::fault) > 0) return Verdict::faults;
@@ -27,14 +37,18 @@ Verdict verdict_of(const Arm& arm) {
   if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
   const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress || has_open_gate(arm);
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
-  const bool hides_fault = arm.uncounted.of(Role::fault) > 0 && arm.details.ruling.verdict != Status::passed;
+  const bool hides_fault =
+      (arm.uncounted.of(Role::fault) > 0 && arm.details.ruling.verdict != Status::passed) ||
+      (arm.details.untraced && arm.details.untraced->faults > 0);
   return gave_up || mostly_not_run || tally.of(Role::clean) == 0 || hides_fault ? Verdict::inconclusive
                                                                                 : Verdict::clean;
 }
 
 bool has_surprise(const Arm& arm) {
   const auto seen = [&](Role role) { return arm.tally.of(role) + arm.uncounted.of(role) > 0; };
-  return seen(Role::other) || (!is_known_crash(arm.spec) && seen(Role::fault));
+  const bool faults_untraced = arm.details.untraced && arm.details.untraced->faults > 0;
+  return seen(Role::other) || std::ranges::count(arm.groups, Role::other, &Group::role) > 0 ||
+         (!is_known_crash(arm.spec) && (seen(Role::fault) || faults_untraced));
 }
 
 Status status_of(const Arm& arm) {

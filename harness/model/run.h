@@ -29,13 +29,19 @@ class Tally {
   std::int64_t mere_failures_ = 0;
 };
 
-/// The trials of one arm that ended in the same way, other than by passing.
+/// The trials of one arm that ended in the same way, other than by passing. A trial with several crashes is
+/// in the group of each.
 struct Group {
   Role role = Role::other;
   std::int64_t count = 0;
   std::int64_t first_trial = 0;
-  Ending ending;  ///< That of the first trial.
+  Ending ending;               ///< That of the first trial.
+  std::string bug;             ///< Shared by the groups that are taken to be one bug.
+  std::int64_t bug_count = 0;  ///< The trials in all of those that have this role.
 };
+
+/// A group of one for each of the trial's endings. `role` is the whole trial's.
+std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& spec);
 
 /// Why an arm has the number of trials that it has, which decides the interval that is valid for it.
 enum class Stop : std::uint8_t {
@@ -64,6 +70,14 @@ struct GateResult {
   std::string signature;  ///< Of the new crash that failed it, if one did.
 };
 
+/// Extra trials with no tracing, which are never pooled with the arm's own.
+struct UntracedCheck {
+  std::string run;  ///< The stage that holds them.
+  std::int64_t faults = 0;
+  std::int64_t trials = 0;
+  bool differs = false;  ///< Their rate is shown not to be the arm's.
+};
+
 /// What a rerun of a device fault showed.
 struct Diagnosis {
   std::string method;
@@ -84,6 +98,8 @@ struct ArmDetails {
   Words notes;     ///< What could not be seen or kept, as sentences.
   Words mixtures;  ///< A sentence for each library that was not the same in all its trials.
   std::optional<Diagnosis> diagnosis;
+  std::optional<UntracedCheck> untraced;
+  Variables code;               ///< By path, a digest of each program and library that its trials ran.
   GateResult ruling;            ///< Of its gate. A known crash without one can still fail on a new signature.
   Words own_libraries;          ///< In a bisection, the libraries of its version.
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
@@ -108,7 +124,7 @@ struct Arm {
   /// Trials that started after the one that decided the arm, or after one that has not finished. Counting
   /// them would favour whichever outcome is quicker.
   Tally uncounted;
-  std::vector<Group> groups;  ///< The faults first, and the largest first.
+  std::vector<Group> groups;  ///< The faults first; then by bug, the largest first.
   std::vector<Place> places;  ///< Empty if all ran on this machine, with its GPUs shared.
   Seconds busy{};             ///< The time of all its trials together.
 };

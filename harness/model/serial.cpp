@@ -19,15 +19,17 @@ STORED_FIELDS(Package, name, version, manager, build, channel)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu)
 STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files)
-STORED_FIELDS(Schedule, trials, until_fault, gate, searched, time_budget, seed, spread)
+STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread)
 STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, keep_limit)
 STORED_FIELDS(Library, path, version, package)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
-STORED_FIELDS(Examination, libraries, findings)
+STORED_FIELDS(Examination, libraries, findings, code)
 STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
 STORED_FIELDS(Source, path, text)
-STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, ruling, own_libraries, sources, build_flags)
+STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
+STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
+              sources, build_flags)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
@@ -37,20 +39,22 @@ STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reach
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
-STORED_FIELDS(Frame, path, offset, function, source)
-STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames)
-STORED_FIELDS(PythonThread, name, id, frames)
+STORED_FIELDS(Frame, path, offset, function, source, rust_symbol)
+STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames, moving)
+STORED_FIELDS(PythonThread, name, id, frames, moving)
 STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python)
+STORED_FIELDS(BugKey, id, also, place, exact, build)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
-              processes, cuda_error, message, signature)
+              processes, cuda_error, message, signature, former_signature, kernel, bug, later)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
-              examination, files, notes, obstacle)
+              programs, examination, files, notes, obstacle)
 
 // The parts of a case, and of conditions, are stored side by side in one object.
 
 void to_json(nlohmann::json& out, const Case& spec) {
   out = {{"name", spec.name},         {"variant", spec.variant}, {"title", spec.title},
-         {"upstream", spec.upstream}, {"status", spec.status},   {"file", spec.file}};
+         {"upstream", spec.upstream}, {"status", spec.status},   {"file", spec.file},
+         {"origin", spec.origin}};
   const auto add = [&](const auto&... parts) { (to_json(out, parts), ...); };
   add(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
 }
@@ -58,7 +62,8 @@ void to_json(nlohmann::json& out, const Case& spec) {
 void from_json(const nlohmann::json& in, Case& spec) {
   spec = {in.value("name", ""),   in.value("variant", Case{}.variant),
           in.value("title", ""),  in.value("upstream", Words{}),
-          in.value("status", ""), in.value("file", "")};
+          in.value("status", ""), in.value("file", ""),
+          in.value("origin", "")};
   const auto read = [&](auto&... parts) { (from_json(in, parts), ...); };
   read(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
 }
@@ -113,8 +118,9 @@ template Words differing_fields(const Conditions&, const Conditions&);
 namespace {
 
 void map_in_place(nlohmann::json& node, const std::string& after, const TextMap& map) {
-  static const Words fixed{"outcome", "kind", "observed", "phase",    "verdict",
-                           "expect",  "uses", "packages", "function", "signature"};
+  static const Words fixed{"outcome",          "kind", "observed", "phase",    "verdict",
+                           "expect",           "uses", "packages", "function", "signature",
+                           "former_signature", "bug",  "bugs"};
   if (node.is_string()) {
     node = map(node.get<std::string>(), after);
   } else if (node.is_array()) {

@@ -14,6 +14,7 @@ struct Frame {
   std::uint64_t offset = 0;  ///< From the file's load base; with no file, the address.
   std::string function;      ///< Demangled. Empty where the file is stripped.
   std::string source;        ///< "file:line", where there is debug information.
+  std::string rust_symbol;   ///< If it is Rust's, as it is mangled.
 
   bool operator==(const Frame&) const = default;
 };
@@ -31,12 +32,14 @@ struct Thread {
   bool is_culprit = false;    ///< It faulted, or it is the one that a hang is attributed to.
   bool running = false;       ///< In a hang: it was computing, and not blocked.
   std::vector<Frame> frames;  ///< Innermost first.
+  int moving = 0;             ///< In a hang: how many of the first frames changed while it was watched.
 };
 
 struct PythonThread {
   std::string name;
-  int id = 0;    ///< The kernel's, where it is known.
-  Words frames;  ///< Innermost first, as "function (file:line)".
+  int id = 0;      ///< The kernel's, where it is known.
+  Words frames;    ///< Innermost first, as "function (file:line)".
+  int moving = 0;  ///< As in Thread.
 };
 
 /// One process, at the moment of a fault or a hang.

@@ -56,6 +56,15 @@ inline std::string joined(const Output& output) {
          output.tail;
 }
 
+/// Which defect an ending is taken to come from. explain/bug.h makes these, and compares them.
+struct BugKey {
+  std::string id;     ///< It holds no offset, so it survives a new build.
+  Words also;         ///< Other bugs that could end in this way, if they are known to be there.
+  std::string place;  ///< For a fault among racing threads, the id that it has when no other thread is near.
+  std::string exact;  ///< Set if the place has no name: an id that holds only within...
+  std::string build;  ///< ...this build of the code.
+};
+
 /// How a trial ended, and all that is known of why.
 struct Ending {
   Outcome outcome = Outcome::passed;
@@ -70,7 +79,18 @@ struct Ending {
   std::string cuda_error;           ///< The runtime's name for the sticky error of a gpu_fault.
   std::string message;              ///< The line of its output, or the reason, that best explains it.
   std::string signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
+  std::string former_signature;     ///< The one that release 0.1 gave it, which matches and stores may hold.
+  std::string kernel;               ///< Of a gpu_fault, if its output names one.
+  BugKey bug;
+  std::vector<Ending> later;  ///< The crashes of other processes of the trial, in order.
 };
+
+/// The ending itself, and then the later crashes.
+inline std::vector<const Ending*> endings_in(const Ending& ending) {
+  std::vector all{&ending};
+  for (const auto& crash : ending.later) all.push_back(&crash);
+  return all;
+}
 
 /// The thread that faulted, or that a hang is attributed to. Null if there is no stack.
 inline const Thread* culprit_of(const Ending& ending) {
@@ -90,6 +110,7 @@ struct TrialRecord {
   Words texts_seen;  ///< Those of Launch::watched_texts that it printed.
   Output output;
   std::vector<Words> mapped;  ///< The libraries of each of its processes.
+  Words programs;             ///< Those that its processes ran.
   /// From a Slurm task, since the coordinator may have other files at those paths.
   std::optional<Examination> examination;
   Words files;           ///< Those that were kept.

@@ -17,7 +17,7 @@ Stop stop_from_status(int status) {
   const int signal = WSTOPSIG(status);
   switch (status >> 16) {
     case 0:
-      return {Stop::Kind::signal, signal};
+      return {signal == (SIGTRAP | 0x80) ? Stop::Kind::system_call : Stop::Kind::signal, signal};
     case PTRACE_EVENT_CLONE:
       return {Stop::Kind::new_thread};
     case PTRACE_EVENT_EXEC:

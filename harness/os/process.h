@@ -23,7 +23,7 @@ Exit exit_from_status(int status);
 
 /// Why a traced thread has stopped.
 struct Stop {
-  enum class Kind : std::uint8_t { signal, job_control, new_thread, exec, exiting, other };
+  enum class Kind : std::uint8_t { signal, job_control, new_thread, exec, exiting, system_call, other };
 
   Kind kind = Kind::other;
   int signal = 0;

@@ -35,6 +35,11 @@ struct Registers {
   }
 };
 
+/// The number and first two arguments of the system call that a thread is stopped at.
+inline std::array<std::uint64_t, 3> system_call_in(const user_regs_struct& r) {
+  return {r.orig_rax, r.rdi, r.rsi};
+}
+
 /// A system call that touches neither libc nor errno. It returns an error as a negative number.
 template <typename A = long, typename B = long, typename C = long, typename D = long>
 __attribute__((no_sanitize("address", "undefined"))) long raw_call(long number, A a = 0, B b = 0, C c = 0,

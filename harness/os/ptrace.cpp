@@ -1,6 +1,7 @@
 #include "os/ptrace.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ std::optional<unsigned long> event_message(pid_t tid) {
 bool seize(pid_t pid) {
   return request(PTRACE_SEIZE, pid,
                  long{PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
-                      PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL});
+                      PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL});
 }
 
 std::optional<std::string> refusal() {
@@ -51,8 +52,8 @@ std::optional<std::string> refusal() {
          "); in a container add --cap-add SYS_PTRACE, and do not run crashrate under a tracer";
 }
 
-void resume(pid_t tid, int signal) {
-  request(PTRACE_CONT, tid, long{signal});
+void resume(pid_t tid, int signal, bool to_system_call) {
+  request(to_system_call ? PTRACE_SYSCALL : PTRACE_CONT, tid, long{signal});
 }
 
 void leave_stopped(pid_t tid) {
@@ -63,8 +64,18 @@ void interrupt(pid_t tid) {
   request(PTRACE_INTERRUPT, tid, 0L);
 }
 
-void detach(pid_t tid) {
-  request(PTRACE_DETACH, tid, 0L);
+void detach(pid_t tid, int signal) {
+  request(PTRACE_DETACH, tid, long{signal});
+}
+
+std::optional<pid_t> wanted_for_tracing(pid_t tid) {
+  user_regs_struct raw{};
+  if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
+  const auto [number, what, target] = system_call_in(raw);
+  if (number != SYS_ptrace) return std::nullopt;
+  if (what == PTRACE_TRACEME) return tid;
+  return what == PTRACE_ATTACH || what == PTRACE_SEIZE ? std::optional(static_cast<pid_t>(target))
+                                                       : std::nullopt;
 }
 
 std::optional<Registers> registers(pid_t tid) {

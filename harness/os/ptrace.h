@@ -19,11 +19,14 @@ namespace crashrate::os::ptrace {
 /// Why this process cannot trace its children; nothing if it can.
 std::optional<std::string> refusal();
 
-void resume(pid_t tid, int signal = 0);
+void resume(pid_t tid, int signal = 0, bool to_system_call = false);
 /// Leaves a thread in its job-control stop, from which SIGCONT wakes it.
 void leave_stopped(pid_t tid);
 void interrupt(pid_t tid);
-void detach(pid_t tid);
+void detach(pid_t tid, int signal = 0);
+
+/// At a stop for a system call: if that is ptrace, the thread that it would start to trace.
+std::optional<pid_t> wanted_for_tracing(pid_t tid);
 
 std::optional<Registers> registers(pid_t tid);
 

@@ -9,6 +9,7 @@
 #include "environments/packages.h"
 #include "environments/recipe_file.h"
 #include "inspect/catalogue.h"
+#include "inspect/elf_file.h"
 #include "os/files.h"
 #include "os/signals.h"
 #include "os/variables.h"
@@ -72,6 +73,21 @@ ArmDetails first_details(const Case& spec, const Environment& environment, const
                 split(os::lookup(environment.variables, "LDFLAGS"), " ")});
   }
   return details;
+}
+
+/// The programs, libraries and scripts that a trial is started with. Tracing finds those that they bring in.
+Variables named_code(const Case& spec, const Words& preload, const Variables& variables) {
+  Words words = spec.work.command.empty() ? Words{} : plain_command(spec);
+  if (!words.empty()) words.push_back(os::find_program(words.front(), variables).value_or(""));
+  Variables code;
+  for (const auto& word : concat({words, preload})) {
+    // pytest names a test as FILE::NAME.
+    const fs::path file = spec.work.directory / word.substr(0, std::min<std::size_t>(word.find("::"), 4096));
+    if (file.is_absolute() && os::is_file(file) &&
+        (os::is_executable(file) || extension_of(file) == ".py" || contains(file.filename().string(), ".so")))
+      code[file.lexically_normal()] = digest_of_code(file);
+  }
+  return code;
 }
 
 }  // namespace
@@ -193,6 +209,7 @@ Prepared Preparer::prepare(const Case& spec) {
   if (found.compiler) conditions.built_with["compiler"] = found.compiler->version;
 
   ArmDetails details = first_details(spec, found.environment, found.python, found.sdk);
+  details.code = named_code(spec, found.preload, found.environment.variables);
   Launch launch =
       launch_for(spec, spec.work.command.empty() ? source_command(spec, found) : plain_command(spec),
                  found.environment.variables, conditions, found.machine);

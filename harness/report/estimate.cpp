@@ -6,7 +6,7 @@ namespace crashrate {
 
 Method method_for(const Arm& arm) {
   const bool exact = arm.stop == Stop::planned || arm.stop == Stop::first_fault || arm.stop == Stop::skipped;
-  return exact ? Method::clopper_pearson : Method::confidence_sequence;
+  return exact && !arm.spec.schedule.extended ? Method::clopper_pearson : Method::confidence_sequence;
 }
 
 Estimate estimate(stats::Count count, Method method, double confidence) {

@@ -108,7 +108,11 @@ Document history_document(const History& history, Detail detail) {
     Document body{doc::Text{series.settings, doc::Text::Style::minor}, rates_plot(series, history.confidence),
                   runs_table(series, history.confidence, detail)};
     for (const auto& change : series.changes) body += change_document(series, change, detail);
-    document.push_back(doc::section(one_line(label(series.spec), 100), body));
+    const bool has_namesake = std::ranges::any_of(history.series, [&](const Series& other) {
+      return label(other.spec) == label(series.spec) && other.spec.origin != series.spec.origin;
+    });
+    const std::string where = has_namesake && !series.spec.origin.empty() ? ", in " + series.spec.origin : "";
+    document.push_back(doc::section(one_line(label(series.spec) + where, 100), body));
   }
   return document.empty() ? Document{doc::Text{"No run has a trial to show."}} : document;
 }
@@ -118,6 +122,7 @@ Json history_json(const History& history) {
   for (const auto& series : history.series) {
     Json json{{"case", series.spec.name},
               {"variant", series.spec.variant},
+              {"file", text_or_null(series.spec.origin)},
               {"settings", series.settings},
               {"runs", Json::array()},
               {"changes", Json::array()}};

@@ -103,6 +103,7 @@ Json ending_json(const Ending& ending) {
           {"observed", or_null(ending.observed)},
           {"exit_code", or_null(ending.exit_code)},
           {"cuda_error", text_or_null(ending.cuda_error)},
+          {"kernel", text_or_null(ending.kernel)},
           {"message", ending.message},
           {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
           {"frames",
@@ -110,7 +111,7 @@ Json ending_json(const Ending& ending) {
 }
 
 Json group_json(const Arm& arm, const Group& group, double confidence) {
-  Json json{{"id", group.ending.signature}};
+  Json json{{"id", group.ending.signature}, {"bug", group.bug}};
   json.update(group.role == Role::not_run ? Json{{"count", group.count}}
                                           : estimate_json(arm, group.count, confidence));
   json.update(ending_json(group.ending));
@@ -124,6 +125,12 @@ Json gate_json(const Arm& arm) {
           {"rate", arm.spec.schedule.gate->rate},
           {"verdict", name_of(arm.details.ruling.verdict)},
           {"new_signature", text_or_null(arm.details.ruling.signature)}};
+}
+
+Json untraced_json(const std::optional<UntracedCheck>& check) {
+  if (!check) return {};
+  return {
+      {"run", check->run}, {"trials", check->trials}, {"faults", check->faults}, {"differs", check->differs}};
 }
 
 Json places_json(const Arm& arm, double confidence) {
@@ -210,6 +217,7 @@ Json result_json(const Arm& arm, double confidence) {
           {"exit_139", estimate_json(arm, arm.tally.exit_139(), confidence)},
           {"faults", estimate_json(arm, arm.tally.of(Role::fault), confidence)},
           {"clean_bound", arm.tally.of(Role::fault) == 0 ? Json(clean_bound(arm, confidence)) : Json()},
+          {"untraced", untraced_json(arm.details.untraced)},
           {"signatures", signatures},
           {"failures", failures},
           {"places", places_json(arm, confidence)},
@@ -235,7 +243,13 @@ Json trial_json(const TrialRecord& trial) {
   json.update({{"output", joined(trial.output)},
                {"omitted_bytes", trial.output.omitted},
                {"files", trial.files},
-               {"processes", array_of(trial.ending.processes, process_with_threads_json)}});
+               {"processes", array_of(trial.ending.processes, process_with_threads_json)},
+               {"later_crashes", array_of(trial.ending.later, [](const Ending& crash) {
+                  Json later{{"signature", crash.signature}};
+                  later.update(ending_json(crash));
+                  later["processes"] = array_of(crash.processes, process_with_threads_json);
+                  return later;
+                })}});
   return json;
 }
 

@@ -1,7 +1,7 @@
 #include "report/phrases.h"
 
 #include "base/signals.h"
-#include "explain/signature.h"
+#include "explain/frames.h"
 
 namespace crashrate {
 namespace {
@@ -71,9 +71,29 @@ std::string gate_sentence(const Arm& arm) {
     return fmt::format("{} passed: the rate looks more like {} than {}.", gate, usual, limit);
   if (verdict == Status::inconclusive)
     return gate + " is inconclusive: it needs more trials that pass or are the fault.";
-  if (!signature.empty()) return fmt::format("{} failed: the signature {} is new.", gate, signature);
+  if (!signature.empty())
+    return fmt::format("{} failed: the signature {} is new, and is no known bug.", gate, signature);
+  if (const auto& bare = arm.details.untraced; bare && bare->faults > 0)
+    return gate + " failed on the trials without tracing.";
   if (kind == GateKind::max_rate) return gate + " failed: it allows no fault.";
   return fmt::format("{} failed: the rate looks more like {} than {}.", gate, limit, usual);
+}
+
+std::string untraced_sentence(const Arm& arm, const UntracedCheck& bare) {
+  std::string text = fmt::format("Without tracing, {} of {} faulted; those are counted apart.", bare.faults,
+                                 counted(bare.trials, "extra trial"));
+  if (bare.differs) text += " The two rates differ, so tracing changes this crash.";
+  if (bare.faults > 0 && (bare.differs || arm.tally.of(Role::fault) == 0))
+    text += fmt::format(" `show {}` has them, and --trace off measures that rate.", bare.run);
+  return text;
+}
+
+/// Test suites crash children on purpose, to see how they die.
+bool only_descendants_crashed(const Arm& arm) {
+  return verdict_of(arm) == Verdict::faults && std::ranges::all_of(arm.groups, [](const Group& group) {
+           return group.role != Role::fault ||
+                  (group.ending.observed == Observed::descendant && group.ending.exit_code == 0);
+         });
 }
 
 /// What the case expected of these trials, if that is anything but passing.
@@ -91,7 +111,7 @@ Words expectation_sentences(const Arm& arm) {
 
   if (const auto& signature = arm.details.ruling.signature; !signature.empty())
     return {fmt::format(
-        "This is a known crash, but the signature {} is not among those that are known; a `match` "
+        "This is a known crash, but the signature {} is not among the bugs that are known; a `match` "
         "can accept it.",
         signature)};
   if (!is_known_crash(arm.spec) || arm.tally.trials() == 0) return {};
@@ -184,6 +204,12 @@ Words caveats(const Arm& arm) {
   if (std::ranges::any_of(arm.groups, lacks_python))
     notes.emplace_back(
         "There are no Python frames: py-spy is not on the PATH, or could not read the process.");
+  if (only_descendants_crashed(arm))
+    notes.emplace_back(
+        "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
+        "test, "
+        "pass --root-only.");
+  if (arm.details.untraced) notes.push_back(untraced_sentence(arm, *arm.details.untraced));
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned
                                    ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))

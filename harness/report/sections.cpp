@@ -18,16 +18,48 @@ std::string role_note(const Arm& arm, const Group& group) {
   return group.role == Role::other && !arm.spec.counting.match.empty() ? ", which does not match" : "";
 }
 
-doc::Block group_item(const Arm& arm, const Group& group, double confidence, std::size_t most_frames) {
-  std::string title = describe(group.ending, arm.conditions) + role_note(arm, group);
-  if (group.role != Role::not_run && arm.groups.size() > 1) {
-    const Estimate rate = estimate(arm, group.count, confidence);
-    title += fmt::format(": {}({})", rate.rate ? percent(*rate.rate) + " " : "", range_text(rate.interval));
-  }
+doc::Code group_lines(const Group& group, std::size_t most_frames) {
   Words lines = stack_summary(group.ending, most_frames);
   if (!group.ending.message.empty()) lines.insert(lines.begin(), group.ending.message);
-  return doc::item(fmt::format("{}  [{}, trial {}]", title, group.ending.signature, group.first_trial),
-                   {clipped_lines(lines)}, std::to_string(group.count));
+  return clipped_lines(lines);
+}
+
+/// The groups of one bug, under the commonest of them.
+doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidence, Detail detail,
+                    std::size_t most_frames) {
+  const Group& first = bug.front();
+  std::string title = describe(first.ending, arm.conditions) + role_note(arm, first);
+  if (first.role != Role::not_run && arm.groups.size() > bug.size()) {
+    const Estimate rate = estimate(arm, first.bug_count, confidence);
+    title += fmt::format(": {}({})", rate.rate ? percent(*rate.rate) + " " : "", range_text(rate.interval));
+  }
+  const auto tag = [](const Group& group) {
+    return fmt::format("{}, trial {}", group.ending.signature, group.first_trial);
+  };
+  Document body{group_lines(first, most_frames)};
+  if (bug.size() > 1) {
+    body.emplace_back(
+        doc::Text{fmt::format("That is {} of them. The rest are taken to be the same bug, and have {}{}",
+                              first.count, counted(std::ssize(bug) - 1, "other signature"),
+                              detail == Detail::full ? ":" : ", which `show --all` lists.")});
+  }
+  for (const auto& group : detail == Detail::full ? bug.subspan(1) : std::span<const Group>{}) {
+    body.push_back(doc::item(fmt::format("{}  [{}]", describe(group.ending, arm.conditions), tag(group)),
+                             {group_lines(group, most_frames)}, std::to_string(group.count)));
+  }
+  const std::string id = is_fault(first.ending.outcome) ? fmt::format("bug {}  ", first.bug) : "";
+  return doc::item(fmt::format("{}  {}[{}]", title, id, tag(first)), body, std::to_string(first.bug_count));
+}
+
+std::vector<std::span<const Group>> bugs_of(const Arm& arm) {
+  std::vector<std::span<const Group>> bugs;
+  for (auto first = arm.groups.begin(); first != arm.groups.end();) {
+    const auto end = std::find_if(first, arm.groups.end(), [&](const Group& group) {
+      return group.bug != first->bug || group.role != first->role;
+    });
+    bugs.emplace_back(std::exchange(first, end), end);
+  }
+  return bugs;
 }
 
 std::string describe(const Difference& difference) {
@@ -39,15 +71,15 @@ std::string describe(const Difference& difference) {
 }  // namespace
 
 Document group_items(const Arm& arm, double confidence, Detail detail) {
-  const std::size_t shown =
-      detail == Detail::full ? arm.groups.size() : std::min<std::size_t>(3, arm.groups.size());
+  const auto bugs = bugs_of(arm);
+  const std::size_t shown = detail == Detail::full ? bugs.size() : std::min<std::size_t>(3, bugs.size());
   Document items;
   std::int64_t hidden = 0;
-  for (const auto& group : std::span(arm.groups).first(shown))
-    items.push_back(group_item(arm, group, confidence, detail == Detail::full ? 10 : 5 - shown));
-  for (const auto& group : std::span(arm.groups).subspan(shown)) hidden += group.count;
+  for (const auto& bug : std::span(bugs).first(shown))
+    items.push_back(bug_item(arm, bug, confidence, detail, detail == Detail::full ? 10 : 5 - shown));
+  for (const auto& bug : std::span(bugs).subspan(shown)) hidden += bug.front().bug_count;
   if (hidden > 0) {
-    const std::string groups = counted(std::ssize(arm.groups) - shown, "more group");
+    const std::string groups = counted(std::ssize(bugs) - shown, "more group");
     items.push_back(doc::item("in " + groups + ", which `show --all` lists", {}, std::to_string(hidden)));
   }
   return items;
@@ -153,8 +185,15 @@ Document trial_document(const Arm& arm, const TrialRecord& trial) {
   Words facts = split(trial.ending.message, "\n");
   if (trial.ending.address) add_to(facts, "at address {:#x}", *trial.ending.address);
   for (const auto& file : trial.files) facts.push_back("kept " + file);
-  return {doc::item(title, {doc::Code{join(facts, "\n")}}), doc::Code{stacks_text(trial.ending)},
-          doc::Code{trial.output.head.empty() ? "It printed nothing." : "Output:\n" + joined(trial.output)}};
+  Document document{doc::item(title, {doc::Code{join(facts, "\n")}}), doc::Code{stacks_text(trial.ending)}};
+  for (const auto& crash : trial.ending.later) {
+    document.push_back(
+        doc::item("Then another process " + describe(crash, arm.conditions), {doc::Code{crash.message}}));
+    document.emplace_back(doc::Code{stacks_text(crash)});
+  }
+  document.emplace_back(
+      doc::Code{trial.output.head.empty() ? "It printed nothing." : "Output:\n" + joined(trial.output)});
+  return document;
 }
 
 std::string trial_line(const TrialRecord& trial, bool counted) {

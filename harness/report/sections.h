@@ -13,7 +13,7 @@ enum class Detail : bool {
   full,
 };
 
-/// How the arm's trials ended, with the first frames of each group.
+/// How the arm's trials ended, by bug, with the first frames of each.
 Document group_items(const Arm& arm, double confidence, Detail detail);
 
 /// Those groups, the table by GPU, the diagnosis and the conflicts.

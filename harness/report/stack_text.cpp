@@ -1,6 +1,6 @@
 #include "report/stack_text.h"
 
-#include "explain/signature.h"
+#include "explain/frames.h"
 
 namespace crashrate {
 namespace {
@@ -27,22 +27,19 @@ std::string thread_heading(const Thread& thread, bool hung) {
 
 /// py-spy cannot always tell the kernel's id of a thread, so the line says whose frame it is.
 std::string python_line(const Snapshot& process, const Thread& culprit) {
-  const auto is_culprit = [&](const PythonThread& thread) {
-    return thread.id == culprit.ids.front() ||
-           (thread.id == 0 && culprit.is_main && (thread.name == "MainThread" || process.python.size() == 1));
-  };
-  const auto own = std::ranges::find_if(process.python, is_culprit);
-  const PythonThread& thread = own == process.python.end() ? process.python.front() : *own;
+  const PythonThread* own = python_stack_of(process, culprit);
+  const PythonThread& thread = own == nullptr ? process.python.front() : *own;
   const auto frame =
       std::ranges::find_if(thread.frames, [](const std::string& one) { return !contains(one, "(<frozen "); });
-  return fmt::format("Python{}: {}",
-                     own == process.python.end() ? fmt::format(", in thread \"{}\"", thread.name) : "",
+  return fmt::format("Python{}: {}", own == nullptr ? fmt::format(", in thread \"{}\"", thread.name) : "",
                      frame == thread.frames.end() ? thread.frames.front() : *frame);
 }
 
 std::string short_frame(const Frame& frame) {
   if (frame.function.empty()) return place_of(frame);
   const std::string line = frame.source.substr(frame.source.rfind('/') + 1);
+  if (frame.path == "[reported]")
+    return fmt::format("{} ({})", one_line(plain_name(frame.function), 80), line);
   return fmt::format("{} ({}{}{})", one_line(plain_name(frame.function), 80), module_of(frame),
                      line.empty() ? "" : ", ", line);
 }
@@ -61,7 +58,7 @@ std::string frames_text(const std::vector<Frame>& frames) {
 Words stack_summary(const Ending& ending, std::size_t most_frames) {
   Words lines;
   if (const Thread* culprit = culprit_of(ending)) {
-    const auto frames = relevant_frames(culprit->frames);
+    const auto frames = relevant_frames(std::span(culprit->frames).subspan(culprit->moving));
     for (auto frame = frames.begin(); frame != frames.end() && lines.size() < most_frames;) {
       // A run of nameless frames in one library would otherwise hide the first name.
       const auto end = std::find_if(frame + 1, frames.end(), [&](const Frame& next) {

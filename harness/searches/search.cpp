@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "report/estimate.h"
 #include "stats/interval.h"
 
 namespace crashrate {
@@ -18,6 +19,7 @@ Run Search::new_run(Words command_line, double confidence) {
 
 void Search::carry_out(Campaign& campaign) {
   if (finished) return;
+  campaign.require_same_code();
   try {
     finished = search(campaign);
   } catch (...) {
@@ -36,8 +38,10 @@ Run Search::carry_out_as_stage(Campaign& campaign, const std::string& name) {
 
 int Search::subject(const Run& run) const {
   const auto weight = [](const Arm& arm) {
-    return std::pair(stats::clopper_pearson({arm.tally.of(Role::fault), arm.tally.trials()}, 0.95).lower,
-                     arm.tally.trials() > 0);
+    const std::int64_t faults = arm.tally.of(Role::fault);
+    return std::tuple(faults > 0 && has_fair_rate(arm),
+                      stats::clopper_pearson({faults, arm.tally.trials()}, 0.95).lower,
+                      arm.tally.trials() > 0);
   };
   return static_cast<int>(std::ranges::max_element(run.arms, {}, weight) - run.arms.begin());
 }
@@ -74,14 +78,23 @@ Document Search::document(const Run& run, Detail detail) const {
   return arms + sections(run, detail) + doc::paragraphs(concat({summary(run), local_notes()}));
 }
 
-bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work) {
+bool Search::conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work) {
+  wants_more = false;
   try {
     work();
     reason.clear();
+  } catch (const TooFewTrials& obstacle) {
+    reason = obstacle.what();
+    wants_more = true;
   } catch (const Inconclusive& obstacle) {
     reason = obstacle.what();
   }
-  return !campaign.is_out_of_time();
+  return reason.empty() || !campaign.is_out_of_time();
+}
+
+NextStep Search::step_after_obstacle(std::int64_t more) const {
+  if (wants_more) return {"to give it more trials", more};
+  return {"more trials would not help; mend what the reason names, and start a new run"};
 }
 
 }  // namespace crashrate

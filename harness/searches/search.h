@@ -22,6 +22,18 @@ class Inconclusive : public Error {
   using Error::Error;
 };
 
+/// The same, where a higher cap could give an answer.
+class TooFewTrials : public Inconclusive {
+ public:
+  using Inconclusive::Inconclusive;
+};
+
+/// What to do about a result that is clean or inconclusive.
+struct NextStep {
+  std::string advice;     ///< Empty if the result needs nothing. With `more`, what that would be for.
+  std::int64_t more = 0;  ///< For `resume --more`.
+};
+
 /// The reason that an answer has until its search ends.
 inline constexpr auto stopped_early = "it was stopped before its end";
 
@@ -58,12 +70,17 @@ class Search {
   virtual Words local_notes() const { return {}; }
   /// Its own tables and lists, for the terminal and for reports alike.
   virtual Document sections(const Run& run, Detail detail) const = 0;
-  /// The arm that shows the fault best. By default, the one whose rate has the highest lower bound.
+  /// The arm that shows the fault best. By default, the one whose fair rate has the highest lower bound.
   virtual int subject(const Run& run) const;
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
   virtual bool lists_every_arm() const { return true; }
   virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
   virtual InstallTerms install_terms() const { return {}; }
+  /// For a run that is complete.
+  virtual NextStep next_step(const Run& run) const = 0;
+  /// Changes the plan so that resuming goes further. Throws InputError if that could tell nothing new.
+  virtual void allow_more(const Run& run, std::int64_t trials) = 0;
+
   virtual Status status(const Run& run) const;
 
   bool is_complete(const Run& run) const;
@@ -76,13 +93,20 @@ class Search {
   virtual StoredSearch stored() const = 0;
   virtual void load(const StoredSearch& stored) = 0;
 
-  bool finished = false;  ///< Resuming it would do nothing.
+  bool finished = false;    ///< Resuming it would do nothing.
+  bool wants_more = false;  ///< It ended for want of trials.
 
  protected:
   /// Fills in the answer as it goes. Returns whether it has finished.
   virtual bool search(Campaign& campaign) = 0;
   /// The JSON fields of the answer, besides `verdict` and `summary`.
   virtual Json fields(const Run& run) const = 0;
+
+  /// Calls `work`, and then clears `reason`, or sets it to why the work was Inconclusive. Returns whether the
+  /// search has finished, which it has not if it ran out of time.
+  bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work);
+  /// For a search that has concluded with a reason. `more` would be worth running if it wants more.
+  NextStep step_after_obstacle(std::int64_t more) const;
 };
 
 /// Gives a search its typed plan and answer, and stores them by their STORED_FIELDS. `Self` names its
@@ -98,7 +122,8 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
     nlohmann::json whole_plan = static_cast<const Plan&>(plan);
     to_json(whole_plan, plan);
     return {Self::command, to_text(whole_plan),
-            to_text(nlohmann::json{{"finished", finished}, {Self::answer_key, answer}})};
+            to_text(nlohmann::json{
+                {"finished", finished}, {"wants_more", wants_more}, {Self::answer_key, answer}})};
   }
 
   void load(const StoredSearch& stored) final {
@@ -107,15 +132,12 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
     from_json(whole_plan, shared());
     auto whole_answer = from_text<nlohmann::json>(stored.answer);
     finished = whole_answer.value("finished", false);
+    wants_more = whole_answer.value("wants_more", false);
     if (const auto& own = whole_answer[Self::answer_key]; !own.is_null()) answer = own.template get<Answer>();
   }
 
   OwnPlan plan;
   Answer answer{};
 };
-
-/// Calls `work`, and then clears `reason`, or sets it to why the work was Inconclusive. Returns whether the
-/// search has finished, which it has not if it ran out of time.
-bool conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work);
 
 }  // namespace crashrate

@@ -12,6 +12,8 @@ class MeasureThenCompare final : public SearchOf<MeasureThenCompare, Plan, std::
   std::optional<std::string_view> verdict() const override { return answer; }
   Words summary(const Run& /*run*/) const override { return {}; }
   Document sections(const Run& /*run*/, Detail /*detail*/) const override { return {}; }
+  NextStep next_step(const Run& /*run*/) const override { return {}; }
+  void allow_more(const Run& /*run*/, std::int64_t /*trials*/) override {}
 
  private:
   bool search(Campaign& campaign) override {

@@ -52,6 +52,11 @@ Interval confidence_sequence(Count count, double confidence) {
   return {count.k == 0 ? 0 : edge(0, peak).first, count.k == count.n ? 1 : edge(peak, 1).second};
 }
 
+bool rates_differ(Count a, Count b, double confidence) {
+  return log_jeffreys_mixture(a) + log_jeffreys_mixture(b) - log_jeffreys_mixture(a + b) >=
+         -std::log1p(-confidence);
+}
+
 std::int64_t clean_trials_needed(double rate, double confidence) {
   // Where the quotient is a whole number, as for 90% against 99%, rounding must not add a trial.
   constexpr double slack = 1e-9;

@@ -33,6 +33,9 @@ double log_likelihood(Count count, double rate);
 /// The logarithm of a sequence's probability, averaged over the Jeffreys prior on its rate.
 double log_jeffreys_mixture(Count count);
 
+/// Whether two rates explain the counts 1 / (1 - confidence) times better than one does.
+bool rates_differ(Count a, Count b, double confidence);
+
 /// The fewest trials that must all be clean to show that the rate is below `rate`. It is also the number
 /// that shows a fault of that rate at least once, with probability `confidence`.
 std::int64_t clean_trials_needed(double rate, double confidence);

@@ -75,12 +75,16 @@ int VersionSearch::choose() {
 std::optional<VersionSearch::Finding> VersionSearch::finding() const {
   if (!any_fault())
     return clean_at_each_end() >= clean_trials_needed(0.01, gamma_) ? std::optional(Finding{}) : std::nullopt;
+  return reading().best.posterior < gamma_ ? std::nullopt : std::optional(likeliest());
+}
+
+VersionSearch::Finding VersionSearch::likeliest() const {
+  if (!any_fault()) return {};
   const auto [first, last, posterior] = reading().best;
-  if (posterior < gamma_) return std::nullopt;
   std::vector<Edge> edges;
   if (first > 0) edges.push_back({usable_[first - 1], usable_[first], true});
   if (last + 1 < usable()) edges.push_back({usable_[last], usable_[last + 1], false});
-  return Finding{true, std::move(edges), posterior};
+  return {true, std::move(edges), posterior};
 }
 
 double VersionSearch::change_at(int version) const {

@@ -14,6 +14,8 @@ class VersionSearch {
     int before = 0;
     int after = 0;
     bool rises = false;
+
+    bool operator==(const Edge&) const = default;
   };
 
   struct Finding {
@@ -35,6 +37,8 @@ class VersionSearch {
   int choose();
 
   [[nodiscard]] std::optional<Finding> finding() const;
+  /// The likeliest answer so far, whatever its probability.
+  [[nodiscard]] Finding likeliest() const;
 
   /// The probability that the rate changes just before this version.
   [[nodiscard]] double change_at(int version) const;

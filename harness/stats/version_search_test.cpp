@@ -1,8 +1,11 @@
+#include "stats/version_search.h"
+
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <random>
+
 #include "stats/clustering.h"
-#include "testing/bisect_model.h"
 
 namespace crashrate::stats {
 namespace {
@@ -54,15 +57,6 @@ RC_GTEST_PROP(ChangePosterior, AgreesWithListingEveryHypothesis, ()) {
     change_at_one += shape.first == 1 || shape.second == 0 ? weight : 0;
   }
   RC_ASSERT(std::abs(reading.change[1] - change_at_one) < 1e-9);
-}
-
-TEST(VersionSearch, FindsAStepInFewTrials) {
-  const BisectScore certain = simulate_bisection({0, 1}, 60, 1);
-  EXPECT_LE(certain.mean_trials, 17);
-  EXPECT_EQ(certain.wrong, 0);
-  const BisectScore even = simulate_bisection({0, 0.5}, 60, 1);
-  EXPECT_LE(even.mean_trials, 50);
-  EXPECT_LE(even.wrong, 0.04);
 }
 
 TEST(Clustering, IsSeenInStreaksAndRarelyInCoinFlips) {

@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "base/error.h"
+#include "explain/bug.h"
 #include "model/serial.h"
 #include "store/schema.h"
 
@@ -44,6 +45,50 @@ StoredTrial read_trial(const sqlite::Query& row) {
            .texts_seen = decoded<Words>(row, 11)},
           decoded<Role>(row, 12),
           row.integer(13) != 0};
+}
+
+/// The column `signature` has one word for each crash, so that trials are grouped without reading their
+/// details.
+std::string signatures_in(const Ending& ending) {
+  Words all;
+  for (const Ending* one : endings_in(ending)) all.push_back(one->signature);
+  return join(all, " ");
+}
+
+/// Merges the groups of each kind of trial into the arm's, and counts the trials of each bug.
+std::vector<Group> merged_groups(const std::vector<std::vector<Group>>& kinds) {
+  std::vector<Group> groups;
+  const auto find = [&](const Group& part) {
+    return std::ranges::find_if(groups, [&](const Group& one) {
+      return one.role == part.role && one.ending.signature == part.ending.signature;
+    });
+  };
+  for (const auto& kind : kinds) {
+    for (const auto& part : kind) {
+      if (const auto group = find(part); group == groups.end()) {
+        groups.push_back(part);
+      } else {
+        group->count += part.count;
+      }
+    }
+  }
+  group_into_bugs(groups);
+  std::map<std::pair<Role, std::string>, std::int64_t> trials;
+  for (const auto& kind : kinds) {
+    std::set<std::pair<Role, std::string>> bugs;
+    for (const auto& part : kind) bugs.emplace(part.role, find(part)->bug);
+    for (const auto& bug : bugs) trials[bug] += kind.front().count;
+  }
+  std::map<std::string, std::size_t> first_seen;
+  for (auto& group : groups) {
+    group.bug_count = trials[{group.role, group.bug}];
+    first_seen.try_emplace(group.bug, first_seen.size());
+  }
+  std::ranges::stable_sort(groups, {}, [&](const Group& group) {
+    return std::tuple(group.role != Role::fault, -group.bug_count, first_seen[group.bug], group.role,
+                      -group.count);
+  });
+  return groups;
 }
 
 }  // namespace
@@ -138,7 +183,7 @@ void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
   }
   database_.execute("INSERT INTO trials (" TRIAL_COLUMNS ", run) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,1,?,?)",
                     sequence, arm, number, seed, trial.started.count(), trial.duration.count(), trial.slot,
-                    trial.gpu, name_of(ending.outcome), ending.signal, ending.signature,
+                    trial.gpu, name_of(ending.outcome), ending.signal, signatures_in(ending),
                     to_text(trial.texts_seen), name_of(role), trial.node, run);
   transaction.commit();
 }
@@ -156,6 +201,7 @@ std::optional<StoredTrial> Store::recount(RunKey run, const TrialRequest& trial)
       row.next()) {
     found = read_trial(row);
   }
+  if (found && found->role != Role::clean) found->record = load_trial(run, trial.arm, trial.number).value();
   if (found && !found->counted) {
     database_.execute("UPDATE trials SET counted = 1 WHERE run = ? AND arm = ? AND number = ?", run,
                       trial.arm, trial.number);
@@ -178,8 +224,8 @@ std::optional<RunKey> Store::key_of(const std::string& id) const {
 RunKey Store::find_run(const std::string& id) const {
   auto rows = database_.query(
       "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 AND instr(id, '.') = instr(?1, '.') "
-      "ORDER BY started DESC, key DESC LIMIT 2",
-      id);
+      "ORDER BY started > ?2, started DESC, key DESC LIMIT 2",
+      id, (unix_now() + RunEntry::clock_slack).count());
   if (!rows.next()) {
     throw InputError("there is no run{}{} in {}; name another store with --store", id.empty() ? "" : " ", id,
                      folder_.string());
@@ -231,12 +277,17 @@ void Store::for_each_earlier_arm(std::optional<RunKey> run,
   }
 }
 
-std::set<std::string> Store::fault_signatures(RunKey run, int arm) const {
-  std::set<std::string> signatures;
-  auto rows = database_.query("SELECT DISTINCT signature FROM trials WHERE run = ? AND arm = ? AND role = ?",
-                              run, arm, name_of(Role::fault));
-  while (rows.next()) signatures.insert(rows.text(0));
-  return signatures;
+std::vector<Group> Store::faults_of(RunKey run, int arm, const Case& spec) const {
+  std::vector<Group> faults;
+  auto rows = database_.query(
+      "SELECT min(number) FROM trials WHERE run = ? AND arm = ? AND role = ? GROUP BY signature", run, arm,
+      name_of(Role::fault));
+  while (rows.next()) {
+    for (auto& group : groups_in(load_trial(run, arm, rows.integer(0)).value(), Role::fault, spec)) {
+      if (group.role == Role::fault) faults.push_back(std::move(group));
+    }
+  }
+  return faults;
 }
 
 void Store::count_trials(RunKey run, int index, Arm& arm) const {
@@ -260,13 +311,14 @@ void Store::count_trials(RunKey run, int index, Arm& arm) const {
   }
   places.erase({"", ""});
   for (const auto& [where, tally] : places) arm.places.push_back({where.first, where.second, tally});
-  for (auto& [key, group] : groups) {
-    group.ending = load_trial(run, index, group.first_trial).value_or(TrialRecord{}).ending;
-    arm.groups.push_back(std::move(group));
+  std::vector<std::vector<Group>> kinds;
+  for (const auto& [key, kind] : groups) {
+    kinds.push_back(
+        groups_in(load_trial(run, index, kind.first_trial).value_or(TrialRecord{}), kind.role, arm.spec));
+    for (auto& part : kinds.back()) part.count = kind.count;
   }
-  std::ranges::sort(arm.groups, {}, [](const Group& group) {
-    return std::tuple(group.role != Role::fault, -group.count, group.first_trial);
-  });
+  std::ranges::sort(kinds, {}, [](const auto& kind) { return kind.front().first_trial; });
+  arm.groups = merged_groups(kinds);
 }
 
 std::optional<TrialRecord> Store::load_trial(RunKey run, int arm, std::int64_t number) const {
@@ -279,6 +331,8 @@ std::optional<TrialRecord> Store::load_trial(RunKey run, int arm, std::int64_t n
   TrialRecord trial = read_trial(row).record;
   const bool has_details = !row.text(15).empty();
   trial.ending = has_details ? decoded<Ending>(row, 15) : Ending{.exit_code = 0};
+  // Release 0.1 stored no bug.
+  if (trial.ending.bug.id.empty() && !trial.ending.signature.empty()) explain(trial.ending);
   trial.output = {row.text(16), row.integer(17), row.text(18)};
   if (has_details) trial.files = decoded<Words>(row, 19);
   return trial;

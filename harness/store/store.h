@@ -27,6 +27,10 @@ struct RunEntry {
   std::string kind;
   Seconds started{};
 
+  static constexpr Seconds clock_slack{5};
+
+  /// Whether a clock that was fast has dated it. Such a run is never taken for the latest.
+  [[nodiscard]] bool is_from_future() const { return started > unix_now() + clock_slack; }
   [[nodiscard]] bool is_stage() const { return contains(id, "."); }
 };
 
@@ -67,7 +71,8 @@ class Store {
   /// Every arm of every run that was stored before this one, or else of all, without trials or stages.
   void for_each_earlier_arm(std::optional<RunKey> run,
                             const std::function<void(RunKey, int, const Arm&)>& visit) const;
-  [[nodiscard]] std::set<std::string> fault_signatures(RunKey run, int arm) const;
+  /// The first of each way in which the arm's trials, counted or not, were the fault.
+  [[nodiscard]] std::vector<Group> faults_of(RunKey run, int arm, const Case& spec) const;
   [[nodiscard]] Run load_run(RunKey run) const;
   [[nodiscard]] std::optional<TrialRecord> load_trial(RunKey run, int arm, std::int64_t number) const;
   void for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const;

@@ -46,15 +46,39 @@ bool may_report(std::string_view text) {
   const auto holds_any = [&](std::initializer_list<std::string_view> parts) {
     return std::ranges::any_of(parts, [&](std::string_view part) { return holds_bytes(text, part); });
   };
-  return (holds_any({"cuda", "CUDA", "Cuda"}) &&
+  return holds_any({"] Assertion ", "CUDBG_EXCEPTION_"}) ||
+         (holds_any({"cuda", "CUDA", "Cuda"}) &&
           holds_any({"rror", "RROR", "ailure", "AILURE", "tatus", "TATUS"})) ||
          std::ranges::any_of(sticky_kinds, [&](const auto& kind) { return holds_bytes(text, kind.words); });
+}
+
+/// A traceback shows lines of source, which may hold the very words that they test for or raise.
+bool is_quoted_source(std::string_view line) {
+  static const Pattern source(
+      R"(^(\[[a-z]+[0-9]+\]:)?(  +|>  +|-+> [0-9]+ |E +assert ).*(["'].*(CUDA|cuda|illegal|assert|launch|misaligned).*["']| [=!]= |^E +assert ))");
+  static const Pattern report(R"(^(\[[a-z]+[0-9]+\]:)?[ |]*(what\(\)|[A-Za-z_.]*(Error|Exception)): )");
+  return source.found_in(line) && !report.found_in(line);
+}
+
+/// The runtime's name for what the driver reports as it writes a GPU core dump.
+std::string_view error_for_exception(std::string_view exception) {
+  for (const auto& [part, name] : {std::pair("MISALIGNED", "cudaErrorMisalignedAddress"),
+                                   {"ASSERT", "cudaErrorAssert"},
+                                   {"ILLEGAL_INSTRUCTION", "cudaErrorIllegalInstruction"},
+                                   {"INVALID_PC", "cudaErrorInvalidPc"},
+                                   {"STACK", "cudaErrorHardwareStackError"},
+                                   {"ADDRESS_SPACE", "cudaErrorInvalidAddressSpace"},
+                                   {"ADDRESS", "cudaErrorIllegalAddress"},
+                                   {"MMU", "cudaErrorIllegalAddress"}}) {
+    if (contains(exception, part)) return name;
+  }
+  return "cudaErrorLaunchFailure";
 }
 
 const StickyKind* kind_reported_by(std::string_view line) {
   static const Pattern about_gpus(R"(cuda|gpu|cudnn|cufft|cublas|nccl|\.cuh?\b)", Pattern::Letters::any_case);
   static const Pattern numbered(
-      R"(cuda[ _]?(runtime |driver )?(api )?(error|failure|status)(_t)?( at [^ ]+)?( code)?[ :=(#']*([0-9]+)\b)",
+      R"(cuda[ _]?(runtime |driver )?(api ?)?(error|failure|status)(_t)?(( at [^ ]+)? code)?[ :=(#'[]*([0-9]+)\b)",
       Pattern::Letters::any_case);
   const std::string number = numbered.extract(line);
   for (const auto& kind : sticky_kinds) {
@@ -73,11 +97,22 @@ const StickyKind* kind_reported_by(std::string_view line) {
 std::optional<StickyError> find_sticky_error(std::string_view lines) {
   if (lines.empty() || !may_report(lines)) return std::nullopt;
   for (const auto& line : split(lines, "\r\n")) {
-    if (const StickyKind* kind = may_report(line) ? kind_reported_by(line) : nullptr) {
+    static const Pattern assertion(R"(block: \[[0-9,]+\], thread: \[[0-9,]+\] Assertion .* failed)");
+    static const Pattern dumped("coredump: Detected an exception of type (CUDBG_EXCEPTION_[A-Z_]+)");
+    if (!may_report(line) || is_quoted_source(line)) continue;
+    if (assertion.found_in(line)) return StickyError{"cudaErrorAssert", line};
+    if (const auto exception = dumped.extract(line); !exception.empty())
+      return StickyError{std::string(error_for_exception(exception)), line};
+    if (const StickyKind* kind = kind_reported_by(line))
       return StickyError{std::string(kind->runtime_name), line};
-    }
   }
   return std::nullopt;
+}
+
+bool reports_hardware_error(std::string_view lines) {
+  static const Pattern error("uncorrectable (ECC|NVLink) error|(ECC|NVLINK)_?UNCORRECTABLE",
+                             Pattern::Letters::any_case);
+  return (holds_bytes(lines, "ncorrectable") || holds_bytes(lines, "UNCORRECTABLE")) && error.found_in(lines);
 }
 
 }  // namespace crashrate

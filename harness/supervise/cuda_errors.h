@@ -12,7 +12,11 @@ struct StickyError {
   std::string line;
 };
 
-/// The first such report in some whole lines of output, by name, by number or in CUDA's own words.
+/// The first such report in some whole lines of output, by name, by number in CUDA's own words, as a kernel's
+/// failed assertion, or as the exception of a GPU core dump.
 std::optional<StickyError> find_sticky_error(std::string_view lines);
+
+/// Whether they report an uncorrectable error of the GPU's memory or links, which no program causes.
+bool reports_hardware_error(std::string_view lines);
 
 }  // namespace crashrate

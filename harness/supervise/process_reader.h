@@ -21,8 +21,8 @@ struct Fault {
 /// What reading a process needs, and keeps between trials.
 struct StackTools {
   Symbols symbols;
-  std::filesystem::path py_spy;               ///< Empty if it is not installed.
-  std::map<std::string, bool> known_tracers;  ///< By the identity of a program.
+  std::filesystem::path py_spy;                               ///< Empty if it is not installed.
+  std::map<std::string, std::pair<bool, bool>> ptrace_users;  ///< By a program's identity: surely, and maybe.
 };
 
 /// Reads the threads of a process that is dying or hung, each while it is stopped.

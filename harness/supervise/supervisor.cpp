@@ -81,7 +81,10 @@ class Supervisor {
     if (is_fault(record.ending.outcome) || selects(launch_.match, record))
       keep_files(launch_.keeping, spawn, tmp_.path(), record);
 
-    const bool suspect_gpu = launch_.has_gpu && record.ending.outcome == Outcome::gpu_fault;
+    const bool suspect_gpu =
+        launch_.has_gpu &&
+        (record.ending.outcome == Outcome::gpu_fault ||
+         (record.ending.outcome != Outcome::passed && reports_hardware_error(joined(record.output))));
     if (const auto trouble = suspect_gpu ? gpu_trouble(spawn.variables) : std::nullopt) {
       record.obstacle = fmt::format(
           "the GPU does not work after the fault in trial {} ({}), so further trials would mean nothing. "

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/signals.h"
+#include "explain/hang.h"
 #include "inspect/tracers.h"
 #include "model/library.h"
 #include "os/files.h"
@@ -30,14 +31,48 @@ ProcessReader& Tracer::reader_of(pid_t tid) {
   return *reader;
 }
 
+void Tracer::resume(pid_t tid, int signal) {
+  const auto process = any_may_call_ptrace_ ? processes_.find(process_of(tid)) : processes_.end();
+  os::ptrace::resume(tid, signal, process != processes_.end() && process->second.may_call_ptrace);
+}
+
+/// A thread can have only one tracer, so one that the trial wants to trace itself is given up.
+void Tracer::let_go(pid_t tid, int signal) {
+  traced_.notes.insert(
+      fmt::format("{} uses ptrace itself, so it and its children ran untraced: their crashes have no "
+                  "stack, and count only through an exit status or a sanitizer's report.",
+                  os::proc::name(tid)));
+  traced_.any_may_report = true;
+  traced_.root_may_report |= tid == root_;
+  threads_.erase(tid);
+  processes_.erase(tid);
+  os::ptrace::detach(tid, signal);
+}
+
+void Tracer::on_system_call(pid_t tid) {
+  const auto wanted = os::ptrace::wanted_for_tracing(tid);
+  if (wanted == tid) {
+    let_go(tid);
+  } else if (wanted && threads_.contains(*wanted)) {
+    attachers_[*wanted] = tid;
+    os::ptrace::interrupt(*wanted);
+  } else {
+    resume(tid);
+  }
+}
+
 void Tracer::handle(const os::ChildEvent& event) {
   std::erase_if(creators_, [&](const auto& held) { return held.second == event.pid; });
-  if (event.stop) {
+  const auto attacher = attachers_.extract(event.pid);
+  if (event.stop && attacher) {
+    let_go(event.pid, event.stop->kind == Kind::signal ? event.stop->signal : 0);
+  } else if (event.stop) {
     on_stop(event.pid, *event.stop);
   } else {
     on_death(event.pid, event.exit);
   }
-  if (const auto held = creators_.extract(event.pid)) os::ptrace::resume(held.mapped());
+  if (const auto held = creators_.extract(event.pid)) resume(held.mapped());
+  if (attacher) resume(attacher.mapped());
 }
 
 /// Untraced, a new thread can run before its creator returns. If the creator were resumed first, a program
@@ -47,12 +82,16 @@ void Tracer::on_new_thread(pid_t creator) {
   if (made && !threads_.contains(*made) && os::proc::status(*made).process != 0) {
     creators_[*made] = creator;
   } else {
-    os::ptrace::resume(creator);
+    resume(creator);
   }
 }
 
 void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
-  if (threads_.try_emplace(tid).second && process_of(tid) == tid) processes_[tid].birth = ++clock_;
+  if (threads_.try_emplace(tid).second && process_of(tid) == tid) {
+    // A fork runs its parent's program. Which process is the parent is not worth asking.
+    processes_[tid].birth = ++clock_;
+    processes_[tid].may_call_ptrace = any_may_call_ptrace_;
+  }
   if (const auto awaited = awaited_.extract(tid)) reader_of(tid).add_thread(tid, awaited.mapped());
 
   switch (stop.kind) {
@@ -68,11 +107,14 @@ void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
     case Kind::exiting:
       on_exit_stop(tid);
       break;
+    case Kind::system_call:
+      on_system_call(tid);
+      break;
     case Kind::job_control:
       os::ptrace::leave_stopped(tid);
       break;
     case Kind::other:
-      os::ptrace::resume(tid);
+      resume(tid);
       break;
   }
 }
@@ -85,7 +127,7 @@ void Tracer::notice_stop(pid_t tid, int signal) {
 
 void Tracer::on_signal(pid_t tid, int signal) {
   if (!judging_ || !is_crash_signal(signal)) {
-    os::ptrace::resume(tid, signal);
+    resume(tid, signal);
     return;
   }
   const auto delivery = os::ptrace::delivery(tid);
@@ -102,15 +144,21 @@ void Tracer::on_signal(pid_t tid, int signal) {
         {tid, signal, os::ptrace::registers(tid), delivery->address, delivery->sender == process_of(tid)},
         status.catches(signal));
   }
-  os::ptrace::resume(tid, signal);
+  resume(tid, signal);
 }
 
 void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
-  constexpr std::size_t most_caught = 16;
+  constexpr std::size_t most_caught = 64;
   Process& process = processes_[process_of(fault.tid)];
   if (process.fatal) return;
   process.fault_order = ++clock_;
   if (reaches_handler) {
+    // The JVM's handler probes memory many times over while it reports, which must not push out the real
+    // fault.
+    std::erase_if(process.caught, [&](const Fault& old) {
+      return old.tid == fault.tid && old.registers && fault.registers &&
+             old.registers->pc() == fault.registers->pc();
+    });
     process.caught.push_back(fault);
     if (process.caught.size() > most_caught) process.caught.pop_front();
   } else {
@@ -124,28 +172,24 @@ void Tracer::on_exec(pid_t tid) {
   process = {.birth = process.birth};
 
   const auto program = os::proc::file(tid, "exe");
-  const auto [known, is_new] = tools_.known_tracers.try_emplace(os::identity_of(program));
-  if (is_new) known->second = is_tracer(program);
+  const auto [known, is_new] = tools_.ptrace_users.try_emplace(os::identity_of(program));
+  if (is_new) known->second = {is_tracer(program), imports_ptrace(program)};
+  process.may_call_ptrace = known->second.second;
+  any_may_call_ptrace_ |= process.may_call_ptrace;
   // The first program was judged with its variables before the trial began.
   const bool first = !std::exchange(root_has_started_, true);
   const auto variables = [&] {
     return os::parse_variables(os::try_read_file(os::proc::file(tid, "environ")).value_or(""));
   };
-  if (known->second || (!first && preloads_tracer(variables()))) {
-    traced_.notes.insert(
-        fmt::format("{} uses ptrace itself, so it and its children ran untraced: their crashes have "
-                    "no stack, and count only through an exit status.",
-                    os::proc::name(tid)));
-    threads_.erase(tid);
-    processes_.erase(tid);
-    os::ptrace::detach(tid);
+  if (known->second.first || (!first && preloads_tracer(variables()))) {
+    let_go(tid);
     return;
   }
   if (!first && is_privileged(program)) {
     traced_.notes.insert(
         fmt::format("{} cannot change its user while it is traced; try --trace off.", os::proc::name(tid)));
   }
-  os::ptrace::resume(tid);
+  resume(tid);
 }
 
 void Tracer::on_exit_stop(pid_t tid) {
@@ -162,26 +206,31 @@ void Tracer::on_exit_stop(pid_t tid) {
     process.fatal->registers = os::ptrace::registers(tid);
 
   const auto ending = judging_ && !process.caught.empty() ? os::ptrace::pending_exit(tid) : std::nullopt;
-  const bool fails_after_fault = ending && ending->code.value_or(0) != 0;
+  // With exit 0 only the threads that caught a fault are read, since a healthy JVM has caught many.
+  const bool exits_after_fault =
+      ending && ending->code &&
+      (*ending->code != 0 || std::ranges::count(process.caught, tid, &Fault::tid) > 0);
   const auto is_sibling = [&](const auto& entry) { return process_of(entry.first) == pid; };
-  if (process.fatal || fails_after_fault || std::ranges::any_of(unreported_, is_sibling)) {
+  if (process.fatal || exits_after_fault || std::ranges::any_of(unreported_, is_sibling)) {
     ProcessReader& reader = reader_of(tid);
     reader.add_thread(tid);
     if (!reader.cause() && process.fatal) {
       reader.find_cause(tid, *process.fatal, process.caught);
-    } else if (!reader.cause() && fails_after_fault) {
+    } else if (!reader.cause() && exits_after_fault) {
       reader.find_cause(tid, {tid, 0, os::ptrace::registers(tid)}, process.caught);
     }
   }
   // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
   if (tid == pid || (process.fatal && process.fatal->tid == tid)) note_libraries(tid);
-  os::ptrace::resume(tid);
+  resume(tid);
 }
 
 void Tracer::note_libraries(pid_t tid) {
   Words files = os::proc::mapped_code(tid);
-  std::erase_if(files, [](const std::string& file) {
-    return !is_shared_library(file) || file.ends_with(" (deleted)");
+  std::erase_if(files, [&](const std::string& file) {
+    if (file.ends_with(" (deleted)")) return true;
+    if (!is_shared_library(file) && traced_.programs.size() < 256) traced_.programs.insert(file);
+    return !is_shared_library(file);
   });
   if (!files.empty()) traced_.mapped.insert(std::move(files));
 }
@@ -198,11 +247,14 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
       process.reader && process.reader->cause() ? process.reader->cause() : process.fatal;
   // Some deaths, such as by seccomp, are not delivered first.
   if (!cause && judging_ && is_crash_signal(exit.signal)) cause = Fault{tid, exit.signal};
+  if (!process.caught.empty() && exit.code != 0) {
+    traced_.any_may_report = true;
+    traced_.root_may_report |= tid == root_;
+  }
   if (!cause) return;
 
-  const bool crashed =
-      process.fatal || is_crash_signal(exit.signal) || is_crash_signal(exit.code.value_or(0) - 128);
-  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, crashed,
+  const bool by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
+  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, by_handler,
                        process.reader ? std::move(*process.reader).finish() : Snapshot{.pid = tid}};
   crash.snapshot.is_root = tid == root_;
   auto& all = traced_.crashes;
@@ -218,6 +270,7 @@ void Tracer::start_reading_hang() {
   for (const auto& [pid, process] : processes_) {
     if (!process.fatal) oldest.emplace(process.birth, pid);
   }
+  hanging_.clear();
   for (const auto& [birth, pid] : oldest) {
     if (hanging_.size() < most_processes) hanging_.push_back(pid);
   }
@@ -228,14 +281,19 @@ void Tracer::start_reading_hang() {
   }
 }
 
-void Tracer::stop_judging() {
-  judging_ = false;
+void Tracer::finish_reading_hang() {
   awaited_.clear();
-  for (const pid_t pid : std::exchange(hanging_, {})) {
+  for (const pid_t pid : hanging_) {
     const auto found = processes_.find(pid);
     if (found == processes_.end() || !found->second.reader || found->second.fatal) continue;
-    traced_.hung.push_back(std::move(*std::exchange(found->second.reader, nullptr)).finish());
-    traced_.hung.back().is_root = pid == root_;
+    Snapshot snapshot = std::move(*std::exchange(found->second.reader, nullptr)).finish();
+    snapshot.is_root = pid == root_;
+    if (const auto first = std::ranges::find(traced_.hung, pid, &Snapshot::pid);
+        first != traced_.hung.end()) {
+      note_movement(*first, snapshot);
+    } else if (judging_) {
+      traced_.hung.push_back(std::move(snapshot));
+    }
     if (!found->second.caught.empty()) {
       traced_.notes.insert(
           fmt::format("A process that hung had caught {} before; its handler may be what is stuck.",

@@ -41,6 +41,7 @@ class Watch {
     watched.events = {.exit = root_exit_.value_or(os::Exit{}), .timed_out = !root_exit_};
 
     if (tracer_) tracer_->stop_judging();
+    if (tracer_ && !root_exit_) watch_hang_move(*tracer_);
     if (!root_exit_) ask_tree_to_end();
     watched.survivors = kill_tree();
     if (abandoned) return std::nullopt;
@@ -118,7 +119,19 @@ class Watch {
            left = tracer.threads_to_read()) {
         step(deadline.left());
       }
-      if (left == before) return;
+      if (left == before) break;
+    }
+    tracer.finish_reading_hang();
+  }
+
+  /// A loop is at another place each time that it is stopped, and only the frames that stay tell which loop
+  /// it is.
+  void watch_hang_move(Tracer& tracer) {
+    // The pauses grow unevenly, so that they keep step with no loop.
+    const os::Deadline enough(std::min(Seconds(0.6), launch_.options.timeout / 3));
+    for (Seconds pause(0.003); !enough.passed() && !root_exit_ && !cancelled_; pause *= 1.37) {
+      for (const os::Deadline next(std::min(pause, enough.left())); !next.passed();) step(next.left());
+      read_hang(tracer);
     }
   }
 

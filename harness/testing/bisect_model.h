@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <random>
+#include <vector>
 
-#include "stats/version_search.h"
+#include "searches/bisect/bisect_policy.h"
 
 namespace crashrate {
 
@@ -14,12 +15,21 @@ struct BisectScenario {
   int window = 0;  ///< Its width; 0 for a step. With equal rates there is neither.
   int known = 0;   ///< Trials that were run before the search at each end.
   int versions = 16;
+  enum class Noise : std::uint8_t {
+    none,
+    bursts,  ///< The machine is in a bad state for ten trials on average, a fifth of the time. All faults
+             ///< come then.
+    sticky,  ///< Half of the trials repeat the last outcome of their version.
+  } noise = Noise::none;
+  bool confirm = true;
+  std::int64_t cap = 5000;
 };
 
 struct BisectScore {
   double mean_trials = 0;
   double mean_installs = 0;
-  double wrong = 0;  ///< The share of searches with a wrong answer or none.
+  double right = 0;
+  double wrong = 0;  ///< The rest were inconclusive.
 };
 
 /// The true rate of each version, with the change at a random place and in either direction.
@@ -47,29 +57,62 @@ inline bool is_right(const stats::VersionSearch::Finding& finding, const std::ve
   return finding.any_fault && found == truth;
 }
 
-/// Runs the shipped search on independent coin flips.
+/// Decides whether each trial faults, in the order in which they are run.
+class FaultSource {
+ public:
+  FaultSource(const BisectScenario& scenario, std::mt19937_64& random)
+      : rates(draw_rates(scenario, random)),
+        noise_(scenario.noise),
+        random_(random),
+        last_(rates.size()),
+        bad_(chance(0.2)) {}
+
+  bool faults(int version) {
+    using enum BisectScenario::Noise;
+    if (noise_ == bursts) {
+      bad_ = bad_ ? !chance(0.1) : chance(0.025);
+      return bad_ && chance(5 * rates[version]);
+    }
+    if (noise_ == none || !chance(0.5)) last_[version] = chance(rates[version]);
+    return last_[version];
+  }
+
+  std::vector<double> rates;
+
+ private:
+  bool chance(double share) { return static_cast<double>(random_() >> 11) * 0x1p-53 < share; }
+
+  BisectScenario::Noise noise_;
+  std::mt19937_64& random_;
+  std::vector<bool> last_;
+  bool bad_;
+};
+
+/// Runs the shipped policy, one trial at a time.
 inline BisectScore simulate_bisection(const BisectScenario& scenario, int searches, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   const int size = scenario.versions;
   BisectScore score;
   for (int run = 0; run < searches; ++run) {
-    const std::vector<double> rates = draw_rates(scenario, random);
-    stats::VersionSearch search(size, 0.99);
-    std::vector<stats::Count> counts(size);
-    const auto flip = [&](int version) {
-      counts[version].k += static_cast<double>(random() >> 11) * 0x1p-53 < rates[version] ? 1 : 0;
-      ++counts[version].n;
-      search.set(version, counts[version]);
-    };
-    for (int trial = 0; trial < 2 * scenario.known; ++trial) flip((trial % 2) * (size - 1));
-    int trials = 0;
-    for (; trials < 5000 && !search.finding(); ++trials) flip(search.choose());
-
-    score.wrong +=
-        is_right(search.finding().value_or(stats::VersionSearch::Finding{}), rates) ? 0 : 1.0 / searches;
-    score.mean_trials += static_cast<double>(trials) / searches;
+    FaultSource source(scenario, random);
+    const BisectPlan plan{{{{.schedule = {.seed = run}}}, scenario.cap}, {.confirm = scenario.confirm}};
+    Bisection result;
+    for (int version = 0; version < size; ++version) result.versions.push_back({.arm = version});
+    BisectPolicy policy(plan, 0.05, result);
+    for (int version = 0; version < size; ++version) policy.set_ready(version, true, false);
+    for (const int end : {0, size - 1}) {
+      Known known{.trials = scenario.known};
+      for (int trial = 0; trial < scenario.known; ++trial) known.faults += source.faults(end) ? 1 : 0;
+      policy.add_known(end, known);
+    }
+    while (const auto version = policy.next()) {
+      policy.observe({*version, source.faults(*version) ? Shows::fault : Shows::no_fault});
+      score.mean_trials += 1.0 / searches;
+    }
+    if (policy.is_over())
+      (is_right(policy.finding().value(), source.rates) ? score.right : score.wrong) += 1.0 / searches;
     score.mean_installs +=
-        static_cast<double>(size - std::ranges::count(counts, 0, &stats::Count::n)) / searches;
+        static_cast<double>(size - std::ranges::count(result.versions, 0, &VersionRow::trials)) / searches;
   }
   return score;
 }

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "explain/bug.h"
 #include "searches/search.h"
 #include "testing/sandbox.h"
 
@@ -11,7 +12,10 @@ namespace crashrate {
 using Fate = std::function<Ending(const std::string& variant, std::int64_t number)>;
 
 inline Ending crash_if(bool crashes, const std::string& signature = "c0ffee") {
-  return crashes ? Ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .signature = signature} : Ending{};
+  if (!crashes) return {};
+  Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .signature = signature};
+  explain(ending);
+  return ending;
 }
 
 /// Runs no process. The trial that started last finishes first, which is the worst order for a policy.

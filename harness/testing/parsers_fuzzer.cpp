@@ -7,6 +7,7 @@
 #include "environments/releases.h"
 #include "evidence/bundle.h"
 #include "evidence/mask.h"
+#include "explain/output.h"
 #include "explain/signature.h"
 #include "inspect/elf_file.h"
 #include "os/scratch.h"
@@ -14,7 +15,6 @@
 #include "prepare/script.h"
 #include "searches/run/run_cases.h"
 #include "supervise/capture.h"
-#include "supervise/messages.h"
 
 namespace crashrate {
 namespace {
@@ -66,7 +66,9 @@ const std::map<std::string, void (*)(Input)> parsers{
     {"conda", [](Input text) { read_recipe(saved_as("x.yml", text)); }},
     {"values",
      [](Input text) {
-       try_each(text, parse_duration, parse_size, parse_share, parse_match, parse_signal, shell_split);
+       try_each(
+           text, parse_duration, parse_size, [](Input share) { parse_share(share); }, parse_match,
+           parse_signal, shell_split);
        expand(text, {{"a", "{a}"}});
      }},
     {"output", read_output},

@@ -49,6 +49,13 @@ doc::Table::Row tried_row(const Run& run, const VersionRow& row) {
   Words notes;
   if (!row.set_aside.empty())
     notes.push_back("set aside: " + one_line(ending.empty() ? row.set_aside : ending, 110));
+  if (row.set_aside.empty() && row.others > 0) add_to(notes, "{} crashed or hung in another way", row.others);
+  if (const Tally* tally = row.arm < 0 ? nullptr : &run.arms.at(row.arm).tally;
+      tally != nullptr && row.set_aside.empty()) {
+    const std::int64_t failed =
+        tally->mere_failures() + tally->of(Outcome::not_run) + tally->of(Outcome::killed);
+    if (failed > 0) add_to(notes, "{} failed: {}", failed, one_line(ending, 80));
+  }
   if (row.confirmed) notes.emplace_back("its own libraries were loaded");
   if (row.earlier > 0) add_to(notes, "{} known before", row.earlier);
   const Estimate rate = estimate({row.faults, row.trials}, Method::confidence_sequence, run.confidence);
@@ -81,8 +88,12 @@ Words BisectVersions::summary(const Run& run) const {
   Words sentences;
   Words set_aside;
   std::int64_t tried = 0;
+  std::pair<std::int64_t, std::int64_t> clean_at_ends;
   for (const auto& row : answer.versions) {
-    if (!row.set_aside.empty()) set_aside.push_back(row.name);
+    const bool told_nothing = row.arm >= 0 && row.trials == 0 && run.arms.at(row.arm).tally.finished() > 0;
+    if (!row.set_aside.empty() || told_nothing) set_aside.push_back(row.name);
+    if (row.set_aside.empty() && row.trials > 0)
+      clean_at_ends = {clean_at_ends.first == 0 ? row.trials : clean_at_ends.first, row.trials};
     tried += row.set_aside.empty() && row.trials > 0 ? 1 : 0;
   }
   if (answer.verdict == BisectVerdict::inconclusive) {
@@ -90,8 +101,11 @@ Words BisectVersions::summary(const Run& run) const {
   } else if (answer.verdict == BisectVerdict::no_fault) {
     add_to(sentences,
            "No fault was seen in the {} of {} versions that were tried. At each end its rate could "
-           "still be 1% ({} confidence), and between them far higher.",
-           tried, answer.versions.size(), exact_percent(plan.bisect.gamma));
+           "still be {} ({} confidence), and between them far higher.",
+           tried, answer.versions.size(),
+           percent(stats::upper_one_sided({0, std::min(clean_at_ends.first, clean_at_ends.second)},
+                                          plan.bisect.gamma)),
+           exact_percent(plan.bisect.gamma));
   } else {
     if (answer.changes.empty()) {
       add_to(
@@ -103,6 +117,16 @@ Words BisectVersions::summary(const Run& run) const {
     for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
     add_to(sentences, "The probability of that is {}, after {}.", percent(std::min(answer.posterior, 0.9999)),
            counted(trials_in(run), "trial"));
+    if (!answer.changes.empty() && tried + std::ssize(set_aside) < std::ssize(answer.versions)) {
+      add_to(sentences,
+             "Only {} of {} versions were tried, so a fault that went and came back among the rest would be "
+             "missed.",
+             tried, answer.versions.size());
+    } else if (!answer.changes.empty() && answer.versions.size() > 2) {
+      sentences.emplace_back(
+          "Versions far from the change had few trials, so a fault that went and came back among them could "
+          "be missed.");
+    }
   }
   if (!set_aside.empty())
     add_to(sentences, "Set aside, so that nothing is known of them: {}.", join(set_aside, ", "));
@@ -151,11 +175,9 @@ Json BisectVersions::fields(const Run& run) const {
             {"confirmation", change.confirmation ? pairing_json(run, *change.confirmation) : Json()}};
   };
   const auto version_json = [&](const VersionRow& row) {
-    Json version{{"name", row.name},
-                 {"set_aside", text_or_null(row.set_aside)},
-                 {"mapped", row.confirmed},
-                 {"known_before", row.earlier},
-                 {"change_here", row.change_here}};
+    Json version{{"name", row.name},           {"set_aside", text_or_null(row.set_aside)},
+                 {"mapped", row.confirmed},    {"known_before", row.earlier},
+                 {"other_faults", row.others}, {"change_here", row.change_here}};
     const Arm untried{plan.cases.at(&row - answer.versions.data()), {}, Stop::adaptive};
     version.update(result_json(row.arm < 0 ? untried : run.arms.at(row.arm), run.confidence));
     return version;

@@ -1,15 +1,17 @@
 #include "searches/bisect/bisect.h"
 
+#include <ranges>
 #include <set>
 
 #include "searches/bisect/bisect_policy.h"
 #include "searches/bisect/disk_budget.h"
 #include "searches/bisect/version_counts.h"
+#include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
 
-/// Does for the policy all that touches the store or the disk: it installs, checks libraries and confirms.
+/// Does for the policy all that touches the store or the disk: it installs, and checks libraries.
 class Bisector {
  public:
   Bisector(Campaign& campaign, BisectVersions& search)
@@ -19,20 +21,19 @@ class Bisector {
         result_(search.answer),
         rows_(result_.versions),
         disk_(campaign, plan_.bisect.disk_budget),
-        policy_(rows_, plan_.bisect.gamma, plan_.cap.value_or(5000)) {}
+        policy_(plan_, 1 - campaign.run().confidence, result_) {}
 
-  /// `before` is the answer as it was when the run was interrupted.
-  bool run(const Bisection& before) {
-    const bool finished = conclude(campaign_, result_.reason, [&] {
-      recall(before);
-      find_changes();
-    });
+  void run() {
+    recall();
+    find_changes();
+  }
+
+  void wind_up() {
     result_.warnings = bisection_warnings(campaign_.run(), result_, policy_.counts(), policy_.target(),
                                           plan_.bisect.confirm);
     for (const auto& row : rows_) {
       if (row.arm >= 0 && arm_at(row.arm).stop != Stop::skipped) campaign_.stop_arm(row.arm, Stop::adaptive);
     }
-    return finished;
   }
 
  private:
@@ -44,7 +45,7 @@ class Bisector {
   }
 
   /// Takes in what the user knows, and the trials of this run from before it was interrupted.
-  void recall(const Bisection& before) {
+  void recall() {
     for (int version = 0; version < std::ssize(rows_); ++version) {
       const std::string& name = rows_[version].name;
       for (const auto& known : plan_.bisect.known) {
@@ -53,8 +54,7 @@ class Bisector {
       if (std::ranges::count(campaign_.run().arms, name, [](const Arm& arm) { return arm.spec.variant; }) ==
           0)
         continue;
-      const auto searched = before.versions.empty() ? std::nullopt : before.versions.at(version).searched;
-      const std::int64_t replayed = campaign_.replay(arm_of(version), policy_, searched);
+      const std::int64_t replayed = campaign_.replay(arm_of(version), policy_);
       policy_.add_started(replayed);
       if (replayed > 0) reuse_stored_trials(version);
     }
@@ -105,18 +105,32 @@ class Bisector {
           rows_, [](const VersionRow& row) { return row.set_aside.empty() && row.trials > row.earlier; });
       if (unusable >= most_failures_without_a_trial && !any_trial)
         throw Inconclusive("none of the first {} versions that were tried could be used", unusable);
-      if (policy_.is_at_cap())
-        throw Inconclusive("no answer reached {:.10g}% probability in {} trials; -n allows more",
-                           100 * plan_.bisect.gamma, trials_in(campaign_.run()));
-      if (campaign_.is_out_of_time()) throw Inconclusive("the time budget ran out");
+      if (campaign_.is_out_of_time()) throw Inconclusive("the time budget ran out{}", check_under_way());
+      if (policy_.is_at_cap()) {
+        throw TooFewTrials("no answer {} in {} trials{}",
+                           policy_.edge_to_check()
+                               ? "was confirmed"
+                               : fmt::format("reached {:.10g}% probability", 100 * plan_.bisect.gamma),
+                           trials_in(campaign_.run()), check_under_way());
+      }
 
       const int version = policy_.wanted();
-      make_ready(version);
+      const int partner = policy_.partner_of(version);
+      make_ready(version, partner < 0 ? -1 : rows_[partner].arm);
       if (rows_[version].set_aside.empty())
         campaign_.drive(policy_, arm_at(rows_[version].arm).conditions.options.jobs);
       check_libraries();
+      campaign_.save_search(search_.stored());
     }
     return policy_.finding();
+  }
+
+  /// For the end of a reason.
+  [[nodiscard]] std::string check_under_way() const {
+    const auto edge = policy_.edge_to_check();
+    if (!edge) return "";
+    return fmt::format(", while the step from {} to {}, which looked likeliest, was still being checked",
+                       rows_[edge->before].name, rows_[edge->after].name);
   }
 
   void find_changes() {
@@ -132,11 +146,12 @@ class Bisector {
     for (const auto& edge : finding->edges) {
       const BisectVerdict plain = edge.rises ? introduced : fixed;
       changes.push_back({policy_.is_replaced(edge) ? fault_changed : plain, edge.before, edge.after});
+      if (const BoundaryCheck* check = policy_.check_of(edge)) {
+        Pairing& pairing = changes.back().confirmation.emplace(check->pairing);
+        std::tie(pairing.a, pairing.b) = std::tie(rows_[edge.before].arm, rows_[edge.after].arm);
+      }
     }
-    for (auto& row : rows_) row.searched = row.arm < 0 ? 0 : arm_at(row.arm).tally.finished();
-    campaign_.save_search(search_.stored());
-    for (std::size_t index = 0; plan_.bisect.confirm && index < changes.size(); ++index)
-      confirm(finding->edges[index], changes[index]);
+    if (!finding->any_fault && !plan_.cap) check_ends_untraced();
 
     if (changes.empty()) {
       result_.verdict = finding->any_fault ? no_change : no_fault;
@@ -147,21 +162,13 @@ class Bisector {
     }
   }
 
-  /// Runs fresh trials in pairs, so that neither drift nor streaks can favour one side.
-  void confirm(const BisectPolicy::Edge& edge, Change& change) {
-    make_ready(edge.before);
-    make_ready(edge.after, arm_of(edge.before));
-    Pairing pairing{arm_of(edge.before), arm_of(edge.after)};
-    if (!campaign_.is_prepared(pairing.a) || !campaign_.is_prepared(pairing.b))
-      throw Inconclusive("the boundary's versions could not be made ready to confirm it");
-    PairedPolicy pairs({&pairing}, 1 - campaign_.run().confidence, PairedPolicy::usual_cap,
-                       plan_.cases.front().schedule.seed.value_or(0),
-                       [this](const Observation& trial) { return policy_.target().judge(trial); });
-    campaign_.drive(pairs, arm_at(pairing.a).conditions.options.jobs);
-    change.confirmation = pairing;
-    if (pairing.verdict != (edge.rises ? CompareVerdict::b_worse : CompareVerdict::a_worse)) {
-      throw Inconclusive("the search pointed at {} to {}, but {} pairs of trials did not confirm it",
-                         rows_[edge.before].name, rows_[edge.after].name, pairing.pairs);
+  void check_ends_untraced() {
+    auto used = rows_ | std::views::filter(
+                            [](const VersionRow& row) { return row.arm >= 0 && row.set_aside.empty(); });
+    if (used.empty()) return;
+    for (const int arm : {used.back().arm, used.front().arm}) {
+      disk_.prepare(arm);
+      require_clean_untraced(campaign_, arm);
     }
   }
 
@@ -179,9 +186,29 @@ class Bisector {
 
 bool BisectVersions::search(Campaign& campaign) {
   campaign.skip_what_does_not_compile();
-  const Bisection before = std::exchange(answer, {});
+  answer = {.checks = answer.checks};
   for (const auto& spec : plan.cases) answer.versions.push_back({spec.variant});
-  return Bisector(campaign, *this).run(before);
+  Bisector bisector(campaign, *this);
+  const bool concluded = conclude(campaign, answer.reason, [&] { bisector.run(); });
+  bisector.wind_up();
+  return concluded;
+}
+
+NextStep BisectVersions::next_step(const Run& run) const {
+  const std::int64_t more = std::max<std::int64_t>(trials_in(run), 200);
+  if (answer.verdict == BisectVerdict::no_fault) return {"to look for a rarer fault", 3 * more};
+  return answer.verdict == BisectVerdict::inconclusive ? step_after_obstacle(more) : NextStep{};
+}
+
+void BisectVersions::allow_more(const Run& run, std::int64_t trials) {
+  const std::int64_t cap = plan.cap.value_or(BisectOptions::usual_cap);
+  if (answer.verdict == BisectVerdict::inconclusive) {
+    plan.cap = std::max(cap, trials_in(run)) + trials;
+  } else {
+    plan.bisect.fewest_trials = trials_in(run) + trials;
+    // A fault that shows only now still has to be searched for.
+    plan.cap = std::max(cap, plan.bisect.fewest_trials + (plan.cap ? 0 : cap));
+  }
 }
 
 InstallTerms terms_for(const BisectOptions& options) {

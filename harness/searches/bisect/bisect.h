@@ -1,5 +1,6 @@
 #pragma once
 
+#include "searches/bisect/boundary_checks.h"
 #include "searches/compare/compare.h"
 
 namespace crashrate {
@@ -12,9 +13,12 @@ struct Known {
 };
 
 struct BisectOptions {
+  static constexpr std::int64_t usual_cap = 5000;
+
   bool between_environments = false;
   double gamma = 0.99;  ///< The probability that an answer must reach.
-  bool confirm = false;
+  bool confirm = true;
+  std::int64_t fewest_trials = 0;  ///< It goes on until it has run these, answer or not.
   bool reuse = false;
   std::int64_t disk_budget = std::int64_t{30} << 30;
   std::vector<Known> known;
@@ -45,11 +49,10 @@ struct VersionRow {
   std::int64_t faults = 0;
   std::int64_t trials = 0;   ///< Those that the search used, with the earlier ones.
   std::int64_t earlier = 0;  ///< Known to the user or the store beforehand.
-  /// Set once the search is over: how many of its trials the search ran. Later ones only confirm.
-  std::optional<std::int64_t> searched;
-  std::string set_aside;   ///< Why it could not be used.
-  bool confirmed = false;  ///< Its own libraries were seen mapped.
-  double change_here = 0;  ///< The probability that the rate changes just before it.
+  std::int64_t others = 0;   ///< Crashes and hangs that are not the fault.
+  std::string set_aside;     ///< Why it could not be used.
+  bool confirmed = false;    ///< Its own libraries were seen mapped.
+  double change_here = 0;    ///< The probability that the rate changes just before it.
 };
 
 struct Change {
@@ -65,15 +68,16 @@ struct Bisection {
   double posterior = 0;
   std::vector<VersionRow> versions;
   std::vector<Change> changes;
+  std::vector<BoundaryCheck> checks;  ///< Every one that was begun.
   Words warnings;
 };
 
 STORED_FIELDS(Known, version, faults, trials)
-STORED_FIELDS(BisectOptions, between_environments, gamma, confirm, reuse, disk_budget, known)
+STORED_FIELDS(BisectOptions, between_environments, gamma, confirm, reuse, disk_budget, known, fewest_trials)
 STORED_FIELDS(BisectPlan, bisect)
-STORED_FIELDS(VersionRow, name, arm, faults, trials, earlier, searched, set_aside, confirmed, change_here)
+STORED_FIELDS(VersionRow, name, arm, faults, trials, earlier, others, set_aside, confirmed, change_here)
 STORED_FIELDS(Change, kind, before, after, confirmation)
-STORED_FIELDS(Bisection, verdict, reason, posterior, versions, changes, warnings)
+STORED_FIELDS(Bisection, verdict, reason, posterior, versions, changes, checks, warnings)
 
 /// The terms of a search that builds an environment for each step.
 InstallTerms terms_for(const BisectOptions& options);
@@ -95,6 +99,8 @@ class BisectVersions final : public SearchOf<BisectVersions, BisectPlan, Bisecti
   bool lists_every_arm() const override { return false; }
   LiveView live_view(const Run& run, int latest_arm) const override;
   InstallTerms install_terms() const override { return terms_for(plan.bisect); }
+  NextStep next_step(const Run& run) const override;
+  void allow_more(const Run& run, std::int64_t trials) override;
 
  private:
   bool search(Campaign& campaign) override;

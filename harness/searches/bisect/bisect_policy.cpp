@@ -2,25 +2,79 @@
 
 namespace crashrate {
 
-BisectPolicy::BisectPolicy(std::vector<VersionRow>& rows, double gamma, std::int64_t cap)
-    : rows_(rows),
-      gamma_(gamma),
-      cap_(cap),
-      versions_(rows.size()),
-      counts_(rows.size()),
-      search_(static_cast<int>(rows.size()), gamma) {}
+BisectPolicy::BisectPolicy(const BisectPlan& plan, double alpha, Bisection& result)
+    : rows_(result.versions),
+      options_(plan.bisect),
+      cap_(plan.cap.value_or(BisectOptions::usual_cap)),
+      versions_(rows_.size()),
+      counts_(rows_.size()),
+      search_(static_cast<int>(rows_.size()), options_.gamma),
+      checks_(result.checks, alpha),
+      random_(plan.cases.at(0).schedule.seed.value_or(0)) {}
+
+bool BisectPolicy::is_over() const {
+  return search_.usable() < 2 ||
+         (search_.finding() && !edge_to_check() && started_ >= options_.fewest_trials);
+}
+
+std::optional<Edge> BisectPolicy::edge_to_check() const {
+  if (!options_.confirm || search_.usable() < 2) return std::nullopt;
+  // The pairs are evidence for the posterior too, so a check that begins early does much of the search's
+  // work.
+  constexpr double worth_checking = 0.8;
+  const auto likeliest = search_.likeliest();
+  if (likeliest.posterior < std::min(worth_checking, options_.gamma)) return std::nullopt;
+  return checks_.first_unconfirmed(likeliest.edges, target_.tells_faults_apart);
+}
+
+void BisectPolicy::plan_trials() {
+  if (std::ranges::any_of(planned_,
+                          [&](const Planned& trial) { return !rows_[trial.version].set_aside.empty(); }))
+    planned_.clear();
+  if (!planned_.empty()) return;
+  if (const auto edge = edge_to_check()) {
+    const int check = checks_.begin(*edge, target_.tells_faults_apart);
+    const bool swapped = random_() % 2 == 0;
+    planned_ = {{swapped ? edge->after : edge->before, check},
+                {swapped ? edge->before : edge->after, check, true}};
+  } else {
+    planned_ = {{search_.choose()}};
+  }
+}
+
+int BisectPolicy::wanted() {
+  plan_trials();
+  // Nothing is installed between the halves of a pair.
+  return (versions_[planned_.front().version].ready ? planned_.back() : planned_.front()).version;
+}
+
+int BisectPolicy::partner_of(int version) const {
+  const auto other =
+      std::ranges::find_if(planned_, [&](const Planned& trial) { return trial.version != version; });
+  return other == planned_.end() ? -1 : other->version;
+}
 
 std::optional<int> BisectPolicy::next() {
   update_probabilities();
   if (is_over() || is_at_cap() || !versions_[wanted()].ready) return std::nullopt;
   ++started_;
-  return rows_[*std::exchange(wanted_, std::nullopt)].arm;
+  under_way_.push_back(planned_.front());
+  planned_.pop_front();
+  return rows_[under_way_.back().version].arm;
 }
 
 void BisectPolicy::observe(const Observation& trial) {
   const auto version =
       static_cast<int>(std::ranges::find(rows_, trial.arm, &VersionRow::arm) - rows_.begin());
   counts_.at(version).add(trial);
+  // A trial from before the run was resumed is not under way.
+  if (!under_way_.empty()) {
+    const Planned done = under_way_.front();
+    under_way_.pop_front();
+    const Shows shows = target_.judge(trial);
+    if (done.ends_pair) checks_.add_pair(done.check, version, shows, first_of_pair_);
+    first_of_pair_ = shows;
+  }
   if (versions_[version].needs_check && target_.judge(trial) != Shows::nothing)
     versions_[version].ready = false;
   if (trial.shows == Shows::fault && !std::exchange(seen_fault_, true)) {
@@ -29,11 +83,6 @@ void BisectPolicy::observe(const Observation& trial) {
     }
   }
   update(version);
-}
-
-int BisectPolicy::wanted() {
-  if (!wanted_ || !rows_[*wanted_].set_aside.empty()) wanted_ = search_.choose();
-  return *wanted_;
 }
 
 void BisectPolicy::set_ready(int version, bool ready, bool needs_check) {
@@ -65,6 +114,7 @@ void BisectPolicy::update(int version) {
   VersionRow& row = rows_[version];
   const stats::Count count = counts_[version].count(target_);
   std::tie(row.faults, row.trials, row.earlier) = std::tuple(count.k, count.n, counts_[version].earlier());
+  row.others = counts_[version].other_faults(target_).k;
   search_.set(version, count);
   if (!row.set_aside.empty()) return;
   row.set_aside = versions_[version].obstacle;
@@ -89,13 +139,9 @@ bool BisectPolicy::follow_one_fault(bool has_match) {
   const auto differing = has_match ? std::nullopt : ends_that_fault_differently(rows_, counts_);
   if (!hidden && !differing) return false;
   target_.tells_faults_apart = true;
-  if (differing) {
-    const auto signatures = counts_[differing->first].signatures();
-    target_.signature =
-        std::ranges::max_element(signatures, {}, [](const auto& entry) { return entry.second; })->first;
-  }
-  search_ = stats::VersionSearch(static_cast<int>(rows_.size()), gamma_);
-  wanted_.reset();
+  if (differing) target_.bug = counts_[differing->first].commonest_bug();
+  search_ = stats::VersionSearch(static_cast<int>(rows_.size()), options_.gamma);
+  planned_.clear();
   for (int version = 0; version < std::ssize(rows_); ++version) {
     rows_[version].set_aside.clear();
     update(version);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+#include <random>
+
 #include "searches/bisect/bisect.h"
 #include "searches/bisect/version_counts.h"
 #include "stats/version_search.h"
@@ -7,12 +10,11 @@
 namespace crashrate {
 
 /// Runs trials for as long as the search wants a version that is ready. It then lets them finish, so that
-/// nothing is installed while a trial runs. It keeps the counts and probabilities in the rows up to date.
+/// nothing is installed while a trial runs. It keeps the result's rows and checks up to date.
 class BisectPolicy final : public Policy {
  public:
-  using Edge = stats::VersionSearch::Edge;
-
-  BisectPolicy(std::vector<VersionRow>& rows, double gamma, std::int64_t cap);
+  /// `alpha` is for the check of a boundary.
+  BisectPolicy(const BisectPlan& plan, double alpha, Bisection& result);
 
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
@@ -21,6 +23,8 @@ class BisectPolicy final : public Policy {
 
   /// The version for the next trial. It stays chosen while it is being installed.
   int wanted();
+  /// The other half of its pair, which must stay installed; -1 if there is none.
+  [[nodiscard]] int partner_of(int version) const;
   /// If it `needs_check`, it is ready only up to its first usable trial, whose libraries are then checked.
   void set_ready(int version, bool ready, bool needs_check);
   /// It would not install, build or load.
@@ -32,8 +36,13 @@ class BisectPolicy final : public Policy {
   void add_stored(int version, const Observation& trial);
   void add_started(std::int64_t trials) { started_ += trials; }
 
-  [[nodiscard]] bool is_over() const { return search_.usable() < 2 || search_.finding(); }
+  [[nodiscard]] bool is_over() const;
   [[nodiscard]] bool is_at_cap() const { return started_ >= cap_; }
+  /// The edge that the search points at, if that is not yet confirmed.
+  [[nodiscard]] std::optional<Edge> edge_to_check() const;
+  [[nodiscard]] const BoundaryCheck* check_of(const Edge& edge) const {
+    return checks_.find(edge, target_.tells_faults_apart);
+  }
   /// Nothing if fewer than two versions are usable.
   std::optional<stats::VersionSearch::Finding> finding();
 
@@ -54,17 +63,28 @@ class BisectPolicy final : public Policy {
     std::vector<Observation> stored;  ///< Not yet counted.
   };
 
+  struct Planned {
+    int version = 0;
+    int check = -1;  ///< If it is half of a pair.
+    bool ends_pair = false;
+  };
+
+  void plan_trials();
   void update(int version);
   void update_probabilities();
 
   std::vector<VersionRow>& rows_;
-  double gamma_;
+  const BisectOptions& options_;
   std::int64_t cap_;
   std::vector<Version> versions_;
   std::vector<VersionCounts> counts_;
   TargetFault target_;
   stats::VersionSearch search_;
-  std::optional<int> wanted_;
+  BoundaryChecks checks_;
+  std::mt19937_64 random_;
+  std::deque<Planned> planned_;
+  std::deque<Planned> under_way_;
+  Shows first_of_pair_ = Shows::nothing;
   std::int64_t started_ = 0;
   bool seen_fault_ = false;
 };

@@ -2,19 +2,29 @@
 
 #include <set>
 
+#include "explain/bug.h"
+
 namespace crashrate {
 
 Shows TargetFault::judge(const Observation& trial) const {
   if (!tells_faults_apart) return trial.shows;
   if (trial.shows != Shows::fault) return is_fault(trial.outcome) ? Shows::no_fault : trial.shows;
-  // The user's own counts come with no signature.
-  if (trial.signature.empty() && !signature.empty()) return Shows::nothing;
-  return signature.empty() || trial.signature == signature ? Shows::fault : Shows::no_fault;
+  if (bug.empty()) return Shows::fault;
+  // The user's own counts come with no crash.
+  if (trial.groups.empty()) return Shows::nothing;
+  const auto is_target = [&](const Group& group) {
+    return group.role == Role::fault && std::ranges::any_of(bug, [&](const BugKey& key) {
+             return may_be_same_bug(key, group.ending.bug);
+           });
+  };
+  return std::ranges::any_of(trial.groups, is_target) ? Shows::fault : Shows::no_fault;
 }
 
 void VersionCounts::tally(const Observation& trial, std::int64_t count) {
+  const auto key = [](const Group& group) { return std::tie(group.ending.signature, group.ending.bug.id); };
   const auto same = std::ranges::find_if(kinds_, [&](const auto& kind) {
-    return kind.first.shows == trial.shows && kind.first.signature == trial.signature;
+    return kind.first.shows == trial.shows &&
+           std::ranges::equal(kind.first.groups, trial.groups, {}, key, key);
   });
   (same == kinds_.end() ? kinds_.emplace_back(trial, 0) : *same).second += count;
   all_ += count;
@@ -47,12 +57,24 @@ bool VersionCounts::is_unusable(const TargetFault& target) const {
   return set_aside >= 5 + (4 * std::max<std::int64_t>(0, usable - earlier_));
 }
 
-std::map<std::string, std::int64_t> VersionCounts::signatures() const {
-  std::map<std::string, std::int64_t> counts;
+std::vector<Group> VersionCounts::faults() const {
+  std::vector<Group> faults;
   for (const auto& [trial, count] : kinds_) {
-    if (trial.shows == Shows::fault && !trial.signature.empty()) counts[trial.signature] += count;
+    for (const auto& group : trial.groups) {
+      if (group.role == Role::fault) faults.emplace_back(group).count = count;
+    }
   }
-  return counts;
+  return faults;
+}
+
+std::vector<BugKey> VersionCounts::commonest_bug() const {
+  const auto groups = faults();
+  const std::string id = crashrate::commonest_bug(groups, /*for_any_build=*/false);
+  std::vector<BugKey> keys;
+  for (const auto& group : groups) {
+    if (is_bug(group.ending.bug, id)) keys.push_back(group.ending.bug);
+  }
+  return keys;
 }
 
 stats::Count VersionCounts::other_faults(const TargetFault& target) const {

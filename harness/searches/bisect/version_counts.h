@@ -13,7 +13,8 @@ struct TargetFault {
   /// Whether another kind of fault counts as free of this one. At first it is set aside, since it may come
   /// before the fault could.
   bool tells_faults_apart = false;
-  std::string signature;  ///< If so, the target's. Empty for whatever the case matches.
+  std::vector<BugKey>
+      bug;  ///< If so, the ways in which the target ends. Empty for whatever the case matches.
 
   [[nodiscard]] Shows judge(const Observation& trial) const;
 };
@@ -30,8 +31,10 @@ class VersionCounts {
   /// Whether so many of its trials were set aside that it is not worth more.
   [[nodiscard]] bool is_unusable(const TargetFault& target) const;
 
-  /// The counts of the signatures that the case matches.
-  [[nodiscard]] std::map<std::string, std::int64_t> signatures() const;
+  /// The endings that the case matches, with their counts.
+  [[nodiscard]] std::vector<Group> faults() const;
+  /// The keys of those that are its commonest bug.
+  [[nodiscard]] std::vector<BugKey> commonest_bug() const;
 
   /// Crashes and hangs other than the target, among all of its trials.
   [[nodiscard]] stats::Count other_faults(const TargetFault& target) const;
@@ -50,7 +53,7 @@ class VersionCounts {
 /// Why the trials did not run on the version's own libraries; empty if they did.
 std::string mapping_problem(const Words& own, const std::vector<Library>& mapped);
 
-/// The oldest and the newest usable version that faulted, if they have no signature in common.
+/// The oldest and the newest usable version that faulted, if they have no bug in common.
 std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const VersionRow> rows,
                                                                std::span<const VersionCounts> counts);
 

@@ -1,3 +1,4 @@
+#include "explain/bug.h"
 #include "searches/bisect/version_counts.h"
 
 namespace crashrate {
@@ -18,24 +19,66 @@ Words doubts_about_versions(const std::vector<Arm>& arms) {
   return doubts;
 }
 
+/// After the reached text a failure counts as free of the fault, which is a doubt where it is all there is.
+Words versions_that_never_passed(const Run& run, const Bisection& result) {
+  Words names;
+  for (const auto& row : result.versions) {
+    if (row.arm >= 0 && row.set_aside.empty() && row.trials > row.earlier && row.faults + row.others == 0 &&
+        run.arms.at(row.arm).tally.of(Role::clean) == 0)
+      names.push_back(row.name);
+  }
+  if (names.empty()) return {};
+  return {fmt::format(
+      "No trial of {} passed: each failed after the --reached text, which counts as free of the fault.",
+      join(names, ", "))};
+}
+
+/// The posterior knows only one stretch of high rate. A version that does not fit that may show a second.
+Words misfits(const Bisection& result) {
+  if (result.changes.empty() && result.verdict != BisectVerdict::no_change) return {};
+  const auto stretch_of = [&](const VersionRow& row) {
+    return std::ranges::count_if(
+        result.changes, [&](const Change& change) { return change.after <= &row - result.versions.data(); });
+  };
+  Words names;
+  for (const auto& row : result.versions) {
+    stats::Count rest;
+    for (const auto& other : result.versions) {
+      if (&other != &row && other.set_aside.empty() && stretch_of(other) == stretch_of(row))
+        rest = rest + stats::Count{other.faults, other.trials};
+    }
+    if (row.set_aside.empty() && stats::rates_differ({row.faults, row.trials}, rest, 0.99))
+      add_to(names, "{} ({}/{})", row.name, row.faults, row.trials);
+  }
+  if (names.empty()) return {};
+  return {
+      fmt::format("The answer does not fit {}, so the fault may have gone and come back; search each part of "
+                  "the range by itself.",
+                  join(names, ", "))};
+}
+
 }  // namespace
 
 std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const VersionRow> rows,
                                                                std::span<const VersionCounts> counts) {
   std::vector<int> faulting;
   for (int version = 0; version < std::ssize(counts); ++version) {
-    if (rows[version].set_aside.empty() && !counts[version].signatures().empty()) faulting.push_back(version);
+    if (rows[version].set_aside.empty() && !counts[version].faults().empty()) faulting.push_back(version);
   }
   if (faulting.empty()) return std::nullopt;
-  const auto newest = counts[faulting.back()].signatures();
-  const auto shared = [&](const auto& signature) { return newest.contains(signature.first); };
-  if (std::ranges::any_of(counts[faulting.front()].signatures(), shared)) return std::nullopt;
+  const auto newest = counts[faulting.back()].faults();
+  for (const auto& old : counts[faulting.front()].faults()) {
+    if (std::ranges::any_of(
+            newest, [&](const Group& now) { return may_be_same_bug(old.ending.bug, now.ending.bug); }))
+      return std::nullopt;
+  }
   return std::pair(faulting.front(), faulting.back());
 }
 
 Words bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
                          const TargetFault& target, bool confirmed) {
-  Words warnings = doubts_about_versions(run.arms);
+  Words warnings =
+      concat({doubts_about_versions(run.arms), versions_that_never_passed(run, result), misfits(result)});
   const bool any_fault =
       std::ranges::any_of(run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) > 0; });
   if (!any_fault && result.verdict != BisectVerdict::no_fault &&
@@ -47,7 +90,8 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
   if (stats::cluster(sequences)) {
     add_to(warnings,
            "Faults came in clusters, so trials are not independent and the probability is too high.{}",
-           confirmed ? "" : " Check the answer with --confirm.");
+           confirmed ? (result.changes.empty() ? "" : " The pairs that confirm the boundary allow for that.")
+                     : " Check the answer by leaving out --no-confirm.");
   }
 
   if (result.verdict == BisectVerdict::fault_changed) return warnings;
@@ -57,9 +101,7 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
              result.versions[version].name);
   }
   if (const auto ends = ends_that_fault_differently(result.versions, counts)) {
-    add_to(warnings,
-           "The faults in {} and {} have different signatures, so there may be two bugs; --match "
-           "signature:ID follows one.",
+    add_to(warnings, "The faults in {} and {} are different bugs; --match bug:ID follows one.",
            result.versions[ends->first].name, result.versions[ends->second].name);
   }
   return warnings;

@@ -15,7 +15,8 @@ class EnvironmentMixer {
 
   /// The bad environment is arm 0, and the good one arm 1.
   void search(std::optional<std::int64_t> cap) {
-    SameFault fault(campaign_, cases_.at(1), cap);
+    SameFault fault(campaign_, cases_.at(1), cap, /*across_builds=*/true);
+    result_.bug = fault.bug();
     result_.signature = fault.signature();
     result_.passes = fault.passes();
     if (const Shows good = fault.test(cases_.at(0)); good != Shows::no_fault) {

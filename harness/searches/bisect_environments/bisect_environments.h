@@ -20,6 +20,12 @@ class BisectEnvironments final : public SearchOf<BisectEnvironments, BisectPlan,
   bool lists_every_arm() const override { return false; }
   InstallTerms install_terms() const override { return terms_for(plan.bisect); }
 
+  NextStep next_step(const Run& run) const override {
+    return answer.conclusive ? NextStep{}
+                             : step_after_obstacle(std::max(SameFault::usual_cap, 3 * trials_in(run)));
+  }
+  void allow_more(const Run& /*run*/, std::int64_t trials) override { extend_baseline(answer, trials, plan); }
+
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;

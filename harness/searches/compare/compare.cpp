@@ -4,9 +4,14 @@
 
 #include "report/conditions.h"
 #include "report/estimate.h"
+#include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
+
+bool shows_difference(const Pairing& pairing) {
+  return pairing.verdict == CompareVerdict::a_worse || pairing.verdict == CompareVerdict::b_worse;
+}
 
 std::string short_label(const Run& run, int arm) {
   return one_line(label(run.arms.at(arm).spec), 80);
@@ -59,7 +64,29 @@ bool Compare::search(Campaign& campaign) {
                       run.arms[0].spec.schedule.seed.value_or(0));
   campaign.drive(policy, run.arms[0].conditions.options.jobs);
   for (const int arm : usable) campaign.stop_arm(arm, policy.decided() ? Stop::adaptive : Stop::time_budget);
+  if (!plan.cap &&
+      std::ranges::none_of(run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) > 0; })) {
+    for (const int arm : usable) check_untraced(campaign, arm);
+  }
   return policy.decided();
+}
+
+NextStep Compare::next_step(const Run& run) const {
+  const std::int64_t cap = plan.cap.value_or(PairedPolicy::usual_cap);
+  if (std::ranges::all_of(answer, shows_difference)) return {};
+  if (std::ranges::any_of(
+          run.arms, [](const Arm& arm) { return arm.details.untraced && arm.details.untraced->faults > 0; }))
+    return {"compare them with --trace off, since the fault showed only so"};
+  if (std::ranges::any_of(answer,
+                          [&](const Pairing& one) { return !shows_difference(one) && one.pairs == cap; }))
+    return {"to look for a smaller difference", std::max<std::int64_t>(cap, 100)};
+  return {"see why trials could not run or were set aside, mend that, and start a new run"};
+}
+
+void Compare::allow_more(const Run& /*run*/, std::int64_t pairs) {
+  if (!answer.empty() && std::ranges::all_of(answer, shows_difference))
+    throw InputError("the comparison has its answer, which more pairs would not change");
+  plan.cap = plan.cap.value_or(PairedPolicy::usual_cap) + pairs;
 }
 
 std::optional<std::string_view> Compare::verdict() const {

@@ -20,6 +20,9 @@ class Compare final : public SearchOf<Compare, Plan, std::vector<Pairing>> {
   Document sections(const Run& run, Detail detail) const override;
   LiveView live_view(const Run& run, int latest_arm) const override;
 
+  NextStep next_step(const Run& run) const override;
+  void allow_more(const Run& run, std::int64_t pairs) override;
+
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "searches/reduce/minimize.h"
+#include "searches/reduce/same_fault.h"
 #include "searches/search.h"
 
 namespace crashrate {
@@ -19,15 +20,20 @@ struct Reduction {
   Words unproven;                      ///< Those of `minimal` without which the rest could not be run.
   std::optional<bool> order_matters;
   Words clean_order;
+  std::string bug;
   std::string signature;
+  int fresh_arm = -1;       ///< The trials of `minimal` that were run after it was chosen.
   std::int64_t passes = 0;  ///< How many a set needs before it is called clean.
   std::string script;
   std::filesystem::path script_file;
 };
 STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
-              passes, script, script_file)
+              passes, script, script_file, bug, fresh_arm)
 
 Json reduction_json(const Reduction& reduction);
+
+/// Raises the cap on the trials that learn the fault.
+void extend_baseline(const Reduction& reduction, std::int64_t trials, Plan& plan);
 
 /// Why there is no answer, and the best so far.
 std::string inconclusive_sentence(const Reduction& reduction);
@@ -47,9 +53,15 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }
 
+  NextStep next_step(const Run& run) const override {
+    return answer.conclusive ? NextStep{}
+                             : step_after_obstacle(std::max(SameFault::usual_cap, 3 * trials_in(run)));
+  }
+  void allow_more(const Run& /*run*/, std::int64_t trials) override { extend_baseline(answer, trials, plan); }
+
  private:
   bool search(Campaign& campaign) override;
-  Json fields(const Run& /*run*/) const override { return reduction_json(answer); }
+  Json fields(const Run& run) const override;
 
   [[nodiscard]] Words Workload::* list() const {
     return plan.reduce_preloads ? &Workload::preload : &Workload::imports;

@@ -2,6 +2,7 @@
 
 #include "report/conditions.h"
 #include "report/estimate.h"
+#include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
@@ -20,14 +21,30 @@ std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
 
 }  // namespace
 
+bool Replay::search(Campaign& campaign) {
+  const bool ended = run_cases(campaign, plan.cases);
+  if (ended && !plan.cap && plan.reported.faults > 0 &&
+      verdict_of(campaign.run().arms.at(0)) == Verdict::clean)
+    check_untraced(campaign, 0);
+  return ended;
+}
+
 Words Replay::summary(const Run& run) const {
   const Reported& reported = plan.reported;
   const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
                                          counted(reported.trials, "trial"));
   if (reported.faults == 0 || run.arms.empty() || run.arms.front().tally.trials() == 0) return {theirs};
-  if (run.arms.front().tally.of(Role::fault) > 0)
-    return {"Reproduced: the same signature appeared. " + theirs};
-  return {fmt::format("The reported signature did not appear. Its rate here could still be as high as {}. {}",
+  const bool same_signature = std::ranges::any_of(run.arms.front().groups, [&](const Group& group) {
+    return std::ranges::count(reported.signatures, group.ending.signature) +
+               std::ranges::count(reported.signatures, group.ending.former_signature) >
+           0;
+  });
+  if (run.arms.front().tally.of(Role::fault) > 0) {
+    return {fmt::format("Reproduced: the same {}. {}",
+                        same_signature ? "signature appeared" : "bug appeared, though with another signature",
+                        theirs)};
+  }
+  return {fmt::format("The reported crash did not appear. Its rate here could still be as high as {}. {}",
                       percent(clean_bound(run.arms.front(), run.confidence)), theirs)};
 }
 

@@ -13,9 +13,11 @@ struct Reported {
   Words other_signatures;  ///< Of the other endings that were seen with it.
   Conditions conditions;
   bool repro_was_masked = false;
+  Words bugs;  ///< Of the fault. A bundle of release 0.1 has none.
 };
 
-STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked)
+STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
+              bugs)
 
 struct ReplayPlan : Plan {
   Reported reported;
@@ -31,8 +33,11 @@ class Replay final : public SearchOf<Replay, ReplayPlan> {
   Words summary(const Run& run) const override;
   Document sections(const Run& run, Detail detail) const override;
 
+  NextStep next_step(const Run& run) const override { return next_step_for_cases(run); }
+  void allow_more(const Run& run, std::int64_t trials) override { extend_cases(run, trials, plan.cases); }
+
  private:
-  bool search(Campaign& campaign) override { return run_cases(campaign, plan.cases); }
+  bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;
 };
 

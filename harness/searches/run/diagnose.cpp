@@ -1,18 +1,13 @@
 #include <fmt/ranges.h>
 
-#include "base/pattern.h"
 #include "environments/environment.h"
+#include "explain/output.h"
 #include "os/files.h"
 #include "os/scratch.h"
 #include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {
-
-std::string excerpt(const Words& lines, std::size_t first, std::size_t most) {
-  const auto start = lines.begin() + std::min(first, lines.size());
-  return fmt::format("{}", fmt::join(start, start + std::min<std::size_t>(most, lines.end() - start), "\n"));
-}
 
 Diagnosis with_sanitizer(Campaign& campaign, int arm, std::int64_t number, Launch launch,
                          const std::filesystem::path& tool) {
@@ -50,32 +45,6 @@ Diagnosis with_blocking_launches(Campaign& campaign, int arm, std::int64_t numbe
 }
 
 }  // namespace
-
-Diagnosis read_kernel_report(std::string_view text) {
-  static const Pattern place(R"(^=+ +at (0x[0-9a-f]+ in (\S+:[0-9]+:)?)?(.*)$)");
-  static const Pattern assertion(
-      R"(^\S+:[0-9]+: (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
-  static const Pattern offset(R"(^(.*)\+0x[0-9a-f]+( in \S+)?$)");
-  static const Pattern device_frame(R"(^=+ +Device Frame: ?(.*)$)");
-  const Words lines = split(text, "\r\n");
-  for (std::size_t index = 0; index < lines.size(); ++index) {
-    if (const auto found = assertion.search(lines[index])) {
-      return {.kernel = found->at(1), .error = found->at(2), .report = lines[index]};
-    }
-    std::string kernel = index == 0 ? "" : place.extract(lines[index]);
-    if (kernel.empty()) continue;
-    // The fault may be in a device function, and then the last of its callers is the kernel.
-    for (std::size_t next = index; next < lines.size() && !contains(lines[next], "host backtrace"); ++next) {
-      if (const auto caller = device_frame.search(lines[next])) kernel = caller->back();
-    }
-    const auto parts = offset.search(kernel);
-    const std::string& heading = lines[index - 1];
-    return {.kernel = parts ? parts->at(1) : kernel,
-            .error = heading.substr(std::min(heading.find_first_not_of("= "), heading.size())),
-            .report = excerpt(lines, index - 1, 20)};
-  }
-  return {};
-}
 
 void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   ArmDetails details = stored.details;

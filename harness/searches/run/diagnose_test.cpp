@@ -1,4 +1,4 @@
-#include "searches/run/run_cases.h"
+#include "explain/output.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {

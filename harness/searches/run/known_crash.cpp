@@ -25,7 +25,7 @@ std::vector<PastArm> arms_before(const Store& store, std::optional<RunKey> run) 
 }
 
 struct Settled {
-  std::set<std::string> signatures;
+  KnownBugs bugs;
   std::set<RunKey> runs;  ///< Those that showed them.
 };
 
@@ -34,13 +34,13 @@ struct Settled {
 Settled settled_for(const Case& spec, bool traced, const std::vector<PastArm>& past, const Store& store) {
   Settled known;
   for (const auto& arm : past) {
-    if (!arm.is_trusted || arm.traced != traced || label(arm.spec) != label(spec)) continue;
+    if (!arm.is_trusted || arm.traced != traced || !is_same_case(arm.spec, spec)) continue;
     const bool alike = !arm.spec.schedule.gate && arm.spec.work.params == spec.work.params &&
                        arm.spec.work.env == spec.work.env;
-    if (!(alike || is_watched(arm.spec)) || !(known.signatures.empty() || arm.spec.schedule.until_fault))
-      continue;
-    for (const auto& signature : store.fault_signatures(arm.run, arm.index)) {
-      if (known.signatures.insert(signature).second) known.runs.insert(arm.run);
+    if (!(alike || is_watched(arm.spec)) || !(known.bugs.empty() || arm.spec.schedule.until_fault)) continue;
+    for (const auto& fault : store.faults_of(arm.run, arm.index, arm.spec)) {
+      if (!known.bugs.has(fault.ending)) known.runs.insert(arm.run);
+      known.bugs.add(fault.ending);
     }
   }
   return known;
@@ -48,18 +48,19 @@ Settled settled_for(const Case& spec, bool traced, const std::vector<PastArm>& p
 
 }  // namespace
 
-std::set<std::string> known_signatures(const Campaign& campaign, int arm) {
+KnownBugs known_bugs(const Campaign& campaign, int arm) {
   const Arm& ours = campaign.run().arms.at(arm);
   if (!is_watched(ours.spec)) return {};
   const Store& store = campaign.store();
   return settled_for(ours.spec, ours.conditions.options.trace, arms_before(store, campaign.key()), store)
-      .signatures;
+      .bugs;
 }
 
-std::string new_signature(Campaign& campaign, int arm, const std::set<std::string>& known) {
+std::string new_signature(Campaign& campaign, int arm, const KnownBugs& known) {
   if (known.empty()) return "";
-  for (const auto& signature : campaign.store().fault_signatures(campaign.stored(), arm)) {
-    if (!known.contains(signature)) return signature;
+  for (const auto& fault :
+       campaign.store().faults_of(campaign.stored(), arm, campaign.run().arms[arm].spec)) {
+    if (!known.has(fault.ending)) return fault.ending.signature;
   }
   return "";
 }
@@ -70,7 +71,8 @@ std::set<RunKey> runs_behind_known_crashes(const Store& store) {
   std::set<std::tuple<std::string, bool, Variables, Variables>> seen;
   for (const auto& arm : past) {
     const Case& spec = arm.spec;
-    if (!is_watched(spec) || !seen.emplace(label(spec), arm.traced, spec.work.params, spec.work.env).second)
+    if (!is_watched(spec) ||
+        !seen.emplace(label(spec) + "\n" + spec.origin, arm.traced, spec.work.params, spec.work.env).second)
       continue;
     Settled known = settled_for(spec, arm.traced, past, store);
     // Without a run that watches the crash, a later prune could not tell that these matter.

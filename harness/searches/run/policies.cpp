@@ -2,11 +2,8 @@
 
 namespace crashrate {
 
-RepeatPolicy::RepeatPolicy(int arm, const Case& spec)
-    : arm_(arm), planned_(planned_trials(spec)), until_fault_(spec.schedule.until_fault) {}
-
 std::optional<int> RepeatPolicy::next() {
-  if (started_ == planned_) return std::nullopt;
+  if (started_ == planned_ || started_ == pause_at_) return std::nullopt;
   ++started_;
   return arm_;
 }
@@ -25,12 +22,12 @@ void RepeatPolicy::observe(const Observation& trial) {
   }
 }
 
-GatePolicy::GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals,
-                       std::set<std::string> known)
+GatePolicy::GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals, KnownBugs known)
     : arm_(arm), cap_(spec.schedule.trials), known_(std::move(known)) {
   const Gate gate = spec.schedule.gate.value();
   if (gate.kind == GateKind::tolerate) tolerance_.emplace(gate.rate, confidence, rivals);
   most_usable_ = tolerance_ ? tolerance_->most_trials() : stats::clean_trials_needed(gate.rate, confidence);
+  if (tolerance_ && spec.schedule.extended) most_usable_ = most_trials;
 }
 
 std::optional<int> GatePolicy::next() {
@@ -39,10 +36,12 @@ std::optional<int> GatePolicy::next() {
   return arm_;
 }
 
-bool GatePolicy::is_new_crash(const Observation& trial) const {
-  if (!tolerance_) return false;
-  if (trial.role == Role::fault) return !known_.empty() && !known_.contains(trial.signature);
-  return trial.role == Role::other && is_fault(trial.outcome);
+const Group* GatePolicy::new_crash_in(const Observation& trial) const {
+  const auto found = std::ranges::find_if(trial.groups, [&](const Group& group) {
+    if (group.role == Role::fault) return !known_.empty() && !known_.has(group.ending);
+    return group.role == Role::other && is_fault(group.ending.outcome);
+  });
+  return tolerance_ && found != trial.groups.end() ? &*found : nullptr;
 }
 
 Status GatePolicy::weigh() const {
@@ -55,7 +54,8 @@ Status GatePolicy::weigh() const {
 void GatePolicy::observe(const Observation& trial) {
   limit_.add(trial.role == Role::fault || trial.role == Role::clean);
   faults_ += trial.role == Role::fault ? 1 : 0;
-  result_ = is_new_crash(trial) ? GateResult{Status::failed, trial.signature} : GateResult{weigh()};
+  const Group* crash = new_crash_in(trial);
+  result_ = crash != nullptr ? GateResult{Status::failed, crash->ending.signature} : GateResult{weigh()};
 
   if (result_.verdict != Status::inconclusive || limit_.usable() == most_usable_ ||
       limit_.usable() + limit_.set_aside() == cap_) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "campaign/policy.h"
+#include "explain/bug.h"
 #include "model/run.h"
 #include "stats/sequential.h"
 
@@ -19,7 +20,11 @@ class ArmPolicy : public Policy {
 /// A fixed number of trials, or trials until the first fault.
 class RepeatPolicy final : public ArmPolicy {
  public:
-  RepeatPolicy(int arm, const Case& spec);
+  RepeatPolicy(int arm, std::optional<std::int64_t> planned, bool until_fault = false)
+      : arm_(arm), planned_(planned), until_fault_(until_fault) {}
+
+  /// It starts no trial beyond this many, until it is given another number.
+  void pause_at(std::int64_t trials) { pause_at_ = trials; }
 
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
@@ -29,6 +34,7 @@ class RepeatPolicy final : public ArmPolicy {
   int arm_;
   std::optional<std::int64_t> planned_;
   bool until_fault_;
+  std::optional<std::int64_t> pause_at_;
   std::int64_t started_ = 0;
   std::int64_t observed_ = 0;
   std::int64_t set_aside_in_a_row_ = 0;
@@ -39,8 +45,7 @@ class RepeatPolicy final : public ArmPolicy {
 class GatePolicy final : public ArmPolicy {
  public:
   /// `rivals` counts the run's tolerating gates. Unless `known` is empty, a fault outside it fails one.
-  GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals,
-             std::set<std::string> known = {});
+  GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals, KnownBugs known = {});
 
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
@@ -48,14 +53,14 @@ class GatePolicy final : public ArmPolicy {
   GateResult result() const override { return result_; }
 
  private:
-  [[nodiscard]] bool is_new_crash(const Observation& trial) const;
+  [[nodiscard]] const Group* new_crash_in(const Observation& trial) const;
   [[nodiscard]] Status weigh() const;
 
   int arm_;
   std::optional<stats::ToleranceTest> tolerance_;
   std::int64_t most_usable_;
   std::optional<std::int64_t> cap_;
-  std::set<std::string> known_;
+  KnownBugs known_;
   std::int64_t started_ = 0;
   std::int64_t faults_ = 0;
   SetAsideLimit limit_;

@@ -4,15 +4,18 @@
 
 #include "searches/run/known_crash.h"
 #include "searches/run/policies.h"
+#include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
 
 struct Waiting {
   int arm;
-  std::set<std::string> known;
+  KnownBugs known;
   std::unique_ptr<ArmPolicy> policy;
   Seconds own_budget;
+  RepeatPolicy* endless = nullptr;  ///< The policy, if it waits for a fault with no cap.
+  std::int64_t next_pause = 100;
 };
 
 bool tolerates(const Case& spec) {
@@ -22,21 +25,49 @@ bool tolerates(const Case& spec) {
 Waiting waiting_for(const Campaign& campaign, int arm, const std::vector<Case>& cases) {
   const Run& run = campaign.run();
   const Case& spec = run.arms[arm].spec;
-  Waiting next{arm, known_signatures(campaign, arm), std::make_unique<RepeatPolicy>(arm, spec),
-               spec.schedule.time_budget.value_or(Seconds::max())};
-  if (spec.schedule.gate)
+  Waiting next{arm, known_bugs(campaign, arm), nullptr, spec.schedule.time_budget.value_or(Seconds::max())};
+  if (spec.schedule.gate) {
     next.policy = std::make_unique<GatePolicy>(arm, spec, run.confidence,
                                                std::ranges::count_if(cases, tolerates), next.known);
+  } else {
+    auto repeat = std::make_unique<RepeatPolicy>(arm, planned_trials(spec), spec.schedule.until_fault);
+    if (!planned_trials(spec)) next.endless = repeat.get();
+    next.policy = std::move(repeat);
+  }
   return next;
+}
+
+/// A wait for a fault that tracing hides would never end, so it pauses now and then to look without.
+bool faults_only_untraced(Campaign& campaign, Waiting& next) {
+  if (next.endless == nullptr || campaign.run().arms[next.arm].tally.finished() < next.next_pause)
+    return false;
+  next.next_pause *= 3;
+  return check_untraced(campaign, next.arm).k > 0;
+}
+
+/// A gate that has passed must also pass without tracing, within what is left of its cap.
+void check_gate_untraced(Campaign& campaign, int index, std::int64_t rivals) {
+  const Arm& arm = campaign.run().arms[index];
+  const Schedule& schedule = arm.spec.schedule;
+  if (!schedule.gate || arm.details.ruling.verdict != Status::passed) return;
+  const stats::Count bare =
+      check_untraced(campaign, index, schedule.trials.value_or(most_trials) - arm.tally.finished());
+  const bool fails =
+      tolerates(arm.spec)
+          ? stats::ToleranceTest(schedule.gate->rate, campaign.run().confidence, rivals).fails(bare)
+          : bare.k > 0;
+  if (fails) campaign.stop_arm(index, arm.stop, {Status::failed});
 }
 
 /// Returns whether the arm needs another turn.
 bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
   const os::Stopwatch turn;
+  if (next.endless != nullptr) next.endless->pause_at(next.next_pause);
   campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
                  {length, next.own_budget});
-  next.own_budget -= turn.elapsed();
   Stop stop = next.policy->stop();
+  if (stop == Stop::unfinished && faults_only_untraced(campaign, next)) stop = Stop::adaptive;
+  next.own_budget -= turn.elapsed();
   if (stop == Stop::unfinished) {
     if (next.own_budget > Seconds::zero() && !campaign.is_out_of_time()) return true;
     stop = campaign.stalled() ? Stop::stalled : Stop::time_budget;
@@ -60,6 +91,8 @@ bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
     waiting.remove_if(
         [&](Waiting& next) { return !take_turn(campaign, next, campaign.time_left() / turns_left--); });
   }
+  for (int arm = 0; arm < std::ssize(campaign.run().arms); ++arm)
+    check_gate_untraced(campaign, arm, std::ranges::count_if(cases, tolerates));
   if (std::ranges::any_of(cases, [](const Case& spec) { return spec.after_fault.diagnose; })) {
     for (int index = 0; const auto& arm : campaign.store().load_run(campaign.stored()).arms) {
       if (arm.spec.after_fault.diagnose && !arm.details.diagnosis) diagnose(campaign, index, arm);

@@ -14,6 +14,10 @@ STORED_FIELDS(RunPlan, no_skips)
 /// of an equal part of what is left, and those that need more take further turns. Returns whether all ended.
 bool run_cases(Campaign& campaign, const std::vector<Case>& cases);
 
+/// Search::next_step and Search::allow_more, for a run of such cases.
+NextStep next_step_for_cases(const Run& run);
+void extend_cases(const Run& run, std::int64_t trials, std::vector<Case>& cases);
+
 class RunCases final : public SearchOf<RunCases, RunPlan> {
  public:
   static constexpr auto command = "run";
@@ -26,14 +30,13 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
     return plan.no_skips && std::ranges::any_of(run.arms, has_skips) ? Status::skipped : Search::status(run);
   }
 
+  NextStep next_step(const Run& run) const override { return next_step_for_cases(run); }
+  void allow_more(const Run& run, std::int64_t trials) override { extend_cases(run, trials, plan.cases); }
+
  private:
   bool search(Campaign& campaign) override { return run_cases(campaign, plan.cases); }
   Json fields(const Run& /*run*/) const override { return Json::object(); }
 };
-
-/// Reads the first error in compute-sanitizer's log, or a device-side assertion in a program's output.
-/// The kernel is empty if neither names one.
-Diagnosis read_kernel_report(std::string_view text);
 
 /// Reruns the arm's first device fault with its seed, outside the count, to name the kernel. It tries
 /// compute-sanitizer if that is installed, and then blocking launches alone. Each is run once.

@@ -5,11 +5,14 @@
 namespace crashrate {
 namespace {
 
+using enum BisectScenario::Noise;
+
 void bisection(benchmark::State& state, BisectScenario scenario) {
   BisectScore score;
   while (state.KeepRunning()) score = simulate_bisection(scenario, 2000, 1);
   state.counters["trials"] = score.mean_trials;
   state.counters["installs"] = score.mean_installs;
+  state.counters["right%"] = 100 * score.right;
   state.counters["wrong%"] = 100 * score.wrong;
 }
 
@@ -37,6 +40,15 @@ SCENARIO(known_0_to_50, 0, 0.5, 0, 400);
 SCENARIO(known_0_to_10, 0, 0.1, 0, 400);
 SCENARIO(known_0_to_3, 0, 0.03, 0, 400);
 SCENARIO(known_1_to_20, 0.01, 0.2, 0, 400);
+SCENARIO(unconfirmed_0_to_10, .high = 0.1, .confirm = false);
+SCENARIO(bursts_0_to_10, .high = 0.1, .noise = bursts, .cap = 1500);
+SCENARIO(bursts_1_to_20, .low = 0.01, .high = 0.2, .noise = bursts, .cap = 1500);
+SCENARIO(bursts_10_everywhere, .low = 0.1, .high = 0.1, .noise = bursts, .cap = 1500);
+SCENARIO(bursts_unconfirmed_0_to_10, .high = 0.1, .noise = bursts, .confirm = false, .cap = 1500);
+SCENARIO(bursts_unconfirmed_10_everywhere, .low = 0.1, .high = 0.1, .noise = bursts, .confirm = false,
+         .cap = 1500);
+SCENARIO(sticky_0_to_10, .high = 0.1, .noise = sticky, .cap = 1500);
+SCENARIO(sticky_10_everywhere, .low = 0.1, .high = 0.1, .noise = sticky, .cap = 1500);
 #undef SCENARIO
 BENCHMARK(choose_among_256_versions)->Unit(benchmark::kMillisecond);
 

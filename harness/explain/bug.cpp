@@ -1,0 +1,207 @@
+#include "explain/bug.h"
+
+#include <csignal>
+
+#include "base/signals.h"
+#include "explain/mechanism.h"
+#include "explain/output.h"
+#include "model/library.h"
+
+namespace crashrate {
+namespace {
+
+std::string bug_id(const Words& parts) {
+  return fingerprint(concat({{"bug"}, parts}), 12);
+}
+
+/// The first names of the frames. A nameless frame stands for its library.
+Words first_names(const std::vector<Frame>& frames, std::size_t most) {
+  Words names;
+  for (const auto& frame : frames) {
+    const std::string name = frame.function.empty() ? code_name(frame.path) : plain_name(frame.function);
+    if (names.size() < most && (names.empty() || names.back() != name)) names.push_back(name);
+  }
+  return names;
+}
+
+/// Memory that is damaged in a process with one thread at work could have been damaged by any of its code.
+std::string damaged_heap_of(const Snapshot& process) {
+  static const Pattern entry("^main$");
+  for (const auto& thread : process.threads) {
+    const auto main = std::ranges::find_if(thread.frames,
+                                           [](const Frame& frame) { return entry.found_in(frame.function); });
+    if (main != thread.frames.end() && !is_interpreter(*main))
+      return bug_id({"damaged heap", code_name(main->path)});
+  }
+  return bug_id({"damaged heap"});
+}
+
+std::string race_in(const std::string& code) {
+  return bug_id({"memory that threads damage", code});
+}
+
+std::string thread_left_in(const std::string& code) {
+  return bug_id({"thread at exit", code});
+}
+
+/// A bug that is named by where it faults.
+BugKey key_by_place(const Ending& ending, const Thread& culprit) {
+  const Words how{signal_name(ending.signal), gist_of(ending)};
+  if (ending.stack_overflow) return {bug_id(concat({{"recursion"}, recursion_of(culprit, false)}))};
+
+  const auto own = own_frames(culprit.frames);
+  const Frame top = own.empty() ? culprit.frames.front() : own.front();
+  // An abort is often made by a helper, so its caller counts too.
+  const std::size_t depth = ending.signal == SIGABRT || top.function.empty() ? 2 : 1;
+  Words names = first_names(own, depth);
+  if (own.empty()) {
+    std::vector<Frame> named;
+    std::ranges::remove_copy_if(relevant_frames(culprit.frames), std::back_inserter(named),
+                                &std::string::empty, &Frame::function);
+    const std::string called = ending.address ? called_function(culprit) : "";
+    names = called.empty() ? first_names(named, 2) : Words{called};
+  }
+  BugKey key{bug_id(concat({how, names}))};
+  // A file that was cut short faults wherever it is read next.
+  if ((own.empty() || top.function.empty()) && ending.signal != SIGBUS) {
+    const Variables& builds = ending.processes.front().build_ids;
+    key.exact = bug_id({key.id, ending.signature});
+    key.build = builds.contains(top.path) ? builds.at(top.path) : fingerprint({top.path});
+    // The signature has a Python frame only if py-spy could read one.
+    if (own.empty()) key.build += python_functions(ending).empty() ? "" : "+python";
+  }
+  return key;
+}
+
+/// A loop is caught anywhere in what it calls, so it may also be the hang of one of its callers.
+BugKey key_of_hang(const Ending& ending, const Thread& culprit) {
+  static const Pattern sleeping("nanosleep|^_*(GI_+)?(u?sleep|select|sched_yield)|^time_sleep");
+  const bool loops = culprit.running || culprit.moving > 0 || passes_through(culprit, sleeping);
+  const Words python = python_functions(ending);
+  const Words native = first_names(own_frames(std::span(culprit.frames).subspan(culprit.moving)), 3);
+  const Words chain = concat({native, python});
+  const auto id_at = [&](std::size_t at) {
+    return bug_id({loops ? "loop" : "blocked", at < chain.size() ? chain[at] : ""});
+  };
+  if (!loops)
+    return {
+        bug_id(concat({{"blocked"}, native.empty() ? Words{python.empty() ? "" : python.front()} : native}))};
+  BugKey key{id_at(0)};
+  for (std::size_t at = 1; at < std::min(chain.size(), native.size() + 2); ++at) {
+    // Nearly every stack has these.
+    if (chain[at] != "main" && chain[at] != "<module>") key.also.push_back(id_at(at));
+  }
+  return key;
+}
+
+/// Threads that damage memory make a process die in a new place each time, so such a bug is named by the code
+/// that they share. A fault that only might be such damage keeps its own name, and notes the other.
+BugKey key_of(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  if (culprit == nullptr || ending.outcome == Outcome::gpu_fault)
+    return {has_damaged_heap(ending) ? bug_id({"damaged heap"}) : bug_id({ending.signature})};
+  const Snapshot& process = ending.processes.front();
+  const std::string code = entered_code(*culprit);
+  if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code)};
+
+  const bool hung = ending.outcome == Outcome::hung;
+  const bool is_wild =
+      ending.signal == SIGSEGV && !ending.stack_overflow && ending.address.value_or(-1) >= 65536;
+  const bool among_threads = !code.empty() && (!culprit->is_main || has_second_caller(ending));
+  BugKey key = hung ? key_of_hang(ending, *culprit) : key_by_place(ending, *culprit);
+  if (has_damaged_heap(ending)) {
+    key = {among_threads ? race_in(code) : damaged_heap_of(process)};
+  } else if (is_wild && has_second_caller(ending)) {
+    key = {.id = race_in(code), .place = key.id};
+  } else if (is_wild || has_bad_free(ending) ||
+             (ending.signal == SIGSEGV && code.empty() && is_interpreter(culprit->frames.front()))) {
+    key.also.push_back(damaged_heap_of(process));
+  }
+
+  // Damage also shows as a null pointer, a lock that is never freed, or a call to a destroyed object.
+  const bool may_be_damage = ending.signal == SIGSEGV || ending.signal == SIGBUS ||
+                             has_damaged_heap(ending) || has_bad_free(ending) ||
+                             contains(ending.message, "pure virtual") ||
+                             (hung && (waits_for_lock(*culprit) || has_second_caller(ending)));
+  if (!may_be_damage || ending.stack_overflow) return key;
+  if (among_threads) key.also.push_back(race_in(code));
+  for (const auto& thread : std::span(process.threads).subspan(1)) {
+    const std::string theirs = is_idle(thread) || !is_callers_thread(thread) ? "" : entered_code(thread);
+    if (!theirs.empty())
+      key.also.push_back(ending.phase == Phase::exit ? thread_left_in(theirs) : race_in(theirs));
+  }
+  std::erase(key.also, key.id);
+  std::ranges::sort(key.also);
+  key.also.erase(std::unique(key.also.begin(), key.also.end()), key.also.end());
+  return key;
+}
+
+}  // namespace
+
+void explain(Ending& ending) {
+  // An ending from an earlier release keeps the phase and signature that it was stored with.
+  if (ending.signature.empty()) {
+    ending.phase = phase_of(ending);
+    ending.signature = signature_of(ending);
+  }
+  if (ending.outcome != Outcome::passed) ending.bug = key_of(ending);
+}
+
+bool is_bug(const BugKey& key, const std::string& id) {
+  return key.id == id || key.place == id || key.exact == id || std::ranges::count(key.also, id) > 0;
+}
+
+bool may_be_same_bug(const BugKey& a, const BugKey& b) {
+  if (a.id == b.id) return a.build != b.build || a.exact == b.exact;
+  return is_bug(b, a.id) || std::ranges::any_of(a.also, [&](const std::string& id) { return is_bug(b, id); });
+}
+
+void group_into_bugs(std::vector<Group>& groups) {
+  std::map<std::string, std::int64_t> trials;
+  for (const auto& group : groups) trials[group.ending.bug.id] += group.count;
+  for (auto& group : groups) {
+    const BugKey& key = group.ending.bug;
+    const bool shares_name = std::ranges::any_of(groups, [&](const Group& other) {
+      return other.ending.bug.id == key.id && !may_be_same_bug(key, other.ending.bug);
+    });
+    group.bug = shares_name ? key.exact : key.id;
+    // It joins the commonest bug that could be its cause.
+    std::int64_t most = 0;
+    for (const auto& id : key.also) {
+      if (trials.contains(id) && trials[id] > most) std::tie(group.bug, most) = std::tie(id, trials[id]);
+    }
+  }
+}
+
+std::string commonest_bug(std::vector<Group> groups, bool for_any_build) {
+  std::erase_if(groups, [](const Group& group) { return group.role != Role::fault; });
+  group_into_bugs(groups);
+  std::map<std::string, std::int64_t> trials;
+  for (const auto& [role, count, first, ending, bug, bug_count] : groups) {
+    const bool by_own_name = bug == ending.bug.id || bug == ending.bug.exact;
+    const std::string& own = for_any_build || ending.bug.exact.empty() ? ending.bug.id : ending.bug.exact;
+    trials[by_own_name ? own : bug] += count;
+  }
+  return trials.empty()
+             ? ""
+             : std::ranges::max_element(trials, {}, [](const auto& one) { return one.second; })->first;
+}
+
+void KnownBugs::add(const Ending& ending) {
+  endings_.push_back(
+      {.signature = ending.signature, .former_signature = ending.former_signature, .bug = ending.bug});
+}
+
+bool KnownBugs::has(const Ending& ending) const {
+  const BugKey& key = ending.bug;
+  // Where a known bug has been seen in this very build, its nameless place must be the same too.
+  const bool seen_in_build = std::ranges::any_of(
+      endings_, [&](const Ending& known) { return known.bug.id == key.id && known.bug.build == key.build; });
+  return std::ranges::any_of(endings_, [&](const Ending& known) {
+    if (known.former_signature.empty() && known.signature == ending.former_signature) return true;
+    if (known.bug.id != key.id) return is_bug(key, known.bug.id);
+    return !seen_in_build || known.bug.exact == key.exact;
+  });
+}
+
+}  // namespace crashrate

@@ -1,0 +1,156 @@
+#include "explain/frames.h"
+
+#include "model/library.h"
+
+namespace crashrate {
+namespace {
+
+/// Whether one of the runtime's frames at the top of the stack has such a name.
+bool is_inside(const Thread& thread, const Pattern& functions) {
+  for (const auto& frame : thread.frames) {
+    if (functions.found_in(frame.function)) return true;
+    if (!is_runtime(frame) && !is_interpreter(frame)) break;
+  }
+  return false;
+}
+
+bool runs_python_code(const Frame& frame) {
+  return frame.function.starts_with("_PyEval_EvalFrame");
+}
+
+}  // namespace
+
+std::string name_with_suffix(std::string_view function) {
+  static const Pattern opening(
+      R"(^operator(\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| [a-z]+(\[\])?)|^\(anonymous namespace\)|^<unnamed>)");
+  std::string name;
+  int depth = 0;
+  for (std::size_t at = 0; at < function.size(); ++at) {
+    const char c = function[at];
+    const auto literal = contains("o(<", {&c, 1}) ? opening.search(function.substr(at, 24)) : std::nullopt;
+    if (literal) {
+      if (depth == 0) name += literal->front();
+      at += literal->front().size() - 1;
+    } else if (contains("<([{", {&c, 1})) {
+      if (depth++ == 0 && c == '{') name += "{lambda}";
+    } else if (contains(">)]}", {&c, 1})) {
+      depth = std::max(0, depth - 1);
+    } else if (depth == 0) {
+      name += c;
+    }
+  }
+  // What is left is "type name qualifiers", or a C name with a suffix such as ".cold".
+  static const Pattern qualifiers("( (const|volatile|&&?))+");
+  for (std::optional<Words> found; (found = qualifiers.search(name));) {
+    name.erase(name.find(found->front()), found->front().size());
+  }
+  static const Pattern last_word(R"((\(anonymous namespace\)|operator [a-z]+|[^ ])+ *$)");
+  return std::string(trim(last_word.search(name).value_or(Words{""}).front()));
+}
+
+std::string plain_name(std::string_view function) {
+  // Rust writes a method as <Type as Trait>::name or <Type>::name, and Go as pkg.(*Type).name.
+  static const Pattern method(
+      R"(^<[&*]?(mut |const |dyn )?([A-Za-z_][A-Za-z0-9_:]*)|\.\(\*([A-Za-z0-9_]+)\))");
+  static const Pattern suffix(
+      R"((\.(cold|part|isra|constprop|lto_priv|llvm|localalias|clone|[0-9])|@|::h[0-9a-f]{16}$).*)");
+  const auto keep_type = [](const Words& found) {
+    return found[2].empty() ? "." + found[3] : found[2] + "<";
+  };
+  const std::string whole(function);
+  return suffix.replace(
+      name_with_suffix(whole.starts_with("<unnamed>") ? whole : method.replace(whole, keep_type)),
+      [](const Words&) { return ""; });
+}
+
+bool is_runtime(const Frame& frame) {
+  static const Pattern library(
+      R"(^(lib(c|pthread|dl|rt|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|gomp|i?omp5?|[atl]san)|ld(-linux[^.]*)?)(-[0-9a-f.]+)?\.so|^\[vdso)");
+  // A program that is linked statically has libc's functions in its own file.
+  static const Pattern function(
+      "^(abort|raise|gsignal|_start|clone3?|start_thread|__(assert|libc|GI|stack_chk|fortify|chk)_.*|_*"
+      "pthread_(kill|exit|unwind).*|"
+      "malloc_(printerr|consolidate)|_int_(malloc|free|realloc).*|unlink_chunk|munmap_chunk|sysmalloc|"
+      "__clang_call_terminate|__gxx_personality_v0|uw_.*|_Unwind_.*|__cxa_.*|(std|__gnu_cxx|__cxxabiv1)::.*|"
+      "(core|alloc|__rustc|panic_abort|panic_unwind)::.*|_*rust_.*|runtime\\..*|panic|"
+      "__(asan|tsan|sanitizer|interceptor).*|(VMError::.*|os::(abort|die)|report_(fatal|vm_.*))|"
+      "_?Py_FatalError.*|fatal_error(_exit)?|PyThread_(exit|hang)_thread|_?(PyEval_)?take_gil|"
+      "_?PyEval_(RestoreThread|AcquireThread|AcquireLock)|_PyThreadState_Attach|PyGILState_Ensure|"
+      "c10::detail::torch(Check|InternalAssert)Fail|c10::cuda::c10_cuda_check_implementation|.*::LogMessage("
+      "Fatal)?::.*)$");
+  return library.found_in(module_of(frame)) ||
+         (!frame.function.empty() && function.found_in(plain_name(frame.function)));
+}
+
+bool is_interpreter(const Frame& frame) {
+  static const Pattern python(
+      R"(^(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$|^libffi|^_ctypes\.|^_cffi_backend)");
+  return python.found_in(module_of(frame));
+}
+
+std::vector<Frame> relevant_frames(std::span<const Frame> frames) {
+  std::vector<Frame> relevant;
+  std::ranges::remove_copy_if(frames, std::back_inserter(relevant), is_runtime);
+  return relevant.empty() ? std::vector(frames.begin(), frames.end()) : relevant;
+}
+
+std::vector<Frame> own_frames(std::span<const Frame> frames) {
+  std::vector<Frame> own;
+  std::copy_if(
+      frames.begin(), std::ranges::find_if(frames, runs_python_code), std::back_inserter(own),
+      [](const Frame& frame) { return !frame.path.empty() && !is_interpreter(frame) && !is_runtime(frame); });
+  return own;
+}
+
+std::string code_name(const std::string& path) {
+  static const Pattern in_wheel("/(site|dist)-packages/_*([^/.]+)");
+  static const Pattern library("(^|/)(lib|_)([A-Za-z]+)[^/]*$");
+  static const Pattern program("(^|/)([^/.0-9-]*)[^/]*$");
+  if (const std::string package = in_wheel.extract(path); !package.empty()) return package;
+  const std::string name = is_shared_library(path) ? library.extract(path) : "";
+  return name.empty() ? program.extract(path) : name;
+}
+
+std::string entered_code(const Thread& thread) {
+  const auto own = own_frames(thread.frames);
+  const auto library = std::find_if(own.rbegin(), own.rend(),
+                                    [](const Frame& frame) { return is_shared_library(frame.path); });
+  return own.empty() ? "" : code_name(library == own.rend() ? own.back().path : library->path);
+}
+
+bool passes_through(const Thread& thread, const Pattern& functions) {
+  return std::ranges::any_of(thread.frames,
+                             [&](const Frame& frame) { return functions.found_in(frame.function); });
+}
+
+bool waits_for_lock(const Thread& thread) {
+  static const Pattern locking("lll_lock_wait|pthread_(mutex|rwlock|spin)_[a-z]*lock|::lock_contended");
+  return is_inside(thread, locking);
+}
+
+bool is_idle(const Thread& thread) {
+  static const Pattern waiting(
+      "^_*(GI_+|libc_|new_)?(futex|pthread_(cond_|(clock|timed)?join|barrier_wait)|sem_|syscall$|(clock_)?"
+      "nanosleep|pause|"
+      "p?poll|p?select|epoll_|read$|recv|accept|wait(4|pid|id)|sig(timedwait|suspend))");
+  static const Pattern taking_gil("take_gil|PyEval_(Restore|Acquire)Thread");
+  return !waits_for_lock(thread) && is_inside(thread, waiting) && !is_inside(thread, taking_gil);
+}
+
+bool is_callers_thread(const Thread& thread) {
+  return thread.is_main || std::ranges::any_of(thread.frames, [](const Frame& frame) {
+           return runs_python_code(frame) ||
+                  (frame.path.starts_with('/') && !is_shared_library(frame.path) && !is_interpreter(frame));
+         });
+}
+
+const PythonThread* python_stack_of(const Snapshot& process, const Thread& thread) {
+  // py-spy cannot always tell the kernel's id of a thread.
+  const auto own = std::ranges::find_if(process.python, [&](const PythonThread& one) {
+    return one.id == 0 ? thread.is_main && (one.name == "MainThread" || process.python.size() == 1)
+                       : std::ranges::count(thread.ids, one.id) > 0;
+  });
+  return own == process.python.end() ? nullptr : &*own;
+}
+
+}  // namespace crashrate

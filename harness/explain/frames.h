@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+
+#include "base/pattern.h"
+#include "model/trial.h"
+
+// What the frames of a stack are, and whose.
+namespace crashrate {
+
+/// A function's name without its return type, arguments, template arguments and the compiler's suffixes.
+std::string plain_name(std::string_view function);
+/// With those suffixes, such as ".cold".
+std::string name_with_suffix(std::string_view function);
+
+/// Whether it is part of libc, or of the C++, Rust, Go, Java, OpenMP or sanitizer runtime, or of how they
+/// die.
+bool is_runtime(const Frame& frame);
+
+/// Whether it is part of Python, or of ctypes or cffi.
+bool is_interpreter(const Frame& frame);
+
+/// The frames that say where it went wrong: all but the runtime's, or all if there are no others.
+std::vector<Frame> relevant_frames(std::span<const Frame> frames);
+
+/// The frames of the program and its libraries, up to the Python code that called them, if any did.
+std::vector<Frame> own_frames(std::span<const Frame> frames);
+
+/// A short name for the code that a file belongs to, with no version: "torch", "arrow", "my_program".
+std::string code_name(const std::string& path);
+
+/// The code that the thread was sent into: the outermost library of its own frames, or else the program.
+/// Empty if it has no own frames.
+std::string entered_code(const Thread& thread);
+
+bool passes_through(const Thread& thread, const Pattern& functions);
+
+/// Whether it waits for work, time or another thread, as a healthy thread does. Waiting for a lock is not
+/// that.
+bool is_idle(const Thread& thread);
+bool waits_for_lock(const Thread& thread);
+
+/// Whether Python or the program runs it, rather than a library's own pool.
+bool is_callers_thread(const Thread& thread);
+
+/// The Python stack of that thread; null if it is not known.
+const PythonThread* python_stack_of(const Snapshot& process, const Thread& thread);
+
+}  // namespace crashrate

@@ -1,0 +1,55 @@
+#include "explain/mechanism.h"
+
+#include <csignal>
+
+namespace crashrate {
+namespace {
+
+/// Whether the thread is in glibc's allocator itself, rather than in something that it called or is called
+/// by.
+bool is_in_allocator(const Thread& thread) {
+  static const Pattern allocator(
+      "^_*(GI_+)?(libc_)?(c?free|[mc]alloc|realloc|_?int_(malloc|free|realloc)|malloc_consolidate)(\\.|_|$)");
+  const auto end = std::ranges::find_if_not(thread.frames, is_runtime);
+  return std::any_of(thread.frames.begin(), end,
+                     [](const Frame& frame) { return allocator.found_in(frame.function); });
+}
+
+}  // namespace
+
+bool has_bad_free(const Ending& ending) {
+  static const Pattern refusal(
+      R"(\(\): invalid pointer|double free detected in tcache|double free or corruption \((fasttop|top)\))");
+  if (ending.signal == SIGABRT) return refusal.found_in(ending.message);
+  // free() faults by itself only as it reads the header of a block that never was one.
+  static const Pattern in_free("^_*(GI_+)?(libc_)?c?free$");
+  const Thread* culprit = culprit_of(ending);
+  return ending.signal == SIGSEGV && culprit != nullptr &&
+         in_free.found_in(culprit->frames.front().function) && ending.address.value_or(-1) < 4096;
+}
+
+bool has_damaged_heap(const Ending& ending) {
+  static const Pattern complaint(
+      R"(^(free|malloc|realloc|malloc_consolidate|munmap_chunk|tcache_thread_shutdown)\(\): |^double free|^corrupted |^Fatal glibc error: malloc|^malloc\.c:)");
+  if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending)) return false;
+  const Thread* culprit = culprit_of(ending);
+  return (ending.signal == SIGABRT && complaint.found_in(ending.message)) ||
+         (culprit != nullptr && is_in_allocator(*culprit));
+}
+
+bool outlives_exit(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  return ending.outcome == Outcome::crashed && ending.phase == Phase::exit && !culprit->is_main &&
+         !is_exiting(*culprit);
+}
+
+bool has_second_caller(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  const std::string code = culprit == nullptr ? "" : entered_code(*culprit);
+  return !code.empty() && std::ranges::any_of(ending.processes.front().threads, [&](const Thread& thread) {
+    return &thread != culprit && is_callers_thread(thread) && !is_idle(thread) &&
+           entered_code(thread) == code;
+  });
+}
+
+}  // namespace crashrate

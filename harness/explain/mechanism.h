@@ -1,0 +1,20 @@
+#pragma once
+
+#include "explain/signature.h"
+
+// How a process came to die, as far as its stacks and last words show.
+namespace crashrate {
+
+/// Whether the allocator found its own records damaged, or faulted on them. The damage was then done earlier.
+bool has_damaged_heap(const Ending& ending);
+
+/// Whether the allocator refused the very pointer that it was given.
+bool has_bad_free(const Ending& ending);
+
+/// Whether a thread other than the main one faulted while the process was exiting.
+bool outlives_exit(const Ending& ending);
+
+/// Whether another thread that Python or the program runs was at work in the same code as the culprit.
+bool has_second_caller(const Ending& ending);
+
+}  // namespace crashrate

@@ -1,0 +1,209 @@
+#include "explain/output.h"
+
+#include <fmt/ranges.h>
+
+#include <boost/core/demangle.hpp>
+#include <csignal>
+
+#include "base/signals.h"
+#include "explain/frames.h"
+
+namespace crashrate {
+namespace {
+
+Words last_lines(const Output& output) {
+  constexpr std::size_t searched = 16384;
+  const std::string end = output.omitted == 0 ? output.head + output.tail : output.tail;
+  return split(trim(std::string_view(end).substr(end.size() - std::min(end.size(), searched))), "\r\n");
+}
+
+std::string last_match(const Words& lines, const Pattern& pattern) {
+  const auto found =
+      std::find_if(lines.rbegin(), lines.rend(), [&](const auto& line) { return pattern.found_in(line); });
+  return found == lines.rend() ? "" : *found;
+}
+
+/// Rust puts the place of a panic on one line, and since 1.73 its message on the next.
+std::string last_panic(const Words& lines) {
+  static const Pattern panic("^thread '.*panicked at ");
+  const auto found =
+      std::find_if(lines.rbegin(), lines.rend(), [](const auto& line) { return panic.found_in(line); });
+  if (found == lines.rend()) return "";
+  // A panic that cannot unwind is followed by a second, which says only that.
+  const auto next = found == lines.rbegin() ? "" : *std::prev(found);
+  if (contains(next, "cannot unwind")) return last_panic({lines.begin(), std::prev(found.base())});
+  return found->substr(found->find("panicked at ")) + (found->ends_with(':') ? " " + next : "");
+}
+
+/// The first words, without anything in quotes, any path's folders, or any word with a digit.
+std::string without_particulars(const std::string& message) {
+  static const Pattern particular(R"re("[^"]*"|(^|[ (\[=])'[^']*'|[^ :]*/|(0x)?[0-9a-f]*[0-9][0-9a-f]*)re");
+  Words words = split(particular.replace(message, [](const Words&) { return " "; }), " ,.:;=-()[]");
+  words.resize(std::min<std::size_t>(words.size(), 12));
+  return join(words, " ");
+}
+
+std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
+  static const Pattern frame(R"(^ +#[0-9]+ (0x[0-9a-f]+ +)?(in )?(.*)$)");
+  static const Pattern module(R"( ?\(([^()]*)\+0x([0-9a-f]+)\)( \(BuildId.*)?$)");
+  static const Pattern source(R"( ([^ ]+:[0-9]+)(:[0-9]+)?$)");
+  std::vector<Frame> frames;
+  for (const auto& line : lines) {
+    const auto found = frame.search(line);
+    if (!found && !frames.empty()) break;
+    if (!found) continue;
+    // With a line number, the report does not say which file the code is in.
+    Frame& next = frames.emplace_back(Frame{.path = "[reported]", .function = found->back()});
+    if (const auto place = module.search(next.function)) {
+      next = {place->at(1), static_cast<std::uint64_t>(to_integer(place->at(2), 16).value_or(0)),
+              next.function.substr(0, next.function.size() - place->front().size())};
+    }
+    if (const auto place = source.search(next.function)) {
+      next.source = place->at(1);
+      next.function.resize(next.function.size() - place->front().size());
+    }
+    if (contains(next.source, "/sysdeps/") || contains(next.source, "/libsanitizer/")) next.path = "libc.so";
+  }
+  return frames;
+}
+
+std::vector<Frame> go_frames(std::span<const std::string> lines) {
+  static const Pattern call(R"(^([^[:space:]]+)\(.*\)$)");
+  static const Pattern source(R"(^[[:space:]]+([^ ]+:[0-9]+))");
+  std::vector<Frame> frames;
+  auto line =
+      std::ranges::find_if(lines, [](const std::string& one) { return one.starts_with("goroutine "); });
+  for (line += line == lines.end() ? 0 : 1; lines.end() - line >= 2 && call.found_in(*line); line += 2)
+    frames.push_back(
+        {.path = "[reported]", .function = call.extract(*line), .source = source.extract(line[1])});
+  return frames;
+}
+
+}  // namespace
+
+std::string abort_message(const Output& output) {
+  // Python's faulthandler adds "Fatal Python error: Aborted" after the real cause.
+  static const Pattern last_words(
+      R"(^ *what\(\): |terminate called|pure virtual method|Assertion .* failed|Check failed|^\*\*\* .* \*\*\*|)"
+      R"(^(free|realloc|munmap_chunk)\(\)|^double free|^corrupted |^malloc|)"
+      R"(^Fatal (glibc|Python) error: [^A]|^OMP: Error|^LLVM ERROR|^FATAL: |ERROR: [A-Za-z]+Sanitizer)");
+  const Words lines = last_lines(output);
+  const std::string found = last_match(lines, last_words);
+  return found.empty() ? last_panic(lines) : found;
+}
+
+std::string failure_message(const Output& output) {
+  static const Pattern exception(
+      R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(Error|Exception|Interrupt)(:|$)|^(error|skipped|panic|fatal error): |^SUMMARY: [A-Za-z]+Sanitizer)");
+  const Words lines = last_lines(output);
+  // An exception of any name ends Python's traceback, after its indented lines.
+  const auto traceback = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
+  const auto raised =
+      std::find_if(traceback.base(), lines.end(), [](const auto& line) { return !line.starts_with(' '); });
+  if (traceback != lines.rend() && raised != lines.end()) return *raised;
+  for (const auto& found : {last_match(lines, exception), last_panic(lines)}) {
+    if (!found.empty()) return found;
+  }
+  return lines.empty() ? "" : lines.back();
+}
+
+std::string gist_of(const Ending& ending) {
+  static const Pattern assertion("Assertion .* failed|Check failed: [^(]*");
+  static const Pattern error(R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(: |$)|^panicked at |[Ee]rror|[Ff]atal)");
+  const std::string asserted = assertion.search(ending.message).value_or(Words{""}).front();
+  if (ending.outcome == Outcome::gpu_fault)
+    return std::string(
+        trim((contains(ending.kernel, ".py:") ? "" : plain_name(ending.kernel)) + "\n" + asserted));
+  if (!asserted.empty()) return asserted;
+  // The last line of a program that fails may be any of its output.
+  if (ending.outcome == Outcome::failed)
+    return error.found_in(ending.message) ? without_particulars(ending.message) : "";
+  if (ending.outcome != Outcome::crashed) return "";
+
+  static const Pattern says_more("^panicked at |^Fatal Python error|^LLVM ERROR|^OMP: |^[JjC] ");
+  const Thread* culprit = culprit_of(ending);
+  const auto own = culprit == nullptr ? std::vector<Frame>{} : own_frames(culprit->frames);
+  const bool is_named = !own.empty() && !own.front().function.empty();
+  return says_more.found_in(ending.message) || (!is_named && ending.message.starts_with("what()"))
+             ? without_particulars(ending.message)
+             : "";
+}
+
+std::optional<SignalReport> find_signal_report(const Output& output) {
+  static const Pattern sanitizer(
+      "^(==[0-9]+==)?ERROR: [A-Za-z]+Sanitizer: (SEGV|BUS|FPE|ILL|stack-overflow) on (unknown )?address "
+      "(0x([0-9a-f]+))?");
+  static const Pattern go(
+      R"(^\[signal (SIG(SEGV|BUS|FPE|ILL)):.* addr=0x([0-9a-f]+) pc=|^(SIG(SEGV|BUS|FPE|ILL)): [a-z -]+$)");
+  static const Pattern java(R"(^#  (SIG(SEGV|BUS|FPE|ILL)) \(0x[0-9a-f]+\) at pc=)");
+  const auto address = [](const std::string& hex) {
+    return std::optional<std::uint64_t>(to_integer(hex, 16));
+  };
+  const std::string text = joined(output);
+  if (!contains(text, "Sanitizer") && !contains(text, "SIG")) return std::nullopt;
+  const Words lines = split(text, "\r\n");
+  for (auto line = lines.begin(); line != lines.end(); ++line) {
+    const std::span rest(line + 1, lines.end());
+    if (const auto found = sanitizer.search(*line)) {
+      return SignalReport{parse_signal(found->at(2)).value_or(SIGSEGV), address(found->at(5)),
+                          found->at(2) == "stack-overflow", "", sanitizer_frames(rest)};
+    }
+    if (const auto found = go.search(*line);
+        found && (found->at(4).empty() || (!rest.empty() && rest.front().starts_with("PC="))))
+      return SignalReport{parse_signal(found->at(1) + found->at(4)).value(), address(found->at(3)), false, "",
+                          go_frames(rest)};
+    if (const auto found = java.search(*line)) {
+      // "J 12 c2 App.run()V (9 bytes) @ 0x7f", or "V  [libjvm.so+0xed2f94]  Unsafe_PutLong+0x124".
+      const auto heading = std::ranges::find(rest, "# Problematic frame:");
+      return SignalReport{.signal = parse_signal(found->at(1)).value(),
+                          .message = rest.end() - heading > 1 ? std::string(trim(heading[1].substr(1))) : ""};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string excerpt(const Words& lines, std::size_t first, std::size_t most) {
+  const auto start = lines.begin() + std::min(first, lines.size());
+  return fmt::format("{}", fmt::join(start, start + std::min<std::size_t>(most, lines.end() - start), "\n"));
+}
+
+Diagnosis read_kernel_report(std::string_view text) {
+  static const Pattern place(R"(^=+ +at (0x[0-9a-f]+ in (\S+:[0-9]+:)?)?(.*)$)");
+  static const Pattern assertion(
+      R"(^(\S+:[0-9]+): (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
+  static const Pattern dumped("coredump: Detected an exception of type (CUDBG_EXCEPTION_[A-Z_]+)");
+  static const Pattern dumped_kernel(R"(coredump:[[:space:]]+#0[[:space:]]+0x[0-9a-f]+[[:space:]]+(\S+))");
+  static const Pattern offset(R"(^(.*)\+0x[0-9a-f]+( in \S+)?$)");
+  static const Pattern device_frame(R"(^=+ +Device Frame: ?(.*)$)");
+  const Words lines = split(text, "\r\n");
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    if (const auto found = assertion.search(lines[index])) {
+      // Triton has no name to give, and so its file and line are the best that there is.
+      const std::string& name = found->at(2) == "unknown" ? found->at(1) : found->at(2);
+      return {.kernel = name.substr(name.starts_with('/') ? name.rfind('/') + 1 : 0),
+              .error = found->at(3),
+              .report = lines[index]};
+    }
+    if (const std::string error = dumped.extract(lines[index]); !error.empty()) {
+      const std::string report = excerpt(lines, index, 24);
+      const std::string symbol = dumped_kernel.extract(report);
+      return {.kernel = symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol,
+              .error = error,
+              .report = report};
+    }
+    std::string kernel = index == 0 ? "" : place.extract(lines[index]);
+    if (kernel.empty()) continue;
+    // The fault may be in a device function, and then the last of its callers is the kernel.
+    for (std::size_t next = index; next < lines.size() && !contains(lines[next], "host backtrace"); ++next) {
+      if (const auto caller = device_frame.search(lines[next])) kernel = caller->back();
+    }
+    const auto parts = offset.search(kernel);
+    const std::string& heading = lines[index - 1];
+    return {.kernel = parts ? parts->at(1) : kernel,
+            .error = heading.substr(std::min(heading.find_first_not_of("= "), heading.size())),
+            .report = excerpt(lines, index - 1, 20)};
+  }
+  return {};
+}
+
+}  // namespace crashrate
