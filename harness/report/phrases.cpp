@@ -111,7 +111,7 @@ Words expectation_sentences(const Arm& arm) {
 
   if (const auto& signature = arm.details.ruling.signature; !signature.empty())
     return {fmt::format(
-        "This is a known crash, but the signature {} is not among the bugs that are known; a `match` "
+        "This is a known crash, but the signature {} is not among those that are known; a `match` "
         "can accept it.",
         signature)};
   if (!is_known_crash(arm.spec) || arm.tally.trials() == 0) return {};

@@ -92,9 +92,11 @@ TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
       const Reply resumed = crashrate({"resume", id, "--yes", "--json", "-"});
       ASSERT_EQ(resumed.code, expected.kind == "run" ? 1 : 0) << resumed.err;
       EXPECT_EQ(resumed.json().value("verdict", nlohmann::json()), expected.verdict);
-      EXPECT_EQ(trials_of(resumed.json()), expected.trials);
+      // A search that goes on does so by today's rules, which may take another number of trials.
+      const auto trials = trials_of(resumed.json());
+      EXPECT_EQ(id == finished ? trials : fs::file_size(folder() / "log") + 2,
+                id == finished ? expected.trials : trials);
     }
-    EXPECT_EQ(fs::file_size(folder() / "log"), expected.trials - 2);
   }
 }
 

@@ -90,14 +90,12 @@ TEST_F(Tracing, ACallThroughANullPointerShowsItsCaller) {
 
 TEST_F(Tracing, KeepsTheFirstFaultHoweverAHandlerPassesItOn) {
   const auto plain = signature_of({"segv"});
-  for (const char* style : {"raise", "raise-later", "kill", "return", "abort", "exit-139"}) {
+  for (const char* style : {"raise", "raise-later", "kill", "return", "abort", "exit-139", "exit-1"}) {
     const auto crash = signature_of({"sleepers", "2", "handler", style, "segv"});
     EXPECT_EQ(crash["id"], plain["id"]) << style;
     EXPECT_EQ(crash["address"], "0x0") << style;
   }
   EXPECT_EQ(signature_of({"handler", "abort", "segv"})["final_signal"], "SIGABRT");
-  EXPECT_THAT(run_victim({"handler", "exit-1", "segv"}).words(),
-              HasSubstr("handler caught SIGSEGV and exited victim::write_to_null"));
 }
 
 TEST_F(Tracing, AFaultThatWasSurvivedIsNotBlamed) {

@@ -109,7 +109,7 @@ inline BisectScore simulate_bisection(const BisectScenario& scenario, int search
       policy.observe({*version, source.faults(*version) ? Shows::fault : Shows::no_fault});
       score.mean_trials += 1.0 / searches;
     }
-    if (policy.is_over())
+    if (policy.is_over() && !policy.unconfirmed(policy.finding().value().edges))
       (is_right(policy.finding().value(), source.rates) ? score.right : score.wrong) += 1.0 / searches;
     score.mean_installs +=
         static_cast<double>(size - std::ranges::count(result.versions, 0, &VersionRow::trials)) / searches;

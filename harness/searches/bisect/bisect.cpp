@@ -29,6 +29,7 @@ class Bisector {
   }
 
   void wind_up() {
+    disk_.trim();
     result_.warnings = bisection_warnings(campaign_.run(), result_, policy_.counts(), policy_.target(),
                                           plan_.bisect.confirm);
     for (const auto& row : rows_) {
@@ -142,6 +143,11 @@ class Bisector {
     if (!finding) throw Inconclusive("fewer than two versions could be used");
 
     result_.posterior = finding->posterior;
+    if (const auto edge = policy_.unconfirmed(finding->edges)) {
+      throw Inconclusive("the search pointed at {} to {}, but {} pairs of trials did not confirm it",
+                         rows_[edge->before].name, rows_[edge->after].name,
+                         policy_.check_of(*edge)->pairing.pairs);
+    }
     auto& changes = result_.changes;
     for (const auto& edge : finding->edges) {
       const BisectVerdict plain = edge.rises ? introduced : fixed;

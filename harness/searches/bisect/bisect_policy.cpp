@@ -18,13 +18,23 @@ bool BisectPolicy::is_over() const {
 }
 
 std::optional<Edge> BisectPolicy::edge_to_check() const {
-  if (!options_.confirm || search_.usable() < 2) return std::nullopt;
+  if (search_.usable() < 2) return std::nullopt;
   // The pairs are evidence for the posterior too, so a check that begins early does much of the search's
   // work.
   constexpr double worth_checking = 0.8;
   const auto likeliest = search_.likeliest();
   if (likeliest.posterior < std::min(worth_checking, options_.gamma)) return std::nullopt;
-  return checks_.first_unconfirmed(likeliest.edges, target_.tells_faults_apart);
+  const auto edge = unconfirmed(likeliest.edges);
+  return edge && !has_failed(*edge) ? edge : std::nullopt;
+}
+
+/// Its pairs have had room for over three times the faults that confirming takes, at the rate that is
+/// claimed.
+bool BisectPolicy::has_failed(const Edge& edge) const {
+  const BoundaryCheck* check = check_of(edge);
+  const VersionRow& faulting = rows_[edge.rises ? edge.after : edge.before];
+  return check != nullptr && check->pairing.pairs >= PairedPolicy::usual_cap &&
+         check->pairing.pairs * std::max<std::int64_t>(1, faulting.faults) >= 25 * faulting.trials;
 }
 
 void BisectPolicy::plan_trials() {
@@ -72,7 +82,8 @@ void BisectPolicy::observe(const Observation& trial) {
     const Planned done = under_way_.front();
     under_way_.pop_front();
     const Shows shows = target_.judge(trial);
-    if (done.ends_pair) checks_.add_pair(done.check, version, shows, first_of_pair_);
+    if (done.ends_pair)
+      checks_.add_pair(done.check, version, shows, first_of_pair_, come_in_streaks(counts_));
     first_of_pair_ = shows;
   }
   if (versions_[version].needs_check && target_.judge(trial) != Shows::nothing)

@@ -38,8 +38,11 @@ class BisectPolicy final : public Policy {
 
   [[nodiscard]] bool is_over() const;
   [[nodiscard]] bool is_at_cap() const { return started_ >= cap_; }
-  /// The edge that the search points at, if that is not yet confirmed.
+  /// The edge that the search points at, if its check has neither confirmed it nor failed.
   [[nodiscard]] std::optional<Edge> edge_to_check() const;
+  [[nodiscard]] std::optional<Edge> unconfirmed(const std::vector<Edge>& edges) const {
+    return options_.confirm ? checks_.first_unconfirmed(edges, target_.tells_faults_apart) : std::nullopt;
+  }
   [[nodiscard]] const BoundaryCheck* check_of(const Edge& edge) const {
     return checks_.find(edge, target_.tells_faults_apart);
   }
@@ -69,6 +72,7 @@ class BisectPolicy final : public Policy {
     bool ends_pair = false;
   };
 
+  [[nodiscard]] bool has_failed(const Edge& edge) const;
   void plan_trials();
   void update(int version);
   void update_probabilities();

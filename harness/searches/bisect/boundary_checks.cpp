@@ -1,6 +1,7 @@
 #include "searches/bisect/boundary_checks.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "stats/sequential.h"
 
@@ -28,7 +29,7 @@ int BoundaryChecks::begin(const Edge& edge, bool of_one_fault) {
   return static_cast<int>(check - checks_.data());
 }
 
-void BoundaryChecks::add_pair(int check, int version, Shows own, Shows other) {
+void BoundaryChecks::add_pair(int check, int version, Shows own, Shows other, bool in_streaks) {
   if (checks_.at(check).is_confirmed()) return;
   const auto [before, after] =
       version == checks_[check].before ? std::pair(own, other) : std::pair(other, own);
@@ -41,7 +42,7 @@ void BoundaryChecks::add_pair(int check, int version, Shows own, Shows other) {
   const auto [with, against] =
       rises ? std::pair(pairing.only_b, pairing.only_a) : std::pair(pairing.only_a, pairing.only_b);
   // A window has two edges, so the first two share the lowest bar, which is that of `compare`.
-  if (stats::paired_e_value(with, against) >= 2 / alpha_ * std::max(1, check))
+  if (stats::paired_e_value(with, against) >= std::pow(2 / alpha_ * std::max(1, check), in_streaks ? 2 : 1))
     pairing.verdict = rises ? CompareVerdict::b_worse : CompareVerdict::a_worse;
 }
 

@@ -38,8 +38,9 @@ class BoundaryChecks {
 
   /// The index of the edge's check, which is begun if need be.
   int begin(const Edge& edge, bool of_one_fault);
-  /// `own` is what the trial of `version` showed.
-  void add_pair(int check, int version, Shows own, Shows other);
+  /// `own` is what the trial of `version` showed. Faults `in_streaks` may be one version's own, which no
+  /// order evens out, so they must give twice the evidence.
+  void add_pair(int check, int version, Shows own, Shows other, bool in_streaks);
 
  private:
   std::vector<BoundaryCheck>& checks_;

@@ -15,6 +15,9 @@ class DiskBudget {
   /// Makes the arm ready for trials, at the cost of any other but `spared`. It may end up skipped.
   void prepare(int arm, int spared = -1);
 
+  /// The two versions of a pair are kept even if they do not fit. This ends that.
+  void trim() { shrink_to(bytes_, -1, -1); }
+
   /// Removes the arm's environment now, if this search built it.
   void discard(int arm);
 

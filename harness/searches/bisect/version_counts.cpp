@@ -84,6 +84,12 @@ stats::Count VersionCounts::other_faults(const TargetFault& target) const {
   return others;
 }
 
+bool come_in_streaks(std::span<const VersionCounts> counts) {
+  std::vector<stats::Streaks> sequences;
+  std::ranges::transform(counts, std::back_inserter(sequences), &VersionCounts::streaks);
+  return stats::cluster(sequences);
+}
+
 std::string mapping_problem(const Words& own, const std::vector<Library>& mapped) {
   std::set<std::string> stems;
   for (const auto& path : own) {

@@ -50,6 +50,8 @@ class VersionCounts {
   stats::Streaks streaks_;
 };
 
+bool come_in_streaks(std::span<const VersionCounts> counts);
+
 /// Why the trials did not run on the version's own libraries; empty if they did.
 std::string mapping_problem(const Words& own, const std::vector<Library>& mapped);
 

@@ -85,9 +85,7 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
       result.verdict != BisectVerdict::inconclusive)
     warnings.emplace_back("No trial of this run faulted, so the answer rests on --known alone.");
 
-  std::vector<stats::Streaks> sequences;
-  std::ranges::transform(counts, std::back_inserter(sequences), &VersionCounts::streaks);
-  if (stats::cluster(sequences)) {
+  if (come_in_streaks(counts)) {
     add_to(warnings,
            "Faults came in clusters, so trials are not independent and the probability is too high.{}",
            confirmed ? (result.changes.empty() ? "" : " The pairs that confirm the boundary allow for that.")
