@@ -206,5 +206,13 @@ TEST_F(RunCli, ShowAndStatsAgreeWithRun) {
   EXPECT_EQ(crashrate({"show", "--store", "nowhere"}).code, 2);
 }
 
+using Confidence = Sandbox;
+
+TEST_F(Confidence, InPercentWithoutItsSignGetsTheRightAdvice) {
+  const Reply reply = run({"--confidence", "95", "--", "true"});
+  EXPECT_EQ(reply.code, 2);
+  EXPECT_THAT(reply.words(), HasSubstr("write 95% or 0.95"));
+}
+
 }  // namespace
 }  // namespace crashrate

@@ -37,7 +37,7 @@ std::string last_panic(const Words& lines) {
 
 /// The first words, without anything in quotes, any path's folders, or any word with a digit.
 std::string without_particulars(const std::string& message) {
-  static const Pattern particular(R"re("[^"]*"|(^|[ (\[=])'[^']*'|[^ :]*/|(0x)?[0-9a-f]*[0-9][0-9a-f]*)re");
+  static const Pattern particular(R"re("[^"]*"|(^|[ (=[])'[^']*'|[^ :]*/|(0x)?[0-9a-f]*[0-9][0-9a-f]*)re");
   Words words = split(particular.replace(message, [](const Words&) { return " "; }), " ,.:;=-()[]");
   words.resize(std::min<std::size_t>(words.size(), 12));
   return join(words, " ");

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "searches/any_search.h"
+#include "testing/bisect_model.h"
 #include "testing/model_world.h"
 #include "testing/wheelhouse.h"
 
@@ -204,6 +205,36 @@ TEST_F(BisectPackages, NamesThePackageThatMakesTheBadEnvironmentBad) {
       crashrate({"bisect", "--json", "-", "--yes", "--good", "good.txt", "--bad", "bad.txt", "x.py"});
   EXPECT_EQ(reply.json()["minimal"], R"(["lib"])"_json) << reply.err;
   EXPECT_EQ(cached(), 2);
+}
+
+TEST(BisectPolicy, IsNotMisledByBurstsAsThePosteriorAloneIs) {
+  BisectScenario flat{
+      .low = 0.2, .high = 0.2, .versions = 4, .noise = BisectScenario::Noise::bursts, .cap = 200};
+  EXPECT_LE(simulate_bisection(flat, 30, 1).wrong, 0.04);
+  flat.confirm = false;
+  EXPECT_GE(simulate_bisection(flat, 30, 1).wrong, 0.2);
+}
+
+TEST(BisectPolicy, FindsAStepInFewTrials) {
+  EXPECT_LE(simulate_bisection({.high = 1, .confirm = false}, 20, 1).mean_trials, 17);
+  const BisectScore even = simulate_bisection({0, 0.5}, 20, 1);
+  EXPECT_LE(even.mean_trials, 70);
+  EXPECT_EQ(even.wrong, 0);
+}
+
+TEST_F(BisectValues, TheTableHidesNoOtherEndingAndTheAnswerSaysWhatItCanMiss) {
+  EXPECT_EQ(bisect("[1-3]:*) exit 139;; *) exit 134;;").code, 0);
+  EXPECT_THAT(crashrate({"show"}).words(), HasSubstr("crashed or hung in another way"));
+  const Reply reply = bisect("[1-3]:*) exit 139;; *) echo go; exit 1;;", {"--reached", "go"});
+  EXPECT_THAT(reply.json()["summary"],
+              testing::AllOf(HasSubstr("failed after the --reached text"), HasSubstr("came back")));
+}
+
+TEST_F(BisectValues, RunningOutOfTimeIsNotFailingToConfirm) {
+  const Reply reply = bisect("*:7) sleep 600;; [6-8]:*) exit 139;;",
+                             {"--known", "5=0/50", "--known", "6=50/50", "--time-budget", "2s"});
+  EXPECT_THAT(reply.json()["reason"], testing::StartsWith("the time budget ran out"));
+  EXPECT_EQ(reply.json()["complete"], false);
 }
 
 }  // namespace

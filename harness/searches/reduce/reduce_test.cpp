@@ -59,6 +59,8 @@ TEST_F(ReduceCli, FindsAnOrderedPairAndWritesAScriptThatFaults) {
       reduce({"--imports", "json,first,other,second", "target.py", "-o", "tmp/small.py"}).json();
   EXPECT_EQ(answer["minimal"].get<Words>(), (Words{"first", "second"}));
   EXPECT_EQ(answer["order_matters"], true);
+  EXPECT_EQ(answer["verified"]["trials"], 30);
+  EXPECT_THAT(crashrate({"report"}).words(), HasSubstr("30 of 30"));
   EXPECT_EQ(execute({"python3", "tmp/small.py"}).code, 139);
 }
 

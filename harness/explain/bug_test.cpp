@@ -1,0 +1,74 @@
+#include "explain/bug.h"
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "explain/frames.h"
+
+namespace crashrate {
+namespace {
+
+Ending crash(int signal, std::vector<Frame> frames, const std::string& message = "",
+             const std::string& build = "1") {
+  Ending ending{.outcome = Outcome::crashed, .signal = signal, .message = message};
+  if (signal == SIGSEGV) ending.address = 0;
+  Snapshot& process = ending.processes.emplace_back();
+  for (const auto& frame : frames) process.build_ids[frame.path] = build;
+  process.threads = {{.is_main = true, .is_culprit = true, .frames = std::move(frames)}};
+  explain(ending);
+  return ending;
+}
+
+bool same(const Ending& a, const Ending& b) {
+  return may_be_same_bug(a.bug, b.bug);
+}
+
+TEST(Bugs, AnOffsetTellsTwoApartOnlyWithinOneBuild) {
+  const auto at = [](std::uint64_t offset, const std::string& build) {
+    return crash(SIGSEGV, {{"/env/libdemo.so", offset}}, "", build);
+  };
+  EXPECT_FALSE(same(at(0x10, "1"), at(0x90, "1")));
+  EXPECT_TRUE(same(at(0x10, "1"), at(0x90, "2")));
+}
+
+TEST(Bugs, ARuntimesFramesDoNotMakeTwoOne) {
+  const auto below = [](int signal, const std::string& path, const Words& runtime, const std::string& own) {
+    std::vector<Frame> frames;
+    for (const auto& name : runtime) frames.push_back({path, 1, name});
+    frames.push_back({"/app", 2, own});
+    return crash(signal, frames);
+  };
+  for (const Words& runtime : {Words{"std::sys::pal::unix::abort_internal",
+                                     "std::panicking::rust_panic_with_hook", "core::panicking::panic_fmt"},
+                               Words{"__pthread_kill_implementation", "raise", "abort", "__assert_fail"}}) {
+    EXPECT_FALSE(same(below(SIGABRT, "/app", runtime, "parse"), below(SIGABRT, "/app", runtime, "render")))
+        << runtime[0];
+  }
+}
+
+TEST(Bugs, ADamagedHeapIsOneWhereverItIsNoticed) {
+  const auto noticed = [](const std::string& caller, const std::string& message) {
+    return crash(SIGABRT,
+                 {{"/lib/libc.so.6", 1, "abort"},
+                  {"/lib/libc.so.6", 2, "malloc_printerr"},
+                  {"/env/libdemo.so", 3, caller}},
+                 message);
+  };
+  const Ending first = noticed("grow", "malloc(): corrupted top size");
+  const Ending second = noticed("drop", "corrupted size vs. prev_size");
+  EXPECT_NE(first.signature, second.signature);
+  EXPECT_EQ(first.bug.id, second.bug.id);
+
+  KnownBugs known;
+  known.add(first);
+  EXPECT_TRUE(known.has(second));
+  EXPECT_FALSE(known.has(crash(SIGSEGV, {{"/env/libdemo.so", 3, "grow"}})));
+}
+
+TEST(Bugs, AFunctionIsNotTheLoaderForTheStartOfItsName) {
+  EXPECT_EQ(crash(SIGSEGV, {{"/app", 1, "call_init_kernels"}, {"/app", 2, "main"}}).phase, Phase::run);
+}
+
+}  // namespace
+}  // namespace crashrate
