@@ -188,8 +188,17 @@ std::string commonest_bug(std::vector<Group> groups, bool for_any_build) {
 }
 
 void KnownBugs::add(const Ending& ending) {
-  endings_.push_back(
-      {.signature = ending.signature, .former_signature = ending.former_signature, .bug = ending.bug});
+  endings_.push_back({.outcome = ending.outcome,
+                      .signal = ending.signal,
+                      .signature = ending.signature,
+                      .former_signature = ending.former_signature,
+                      .bug = ending.bug});
+}
+
+bool KnownBugs::could_have(const Ending& ending) const {
+  return std::ranges::any_of(endings_, [&](const Ending& known) {
+    return known.outcome == ending.outcome && known.signal == ending.signal;
+  });
 }
 
 bool KnownBugs::has(const Ending& ending) const {

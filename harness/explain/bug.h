@@ -28,6 +28,8 @@ class KnownBugs {
   void add(const Ending& ending);
   [[nodiscard]] bool empty() const { return endings_.empty(); }
   [[nodiscard]] bool has(const Ending& ending) const;
+  /// For an ending with no stack: whether one of them has its outcome and signal.
+  [[nodiscard]] bool could_have(const Ending& ending) const;
 
  private:
   std::vector<Ending> endings_;  ///< Without their stacks.

@@ -73,8 +73,7 @@ std::string gate_sentence(const Arm& arm) {
     return gate + " is inconclusive: it needs more trials that pass or are the fault.";
   if (!signature.empty())
     return fmt::format("{} failed: the signature {} is new, and is no known bug.", gate, signature);
-  if (const auto& bare = arm.details.untraced; bare && bare->faults > 0)
-    return gate + " failed on the trials without tracing.";
+  if (const auto& bare = arm.details.untraced; bare) return gate + " failed on the trials without tracing.";
   if (kind == GateKind::max_rate) return gate + " failed: it allows no fault.";
   return fmt::format("{} failed: the rate looks more like {} than {}.", gate, limit, usual);
 }
@@ -188,6 +187,8 @@ std::string headline(const Arm& arm, double confidence) {
   if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
+  if (arm.details.untraced && arm.details.untraced->faults > 0)
+    return "While traced: " + clean_sentence(arm, confidence);
   return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
 }
 
@@ -209,7 +210,19 @@ Words caveats(const Arm& arm) {
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
         "test, "
         "pass --root-only.");
-  if (arm.details.untraced) notes.push_back(untraced_sentence(arm, *arm.details.untraced));
+  if (arm.details.untraced) {
+    notes.push_back(untraced_sentence(arm, *arm.details.untraced));
+  } else if (arm.details.ruling.verdict == Status::passed && arm.conditions.options.trace) {
+    notes.emplace_back(
+        "No trial was run without tracing, which can hide a race; that needs room within -n and the time "
+        "budget.");
+  }
+  if (std::ranges::any_of(arm.groups, [](const Group& group) {
+        return group.role == Role::fault && !group.ending.bug.exact.empty();
+      }))
+    notes.emplace_back(
+        "It faulted in code with no names, so its bug's id can also fit another crash in that code. Only the "
+        "signature tells them apart, and only within one build.");
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned
                                    ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))

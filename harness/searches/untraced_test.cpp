@@ -30,7 +30,18 @@ TEST_F(HiddenByTracing, EndsAWaitForAFaultAndASearchThatSeesNone) {
               HasSubstr("--trace off"));
 }
 
+TEST_F(HiddenByTracing, FailsAKnownCrashsGateIfItsSignalIsNew) {
+  write("x.sh",
+        "[ $CRASHRATE_TRIAL != 2 ] || { grep -q 'TracerPid:.0$' /proc/$$/status && exit $BARE; exit 139; }");
+  for (const auto& [bare, code] : {std::pair("139", 0), {"134", 1}}) {
+    set_variable("BARE", bare);
+    EXPECT_EQ(run({"--tolerate", "50%", "--", "sh", "x.sh"}).code, code);
+  }
+}
+
 TEST_F(HiddenByTracing, IsNotLookedForBeyondTheUsersNumber) {
+  EXPECT_THAT(with({"run", "--max-rate", "10%", "-n", "29"}).words(),
+              HasSubstr("No trial was run without tracing"));
   EXPECT_EQ(with({"run", "-n", "5"}).result()["untraced"], nullptr);
   EXPECT_EQ(with({"run", "--max-rate", "10%", "-n", "31"}).result()["untraced"]["trials"], 2);
 }

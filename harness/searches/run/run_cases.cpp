@@ -45,6 +45,20 @@ bool faults_only_untraced(Campaign& campaign, Waiting& next) {
   return check_untraced(campaign, next.arm).k > 0;
 }
 
+/// Untraced trials have no stacks, so only its signal can show that a crash is not the known one.
+bool has_new_crash_untraced(Campaign& campaign, int index) {
+  const Arm& arm = campaign.run().arms[index];
+  if (!arm.details.untraced) return false;
+  const Store& store = campaign.store();
+  KnownBugs known = known_bugs(campaign, index);
+  for (const auto& fault : store.faults_of(campaign.stored(), index, arm.spec)) known.add(fault.ending);
+  const Run bare = store.load_run(store.key_of(arm.details.untraced->run).value());
+  return std::ranges::any_of(bare.arms.at(0).groups, [&](const Group& group) {
+    if (group.role == Role::fault) return !known.empty() && !known.could_have(group.ending);
+    return group.role == Role::other && is_fault(group.ending.outcome);
+  });
+}
+
 /// A gate that has passed must also pass without tracing, within what is left of its cap.
 void check_gate_untraced(Campaign& campaign, int index, std::int64_t rivals) {
   const Arm& arm = campaign.run().arms[index];
@@ -56,7 +70,7 @@ void check_gate_untraced(Campaign& campaign, int index, std::int64_t rivals) {
       tolerates(arm.spec)
           ? stats::ToleranceTest(schedule.gate->rate, campaign.run().confidence, rivals).fails(bare)
           : bare.k > 0;
-  if (fails) campaign.stop_arm(index, arm.stop, {Status::failed});
+  if (fails || has_new_crash_untraced(campaign, index)) campaign.stop_arm(index, arm.stop, {Status::failed});
 }
 
 /// Returns whether the arm needs another turn.
