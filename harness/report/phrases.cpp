@@ -218,7 +218,9 @@ Words caveats(const Arm& arm) {
         "budget.");
   }
   if (std::ranges::any_of(arm.groups, [](const Group& group) {
-        return group.role == Role::fault && !group.ending.bug.exact.empty();
+        return group.role == Role::fault &&
+               (group.bug == group.ending.bug.id || group.bug == group.ending.bug.exact) &&
+               !group.ending.bug.exact.empty();
       }))
     notes.emplace_back(
         "It faulted in code with no names, so its bug's id can also fit another crash in that code. Only the "

@@ -31,7 +31,7 @@ TEST_F(ModelWorld, ReduceFindsAnOrderedPairBehindAnIntermittentFault) {
   });
   EXPECT_THAT(search.answer.minimal, ElementsAre("b", "d"));
   EXPECT_THAT(search.answer.clean_order, ElementsAre("d", "b"));
-  EXPECT_EQ(run.arms.at(search.subject(run)).spec.variant, "b,d");
+  EXPECT_EQ(run.arms.at(search.subject(run)).spec.variant, "b,d (fresh trials)");
   // A harness that was killed has stored no answer, and its empty list is not the minimal one.
   auto killed = run;
   killed.arms.push_back({.spec = {.variant = "(none)"}});
