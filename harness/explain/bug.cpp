@@ -94,6 +94,23 @@ BugKey key_of_hang(const Ending& ending, const Thread& culprit) {
   return key;
 }
 
+void add_possible_races(const Ending& ending, bool among_threads, BugKey& key) {
+  const Snapshot& process = ending.processes.front();
+  const Thread* culprit = &process.threads.front();
+  // Damage also shows as a null pointer, a lock that is never freed, or a call to a destroyed object.
+  const bool may_be_damage =
+      ending.signal == SIGSEGV || ending.signal == SIGBUS || has_damaged_heap(ending) ||
+      has_bad_free(ending) || contains(ending.message, "pure virtual") ||
+      (ending.outcome == Outcome::hung && (waits_for_lock(*culprit) || has_second_caller(ending)));
+  if (!may_be_damage || ending.stack_overflow) return;
+  if (among_threads) key.also.push_back(race_in(entered_code(*culprit)));
+  for (const auto& thread : std::span(process.threads).subspan(1)) {
+    const std::string theirs = is_idle(thread) || !is_callers_thread(thread) ? "" : entered_code(thread);
+    if (!theirs.empty())
+      key.also.push_back(ending.phase == Phase::exit ? thread_left_in(theirs) : race_in(theirs));
+  }
+}
+
 /// Threads that damage memory make a process die in a new place each time, so such a bug is named by the code
 /// that they share. A fault that only might be such damage keeps its own name, and notes the other.
 BugKey key_of(const Ending& ending) {
@@ -118,18 +135,7 @@ BugKey key_of(const Ending& ending) {
     key.also.push_back(damaged_heap_of(process));
   }
 
-  // Damage also shows as a null pointer, a lock that is never freed, or a call to a destroyed object.
-  const bool may_be_damage = ending.signal == SIGSEGV || ending.signal == SIGBUS ||
-                             has_damaged_heap(ending) || has_bad_free(ending) ||
-                             contains(ending.message, "pure virtual") ||
-                             (hung && (waits_for_lock(*culprit) || has_second_caller(ending)));
-  if (!may_be_damage || ending.stack_overflow) return key;
-  if (among_threads) key.also.push_back(race_in(code));
-  for (const auto& thread : std::span(process.threads).subspan(1)) {
-    const std::string theirs = is_idle(thread) || !is_callers_thread(thread) ? "" : entered_code(thread);
-    if (!theirs.empty())
-      key.also.push_back(ending.phase == Phase::exit ? thread_left_in(theirs) : race_in(theirs));
-  }
+  add_possible_races(ending, among_threads, key);
   std::erase(key.also, key.id);
   std::ranges::sort(key.also);
   key.also.erase(std::unique(key.also.begin(), key.also.end()), key.also.end());

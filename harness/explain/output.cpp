@@ -4,6 +4,7 @@
 
 #include <boost/core/demangle.hpp>
 #include <csignal>
+#include <span>
 
 #include "base/signals.h"
 #include "explain/frames.h"
@@ -46,7 +47,7 @@ std::string without_particulars(const std::string& message) {
 std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
   static const Pattern frame(R"(^ +#[0-9]+ (0x[0-9a-f]+ +)?(in )?(.*)$)");
   static const Pattern module(R"( ?\(([^()]*)\+0x([0-9a-f]+)\)( \(BuildId.*)?$)");
-  static const Pattern source(R"( ([^ ]+:[0-9]+)(:[0-9]+)?$)");
+  static const Pattern source(R"( (/[^:]*:[0-9]+|[^ :]+:[0-9]+)(:[0-9]+)?$)");
   std::vector<Frame> frames;
   for (const auto& line : lines) {
     const auto found = frame.search(line);
@@ -69,7 +70,7 @@ std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
 
 std::vector<Frame> go_frames(std::span<const std::string> lines) {
   static const Pattern call(R"(^([^[:space:]]+)\(.*\)$)");
-  static const Pattern source(R"(^[[:space:]]+([^ ]+:[0-9]+))");
+  static const Pattern source(R"(^[[:space:]]+([^[:space:]][^:]*:[0-9]+))");
   std::vector<Frame> frames;
   auto line =
       std::ranges::find_if(lines, [](const std::string& one) { return one.starts_with("goroutine "); });
@@ -77,6 +78,17 @@ std::vector<Frame> go_frames(std::span<const std::string> lines) {
     frames.push_back(
         {.path = "[reported]", .function = call.extract(*line), .source = source.extract(line[1])});
   return frames;
+}
+
+/// The fault may be in a device function, and then the last of its callers is the kernel.
+std::optional<std::string> outermost_device_frame(std::span<const std::string> lines) {
+  static const Pattern device_frame(R"(^=+ +Device Frame: ?(.*)$)");
+  std::optional<std::string> outermost;
+  for (const auto& line : lines) {
+    if (contains(line, "host backtrace")) break;
+    if (const auto caller = device_frame.search(line)) outermost = caller->back();
+  }
+  return outermost;
 }
 
 }  // namespace
@@ -110,7 +122,7 @@ std::string failure_message(const Output& output) {
 std::string gist_of(const Ending& ending) {
   static const Pattern assertion("Assertion .* failed|Check failed: [^(]*");
   static const Pattern error(R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(: |$)|^panicked at |[Ee]rror|[Ff]atal)");
-  const std::string asserted = assertion.search(ending.message).value_or(Words{""}).front();
+  std::string asserted = assertion.search(ending.message).value_or(Words{""}).front();
   if (ending.outcome == Outcome::gpu_fault)
     return std::string(
         trim((contains(ending.kernel, ".py:") ? "" : plain_name(ending.kernel)) + "\n" + asserted));
@@ -170,11 +182,10 @@ std::string excerpt(const Words& lines, std::size_t first, std::size_t most) {
 Diagnosis read_kernel_report(std::string_view text) {
   static const Pattern place(R"(^=+ +at (0x[0-9a-f]+ in (\S+:[0-9]+:)?)?(.*)$)");
   static const Pattern assertion(
-      R"(^(\S+:[0-9]+): (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
+      R"(^(\S+:[0-9]+|/[^:]*:[0-9]+): (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
   static const Pattern dumped("coredump: Detected an exception of type (CUDBG_EXCEPTION_[A-Z_]+)");
   static const Pattern dumped_kernel(R"(coredump:[[:space:]]+#0[[:space:]]+0x[0-9a-f]+[[:space:]]+(\S+))");
   static const Pattern offset(R"(^(.*)\+0x[0-9a-f]+( in \S+)?$)");
-  static const Pattern device_frame(R"(^=+ +Device Frame: ?(.*)$)");
   const Words lines = split(text, "\r\n");
   for (std::size_t index = 0; index < lines.size(); ++index) {
     if (const auto found = assertion.search(lines[index])) {
@@ -193,10 +204,7 @@ Diagnosis read_kernel_report(std::string_view text) {
     }
     std::string kernel = index == 0 ? "" : place.extract(lines[index]);
     if (kernel.empty()) continue;
-    // The fault may be in a device function, and then the last of its callers is the kernel.
-    for (std::size_t next = index; next < lines.size() && !contains(lines[next], "host backtrace"); ++next) {
-      if (const auto caller = device_frame.search(lines[next])) kernel = caller->back();
-    }
+    kernel = outermost_device_frame(std::span(lines).subspan(index)).value_or(kernel);
     const auto parts = offset.search(kernel);
     const std::string& heading = lines[index - 1];
     return {.kernel = parts ? parts->at(1) : kernel,

@@ -39,6 +39,14 @@ std::string change_sentence(const Bisection& bisection, const Change& change) {
   return text;
 }
 
+std::int64_t trials_at_each_end(const Bisection& bisection) {
+  std::vector<std::int64_t> trials;
+  for (const auto& row : bisection.versions) {
+    if (row.set_aside.empty() && row.trials > 0) trials.push_back(row.trials);
+  }
+  return trials.empty() ? 0 : std::min(trials.front(), trials.back());
+}
+
 doc::Cell change_cell(double probability) {
   if (probability < 0.0005) return {};
   return {fmt::format("{:.1f}%", std::min(99.9, 100 * probability)), {{0, probability}}};
@@ -88,12 +96,9 @@ Words BisectVersions::summary(const Run& run) const {
   Words sentences;
   Words set_aside;
   std::int64_t tried = 0;
-  std::pair<std::int64_t, std::int64_t> clean_at_ends;
   for (const auto& row : answer.versions) {
     const bool told_nothing = row.arm >= 0 && row.trials == 0 && run.arms.at(row.arm).tally.finished() > 0;
     if (!row.set_aside.empty() || told_nothing) set_aside.push_back(row.name);
-    if (row.set_aside.empty() && row.trials > 0)
-      clean_at_ends = {clean_at_ends.first == 0 ? row.trials : clean_at_ends.first, row.trials};
     tried += row.set_aside.empty() && row.trials > 0 ? 1 : 0;
   }
   if (answer.verdict == BisectVerdict::inconclusive) {
@@ -103,8 +108,7 @@ Words BisectVersions::summary(const Run& run) const {
            "No fault was seen in the {} of {} versions that were tried. At each end its rate could "
            "still be {} ({} confidence), and between them far higher.",
            tried, answer.versions.size(),
-           percent(stats::upper_one_sided({0, std::min(clean_at_ends.first, clean_at_ends.second)},
-                                          plan.bisect.gamma)),
+           percent(stats::upper_one_sided({0, trials_at_each_end(answer)}, plan.bisect.gamma)),
            exact_percent(plan.bisect.gamma));
   } else {
     if (answer.changes.empty()) {

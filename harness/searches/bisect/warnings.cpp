@@ -86,10 +86,11 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
     warnings.emplace_back("No trial of this run faulted, so the answer rests on --known alone.");
 
   if (come_in_streaks(counts)) {
+    const auto* allowed_for =
+        result.changes.empty() ? "" : " The pairs that confirm the boundary allow for that.";
     add_to(warnings,
            "Faults came in clusters, so trials are not independent and the probability is too high.{}",
-           confirmed ? (result.changes.empty() ? "" : " The pairs that confirm the boundary allow for that.")
-                     : " Check the answer by leaving out --no-confirm.");
+           confirmed ? allowed_for : " Check the answer by leaving out --no-confirm.");
   }
 
   if (result.verdict == BisectVerdict::fault_changed) return warnings;
