@@ -40,8 +40,12 @@ std::string race_in(const std::string& code) {
   return bug_id({"memory that threads damage", code});
 }
 
-std::string thread_left_in(const std::string& code) {
-  return bug_id({"thread at exit", code});
+/// Python ends a thread that wants its lock back, while C++ destroys what the thread uses: two defects.
+std::string thread_left_in(const std::string& code, const Snapshot& process) {
+  const bool in_python = std::ranges::any_of(process.threads, [](const Thread& thread) {
+    return std::ranges::any_of(thread.frames, is_interpreter);
+  });
+  return bug_id({in_python ? "thread at Python's exit" : "thread at exit", code});
 }
 
 /// A bug that is named by where it faults.
@@ -107,7 +111,7 @@ void add_possible_races(const Ending& ending, bool among_threads, BugKey& key) {
   for (const auto& thread : std::span(process.threads).subspan(1)) {
     const std::string theirs = is_idle(thread) || !is_callers_thread(thread) ? "" : entered_code(thread);
     if (!theirs.empty())
-      key.also.push_back(ending.phase == Phase::exit ? thread_left_in(theirs) : race_in(theirs));
+      key.also.push_back(ending.phase == Phase::exit ? thread_left_in(theirs, process) : race_in(theirs));
   }
 }
 
@@ -119,7 +123,7 @@ BugKey key_of(const Ending& ending) {
     return {has_damaged_heap(ending) ? bug_id({"damaged heap"}) : bug_id({ending.signature})};
   const Snapshot& process = ending.processes.front();
   const std::string code = entered_code(*culprit);
-  if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code)};
+  if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code, process)};
 
   const bool hung = ending.outcome == Outcome::hung;
   const bool is_wild =

@@ -66,6 +66,24 @@ TEST(Bugs, ADamagedHeapIsOneWhereverItIsNoticed) {
   EXPECT_FALSE(known.has(crash(SIGSEGV, {{"/env/libdemo.so", 3, "grow"}})));
 }
 
+TEST(Bugs, AThreadLeftAtExitIsOneWhereverItDiesButNotTheSameUnderPython) {
+  const auto left = [](const std::string& top, const std::string& program) {
+    Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
+    ending.processes.emplace_back().threads = {{.is_culprit = true,
+                                                .frames = {{"/env/libdemo.so", 1, top},
+                                                           {"/env/libdemo.so", 2, "work"},
+                                                           {"/lib/libc.so.6", 3, "start_thread"}}},
+                                               {.is_main = true,
+                                                .frames = {{"/lib/libc.so.6", 4, "__run_exit_handlers"},
+                                                           {"/lib/libc.so.6", 5, "exit"},
+                                                           {program, 6, "_start"}}}};
+    explain(ending);
+    return ending;
+  };
+  EXPECT_TRUE(same(left("plan", "/app"), left("free_plan", "/app")));
+  EXPECT_FALSE(same(left("plan", "/app"), left("plan", "/usr/bin/python3.11")));
+}
+
 TEST(Bugs, AFunctionIsNotTheLoaderForTheStartOfItsName) {
   EXPECT_EQ(crash(SIGSEGV, {{"/app", 1, "call_init_kernels"}, {"/app", 2, "main"}}).phase, Phase::run);
 }
