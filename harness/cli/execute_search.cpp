@@ -105,7 +105,7 @@ std::string next_step_text(const Invocation& invocation, const Search& search, c
     return shell_join(concat({{"crashrate", "resume", run.id}, flags, store_flag(invocation)}));
   };
   if (!search.is_complete(run)) return "to go on: " + resume({});
-  if (contains(run.id, ".")) return "";
+  if (is_stage(run.id)) return "";
   const auto [advice, more] = search.next_step(run);
   return more == 0 ? advice : advice + ": " + resume({"--more", std::to_string(more)});
 }

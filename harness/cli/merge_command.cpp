@@ -31,7 +31,7 @@ class MergeCommand final : public Command {
         text += fmt::format("  {} has gone on in both stores, and stays as it is here.\n", id);
       const auto runs = Store::open(source).runs();
       if (const auto early = std::ranges::count_if(
-              runs, [](const RunEntry& run) { return !run.is_stage() && run.is_from_future(); });
+              runs, [](const RunEntry& run) { return !is_stage(run.id) && run.is_from_future(); });
           early > 0)
         text += fmt::format("  It has {} dated in the future; check that machine's clock.\n",
                             counted(early, "run"));

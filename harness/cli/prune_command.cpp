@@ -55,7 +55,7 @@ class PruneCommand final : public Command {
 
   [[nodiscard]] Choice choose(const Store& store) const {
     auto runs = store.runs();
-    std::erase_if(runs, std::mem_fn(&RunEntry::is_stage));
+    std::erase_if(runs, [](const RunEntry& run) { return is_stage(run.id); });
     const bool empties_store = keep_ == 0 && !age_;
     // Nobody knows how old these are, so they neither go nor take the place of today's.
     const auto undated = empties_store ? 0 : std::erase_if(runs, std::mem_fn(&RunEntry::is_from_future));

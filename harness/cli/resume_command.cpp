@@ -35,7 +35,7 @@ class ResumeCommand final : public Command {
       }
     }
     if (more_ > 0) {
-      if (contains(run.id, ".")) throw InputError("{} is a stage of another run; resume that one", run.id);
+      if (is_stage(run.id)) throw InputError("{} is a stage of another run; resume that one", run.id);
       search->allow_more(run, more_);
       search->finished = false;
     }

@@ -72,7 +72,7 @@ History gather_history(const Store& store, const Words& cases, double confidence
   std::set<std::string> names;
   for (const auto& entry : store.runs()) {
     os::throw_if_interrupted();
-    if (entry.kind != RunCases::command || entry.is_stage()) continue;
+    if (entry.kind != RunCases::command || is_stage(entry.id)) continue;
     const Run run = store.load_run(entry.key);
     if (!entry.is_from_future()) history.latest_run = run.id;
     for (int index = 0; index < std::ssize(run.arms); ++index) {

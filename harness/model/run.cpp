@@ -30,6 +30,10 @@ std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& sp
   return groups;
 }
 
+bool faulted_untraced(const Arm& arm) {
+  return arm.details.untraced && arm.details.untraced->faults > 0;
+}
+
 Verdict verdict_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   if (tally.of(Role::fault) > 0) return Verdict::faults;
@@ -39,16 +43,15 @@ Verdict verdict_of(const Arm& arm) {
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
   const bool hides_fault =
       (arm.uncounted.of(Role::fault) > 0 && arm.details.ruling.verdict != Status::passed) ||
-      (arm.details.untraced && arm.details.untraced->faults > 0);
+      faulted_untraced(arm);
   return gave_up || mostly_not_run || tally.of(Role::clean) == 0 || hides_fault ? Verdict::inconclusive
                                                                                 : Verdict::clean;
 }
 
 bool has_surprise(const Arm& arm) {
   const auto seen = [&](Role role) { return arm.tally.of(role) + arm.uncounted.of(role) > 0; };
-  const bool faults_untraced = arm.details.untraced && arm.details.untraced->faults > 0;
   return seen(Role::other) || std::ranges::count(arm.groups, Role::other, &Group::role) > 0 ||
-         (!is_known_crash(arm.spec) && (seen(Role::fault) || faults_untraced));
+         (!is_known_crash(arm.spec) && (seen(Role::fault) || faulted_untraced(arm)));
 }
 
 Status status_of(const Arm& arm) {

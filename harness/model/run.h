@@ -146,12 +146,19 @@ struct Run {
   std::vector<Arm> arms;
 };
 
+inline bool is_stage(const std::string& run_id) {
+  return contains(run_id, ".");
+}
+
 enum class Verdict : std::uint8_t { clean, faults, failed, inconclusive, skipped };
 constexpr auto names(Verdict /*tag*/) {
   return std::to_array<std::string_view>({"clean", "faults", "failed", "inconclusive", "skipped"});
 }
 
 Verdict verdict_of(const Arm& arm);
+
+/// Whether any of its extra trials without tracing was the fault.
+bool faulted_untraced(const Arm& arm);
 
 /// Whether any trial ended in a way that its case does not expect.
 bool has_surprise(const Arm& arm);

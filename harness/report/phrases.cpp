@@ -187,7 +187,7 @@ std::string headline(const Arm& arm, double confidence) {
   if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
-  if (arm.details.untraced && arm.details.untraced->faults > 0)
+  if (faulted_untraced(arm))
     return "While traced: " + clean_sentence(arm, confidence);
   return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
 }

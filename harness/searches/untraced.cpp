@@ -25,11 +25,11 @@ std::optional<Case> untraced_case(const Arm& arm) {
 
 }  // namespace
 
-stats::Count check_untraced(Campaign& campaign, int arm, std::int64_t most) {
+stats::Count check_untraced(Campaign& campaign, int arm, std::int64_t most, Seconds budget) {
   const Arm traced = campaign.run().arms.at(arm);
   const std::int64_t trials = std::min(most, std::max<std::int64_t>(10, traced.tally.finished() / 5));
   const auto spec = traced.conditions.options.trace ? untraced_case(traced) : std::nullopt;
-  if (!spec || trials <= 0 || campaign.is_out_of_time()) return {};
+  if (!spec || trials <= 0 || campaign.is_out_of_time() || budget <= Seconds::zero()) return {};
 
   RunCases record;
   record.plan.cases = {*spec};
@@ -38,7 +38,7 @@ stats::Count check_untraced(Campaign& campaign, int arm, std::int64_t most) {
   const int bare = stage.add_arm(*spec);
   if (!stage.is_prepared(bare)) return {};
   RepeatPolicy policy(bare, trials);
-  stage.drive(policy, spec->options.jobs);
+  stage.drive(policy, spec->options.jobs, {.budget = budget});
   stage.stop_arm(bare, policy.decided() ? Stop::adaptive : Stop::time_budget);
 
   const auto usable = [](const Tally& tally) {

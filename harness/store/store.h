@@ -31,7 +31,6 @@ struct RunEntry {
 
   /// Whether a clock that was fast has dated it. Such a run is never taken for the latest.
   [[nodiscard]] bool is_from_future() const { return started > unix_now() + clock_slack; }
-  [[nodiscard]] bool is_stage() const { return contains(id, "."); }
 };
 
 /// The runs in one folder. Each write is a transaction of its own, so a harness that is killed loses nothing

@@ -75,7 +75,7 @@ NextStep Compare::next_step(const Run& run) const {
   const std::int64_t cap = plan.cap.value_or(PairedPolicy::usual_cap);
   if (std::ranges::all_of(answer, shows_difference)) return {};
   if (std::ranges::any_of(
-          run.arms, [](const Arm& arm) { return arm.details.untraced && arm.details.untraced->faults > 0; }))
+          run.arms, faulted_untraced))
     return {"compare them with --trace off, since the fault showed only so"};
   if (std::ranges::any_of(answer,
                           [&](const Pairing& one) { return !shows_difference(one) && one.pairs == cap; }))

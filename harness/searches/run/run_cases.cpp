@@ -38,11 +38,11 @@ Waiting waiting_for(const Campaign& campaign, int arm, const std::vector<Case>& 
 }
 
 /// A wait for a fault that tracing hides would never end, so it pauses now and then to look without.
-bool faults_only_untraced(Campaign& campaign, Waiting& next) {
+bool faults_only_untraced(Campaign& campaign, Waiting& next, Seconds budget) {
   if (next.endless == nullptr || campaign.run().arms[next.arm].tally.finished() < next.next_pause)
     return false;
   next.next_pause *= 3;
-  return check_untraced(campaign, next.arm).k > 0;
+  return check_untraced(campaign, next.arm, most_trials, budget).k > 0;
 }
 
 /// Untraced trials have no stacks, so only its signal can show that a crash is not the known one.
@@ -80,7 +80,7 @@ bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
   campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
                  {length, next.own_budget});
   Stop stop = next.policy->stop();
-  if (stop == Stop::unfinished && faults_only_untraced(campaign, next)) stop = Stop::adaptive;
+  if (stop == Stop::unfinished && faults_only_untraced(campaign, next, next.own_budget - turn.elapsed())) stop = Stop::adaptive;
   next.own_budget -= turn.elapsed();
   if (stop == Stop::unfinished) {
     if (next.own_budget > Seconds::zero() && !campaign.is_out_of_time()) return true;
