@@ -43,10 +43,10 @@ crashrate_library(os)
 # Layer 2
 crashrate_library(model USES base NEEDS boost json)
 crashrate_library(document USES base)
-crashrate_library(explain USES base model NEEDS boost)
+crashrate_library(explain USES base model NEEDS boost xml)
 # Layer 3
 crashrate_library(cases USES base model os NEEDS boost toml)
-crashrate_library(inspect USES base model os NEEDS boost dw iberty json)
+crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
 crashrate_library(store USES base model os explain NEEDS sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json yaml)
 # Layer 4

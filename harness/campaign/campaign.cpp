@@ -222,8 +222,10 @@ Seconds Campaign::time_left() const {
   return clock_ ? budget_ - clock_->elapsed() : budget_;
 }
 
-TrialRecord Campaign::run_aside(int arm, std::int64_t number, const Launch& launch) {
+TrialRecord Campaign::run_aside(int arm, std::int64_t number, Launch launch) {
   const auto executor = world_.executor(1);
+  launch.options.timeout =
+      std::min(launch.options.timeout, std::max(time_left(), run_.arms.at(arm).spec.options.timeout));
   executor->start({0, arm, number, run_.arms.at(arm).spec.schedule.seed.value_or(0) + number},
                   std::make_shared<const Launch>(launch));
   std::vector<TrialRecord> finished;

@@ -82,7 +82,7 @@ class Campaign {
   Campaign stage(const std::string& name, StoredSearch search);
 
   /// Repeats one of the arm's trials, with its number and seed. It is neither stored nor counted.
-  TrialRecord run_aside(int arm, std::int64_t number, const Launch& launch);
+  TrialRecord run_aside(int arm, std::int64_t number, Launch launch);
 
   /// Puts the run in the store if it is not yet there. A run whose input is bad never gets that far.
   RunKey stored();

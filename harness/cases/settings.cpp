@@ -143,7 +143,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"reached", Shape::single, [](Case& c, const Given& g) { c.counting.reached = g.one(); },
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
     {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.diagnose = on_or_off(g.one()); },
-     "--diagnose", "", "Rerun a device fault outside the count, to name its kernel"},
+     "--diagnose", "", "Rerun a device fault or heap corruption under a checker, outside the count"},
     {"collect", Shape::list, [](Case& c, const Given& g) { c.after_fault.collect = g.values; },
      "--collect", "GLOB", "Keep such files that a faulting trial wrote in its folder or in {tmp}"},
     {"core", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.core = on_or_off(g.one()); },

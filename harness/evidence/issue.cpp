@@ -2,6 +2,7 @@
 
 #include "base/signals.h"
 #include "explain/frames.h"
+#include "report/explanation.h"
 #include "report/phrases.h"
 #include "report/stack_text.h"
 
@@ -12,7 +13,8 @@ namespace {
 Words opening_sentences(const Evidence& evidence, const Search& search) {
   const Run& run = evidence.run;
   const Arm& arm = evidence.arm();
-  Words sentences{fmt::format("{}: {}", one_line(label(arm.spec), 200), headline(arm, run.confidence)),
+  Words sentences{fmt::format("{}: {}", one_line(label(arm.spec), 200),
+                              join(concat({{headline(arm, run.confidence)}, leading_explanation(arm)}), " ")),
                   fmt::format("Each trial was a fresh process. Conditions: {}.", describe(arm.conditions))};
   if (evidence.untraced) {
     sentences.push_back("Without tracing, as a plain loop would run it: " +

@@ -3,9 +3,7 @@
 #include "model/library.h"
 
 namespace crashrate {
-namespace {
 
-/// Whether one of the runtime's frames at the top of the stack has such a name.
 bool is_inside(const Thread& thread, const Pattern& functions) {
   for (const auto& frame : thread.frames) {
     if (functions.found_in(frame.function)) return true;
@@ -17,8 +15,6 @@ bool is_inside(const Thread& thread, const Pattern& functions) {
 bool runs_python_code(const Frame& frame) {
   return frame.function.starts_with("_PyEval_EvalFrame");
 }
-
-}  // namespace
 
 std::string name_with_suffix(std::string_view function) {
   static const Pattern opening(
@@ -63,6 +59,21 @@ std::string plain_name(std::string_view function) {
       [](const Words&) { return ""; });
 }
 
+std::string place_of(const Frame& frame) {
+  if (frame.offset == 0 && !frame.path.empty()) return module_of(frame);
+  return frame.path.empty() ? fmt::format("{:#x}, in no file", frame.offset)
+                            : fmt::format("{}+{:#x}", module_of(frame), frame.offset);
+}
+
+std::string short_frame(const Frame& frame) {
+  if (frame.function.empty()) return place_of(frame);
+  const std::string line = frame.source.substr(frame.source.rfind('/') + 1);
+  if (frame.path == "[reported]")
+    return fmt::format("{} ({})", one_line(plain_name(frame.function), 80), line);
+  return fmt::format("{} ({}{}{})", one_line(plain_name(frame.function), 80), module_of(frame),
+                     line.empty() ? "" : ", ", line);
+}
+
 bool is_runtime(const Frame& frame) {
   static const Pattern library(
       R"(^(lib(c|pthread|dl|rt|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|gomp|i?omp5?|[atl]san)|ld(-linux[^.]*)?)(-[0-9a-f.]+)?\.so|^\[vdso)");
@@ -86,6 +97,10 @@ bool is_interpreter(const Frame& frame) {
   static const Pattern python(
       R"(^(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$|^libffi|^_ctypes\.|^_cffi_backend)");
   return python.found_in(module_of(frame));
+}
+
+bool comes_with_python(const Frame& frame) {
+  return is_interpreter(frame) || contains(frame.path, "/lib-dynload/");
 }
 
 std::vector<Frame> relevant_frames(std::span<const Frame> frames) {
@@ -125,7 +140,13 @@ bool passes_through(const Thread& thread, const Pattern& functions) {
 
 bool waits_for_lock(const Thread& thread) {
   static const Pattern locking("lll_lock_wait|pthread_(mutex|rwlock|spin)_[a-z]*lock|::lock_contended");
-  return is_inside(thread, locking);
+  return thread.lock_holder != 0 || is_inside(thread, locking);
+}
+
+bool waits_for_gil(const Thread& thread) {
+  static const Pattern taking_gil(
+      "take_gil|PyEval_(Restore|Acquire)Thread|PyGILState_Ensure|_PyThreadState_Attach");
+  return is_inside(thread, taking_gil);
 }
 
 bool is_idle(const Thread& thread) {
@@ -133,8 +154,9 @@ bool is_idle(const Thread& thread) {
       "^_*(GI_+|libc_|new_)?(futex|pthread_(cond_|(clock|timed)?join|barrier_wait)|sem_|syscall$|(clock_)?"
       "nanosleep|pause|"
       "p?poll|p?select|epoll_|read$|recv|accept|wait(4|pid|id)|sig(timedwait|suspend))");
-  static const Pattern taking_gil("take_gil|PyEval_(Restore|Acquire)Thread");
-  return !waits_for_lock(thread) && is_inside(thread, waiting) && !is_inside(thread, taking_gil);
+  // A pool such as OpenMP's waits in code of its own, with no name.
+  const bool waits = is_inside(thread, waiting) || (thread.waits_for_thread && !is_callers_thread(thread));
+  return waits && !waits_for_lock(thread) && !waits_for_gil(thread);
 }
 
 bool is_callers_thread(const Thread& thread) {

@@ -13,12 +13,22 @@ std::string plain_name(std::string_view function);
 /// With those suffixes, such as ".cold".
 std::string name_with_suffix(std::string_view function);
 
+/// "libfoo.so+0x1a2b".
+std::string place_of(const Frame& frame);
+/// "foo::bar (libfoo.so, bar.cpp:12)", or its place if it has no name.
+std::string short_frame(const Frame& frame);
+
 /// Whether it is part of libc, or of the C++, Rust, Go, Java, OpenMP or sanitizer runtime, or of how they
 /// die.
 bool is_runtime(const Frame& frame);
 
 /// Whether it is part of Python, or of ctypes or cffi.
 bool is_interpreter(const Frame& frame);
+
+/// The same, or part of an extension module that comes with Python.
+bool comes_with_python(const Frame& frame);
+
+bool runs_python_code(const Frame& frame);
 
 /// The frames that say where it went wrong: all but the runtime's, or all if there are no others.
 std::vector<Frame> relevant_frames(std::span<const Frame> frames);
@@ -39,6 +49,10 @@ bool passes_through(const Thread& thread, const Pattern& functions);
 /// that.
 bool is_idle(const Thread& thread);
 bool waits_for_lock(const Thread& thread);
+bool waits_for_gil(const Thread& thread);
+
+/// Whether one of the frames of the runtime or of Python at the top of the stack has such a name.
+bool is_inside(const Thread& thread, const Pattern& functions);
 
 /// Whether Python or the program runs it, rather than a library's own pool.
 bool is_callers_thread(const Thread& thread);

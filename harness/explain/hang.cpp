@@ -1,6 +1,7 @@
 #include "explain/hang.h"
 
 #include "explain/frames.h"
+#include "explain/waits.h"
 
 namespace crashrate {
 namespace {
@@ -15,12 +16,27 @@ int frames_that_moved(const Frames& first, const Frames& later, Same same) {
 }
 
 /// The likelier that it is what the others wait for, the higher.
-int suspicion_of(const Thread& thread) {
+int suspicion_of(const Snapshot& process, const Thread& thread) {
   const bool has_own_code = !own_frames(thread.frames).empty();
-  if (waits_for_lock(thread)) return has_own_code ? 5 : 3;
-  if ((thread.running || thread.moving > 0) && is_callers_thread(thread)) return 4;
+  if (waits_for_lost_thread(process, thread)) return 8;
+  if (is_in_lock_cycle(process, thread)) return 7;
+  if (waits_for_lock(thread) && !waits_for_gil(thread)) return has_own_code ? 6 : 3;
+  if ((thread.running || thread.moving > 0) && is_callers_thread(thread) && !is_idle(thread)) return 5;
+  if (waits_in_users_python(process, thread)) return 4;
   if (thread.running && has_own_code) return 2;
   return is_callers_thread(thread) && has_own_code ? 1 : 0;
+}
+
+/// The least suspicion for which another thread of its process, or of another, takes the blame from this one.
+std::pair<int, int> bar_for_others(const Snapshot& process, const Thread& main) {
+  static const Pattern waiting_for_threads(
+      "pthread_(clock|timed)?join|pthread_cond_|sem_(timed|clock)?wait|::_M_futex_wait");
+  const int own = suspicion_of(process, main);
+  if (waits_for_gil(main)) return {1, 7};
+  if (own > 2 || (!is_idle(main) && !main.waits_for_thread))
+    return {std::max(own + 1, 7), std::max(own + 1, 7)};
+  // One that sleeps or polls may be waiting for a worker, or may itself be the hang.
+  return {main.waits_for_thread || passes_through(main, waiting_for_threads) ? 1 : 6, 5};
 }
 
 }  // namespace
@@ -59,22 +75,26 @@ std::vector<Snapshot> blame_process(std::vector<Snapshot> processes) {
   return processes;
 }
 
-void blame_thread(Snapshot& process) {
-  static const Pattern waiting_for_threads(
-      "pthread_(clock|timed)?join|pthread_cond_|sem_(timed|clock)?wait|::_M_futex_wait");
-  auto& threads = process.threads;
-  if (threads.size() < 2 || !is_idle(threads.front()) ||
-      !passes_through(threads.front(), waiting_for_threads))
-    return;
+void blame_stuck_thread(std::vector<Snapshot>& processes) {
+  if (processes.empty()) return;
+  Thread& main = processes.front().threads.front();
+  const auto [bar_within, bar_beyond] = bar_for_others(processes.front(), main);
   // Which of two equals comes first in the list is chance, so the name decides.
-  const auto rank = [](const Thread& thread) {
-    const auto own = own_frames(thread.frames);
-    return std::pair(suspicion_of(thread), own.empty() ? "" : own.front().function);
-  };
-  const auto stuck = std::ranges::max_element(threads.begin() + 1, threads.end(), {}, rank);
-  if (suspicion_of(*stuck) == 0) return;
-  std::swap(threads.front().is_culprit, stuck->is_culprit);
-  std::rotate(threads.begin(), stuck, stuck + 1);
+  std::pair<int, std::string> worst;
+  auto guilty = processes.begin();
+  auto stuck = guilty->threads.begin();
+  for (auto process = processes.begin(); process != processes.end(); ++process) {
+    for (auto thread = process->threads.begin(); thread != process->threads.end(); ++thread) {
+      const auto own = own_frames(thread->frames);
+      const std::pair rank(suspicion_of(*process, *thread), own.empty() ? "" : own.front().function);
+      const int bar = process == processes.begin() ? bar_within : bar_beyond;
+      if (&*thread != &main && rank.first >= bar && rank > worst)
+        std::tie(worst, guilty, stuck) = std::tie(rank, process, thread);
+    }
+  }
+  std::swap(main.is_culprit, stuck->is_culprit);
+  std::rotate(guilty->threads.begin(), stuck, stuck + 1);
+  std::rotate(processes.begin(), guilty, guilty + 1);
 }
 
 }  // namespace crashrate

@@ -11,7 +11,7 @@ void note_movement(Snapshot& first, const Snapshot& later);
 /// its main thread as the culprit.
 std::vector<Snapshot> blame_process(std::vector<Snapshot> processes);
 
-/// If that thread only waits for others, blames the one that is stuck instead.
-void blame_thread(Snapshot& process);
+/// If that thread only waits for others, blames the one that is stuck instead, in whichever process it is.
+void blame_stuck_thread(std::vector<Snapshot>& processes);
 
 }  // namespace crashrate

@@ -30,7 +30,7 @@ bool has_bad_free(const Ending& ending) {
 
 bool has_damaged_heap(const Ending& ending) {
   static const Pattern complaint(
-      R"(^(free|malloc|realloc|malloc_consolidate|munmap_chunk|tcache_thread_shutdown)\(\): |^double free|^corrupted |^Fatal glibc error: malloc|^malloc\.c:)");
+      R"(^(free|malloc|realloc|malloc_consolidate|munmap_chunk|tcache_thread_shutdown)\(\): |^double free|^corrupted |^Fatal glibc error: malloc|malloc\.c:[0-9]+|^Fatal Python error: _PyMem_Debug.* bad (leading|trailing) pad)");
   if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending)) return false;
   const Thread* culprit = culprit_of(ending);
   return (ending.signal == SIGABRT && complaint.found_in(ending.message)) ||

@@ -106,6 +106,24 @@ void add_replacements(const Libraries& libraries, Catalogue& catalogue, Findings
   }
 }
 
+/// The first libstdc++ that is loaded serves the whole process, also code that was built for a later one.
+void add_old_cxx_library(const Libraries& libraries, Catalogue& catalogue, Findings& findings) {
+  static const Pattern cxx(R"(^libstdc\+\+$)");
+  static const Pattern number(R"(\.so\.6\.0\.([0-9]+)$)");
+  const auto release = [](const std::string& path) { return to_integer(number.extract(path)); };
+  const Libraries loaded = with_stem(libraries, cxx);
+  if (loaded.size() != 1 || !release(loaded.front().path)) return;
+  for (const auto& user : libraries) {
+    const std::string own = shipped_copy(read_linkage(user.path), "libstdc++.so.6");
+    if (release(own) <= release(loaded.front().path)) continue;
+    findings.push_back({Conflict::old_cxx_library,
+                        "An older libstdc++ is loaded in place of the environment's own.",
+                        {loaded.front(), catalogue.identify(own)},
+                        "Preload the second, or take the first one's folder off LD_LIBRARY_PATH."});
+    return;
+  }
+}
+
 void add_cuda_majors(const Libraries& libraries, int driver_cuda, Findings& findings) {
   // Only these are numbered as CUDA itself is; cuFFT 11 belongs to CUDA 12.
   static const Pattern numbered_as_cuda("^lib(cudart|cublas|cublasLt|nvrtc|nvJitLink|cupti)$");
@@ -151,24 +169,6 @@ void add_openmp(const Libraries& libraries, Findings& findings) {
        "See whether OMP_NUM_THREADS=1 changes the rate; if so, use builds that share one runtime."});
 }
 
-/// The exported function that holds the frame, if the caller's file has its own. A weak symbol is an inline
-/// function or a template, and allocators are replaced on purpose, so neither is a clash.
-std::string clashing_symbol(const Frame& callee, const Frame& caller) {
-  static const Pattern allocator(
-      "^(_Z(nw|na|dl|da).*|[mc]alloc|realloc(array)?|c?free|(posix_)?memalign|aligned_alloc)$");
-  std::set<std::string> aliases;
-  for (const auto& symbol : read_dynamic_symbols(callee.path)) {
-    const bool holds_frame = callee.offset >= symbol.offset && callee.offset <= symbol.offset + symbol.size;
-    if (symbol.defined && !symbol.weak && holds_frame && !allocator.found_in(symbol.name))
-      aliases.insert(symbol.name);
-  }
-  for (const auto& symbol :
-       aliases.empty() ? std::vector<DynamicSymbol>{} : read_dynamic_symbols(caller.path)) {
-    if (symbol.defined && !symbol.weak && aliases.contains(symbol.name)) return symbol.name;
-  }
-  return "";
-}
-
 }  // namespace
 
 Findings find_conflicts(const Words& mapped, int driver_cuda, Catalogue& catalogue) {
@@ -177,32 +177,9 @@ Findings find_conflicts(const Words& mapped, int driver_cuda, Catalogue& catalog
   add_mixed_cudnn(libraries, findings);
   add_duplicates(libraries, findings);
   add_replacements(libraries, catalogue, findings);
+  add_old_cxx_library(libraries, catalogue, findings);
   add_cuda_majors(libraries, driver_cuda, findings);
   add_openmp(libraries, findings);
-  return findings;
-}
-
-Findings find_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue) {
-  Findings findings;
-  std::set<std::pair<std::string, std::string>> crossings;
-  for (std::size_t index = 1; index < stack.size(); ++index) {
-    const Frame& callee = stack[index - 1];
-    const Frame& caller = stack[index];
-    // The parts of glibc replace each other's functions by design.
-    static const Pattern glibc(R"(^(ld-|lib(c|pthread|dl|rt)[-.]))");
-    if (glibc.found_in(module_of(callee)) && glibc.found_in(module_of(caller))) continue;
-    if (callee.path == caller.path || !crossings.emplace(callee.path, caller.path + callee.function).second)
-      continue;
-    const std::string symbol = clashing_symbol(callee, caller);
-    // A wrapper that passes a call on to the next library has the same name as what it calls.
-    if (symbol.empty() || caller.function == callee.function) continue;
-    findings.push_back(
-        {Conflict::symbol_clash,
-         fmt::format("{} calls its own {}, but gets the copy in {}.", module_of(caller),
-                     one_line(demangle(symbol), 100), module_of(callee)),
-         catalogue.identify({caller.path, callee.path}),
-         "Try the other order of loading, and tell the makers of the second that it exports these symbols."});
-  }
   return findings;
 }
 

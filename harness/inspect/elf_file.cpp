@@ -5,6 +5,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/core/demangle.hpp>
+#include <cstring>
 #include <memory>
 
 #include "base/pattern.h"
@@ -35,13 +36,28 @@ class ElfFile {
         continue;
       const auto text = [&](std::uint64_t offset) {
         const char* found = elf_strptr(elf_.get(), header.sh_link, offset);
-        return std::string(found == nullptr ? "" : found);
+        return std::string_view(found == nullptr ? "" : found);
       };
       Elf_Data* data = elf_getdata(section, nullptr);
       for (std::size_t index = 0; data != nullptr && index < data->d_size / header.sh_entsize; ++index) {
         visit(data, static_cast<int>(index), text);
       }
     }
+  }
+
+  /// Empty if there is no such section.
+  [[nodiscard]] std::string_view section(std::string_view name) const {
+    std::size_t names = 0;
+    elf_getshdrstrndx(elf_.get(), &names);
+    for (Elf_Scn* one = nullptr; (one = elf_nextscn(elf_.get(), one)) != nullptr;) {
+      GElf_Shdr header{};
+      const char* own =
+          gelf_getshdr(one, &header) == nullptr ? nullptr : elf_strptr(elf_.get(), names, header.sh_name);
+      const Elf_Data* data = own != nullptr && own == name ? elf_getdata(one, nullptr) : nullptr;
+      if (data != nullptr && data->d_buf != nullptr)
+        return {static_cast<const char*>(data->d_buf), data->d_size};
+    }
+    return {};
   }
 
   [[nodiscard]] std::uint64_t load_base() const {
@@ -73,7 +89,7 @@ Linkage read_linkage(const std::filesystem::path& file) {
     GElf_Dyn entry{};
     gelf_getdyn(data, index, &entry);
     if (entry.d_tag == DT_SONAME) linkage.soname = text(entry.d_un.d_val);
-    if (entry.d_tag == DT_NEEDED) linkage.needed.push_back(text(entry.d_un.d_val));
+    if (entry.d_tag == DT_NEEDED) linkage.needed.emplace_back(text(entry.d_un.d_val));
     if (entry.d_tag == DT_RPATH) rpath = text(entry.d_un.d_val);
     if (entry.d_tag == DT_RUNPATH) runpath = text(entry.d_un.d_val);
   });
@@ -95,10 +111,49 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& fil
     gelf_getsym(data, index, &symbol);
     const bool defined = symbol.st_shndx != SHN_UNDEF;
     if (defined && GELF_ST_TYPE(symbol.st_info) != STT_FUNC) return;
-    symbols.push_back({text(symbol.st_name), defined, GELF_ST_BIND(symbol.st_info) == STB_WEAK,
+    symbols.push_back({std::string(text(symbol.st_name)), defined, GELF_ST_BIND(symbol.st_info) == STB_WEAK,
                        symbol.st_value - base, symbol.st_size});
   });
   return symbols;
+}
+
+std::optional<std::uint64_t> offset_of_variable(const std::filesystem::path& file, std::string_view name) {
+  const ElfFile elf(file);
+  std::optional<std::uint64_t> offset;
+  elf.for_each_entry(SHT_DYNSYM, [&](Elf_Data* data, int index, const auto& text) {
+    GElf_Sym symbol{};
+    gelf_getsym(data, index, &symbol);
+    if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+        text(symbol.st_name) == name)
+      offset = symbol.st_value - elf.load_base();
+  });
+  return offset;
+}
+
+std::map<std::string, std::uint64_t> read_symbol_slots(const std::filesystem::path& file,
+                                                       const std::function<bool(std::string_view)>& chosen) {
+  const ElfFile elf(file);
+  std::map<std::uint64_t, std::string> names;
+  elf.for_each_entry(SHT_DYNSYM, [&](Elf_Data* data, int index, const auto& text) {
+    GElf_Sym symbol{};
+    gelf_getsym(data, index, &symbol);
+    if (chosen(text(symbol.st_name))) names[index] = text(symbol.st_name);
+  });
+  std::map<std::string, std::uint64_t> slots;
+  elf.for_each_entry(SHT_RELA, [&](Elf_Data* data, int index, const auto& /*text*/) {
+    GElf_Rela entry{};
+    gelf_getrela(data, index, &entry);
+    if (const auto name = names.find(GELF_R_SYM(entry.r_info)); name != names.end())
+      slots[name->second] = entry.r_offset - elf.load_base();
+  });
+  return slots;
+}
+
+bool has_constant(const std::filesystem::path& file, std::string_view text) {
+  const ElfFile elf(file);
+  const std::string_view constants = elf.section(".rodata");
+  return !constants.empty() &&
+         memmem(constants.data(), constants.size(), text.data(), text.size()) != nullptr;
 }
 
 std::string digest_of_code(const std::filesystem::path& file) {

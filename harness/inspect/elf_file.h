@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +30,16 @@ struct DynamicSymbol {
 
 /// The functions that the file exports, and the symbols that it imports.
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file);
+
+/// Where an exported variable is, from the load base.
+std::optional<std::uint64_t> offset_of_variable(const std::filesystem::path& file, std::string_view name);
+
+/// For each chosen symbol that the file reaches through the loader, where the loader writes its address.
+std::map<std::string, std::uint64_t> read_symbol_slots(const std::filesystem::path& file,
+                                                       const std::function<bool(std::string_view)>& chosen);
+
+/// Whether the text is among the file's constants.
+bool has_constant(const std::filesystem::path& file, std::string_view text);
 
 /// A text that changes when a program, library or script is rebuilt or edited. Empty if there is no such
 /// file.

@@ -3,6 +3,7 @@
 #include "base/pattern.h"
 #include "inspect/conflicts.h"
 #include "inspect/elf_file.h"
+#include "inspect/stack_conflicts.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -10,8 +11,9 @@ namespace {
 
 /// A library that fails to load is unmapped again, and only the loader's message names it.
 std::string refused_library(const Ending& ending) {
-  static const Pattern refusal(R"((/[^:]*\.so[0-9.]*): undefined symbol)");
-  const std::string path = ending.message.empty() ? "" : refusal.extract(ending.message);
+  static const Pattern refusal(R"((/[^:]*\.so[0-9.]*): undefined symbol|not found \(required by (/.*)\))");
+  const auto found = ending.message.empty() ? std::nullopt : refusal.search(ending.message);
+  const std::string path = found ? found->at(1) + found->at(2) : "";
   return !path.empty() && os::is_file(path) ? std::filesystem::canonical(path).string() : "";
 }
 
@@ -88,9 +90,10 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
     if (!refused.empty() && std::ranges::count(mapped, refused) == 0) wanted.push_back(refused);
     std::ranges::move(find_conflicts(wanted, driver_cuda, catalogue_), std::back_inserter(found.findings));
   }
-  if (const Thread* culprit = culprit_of(trial.ending);
-      culprit != nullptr && is_new({"stack", trial.ending.signature})) {
-    std::ranges::move(find_symbol_clashes(culprit->frames, catalogue_), std::back_inserter(found.findings));
+  for (const Ending* ending : endings_in(trial.ending)) {
+    if (culprit_of(*ending) == nullptr || !is_new({"stack", ending->signature})) continue;
+    std::ranges::move(find_stack_conflicts(ending->processes.front(), trial.mapped, catalogue_),
+                      std::back_inserter(found.findings));
   }
   return found;
 }

@@ -4,30 +4,42 @@
 
 #include "base/pattern.h"
 #include "os/command.h"
+#include "os/proc.h"
 
 namespace crashrate {
+namespace {
 
-bool maps_python(const Words& files) {
-  static const Pattern python(R"(/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$)");
-  return std::ranges::any_of(files, [](const std::string& file) { return python.found_in(file); });
+std::string problem_of(const os::CommandResult& result, const Snapshot& process) {
+  static const Pattern version("Unsupported version of Python:? *([0-9]+\\.[0-9]+)");
+  static const Pattern free_threaded(R"(python[0-9.]*t(\.so|$))");
+  static const Pattern refusal("permission denied|operation not permitted", Pattern::Letters::any_case);
+  if (refusal.found_in(result.err + result.out)) {
+    return "py-spy was not allowed to read the process. Where kernel.yama.ptrace_scope is 1, as on Ubuntu, "
+           "it can "
+           "read only a trial's first process. Set that to 0, or pass --env PYTHONFAULTHANDLER=1";
+  }
+  if (std::ranges::any_of(os::proc::mapped_code(process.pid),
+                          [](const auto& file) { return free_threaded.found_in(file); }))
+    return "py-spy cannot read a free-threaded Python; pass --env PYTHONFAULTHANDLER=1";
+  if (const std::string release = version.extract(result.err); !release.empty())
+    return fmt::format("this py-spy cannot read Python {}; upgrade it", release);
+  if (result.succeeded()) return "no thread was running Python code";
+  const Words lines = split(result.err, "\n");
+  return fmt::format("py-spy failed ({})", one_line(lines.empty() ? result.failure : lines.front(), 160));
 }
 
-std::vector<PythonThread> python_threads(const std::filesystem::path& py_spy, pid_t pid) {
+std::vector<PythonThread> threads_in(const std::string& dump) {
   constexpr std::size_t most_frames = 64;
-  // The process is already traced, so py-spy must not try to stop it.
-  const auto result =
-      os::run_command({.words = {py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(pid)},
-                       .timeout = os::Seconds(10)});
   std::vector<PythonThread> threads;
   try {
-    for (const auto& dumped : nlohmann::json::parse(result.out)) {
+    for (const auto& dumped : nlohmann::json::parse(dump)) {
       PythonThread thread;
       if (const auto& name = dumped.at("thread_name"); name.is_string()) thread.name = name;
       if (const auto& id = dumped.at("os_thread_id"); id.is_number()) thread.id = id;
       for (const auto& frame : dumped.at("frames")) {
         if (thread.frames.size() == most_frames) break;
-        add_to(thread.frames, "{} ({}:{})", frame.value("name", ""), frame.value("filename", ""),
-               frame.value("line", 0));
+        thread.frames.push_back(to_string(
+            CodePlace{frame.value("name", ""), frame.value("filename", ""), frame.value("line", 0)}));
       }
       if (!thread.frames.empty()) threads.push_back(std::move(thread));
     }
@@ -35,6 +47,26 @@ std::vector<PythonThread> python_threads(const std::filesystem::path& py_spy, pi
     return {};
   }
   return threads;
+}
+
+}  // namespace
+
+bool maps_python(const Words& files) {
+  static const Pattern python(R"(/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$)");
+  return std::ranges::any_of(files, [](const std::string& file) { return python.found_in(file); });
+}
+
+void add_python_threads(const std::filesystem::path& py_spy, Snapshot& process) {
+  if (py_spy.empty()) {
+    process.python_problem = "py-spy is not on the trial's PATH; `pip install py-spy` adds it";
+    return;
+  }
+  // The process is already traced, so py-spy must not try to stop it.
+  const auto result = os::run_command(
+      {.words = {py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(process.pid)},
+       .timeout = os::Seconds(10)});
+  process.python = threads_in(result.out);
+  if (process.python.empty()) process.python_problem = problem_of(result, process);
 }
 
 }  // namespace crashrate

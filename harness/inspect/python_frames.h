@@ -11,7 +11,7 @@ namespace crashrate {
 /// Whether any of the mapped files is a Python interpreter.
 bool maps_python(const Words& files);
 
-/// The Python stacks of a stopped process, read by py-spy. None if the interpreter has been finalised.
-std::vector<PythonThread> python_threads(const std::filesystem::path& py_spy, pid_t pid);
+/// Adds the Python stacks of a stopped process, which py-spy reads, or else why there are none.
+void add_python_threads(const std::filesystem::path& py_spy, Snapshot& process);
 
 }  // namespace crashrate

@@ -1,5 +1,6 @@
 #include "inspect/symbols.h"
 
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +11,33 @@
 #include "os/files.h"
 
 namespace crashrate {
+
+namespace {
+
+Dwarf_Word number_of(Dwarf_Die& entry, unsigned name) {
+  Dwarf_Attribute attribute{};
+  Dwarf_Word value = 0;
+  dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value);
+  return value;
+}
+
+/// Outermost first. dwarf_getscopes leaves the chain at the first inlined call, and skips namespaces.
+bool find_inlined_calls(Dwarf_Die scope, Dwarf_Addr address, std::vector<Dwarf_Die>& calls) {
+  Dwarf_Die child{};
+  for (int end = dwarf_child(&scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_namespace && find_inlined_calls(child, address, calls)) return true;
+    const bool is_code =
+        tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block;
+    if (!is_code || dwarf_haspc(&child, address) != 1) continue;
+    if (tag == DW_TAG_inlined_subroutine) calls.push_back(child);
+    find_inlined_calls(child, address, calls);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 class Symbols::File {
  public:
@@ -30,8 +58,8 @@ class Symbols::File {
     const auto [known, is_new] = places_.try_emplace(offset);
     if (!is_new) return known->second;
     const std::string symbol = function_at(base_ + offset);
-    known->second = {demangle(symbol), source_at(base_ + offset), build_id_,
-                     is_rust_symbol(symbol) ? symbol : ""};
+    known->second = {demangle(symbol), "", build_id_, is_rust_symbol(symbol) ? symbol : ""};
+    add_source(base_ + offset, known->second);
     return known->second;
   }
 
@@ -66,11 +94,33 @@ class Symbols::File {
     return address < function.start + function.size ? function.name : "";
   }
 
-  [[nodiscard]] std::string source_at(GElf_Addr address) const {
+  /// The line table gives the line of the innermost inlined call, which is not in the symbol's own function.
+  void add_source(GElf_Addr address, Place& place) const {
     int line = 0;
     const char* file =
         dwfl_lineinfo(dwfl_module_getsrc(module_, address), nullptr, &line, nullptr, nullptr, nullptr);
-    return file == nullptr ? "" : fmt::format("{}:{}", file, line);
+    Dwarf_Addr bias = 0;
+    Dwarf_Die* unit = file == nullptr ? nullptr : dwfl_module_addrdie(module_, address, &bias);
+    Dwarf_Files* files = nullptr;
+    if (unit == nullptr || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+    const auto whole = [&](const char* name) {
+      Dwarf_Attribute folder{};
+      const char* base = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &folder));
+      return (std::filesystem::path(base != nullptr && base[0] == '/' ? base : "") / name)
+          .lexically_normal()
+          .string();
+    };
+    std::vector<Dwarf_Die> calls;
+    find_inlined_calls(*unit, address - bias, calls);
+    for (auto call = calls.rbegin(); call != calls.rend() && file != nullptr; ++call) {
+      const char* name = dwarf_diename(&*call);
+      const std::string_view function = name == nullptr ? "?" : name;
+      place.inlined.push_back(to_string(
+          CodePlace{std::string(function.substr(0, function.find_first_of(" <", 1))), whole(file), line}));
+      file = dwarf_filesrc(files, number_of(*call, DW_AT_call_file), nullptr, nullptr);
+      line = static_cast<int>(number_of(*call, DW_AT_call_line));
+    }
+    if (file != nullptr) place.source = fmt::format("{}:{}", whole(file), line);
   }
 
   static constexpr Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo};

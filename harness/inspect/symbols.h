@@ -19,6 +19,7 @@ class Symbols {
     std::string source;
     std::string build_id;
     std::string rust_symbol;
+    Words inlined;
   };
 
   /// Takes an offset from the file's load base. What is not known is empty.

@@ -140,6 +140,7 @@ std::vector<Frame> Unwinder::describe(std::span<const Step> steps, Variables& bu
     frame.function = std::move(place.function);
     frame.source = std::move(place.source);
     frame.rust_symbol = std::move(place.rust_symbol);
+    frame.inlined = std::move(place.inlined);
     if (!place.build_id.empty()) build_ids[frame.path] = std::move(place.build_id);
   }
   return frames;

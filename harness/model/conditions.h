@@ -35,7 +35,9 @@ struct Shown {
   OPTION(bool, root_only, false, on_or_off, "--root-only", "", \
          "Do not count a crash in a child process, unless the first process reports it", "root only", "root only") \
   OPTION(bool, fast_start, false, on_or_off, "--fast-start", "", \
-         "Make CUDA start faster. This can move a rate, so it is recorded", "fast start", "fast start")
+         "Make CUDA start faster. This can move a rate, so it is recorded", "fast start", "fast start") \
+  OPTION(bool, gpu_dump, false, on_or_off, "--gpu-dump", "", \
+         "Have the driver name a faulting kernel as it faults", "GPU dumps", "GPU dumps on")
 
 // The other conditions, which follow from the case and the machine. CONDITION(type, key, the fields of Shown)
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \

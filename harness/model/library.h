@@ -37,10 +37,16 @@ enum class Conflict : std::uint8_t {
   old_driver,
   two_openmp_runtimes,
   symbol_clash,
+  split_allocator,
+  built_in_copy,
+  old_cxx_library,
+  old_extension,
 };
 constexpr auto names(Conflict /*tag*/) {
   return std::to_array<std::string_view>({"duplicate-library", "mixed-cudnn", "replaced-library",
-                                          "mixed-cuda", "old-driver", "two-openmp-runtimes", "symbol-clash"});
+                                          "mixed-cuda", "old-driver", "two-openmp-runtimes", "symbol-clash",
+                                          "split-allocator", "built-in-copy", "old-libstdc++",
+                                          "numpy-1-extension"});
 }
 
 struct Finding {

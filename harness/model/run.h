@@ -78,13 +78,15 @@ struct UntracedCheck {
   bool differs = false;  ///< Their rate is shown not to be the arm's.
 };
 
-/// What a rerun of a device fault showed.
+/// What a rerun of a device fault, or of damage to the heap, showed.
 struct Diagnosis {
   std::string method;
   bool faulted_again = false;
   std::string kernel;  ///< Empty if none was named.
   std::string error;
   std::string report;
+  std::string bug;               ///< The one that was rerun.
+  std::optional<Frame> culprit;  ///< The code that misused the heap.
 };
 
 struct Source {

@@ -25,7 +25,7 @@ STORED_FIELDS(AfterFault, diagnose, collect, core, keep_limit)
 STORED_FIELDS(Library, path, version, package)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
 STORED_FIELDS(Examination, libraries, findings, code)
-STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report)
+STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
@@ -39,13 +39,18 @@ STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reach
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
-STORED_FIELDS(Frame, path, offset, function, source, rust_symbol)
-STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames, moving)
+STORED_FIELDS(Frame, path, offset, function, source, rust_symbol, inlined)
+STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames, moving, waits_for_thread, lock_holder)
+STORED_FIELDS(MappedFile, path, offset, size, has_no_room)
+STORED_FIELDS(RefusedInstruction, is_trap, family)
+STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving)
-STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python)
+STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
+              test, threads_at_fork, mapped_file, instruction, allocators)
 STORED_FIELDS(BugKey, id, also, place, exact, build)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
-              processes, cuda_error, message, signature, former_signature, kernel, bug, later)
+              processes, cuda_error, message, signature, former_signature, kernel, printed_python, test, bug,
+              later)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, examination, files, notes, obstacle)
 

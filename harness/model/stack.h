@@ -15,6 +15,7 @@ struct Frame {
   std::string function;      ///< Demangled. Empty where the file is stripped.
   std::string source;        ///< "file:line", where there is debug information.
   std::string rust_symbol;   ///< If it is Rust's, as it is mangled.
+  Words inlined;  ///< The calls that were inlined here, innermost first, as "function (file:line)".
 
   bool operator==(const Frame&) const = default;
 };
@@ -23,6 +24,16 @@ struct Frame {
 inline std::string module_of(const Frame& frame) {
   return frame.path.substr(frame.path.rfind('/') + 1);
 }
+
+/// The parts of "function (file:line)".
+struct CodePlace {
+  std::string function;
+  std::string file;
+  int line = 0;
+};
+
+CodePlace parse_place(const std::string& text);
+std::string to_string(const CodePlace& place);
 
 /// One or more threads with the same stack.
 struct Thread {
@@ -33,6 +44,9 @@ struct Thread {
   bool running = false;       ///< In a hang: it was computing, and not blocked.
   std::vector<Frame> frames;  ///< Innermost first.
   int moving = 0;             ///< In a hang: how many of the first frames changed while it was watched.
+  /// It was blocked with no time limit, in a wait that only another thread of its process can end.
+  bool waits_for_thread = false;
+  int lock_holder = 0;  ///< The thread that held the mutex that it was waiting for, if any.
 };
 
 struct PythonThread {
@@ -40,6 +54,27 @@ struct PythonThread {
   int id = 0;      ///< The kernel's, where it is known.
   Words frames;    ///< Innermost first, as "function (file:line)".
   int moving = 0;  ///< As in Thread.
+};
+
+/// A file whose mapping a SIGBUS touched.
+struct MappedFile {
+  std::string path;
+  std::int64_t offset = 0;   ///< Of the fault, in the file.
+  std::int64_t size = 0;     ///< Of the file, just after the fault.
+  bool has_no_room = false;  ///< Its file system was full.
+};
+
+/// What a SIGILL was for.
+struct RefusedInstruction {
+  bool is_trap = false;  ///< It is one that compilers emit in order to stop a program.
+  std::string family;    ///< Such as "AVX-512". Empty if it is not known.
+};
+
+/// The library that the loader has sent another's calls of a function to.
+struct Binding {
+  std::string caller;
+  std::string symbol;
+  std::string provider;
 };
 
 /// One process, at the moment of a fault or a hang.
@@ -52,6 +87,12 @@ struct Snapshot {
   std::vector<Thread> threads;  ///< The culprit first.
   Variables build_ids;          ///< By path, for the files in the frames.
   std::vector<PythonThread> python;
+  std::string python_problem;  ///< Why a Python process has no Python frames.
+  std::string test;            ///< The pytest test that was running.
+  int threads_at_fork = 0;     ///< How many its parent had. 0 if it has called exec since.
+  std::optional<MappedFile> mapped_file;
+  std::optional<RefusedInstruction> instruction;
+  std::vector<Binding> allocators;  ///< For a fault in an allocator, those of the stack's libraries.
 };
 
 enum class Phase : std::uint8_t { load, run, exit };

@@ -40,7 +40,10 @@ std::string name(pid_t tid) {
 
 Status status(pid_t tid) {
   const std::string text = contents(tid, "status");
-  return {number<pid_t>(field(text, "\nTgid:\t"), 10), field(text, "\nState:\t").starts_with('R'),
+  return {number<pid_t>(field(text, "\nTgid:\t"), 10),
+          number<pid_t>(field(text, "\nPPid:\t"), 10),
+          number<int>(field(text, "\nThreads:\t"), 10),
+          field(text, "\nState:\t").starts_with('R'),
           number<std::uint64_t>(field(text, "\nSigCgt:\t"), 16),
           number<std::uint64_t>(field(text, "\nSigIgn:\t"), 16)};
 }
@@ -52,13 +55,26 @@ std::vector<std::string> command_line(pid_t tid) {
   return words;
 }
 
-std::vector<std::string> mapped_code(pid_t tid) {
-  std::vector<std::string> files;
+std::vector<Mapping> mappings(pid_t tid) {
+  std::vector<Mapping> all;
   std::istringstream maps(contents(tid, "maps"));
   // Each line is "start-end rwxp offset device inode path".
-  for (std::string line; std::getline(maps, line);) {
+  for (std::string text; std::getline(maps, text);) {
+    const std::string_view line = text;
     const auto path = line.find('/');
-    if (path != std::string::npos && line.at(line.find(' ') + 3) == 'x') files.push_back(line.substr(path));
+    if (path == std::string::npos) continue;
+    const auto rights = line.find(' ') + 1;
+    all.push_back(
+        {number<std::uint64_t>(line, 16), number<std::uint64_t>(line.substr(line.find('-') + 1), 16),
+         number<std::uint64_t>(line.substr(rights + 5), 16), line.at(rights + 2) == 'x', text.substr(path)});
+  }
+  return all;
+}
+
+std::vector<std::string> mapped_code(pid_t tid) {
+  std::vector<std::string> files;
+  for (auto& mapping : mappings(tid)) {
+    if (mapping.is_code) files.push_back(std::move(mapping.path));
   }
   std::ranges::sort(files);
   files.erase(std::unique(files.begin(), files.end()), files.end());

@@ -16,6 +16,8 @@ std::string name(pid_t tid);
 
 struct Status {
   pid_t process = 0;
+  pid_t parent = 0;
+  int threads = 0;
   bool running = false;
   std::uint64_t caught = 0;
   std::uint64_t ignored = 0;
@@ -27,6 +29,17 @@ struct Status {
 Status status(pid_t tid);
 
 std::vector<std::string> command_line(pid_t tid);
+
+struct Mapping {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t offset = 0;  ///< In the file.
+  bool is_code = false;
+  std::string path;
+};
+
+/// Those of files, by address.
+std::vector<Mapping> mappings(pid_t tid);
 
 /// The files that are mapped as code, sorted.
 std::vector<std::string> mapped_code(pid_t tid);

@@ -35,9 +35,22 @@ struct Registers {
   }
 };
 
-/// The number and first two arguments of the system call that a thread is stopped at.
-inline std::array<std::uint64_t, 3> system_call_in(const user_regs_struct& r) {
-  return {r.orig_rax, r.rdi, r.rsi};
+/// The number and first four arguments of the system call that a thread is stopped at.
+inline std::array<std::uint64_t, 5> system_call_in(const user_regs_struct& r) {
+  return {r.orig_rax, r.rdi, r.rsi, r.rdx, r.r10};
+}
+
+/// Whether the bytes begin with ud2 or ud1, which compilers emit in order to stop a program.
+inline bool is_trap_instruction(std::uint64_t bytes) {
+  if ((bytes & 0xff) == 0x67) bytes >>= 8;
+  return (bytes & 0xffff) == 0x0b0f || (bytes & 0xffff) == 0xb90f;
+}
+
+/// The family of the instruction that the bytes begin with, where its first byte tells; else empty.
+inline const char* instruction_family(std::uint64_t bytes) {
+  const auto first = bytes & 0xff;
+  if (first == 0x62) return "AVX-512";
+  return first == 0xc4 || first == 0xc5 ? "AVX or a later extension" : "";
 }
 
 /// A system call that touches neither libc nor errno. It returns an error as a negative number.

@@ -1,5 +1,6 @@
 #include "os/ptrace.h"
 
+#include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -71,11 +72,21 @@ void detach(pid_t tid, int signal) {
 std::optional<pid_t> wanted_for_tracing(pid_t tid) {
   user_regs_struct raw{};
   if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
-  const auto [number, what, target] = system_call_in(raw);
+  const auto [number, what, target, address, data] = system_call_in(raw);
   if (number != SYS_ptrace) return std::nullopt;
   if (what == PTRACE_TRACEME) return tid;
   return what == PTRACE_ATTACH || what == PTRACE_SEIZE ? std::optional(static_cast<pid_t>(target))
                                                        : std::nullopt;
+}
+
+std::optional<FutexWait> endless_wait(pid_t tid) {
+  user_regs_struct raw{};
+  if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
+  const auto [number, address, operation, value, timeout] = system_call_in(raw);
+  const auto command = static_cast<int>(operation) & FUTEX_CMD_MASK;
+  if (number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) || timeout != 0)
+    return std::nullopt;
+  return FutexWait{address, static_cast<std::uint32_t>(value), (operation & FUTEX_PRIVATE_FLAG) != 0};
 }
 
 std::optional<Registers> registers(pid_t tid) {
@@ -108,6 +119,14 @@ std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address) {
   const iovec here{&word, sizeof word};
   const iovec there{reinterpret_cast<void*>(address), sizeof word};  // NOLINT(performance-no-int-to-ptr)
   return process_vm_readv(tid, &here, 1, &there, 1, 0) == sizeof word ? std::optional(word) : std::nullopt;
+}
+
+std::string read_bytes(pid_t tid, std::uint64_t address, std::size_t size) {
+  std::string bytes(size, '\0');
+  const iovec here{bytes.data(), size};
+  const iovec there{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+  bytes.resize(std::max<ssize_t>(0, process_vm_readv(tid, &here, 1, &there, 1, 0)));
+  return bytes;
 }
 
 }  // namespace crashrate::os::ptrace

@@ -28,6 +28,15 @@ void detach(pid_t tid, int signal = 0);
 /// At a stop for a system call: if that is ptrace, the thread that it would start to trace.
 std::optional<pid_t> wanted_for_tracing(pid_t tid);
 
+struct FutexWait {
+  std::uint64_t address = 0;
+  std::uint32_t value = 0;  ///< That it waits to change.
+  bool is_private = false;  ///< No other process can end the wait.
+};
+
+/// At any stop: the wait with no time limit that the thread was in, if any.
+std::optional<FutexWait> endless_wait(pid_t tid);
+
 std::optional<Registers> registers(pid_t tid);
 
 struct Delivery {
@@ -46,5 +55,8 @@ std::optional<Exit> pending_exit(pid_t tid);
 std::optional<pid_t> other_id(pid_t tid);
 
 std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address);
+
+/// As many of the bytes as can be read.
+std::string read_bytes(pid_t tid, std::uint64_t address, std::size_t size);
 
 }  // namespace crashrate::os::ptrace

@@ -64,6 +64,21 @@ Words first_notes(const Case& spec, const std::string& obstacle) {
   return notes;
 }
 
+/// Without its progress lines, the driver's abort looks like a crash on the host.
+void ask_for_gpu_dumps(Launch& launch) {
+  Variables& variables = launch.environment;
+  if (launch.options.gpu_dump) {
+    variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = "1";
+    variables.try_emplace("CUDA_COREDUMP_GENERATION_FLAGS",
+                          "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,"
+                          "skip_local_memory,skip_constbank_memory");
+    if (!variables.contains("CUDA_COREDUMP_FILE"))
+      launch.per_trial["CUDA_COREDUMP_FILE"] = "{tmp}/gpu-%p.core";
+  }
+  if (os::lookup(variables, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1")
+    variables["CUDA_COREDUMP_SHOW_PROGRESS"] = "1";
+}
+
 }  // namespace
 
 Launch launch_for(const Case& spec, Words command, const Variables& variables, const Conditions& conditions,
@@ -82,6 +97,7 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
   for (const auto& [name, value] : spec.work.env) {
     if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
   }
+  ask_for_gpu_dumps(launch);
   // A source's host loads them itself.
   if (const Words& preload = conditions.preload; !spec.work.command.empty() && !preload.empty()) {
     require_dynamic(launch);

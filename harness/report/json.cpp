@@ -3,6 +3,7 @@
 #include "base/signals.h"
 #include "model/machine.h"
 #include "model/serial.h"
+#include "report/explanation.h"
 #include "report/phrases.h"
 #include "report/sections.h"
 
@@ -38,6 +39,7 @@ Json frames_json(const std::vector<Frame>& frames, const Snapshot& process) {
             {"offset", fmt::format("{:#x}", frame.offset)},
             {"function", text_or_null(frame.function)},
             {"source", text_or_null(frame.source)},
+            {"inlined", frame.inlined},
             {"build_id", id == process.build_ids.end() ? Json() : Json(id->second)}};
   });
 }
@@ -64,13 +66,45 @@ Json process_with_threads_json(const Snapshot& process) {
   return json;
 }
 
-Json diagnosis_json(const std::optional<Diagnosis>& diagnosis) {
+Json package_json(const std::optional<InstalledPackage>& package) {
+  return package ? Json{{"name", package->name}, {"version", package->version}} : Json();
+}
+
+Json location_json(const std::optional<Location>& place) {
+  if (!place) return {};
+  return {{"file", place->file},
+          {"line", place->line == 0 ? Json() : Json(place->line)},
+          {"test", text_or_null(place->test)},
+          {"cell", place->cell == 0 ? Json() : Json(place->cell)}};
+}
+
+Json explanation_json(const Arm& arm, const Group& group) {
+  const Explanation found = explanation_of(arm, group);
+  Json cause;
+  if (found.cause) {
+    cause = {{"kind", name_of(found.cause->kind)},
+             {"explanation", found.cause->what + " " + found.cause->evidence},
+             {"advice", advice_for(arm, group, found)},
+             {"stack_is_victim", found.cause->stack_is_victim}};
+  }
+  return {{"cause", cause},
+          {"package", package_json(found.package)},
+          {"location", location_json(found.location)},
+          {"kernel", text_or_null(found.kernel)}};
+}
+
+Json diagnosis_json(const Arm& arm) {
+  const auto& diagnosis = arm.details.diagnosis;
   if (!diagnosis) return {};
   return {{"method", diagnosis->method},
           {"faulted_again", diagnosis->faulted_again},
           {"kernel", text_or_null(diagnosis->kernel)},
           {"error", text_or_null(diagnosis->error)},
-          {"report", diagnosis->report}};
+          {"report", diagnosis->report},
+          {"bug", text_or_null(diagnosis->bug)},
+          {"function", diagnosis->culprit ? text_or_null(diagnosis->culprit->function) : Json()},
+          {"package",
+           diagnosis->culprit ? package_json(package_of(diagnosis->culprit->path, arm.conditions)) : Json()}};
 }
 
 Json conditions_json(const Conditions& conditions) {
@@ -115,6 +149,7 @@ Json group_json(const Arm& arm, const Group& group, double confidence) {
   json.update(group.role == Role::not_run ? Json{{"count", group.count}}
                                           : estimate_json(arm, group.count, confidence));
   json.update(ending_json(group.ending));
+  json.update(explanation_json(arm, group));
   json.update({{"role", name_of(group.role)}, {"first_trial", group.first_trial}});
   return json;
 }
@@ -198,10 +233,12 @@ Json result_json(const Arm& arm, double confidence) {
     (faulted ? signatures : failures).push_back(group_json(arm, group, confidence));
   }
   const Verdict verdict = verdict_of(arm);
+  auto [findings, elsewhere, unusual] = sort_findings(arm);
+  findings.insert(findings.end(), elsewhere.begin(), elsewhere.end());
   return {{"case", arm.spec.name},
           {"variant", arm.spec.variant},
           {"verdict", name_of(verdict)},
-          {"summary", headline(arm, confidence)},
+          {"summary", join(concat({{headline(arm, confidence)}, leading_explanation(arm)}), " ")},
           {"reason", verdict == Verdict::skipped ? Json(skip_reason(arm)) : Json()},
           {"expect", name_of(arm.spec.counting.expect)},
           {"gate", gate_json(arm)},
@@ -221,8 +258,9 @@ Json result_json(const Arm& arm, double confidence) {
           {"signatures", signatures},
           {"failures", failures},
           {"places", places_json(arm, confidence)},
-          {"findings", findings_json(arm.details.findings)},
-          {"diagnosis", diagnosis_json(arm.details.diagnosis)},
+          {"findings", findings_json(findings)},
+          {"unusual", findings_json(unusual)},
+          {"diagnosis", diagnosis_json(arm)},
           {"notes", caveats(arm)}};
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/signals.h"
 #include "explain/frames.h"
+#include "report/explanation.h"
 
 namespace crashrate {
 namespace {
@@ -158,6 +159,9 @@ std::string describe(const Library& library) {
 }
 
 std::string describe(const Diagnosis& diagnosis) {
+  if (diagnosis.method == "valgrind")
+    return diagnosis.error.empty() ? "A rerun under valgrind found no misuse of the heap."
+                                   : "A rerun under valgrind found:";
   if (!diagnosis.kernel.empty()) {
     return fmt::format("A rerun with {} names the kernel {}: {}", diagnosis.method,
                        plain_name(diagnosis.kernel), diagnosis.error);
@@ -187,24 +191,12 @@ std::string headline(const Arm& arm, double confidence) {
   if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
-  if (faulted_untraced(arm))
-    return "While traced: " + clean_sentence(arm, confidence);
+  if (faulted_untraced(arm)) return "While traced: " + clean_sentence(arm, confidence);
   return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
 }
 
 Words caveats(const Arm& arm) {
-  Words notes = concat({arm.details.mixtures, arm.details.notes});
-  const auto lacks_python = [](const Group& group) {
-    const Thread* culprit = culprit_of(group.ending);
-    return culprit != nullptr && group.ending.phase != Phase::exit &&
-           group.ending.processes.front().python.empty() &&
-           std::ranges::any_of(culprit->frames, [](const Frame& frame) {
-             return frame.function.starts_with("_PyEval_EvalFrame");
-           });
-  };
-  if (std::ranges::any_of(arm.groups, lacks_python))
-    notes.emplace_back(
-        "There are no Python frames: py-spy is not on the PATH, or could not read the process.");
+  Words notes = concat({arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
   if (only_descendants_crashed(arm))
     notes.emplace_back(
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
@@ -256,7 +248,11 @@ Words caveats(const Arm& arm) {
 }
 
 std::string status_sentence(const Arm& arm, double confidence) {
-  return join(concat({expectation_sentences(arm), {headline(arm, confidence)}, arm.details.mixtures}), " ");
+  return join(concat({expectation_sentences(arm),
+                      {headline(arm, confidence)},
+                      leading_explanation(arm),
+                      arm.details.mixtures}),
+              " ");
 }
 
 }  // namespace crashrate

@@ -1,6 +1,7 @@
 #include "report/sections.h"
 
 #include "base/signals.h"
+#include "report/explanation.h"
 #include "report/phrases.h"
 #include "report/stack_text.h"
 
@@ -18,10 +19,31 @@ std::string role_note(const Arm& arm, const Group& group) {
   return group.role == Role::other && !arm.spec.counting.match.empty() ? ", which does not match" : "";
 }
 
-doc::Code group_lines(const Group& group, std::size_t most_frames) {
+/// The message is left out where the explanation has quoted it.
+doc::Code group_lines(const Group& group, std::size_t most_frames, std::string_view said = "") {
   Words lines = stack_summary(group.ending, most_frames);
-  if (!group.ending.message.empty()) lines.insert(lines.begin(), group.ending.message);
+  if (!contains(said, group.ending.message)) lines.insert(lines.begin(), group.ending.message);
   return clipped_lines(lines);
+}
+
+/// Why, where, and what to try. In brief there is room for all of that only under the first bug.
+Document explained(const Arm& arm, const Group& group, bool at_length, std::size_t most_frames) {
+  const Explanation found = explanation_of(arm, group);
+  const std::string where = where_sentence(found, group.ending);
+  std::string why = found.cause ? found.cause->what : "";
+  if (!at_length) {
+    const std::string both(trim(why + " " + where));
+    return both.empty() ? Document{group_lines(group, most_frames)} : Document{doc::Text{both}};
+  }
+  Document body;
+  if (found.cause) body.emplace_back(doc::Text{"Why: " + (why += " " + found.cause->evidence)});
+  if (!where.empty()) body.emplace_back(doc::Text{"Where: " + where});
+  body.emplace_back(group_lines(group, most_frames, why));
+  if (const auto* diagnosis = found.diagnosis; diagnosis != nullptr && diagnosis->kernel.empty())
+    body.push_back(doc::item(describe(*diagnosis), {clipped_lines(split(diagnosis->report, "\n"))}));
+  if (const std::string advice = advice_for(arm, group, found); !advice.empty())
+    body.emplace_back(doc::Text{"Next: " + advice});
+  return body;
 }
 
 /// The groups of one bug, under the commonest of them.
@@ -36,11 +58,11 @@ doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidenc
   const auto tag = [](const Group& group) {
     return fmt::format("{}, trial {}", group.ending.signature, group.first_trial);
   };
-  Document body{group_lines(first, most_frames)};
-  if (bug.size() > 1) {
+  Document body = explained(arm, first, detail == Detail::full || &first == &arm.groups.front(), most_frames);
+  if (bug.size() > 1 && (detail == Detail::full || &first == &arm.groups.front())) {
     body.emplace_back(
-        doc::Text{fmt::format("That is {} of them. The rest are taken to be the same bug, and have {}{}",
-                              first.count, counted(std::ssize(bug) - 1, "other signature"),
+        doc::Text{fmt::format("That stack is of {}. The bug has {}{}", counted(first.count, "trial"),
+                              counted(std::ssize(bug) - 1, "other signature"),
                               detail == Detail::full ? ":" : ", which `show --all` lists.")});
   }
   for (const auto& group : detail == Detail::full ? bug.subspan(1) : std::span<const Group>{}) {
@@ -88,12 +110,25 @@ Document group_items(const Arm& arm, double confidence, Detail detail) {
 Document fault_details(const Arm& arm, double confidence, Detail detail) {
   Document details = group_items(arm, confidence, detail) +
                      places_table(arm, confidence, detail == Detail::full ? arm.places.size() : 8);
-  if (const auto& diagnosis = arm.details.diagnosis) {
+  // One that names no kernel stands with its bug, except in a run of release 0.1.
+  if (const auto& diagnosis = arm.details.diagnosis;
+      diagnosis && (!diagnosis->kernel.empty() || diagnosis->bug.empty())) {
     const bool says_enough = detail == Detail::brief && !diagnosis->kernel.empty();
     details.push_back(
         doc::item(describe(*diagnosis), {clipped_lines(split(says_enough ? "" : diagnosis->report, "\n"))}));
   }
-  for (const auto& finding : arm.details.findings) details.push_back(conflict_item(finding, detail));
+  const auto [on_stack, elsewhere, unusual] = sort_findings(arm);
+  const auto cause = arm.groups.empty() ? std::nullopt : cause_of(arm, arm.groups.front());
+  const bool is_explained = cause && detail == Detail::brief;
+  for (const auto& finding : on_stack) {
+    if (!is_explained || !cause->evidence.starts_with(finding.problem.substr(0, finding.problem.size() - 1)))
+      details.push_back(conflict_item(finding, detail));
+  }
+  for (const auto& finding : elsewhere)
+    details.push_back(is_explained ? doc::Text{"Also, though not on the stack: " + finding.problem}
+                                   : conflict_item(finding, detail));
+  for (const auto& finding : detail == Detail::full ? unusual : std::vector<Finding>{})
+    details.push_back(conflict_item(finding, detail, "Unusual, but also seen in healthy programs"));
   return details;
 }
 
@@ -141,7 +176,7 @@ Document differences_item(const std::string& heading, const std::vector<Differen
   return all.empty() ? Document{} : Document{doc::item(heading + ":", {doc::Code{join(lines, "\n")}})};
 }
 
-doc::Block conflict_item(const Finding& finding, Detail detail) {
+doc::Block conflict_item(const Finding& finding, Detail detail, const std::string& label) {
   // In brief, only the first file of each folder and version is named.
   std::map<std::pair<std::string, std::string>, int> alike;
   const auto kind_of = [](const Library& one) {
@@ -156,7 +191,7 @@ doc::Block conflict_item(const Finding& finding, Detail detail) {
       files.push_back(describe(library) +
                       (count > 1 ? fmt::format(", and {} more beside it", count - 1) : ""));
   }
-  return doc::item("Conflict: " + finding.problem, {doc::Code{join(files, "\n")}, doc::Text{finding.advice}});
+  return doc::item(label + ": " + finding.problem, {doc::Code{join(files, "\n")}, doc::Text{finding.advice}});
 }
 
 doc::Table conditions_table(const Arm& arm) {

@@ -31,7 +31,7 @@ doc::Table arms_table(const Run& run);
 /// A line for each, under the heading; nothing if there are none.
 Document differences_item(const std::string& heading, const std::vector<Difference>& all, Detail detail);
 
-doc::Block conflict_item(const Finding& finding, Detail detail);
+doc::Block conflict_item(const Finding& finding, Detail detail, const std::string& label = "Conflict");
 doc::Table conditions_table(const Arm& arm);
 std::string packages_list(const Arm& arm);
 std::string libraries_list(const Arm& arm);

@@ -4,7 +4,7 @@
 
 namespace crashrate {
 
-/// A few lines that place a fault: its first relevant frames, its Python frame, and any child process.
+/// A few lines that place a fault: its first relevant frames, and any child process.
 Words stack_summary(const Ending& ending, std::size_t most_frames);
 
 /// Every process and thread that was read.

@@ -6,7 +6,9 @@
 #include "explain/bug.h"
 #include "explain/hang.h"
 #include "explain/output.h"
+#include "explain/python_output.h"
 #include "explain/signature.h"
+#include "supervise/cuda_errors.h"
 
 namespace crashrate {
 namespace {
@@ -98,7 +100,20 @@ Outcome outcome_of(const TrialEvents& events, const Captured& captured, int sign
   return events.exit.code == 0 ? Outcome::passed : Outcome::failed;
 }
 
-void add_message(const Captured& captured, Ending& ending) {
+/// pytest keeps a test's output to itself, and loses it when the process dies.
+Captured with_captured_output(Captured captured, const TrialEvents& events) {
+  for (const auto& process : events.traced.crashes) {
+    const std::string& text = process.last_words.captured_output;
+    if (trim(text).empty()) continue;
+    captured.output.tail +=
+        fmt::format("\n[what process {} had written to a temporary file]\n{}", process.snapshot.pid, text);
+    if (!captured.sticky_error) captured.sticky_error = find_sticky_error(text);
+  }
+  return captured;
+}
+
+/// The output of a trial has that of all its processes, so glibc's own record is the better source.
+void add_message(const Captured& captured, const CrashedProcess* crash, Ending& ending) {
   if (ending.outcome == Outcome::gpu_fault && captured.sticky_error) {
     const Diagnosis named = read_kernel_report(captured.sticky_error->line + "\n" + joined(captured.output));
     ending.cuda_error = captured.sticky_error->name;
@@ -107,7 +122,8 @@ void add_message(const Captured& captured, Ending& ending) {
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
     ending.message = failure_message(captured.output);
   } else if (ending.signal == SIGABRT) {
-    ending.message = abort_message(captured.output);
+    const bool is_recorded = crash != nullptr && !crash->last_words.abort_message.empty();
+    ending.message = is_recorded ? crash->last_words.abort_message : abort_message(captured.output);
   }
 }
 
@@ -137,7 +153,7 @@ Ending judge(const TrialEvents& events, const Captured& captured, const Launch& 
 
   ending.outcome = outcome_of(events, captured, ending.signal);
   if (ending.signal == 0 && events.timed_out) ending.processes = blame_process(events.traced.hung);
-  add_message(captured, ending);
+  add_message(captured, first, ending);
   for (const auto& process : events.traced.crashes) {
     if (ending.outcome != Outcome::failed || is_fatal(process) || process.exit.code == 0 ||
         !ending.processes.empty())
@@ -146,14 +162,15 @@ Ending judge(const TrialEvents& events, const Captured& captured, const Launch& 
     add_stack(process, ending);
   }
   ending.former_signature = former_signature(ending, events, first, only_reported);
-  if (ending.outcome == Outcome::hung && !ending.processes.empty()) blame_thread(ending.processes.front());
+  if (ending.outcome == Outcome::hung) blame_stuck_thread(ending.processes);
+  if (ending.outcome != Outcome::passed) add_python_report(captured.output, ending);
 
   for (const auto* crash : std::span(crashes).subspan(
            ending.outcome == Outcome::crashed && !crashes.empty() ? 1 : crashes.size())) {
     Ending& later =
         ending.later.emplace_back(Ending{.outcome = Outcome::crashed, .exit_code = events.exit.code});
     add_crash(*crash, later);
-    add_message(captured, later);
+    add_message(captured, crash, later);
     later.former_signature = former_signature_of(later);
   }
   return ending;
@@ -166,7 +183,8 @@ void finish(Ending& ending) {
 
 }  // namespace
 
-void classify(const TrialEvents& events, const Captured& captured, const Launch& launch, TrialRecord& trial) {
+void classify(const TrialEvents& events, Captured captured, const Launch& launch, TrialRecord& trial) {
+  captured = with_captured_output(std::move(captured), events);
   trial.output = captured.output;
   trial.texts_seen = captured.texts_seen;
   trial.mapped.assign(events.traced.mapped.begin(), events.traced.mapped.end());

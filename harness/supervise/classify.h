@@ -19,6 +19,6 @@ struct TrialEvents {
 };
 
 /// Fills in the trial's ending, and the rest of what was seen.
-void classify(const TrialEvents& events, const Captured& captured, const Launch& launch, TrialRecord& trial);
+void classify(const TrialEvents& events, Captured captured, const Launch& launch, TrialRecord& trial);
 
 }  // namespace crashrate

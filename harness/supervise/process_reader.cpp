@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "base/pattern.h"
+#include "inspect/process_memory.h"
 #include "inspect/python_frames.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -27,15 +29,42 @@ bool overflows_stack(pid_t tid, const Fault& fault) {
   return sp - *fault.address < near || (*fault.address - sp < 16 * near && !os::ptrace::read_word(tid, sp));
 }
 
+void note_wait(pid_t tid, Thread& thread) {
+  static const Pattern locking("pthread_mutex_(cond_)?lock");
+  const auto wait = os::ptrace::endless_wait(tid);
+  if (!wait) return;
+  // pthread_join waits on the other thread's id, which the kernel clears, and so is not private.
+  const auto joined = static_cast<pid_t>(wait->value);
+  thread.waits_for_thread =
+      wait->is_private ||
+      (joined != tid && joined > 2 && os::proc::status(joined).process == os::proc::status(tid).process);
+  const auto top = std::span(thread.frames).first(std::min<std::size_t>(thread.frames.size(), 3));
+  if (wait->is_private &&
+      std::ranges::any_of(top, [](const Frame& frame) { return locking.found_in(frame.function); })) {
+    const auto holder = os::ptrace::read_word(tid, wait->address + offsetof(pthread_mutex_t, __data.__owner));
+    thread.lock_holder = static_cast<int>(holder.value_or(0));
+  }
+}
+
+/// pytest adds the stage of the test, as in "a.py::test_b (call)".
+std::string running_test(pid_t tid) {
+  const std::string value = ProcessMemory(tid).variable("PYTEST_CURRENT_TEST");
+  return value.substr(0, value.rfind(" ("));
+}
+
 }  // namespace
 
-ProcessReader::ProcessReader(pid_t pid, pid_t tid, StackTools& tools)
+ProcessReader::ProcessReader(pid_t pid, pid_t tid, int threads_at_fork, StackTools& tools)
     : unwinder_(tid, tools.symbols),
-      snapshot_{.pid = pid, .command = os::proc::command_line(tid), .rank = rank_of(tid)} {
+      snapshot_{.pid = pid,
+                .command = os::proc::command_line(tid),
+                .rank = rank_of(tid),
+                .threads_at_fork = threads_at_fork} {
   std::error_code ignored;
   snapshot_.directory = read_symlink(os::proc::file(tid, "cwd"), ignored);
-  if (!tools.py_spy.empty() && maps_python(os::proc::mapped_code(tid))) {
-    snapshot_.python = python_threads(tools.py_spy, pid);
+  if (maps_python(os::proc::mapped_code(tid))) {
+    add_python_threads(tools.py_spy, snapshot_);
+    snapshot_.test = running_test(tid);
   }
 }
 
@@ -52,7 +81,11 @@ void ProcessReader::add_thread(pid_t tid, bool running) {
   if (!registers) return;
   Thread thread = thread_from(tid, unwinder_.walk(tid, *registers));
   thread.running = running;
-  const auto twin = std::ranges::find(snapshot_.threads, thread.frames, &Thread::frames);
+  note_wait(tid, thread);
+  const auto twin = std::ranges::find_if(snapshot_.threads, [&](const Thread& other) {
+    return other.lock_holder == thread.lock_holder && other.waits_for_thread == thread.waits_for_thread &&
+           other.frames == thread.frames;
+  });
   if (twin != snapshot_.threads.end() && !twin->is_main && !thread.is_main) {
     twin->ids.push_back(tid);
   } else if (thread.is_main || snapshot_.threads.size() < most_stacks) {
@@ -91,6 +124,20 @@ void ProcessReader::find_cause(pid_t tid, const Fault& last, const std::deque<Fa
   cause_ = cause;
   culprit_ = thread_from(cause.tid, steps);
   culprit_->is_culprit = true;
+  read_circumstances(tid, cause, *culprit_);
+}
+
+void ProcessReader::read_circumstances(pid_t tid, const Fault& cause, const Thread& culprit) {
+  static const Pattern freeing("free|operator delete");
+  const ProcessMemory memory(tid);
+  last_words_ = {cause.signal == SIGABRT ? memory.abort_message() : "", memory.captured_output()};
+  if (cause.signal == SIGBUS && cause.address) snapshot_.mapped_file = memory.file_at(*cause.address);
+  if (const auto bytes =
+          cause.signal == SIGILL && cause.address ? os::ptrace::read_word(tid, *cause.address) : std::nullopt)
+    snapshot_.instruction = {os::is_trap_instruction(*bytes), os::instruction_family(*bytes)};
+  const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
+  if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))
+    snapshot_.allocators = memory.allocators_of(top);
 }
 
 Snapshot ProcessReader::finish() && {

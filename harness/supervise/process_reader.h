@@ -18,6 +18,12 @@ struct Fault {
   bool overflowed_stack = false;
 };
 
+/// What a process said as it died, which may not have reached the trial's output.
+struct LastWords {
+  std::string abort_message;
+  std::string captured_output;
+};
+
 /// What reading a process needs, and keeps between trials.
 struct StackTools {
   Symbols symbols;
@@ -29,7 +35,7 @@ struct StackTools {
 class ProcessReader {
  public:
   /// `tid` is any thread of the process that is stopped now, here and below.
-  ProcessReader(pid_t pid, pid_t tid, StackTools& tools);
+  ProcessReader(pid_t pid, pid_t tid, int threads_at_fork, StackTools& tools);
 
   void add_thread(pid_t tid, bool running = false);
 
@@ -39,15 +45,18 @@ class ProcessReader {
   void find_cause(pid_t tid, const Fault& last, const std::deque<Fault>& caught);
 
   [[nodiscard]] const std::optional<Fault>& cause() const { return cause_; }
+  [[nodiscard]] const LastWords& last_words() const { return last_words_; }
   [[nodiscard]] Snapshot finish() &&;
 
  private:
   Thread thread_from(pid_t tid, std::span<const Unwinder::Step> steps);
+  void read_circumstances(pid_t tid, const Fault& cause, const Thread& culprit);
 
   Unwinder unwinder_;
   Snapshot snapshot_;
   std::optional<Fault> cause_;
   std::optional<Thread> culprit_;
+  LastWords last_words_;
 };
 
 }  // namespace crashrate

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "inspect/gpu.h"
+#include "inspect/notebook.h"
 #include "model/serial.h"
 #include "os/child.h"
 #include "os/files.h"
@@ -35,6 +36,14 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   if (launch.directory.empty()) spawn.variables["PWD"] = tmp;
   if (!trial.gpu.empty()) spawn.variables["CUDA_VISIBLE_DEVICES"] = trial.gpu;
   return spawn;
+}
+
+std::vector<fs::path> notebooks_in(const os::Spawn& spawn) {
+  std::vector<fs::path> notebooks;
+  for (const auto& word : spawn.command) {
+    if (extension_of(word) == ".ipynb") notebooks.push_back((spawn.directory / word).lexically_normal());
+  }
+  return notebooks;
 }
 
 class Supervisor {
@@ -77,7 +86,8 @@ class Supervisor {
     if (!watched) return std::nullopt;
 
     record.duration = watched->duration;
-    classify(watched->events, watched->captured, launch_, record);
+    classify(watched->events, std::move(watched->captured), launch_, record);
+    if (is_fault(record.ending.outcome)) name_cells(notebooks_in(spawn), record.ending);
     if (is_fault(record.ending.outcome) || selects(launch_.match, record))
       keep_files(launch_.keeping, spawn, tmp_.path(), record);
 

@@ -26,9 +26,10 @@ pid_t Tracer::process_of(pid_t tid) {
 }
 
 ProcessReader& Tracer::reader_of(pid_t tid) {
-  auto& reader = processes_[process_of(tid)].reader;
-  if (!reader) reader = std::make_unique<ProcessReader>(process_of(tid), tid, tools_);
-  return *reader;
+  Process& process = processes_[process_of(tid)];
+  if (!process.reader)
+    process.reader = std::make_unique<ProcessReader>(process_of(tid), tid, process.threads_at_fork, tools_);
+  return *process.reader;
 }
 
 void Tracer::resume(pid_t tid, int signal) {
@@ -88,9 +89,9 @@ void Tracer::on_new_thread(pid_t creator) {
 
 void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
   if (threads_.try_emplace(tid).second && process_of(tid) == tid) {
-    // A fork runs its parent's program. Which process is the parent is not worth asking.
-    processes_[tid].birth = ++clock_;
-    processes_[tid].may_call_ptrace = any_may_call_ptrace_;
+    processes_[tid] = {.birth = ++clock_,
+                       .threads_at_fork = os::proc::status(os::proc::status(tid).parent).threads,
+                       .may_call_ptrace = any_may_call_ptrace_};
   }
   if (const auto awaited = awaited_.extract(tid)) reader_of(tid).add_thread(tid, awaited.mapped());
 
@@ -254,7 +255,11 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   if (!cause) return;
 
   const bool by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
-  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order, *cause, exit, by_handler,
+  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order,
+                       *cause,
+                       exit,
+                       by_handler,
+                       process.reader ? process.reader->last_words() : LastWords{},
                        process.reader ? std::move(*process.reader).finish() : Snapshot{.pid = tid}};
   crash.snapshot.is_root = tid == root_;
   auto& all = traced_.crashes;

@@ -15,6 +15,7 @@ struct CrashedProcess {
   Fault cause;
   os::Exit exit;
   bool ended_by_handler = false;  ///< Its handler never returned, and exited with an ordinary code.
+  LastWords last_words;
   Snapshot snapshot;
 };
 
@@ -56,6 +57,7 @@ class Tracer {
  private:
   struct Process {
     int birth = 0;
+    int threads_at_fork = 0;
     std::deque<Fault> caught;      ///< The latest fault at each place, of those that went to a handler.
     bool may_call_ptrace = false;  ///< So it is stopped at each system call.
     std::optional<Fault> fatal;

@@ -1,9 +1,12 @@
-#include <fmt/ranges.h>
+#include <csignal>
 
 #include "environments/environment.h"
+#include "explain/cause.h"
+#include "explain/heap_report.h"
 #include "explain/output.h"
 #include "os/files.h"
 #include "os/scratch.h"
+#include "os/variables.h"
 #include "searches/run/run_cases.h"
 
 namespace crashrate {
@@ -44,35 +47,79 @@ Diagnosis with_blocking_launches(Campaign& campaign, int arm, std::int64_t numbe
   return diagnosis;
 }
 
-}  // namespace
-
-void diagnose(Campaign& campaign, int arm, const Arm& stored) {
-  ArmDetails details = stored.details;
-  const auto group = std::ranges::find(stored.groups, Outcome::gpu_fault,
-                                       [](const Group& one) { return one.ending.outcome; });
-  if (group == stored.groups.end()) {
-    if (stored.tally.of(Role::fault) == 0) return;
-    details.notes.emplace_back(
-        "--diagnose reran nothing: no fault was on the GPU, so there is no kernel to name.");
-    campaign.set_details(arm, details);
-    return;
-  }
-  campaign.world().notify(
-      fmt::format("rerunning trial {} of {} to name the kernel", group->first_trial, label(stored.spec)));
-  Launch launch = campaign.launch_of(arm);
+void name_kernel(Campaign& campaign, int arm, std::int64_t number, Launch launch, ArmDetails& details) {
   launch.environment["CUDA_LAUNCH_BLOCKING"] = "1";
-  launch.keeping = {};
-
   Diagnosis diagnosis;
   const auto sanitizer = find_compute_sanitizer(launch.environment);
-  if (sanitizer) diagnosis = with_sanitizer(campaign, arm, group->first_trial, launch, *sanitizer);
-  if (diagnosis.kernel.empty()) diagnosis = with_blocking_launches(campaign, arm, group->first_trial, launch);
+  if (sanitizer) diagnosis = with_sanitizer(campaign, arm, number, launch, *sanitizer);
+  if (diagnosis.kernel.empty()) diagnosis = with_blocking_launches(campaign, arm, number, launch);
   if (diagnosis.kernel.empty()) {
     details.notes.emplace_back(
         sanitizer ? "compute-sanitizer named no kernel in its rerun."
                   : "To name the kernel, put the CUDA toolkit's compute-sanitizer on the PATH.");
   }
   details.diagnosis = diagnosis;
+}
+
+void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch launch, ArmDetails& details) {
+  const auto valgrind = os::find_program("valgrind", launch.environment);
+  if (!valgrind) {
+    details.notes.emplace_back(
+        "--diagnose needs valgrind to name what damages the heap; put it on the PATH.");
+    return;
+  }
+  const os::ScratchFolder logs;
+  // Python's own allocator would hide its small blocks, and checking for values that were never set doubles
+  // the time.
+  launch.environment["PYTHONMALLOC"] = "malloc";
+  launch.command.insert(launch.command.begin(),
+                        {*valgrind, "--quiet", "--trace-children=yes", "--undef-value-errors=no",
+                         "--leak-check=no", "--fair-sched=try", "--redzone-size=64", "--num-callers=24",
+                         "--xml=yes", "--xml-file=" + (logs.path() / "%p-%n.xml").string()});
+  launch.options.trace = false;
+  launch.options.timeout *= 50;
+  const TrialRecord rerun = campaign.run_aside(arm, number, launch);
+  Words texts;
+  for (const auto& log : os::glob(logs.path(), "*.xml")) texts.push_back(os::read_file(log));
+  Diagnosis diagnosis = read_heap_report(texts);
+  diagnosis.method = "valgrind";
+  diagnosis.faulted_again = !diagnosis.error.empty() || is_fault(rerun.ending.outcome);
+  if (diagnosis.error.empty() && rerun.ending.outcome != Outcome::passed) {
+    add_to(details.notes,
+           "Under valgrind the trial did not run as usual ({}{}{}), so that rerun says little.",
+           name_of(rerun.ending.outcome), rerun.ending.message.empty() ? "" : ": ", rerun.ending.message);
+  }
+  details.diagnosis = diagnosis;
+}
+
+/// A wild pointer is often the work of a write that the allocator never notices.
+bool may_be_heap(const Arm& arm, const Group& group) {
+  const auto cause = cause_of(arm, group);
+  return cause ? cause->kind == CauseKind::heap_corruption
+               : group.ending.outcome == Outcome::crashed && group.ending.signal == SIGSEGV;
+}
+
+}  // namespace
+
+void diagnose(Campaign& campaign, int arm, const Arm& stored) {
+  ArmDetails details = stored.details;
+  auto group = std::ranges::find(stored.groups, Outcome::gpu_fault,
+                                 [](const Group& one) { return one.ending.outcome; });
+  const bool on_gpu = group != stored.groups.end();
+  if (!on_gpu) group = std::ranges::find_if(stored.groups, std::bind_front(may_be_heap, std::cref(stored)));
+  if (group != stored.groups.end()) {
+    campaign.world().notify(fmt::format(
+        "rerunning trial {} of {} to {}", group->first_trial, label(stored.spec),
+        on_gpu ? "name the kernel" : "check its use of the heap, which takes up to 50 times as long"));
+    Launch launch = campaign.launch_of(arm);
+    launch.keeping = {};
+    launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+    (on_gpu ? name_kernel : name_bad_write)(campaign, arm, group->first_trial, launch, details);
+    if (details.diagnosis) details.diagnosis->bug = group->bug;
+  } else if (stored.tally.of(Role::fault) > 0) {
+    details.notes.emplace_back(
+        "--diagnose reran nothing: no fault was on the GPU, or looks like damage to the heap.");
+  }
   campaign.set_details(arm, details);
 }
 

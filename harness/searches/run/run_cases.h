@@ -38,8 +38,8 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
   Json fields(const Run& /*run*/) const override { return Json::object(); }
 };
 
-/// Reruns the arm's first device fault with its seed, outside the count, to name the kernel. It tries
-/// compute-sanitizer if that is installed, and then blocking launches alone. Each is run once.
+/// Reruns one fault with its seed, outside the count. A device fault gets compute-sanitizer if that is
+/// installed, and then blocking launches alone, once each. Damage to the heap gets valgrind.
 void diagnose(Campaign& campaign, int arm, const Arm& stored);
 
 }  // namespace crashrate

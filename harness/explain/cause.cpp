@@ -1,0 +1,66 @@
+#include "explain/cause.h"
+
+#include <set>
+
+#include "explain/cause_rules.h"
+#include "explain/frames.h"
+
+namespace crashrate {
+namespace {
+
+/// Wheels each bring their own copy of one OpenMP runtime, and those work side by side.
+bool is_common(const Finding& finding) {
+  std::set<std::string> stems;
+  for (const auto& library : finding.libraries) stems.insert(parse_library_name(library.path).stem);
+  return stems.size() == 1 && finding.kind == Conflict::two_openmp_runtimes;
+}
+
+}  // namespace
+
+std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& findings) {
+  // How the host dies of a device fault says nothing of the kernel.
+  if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung &&
+      ending.outcome != Outcome::failed)
+    return std::nullopt;
+  const Thread* culprit = culprit_of(ending);
+  const Facts facts{ending, culprit == nullptr ? nullptr : &ending.processes.front(), culprit, findings};
+  for (const auto& rule : cause_rules()) {
+    if (auto cause = rule(facts)) return cause;
+  }
+  return std::nullopt;
+}
+
+std::optional<Cause> cause_of(const Arm& arm, const Group& group) {
+  auto best = cause_of(group.ending, arm.details.findings);
+  for (const auto& other : arm.groups) {
+    if (&other == &group || other.bug != group.bug || other.ending.outcome != group.ending.outcome) continue;
+    auto theirs = cause_of(other.ending, arm.details.findings);
+    if (!theirs || (best && best->kind <= theirs->kind)) continue;
+    theirs->evidence.insert(theirs->evidence.size() - 1,
+                            fmt::format(" (seen in trial {})", other.first_trial));
+    best = theirs;
+  }
+  return best;
+}
+
+bool touches(const Finding& finding, const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  return culprit != nullptr && std::ranges::any_of(culprit->frames, [&](const Frame& frame) {
+           return std::ranges::count(finding.libraries, frame.path, &Library::path) > 0;
+         });
+}
+
+SortedFindings sort_findings(const Arm& arm) {
+  SortedFindings sorted;
+  for (const auto& finding : arm.details.findings) {
+    const bool common = is_common(finding);
+    const bool on_stack = std::ranges::any_of(arm.groups, [&](const Group& group) {
+      return touches(finding, group.ending) && !(common && cause_of(arm, group));
+    });
+    auto& rest = common ? sorted.unusual : sorted.elsewhere;
+    (on_stack ? sorted.on_stack : rest).push_back(finding);
+  }
+  return sorted;
+}
+
+}  // namespace crashrate

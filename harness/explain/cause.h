@@ -1,0 +1,61 @@
+#pragma once
+
+#include "model/run.h"
+
+// Why a trial ended as it did. A new cause is a name here and a rule in cause_rules.cpp.
+namespace crashrate {
+
+/// In the order in which they are tried: one that explains the signs of another comes before it.
+enum class CauseKind : std::uint8_t {
+  stack_overflow,
+  symbol_clash,
+  incompatible_extension,
+  fork_after_threads,
+  thread_at_python_exit,
+  thread_at_exit,
+  python_used_after_exit,
+  heap_corruption,
+  mapped_file_cut_short,
+  no_room_for_mapping,
+  illegal_instruction,
+  deliberate_trap,
+  rust_panic,
+  uncaught_exception,
+  deadlock,
+};
+constexpr auto names(CauseKind /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"stack-overflow", "symbol-clash", "incompatible-extension", "fork-after-threads",
+       "thread-at-python-exit", "thread-at-exit", "python-used-after-exit", "heap-corruption",
+       "mapped-file-cut-short", "no-room-for-mapping", "illegal-instruction", "deliberate-trap", "rust-panic",
+       "uncaught-exception", "deadlock"});
+}
+
+struct Cause {
+  CauseKind kind{};
+  std::string what;      ///< A sentence that can stand alone.
+  std::string evidence;  ///< The sentence that follows it.
+  std::string advice;
+  bool stack_is_victim = false;  ///< The damage was done earlier, by code that need not be on the stack.
+};
+
+/// Nothing unless the ending itself, or a conflict on its stack, is evidence of one.
+std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& findings);
+
+/// Not every crash of a bug shows its cause, so a group has that of the best evidence among its bug's groups.
+std::optional<Cause> cause_of(const Arm& arm, const Group& group);
+
+/// Whether one of the conflict's libraries is on the culprit's stack.
+bool touches(const Finding& finding, const Ending& ending);
+
+/// The arm's conflicts, those on the stack of a fault first; and what is merely unusual, as healthy processes
+/// have it too.
+struct SortedFindings {
+  std::vector<Finding> on_stack;
+  std::vector<Finding> elsewhere;
+  std::vector<Finding> unusual;
+};
+
+SortedFindings sort_findings(const Arm& arm);
+
+}  // namespace crashrate

@@ -1,0 +1,357 @@
+#include "explain/cause_rules.h"
+
+#include <csignal>
+#include <set>
+
+#include "explain/mechanism.h"
+#include "explain/waits.h"
+
+namespace crashrate {
+namespace {
+
+using enum CauseKind;
+using Found = std::optional<Cause>;
+
+bool crashed_with(const Facts& facts, int signal) {
+  return facts.ending.outcome == Outcome::crashed && facts.ending.signal == signal;
+}
+
+bool has_crash_stack(const Facts& facts) {
+  return facts.ending.outcome == Outcome::crashed && facts.culprit != nullptr;
+}
+
+std::string short_name(const Frame& frame) {
+  return frame.function.empty() ? module_of(frame) : one_line(plain_name(frame.function), 80);
+}
+
+/// " in duckdb::Query", or nothing.
+std::string in_own_code(const Thread& thread) {
+  const auto own = own_frames(thread.frames);
+  return own.empty() ? "" : " in " + short_name(own.front());
+}
+
+const Thread* main_thread(const Snapshot& process) {
+  const auto main = std::ranges::find_if(process.threads, &Thread::is_main);
+  return main == process.threads.end() ? nullptr : &*main;
+}
+
+Found overflowed_stack(const Facts& facts) {
+  if (facts.ending.outcome != Outcome::crashed || !facts.ending.stack_overflow) return {};
+  constexpr std::size_t deep = 100;
+  if (facts.culprit != nullptr && facts.culprit->frames.size() < deep) {
+    return Cause{stack_overflow, "The thread ran out of stack.",
+                 fmt::format("The fault is just past the end of its stack, after only {}, so one of them is "
+                             "very large or the stack is small.",
+                             counted(std::ssize(facts.culprit->frames), "call")),
+                 "Move large local arrays to the heap, or raise the stack's size (ulimit -s, OMP_STACKSIZE "
+                 "or threading.stack_size)."};
+  }
+  Words steps = facts.culprit == nullptr ? Words{} : recursion_of(*facts.culprit, false);
+  steps.resize(std::min<std::size_t>(steps.size(), 3));
+  return Cause{stack_overflow, "Calls nested until the stack was full.",
+               fmt::format("The fault is just past the end of the stack{}{}.",
+                           steps.empty() ? "" : ", which repeats ", one_line(join(steps, ", "), 120)),
+               "Look for a recursion with no end, or for deeply nested input. If the depth is meant, raise "
+               "ulimit -s."};
+}
+
+/// A call that lands in the wrong copy explains the fault only if the fault is still within that copy.
+bool faults_in_wrong_copy(const Finding& clash, const Thread& culprit) {
+  const auto own = own_frames(culprit.frames);
+  const auto caller =
+      std::ranges::find_if(own, [&](const Frame& frame) { return frame.path != clash.libraries.at(1).path; });
+  const bool same_package =
+      !clash.libraries[0].package.empty() && clash.libraries[0].package == clash.libraries[1].package;
+  return caller != own.begin() && caller != own.end() && caller->path == clash.libraries[0].path &&
+         !same_package;
+}
+
+Found clashing_symbols(const Facts& facts) {
+  if (facts.culprit == nullptr) return {};
+  const bool in_allocator =
+      has_bad_free(facts.ending) || has_damaged_heap(facts.ending) || facts.ending.signal == SIGSEGV;
+  for (const auto& finding : facts.findings) {
+    if (finding.kind == Conflict::symbol_clash && faults_in_wrong_copy(finding, *facts.culprit))
+      return Cause{symbol_clash, "Two libraries export the same function, and a call went to the wrong one.",
+                   finding.problem, finding.advice};
+    const auto binds_there = [&](const Binding& one) {
+      return std::ranges::count(finding.libraries, one.provider, &Library::path) > 0;
+    };
+    if (finding.kind == Conflict::split_allocator && in_allocator && touches(finding, facts.ending) &&
+        std::ranges::any_of(facts.process->allocators, binds_there))
+      return Cause{symbol_clash, "Memory from one allocator was given back to another.", finding.problem,
+                   finding.advice};
+  }
+  return {};
+}
+
+Found extension_for_other_release(const Facts& facts) {
+  const auto own = has_crash_stack(facts) && facts.ending.signal == SIGSEGV
+                       ? own_frames(facts.culprit->frames)
+                       : std::vector<Frame>{};
+  for (const auto& finding : facts.findings) {
+    if (finding.kind == Conflict::old_extension && !own.empty() &&
+        own.front().path == finding.libraries.front().path)
+      return Cause{incompatible_extension,
+                   "The fault is in an extension that does not fit the library that it is loaded with.",
+                   finding.problem, finding.advice};
+  }
+  return {};
+}
+
+Found used_across_fork(const Facts& facts) {
+  static const Pattern refused("re-initialize CUDA in forked|CUDA (was )?initialized before forking");
+  static const Pattern on_thread("pthread_(clock|timed)?join|pthread_detach");
+  const auto* advice =
+      "Start child processes with multiprocessing's \"spawn\" or \"forkserver\" method, or fork before that "
+      "library is first used.";
+  const auto* cuda = "CUDA was used both before and after a fork, which it does not support.";
+  if (refused.found_in(facts.ending.message))
+    return Cause{fork_after_threads, cuda, "The child's own error says so.", advice};
+  if (facts.culprit == nullptr || facts.process->threads_at_fork < 2) return {};
+
+  const Thread& culprit = *facts.culprit;
+  const std::string forked =
+      fmt::format("The child was forked from a process with {} threads", facts.process->threads_at_fork);
+  const auto own = own_frames(culprit.frames);
+  if (facts.ending.outcome == Outcome::hung && waits_for_lost_thread(*facts.process, culprit)) {
+    if (culprit.lock_holder != 0)
+      return Cause{fork_after_threads,
+                   "A fork copied a lock that another thread held, so nothing in the child can release it.",
+                   fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
+    const bool is_openmp = module_of(culprit.frames.front()).starts_with("libgomp");
+    return Cause{
+        fork_after_threads,
+        fmt::format("{} was used before a fork, and its threads do not exist in the child.",
+                    is_openmp ? "OpenMP" : "A thread pool"),
+        fmt::format("{}, and waits{} with no thread that could wake it.", forked, in_own_code(culprit)),
+        advice};
+  }
+  if (crashed_with(facts, SIGSEGV) && facts.process->threads.size() == 1 && is_inside(culprit, on_thread))
+    return Cause{
+        fork_after_threads, "A child process used a thread of its parent, which a fork does not copy.",
+        fmt::format("{}, and faulted as it joined or detached one{}.", forked, in_own_code(culprit)), advice};
+  return {};
+}
+
+Found thread_needs_exiting_python(const Facts& facts) {
+  static const Pattern ended("PyThread_(exit|hang)_thread");
+  static const Pattern unwound("without an active exception|exception not rethrown");
+  if (!has_crash_stack(facts) || facts.culprit->is_main) return {};
+  const Thread& culprit = *facts.culprit;
+  const Thread* main = main_thread(*facts.process);
+  const bool is_python = main != nullptr && std::ranges::any_of(main->frames, is_interpreter);
+  const bool is_late = outlives_exit(facts.ending) && (is_python || main == nullptr);
+  const auto* what = "A thread took the GIL after Python had begun to exit.";
+  const auto* advice =
+      "Before the script ends, stop or join that thread, and close whatever owns it, such as a connection, a "
+      "pool or a process group.";
+  if (waits_for_gil(culprit) && (is_late || passes_through(culprit, ended)))
+    return Cause{thread_at_python_exit, what,
+                 fmt::format("It was asking for the GIL{}, and Python ends such a thread where it stands.",
+                             in_own_code(culprit)),
+                 advice};
+  if (!is_late) return {};
+  if (is_python && unwound.found_in(facts.ending.message) && !is_joining(*main))
+    return Cause{thread_at_python_exit, what,
+                 fmt::format("Python ends such a thread where it stands, and this one was ended{} while the "
+                             "main thread was exiting.",
+                             in_own_code(culprit)),
+                 advice};
+  if (std::ranges::any_of(culprit.frames, is_interpreter) && (main == nullptr || !is_joining(*main)))
+    return Cause{thread_at_python_exit, "A thread still used Python after Python had begun to exit.",
+                 fmt::format("It faulted{} while the main thread was exiting.", in_own_code(culprit)),
+                 advice};
+  return {};
+}
+
+Found thread_outlives_statics(const Facts& facts) {
+  if (!has_crash_stack(facts) || !outlives_exit(facts.ending) || facts.ending.signal == SIGFPE ||
+      facts.ending.signal == SIGILL)
+    return {};
+  // A thread that is being waited for has not been left behind.
+  if (const Thread* main = main_thread(*facts.process); main != nullptr && is_joining(*main)) return {};
+  return Cause{thread_at_exit, "A thread was still at work while exit destroyed the objects that it uses.",
+               fmt::format("It faulted{} while the main thread was exiting.", in_own_code(*facts.culprit)),
+               "Stop and join that thread before the program ends."};
+}
+
+Found destructor_needs_python(const Facts& facts) {
+  static const Pattern exiting("^(__GI_)?(exit|__run_exit_handlers)$");
+  if (!has_crash_stack(facts) || !facts.culprit->is_main) return {};
+  const auto& frames = facts.culprit->frames;
+  const auto top = std::ranges::find_if(frames, [](const Frame& frame) { return !is_runtime({frame.path}); });
+  // Where an extension calls exit itself, Python is still whole.
+  if (top == frames.end() || !is_interpreter(*top) || !is_interpreter(frames.back()) ||
+      !passes_through(*facts.culprit, exiting) || std::ranges::any_of(frames, runs_python_code) ||
+      own_frames(frames).empty())
+    return {};
+  return Cause{python_used_after_exit,
+               "A library's static destructor called Python after Python had shut down.",
+               fmt::format("The fault is in Python, called from {} within exit.",
+                           short_name(own_frames(frames).front())),
+               "This is the library's bug: try its newest release. Until then, release its objects before "
+               "the script ends."};
+}
+
+Found misused_heap(const Facts& facts) {
+  const Ending& ending = facts.ending;
+  const bool damaged = has_damaged_heap(ending);
+  if (ending.outcome != Outcome::crashed || (!damaged && !has_bad_free(ending))) return {};
+  const std::string seen = ending.message.empty()
+                               ? "The allocator faulted on its own records"
+                               : fmt::format("The allocator said \"{}\"", one_line(ending.message, 70));
+  const std::string check = "--diagnose reruns it under a memory checker, to name the code that is to blame.";
+  if (has_second_caller(ending)) {
+    const std::string code = entered_code(*facts.culprit);
+    return Cause{
+        heap_corruption, "The heap was damaged while several threads were at work in the same library.",
+        fmt::format("{}, and another thread was in {} too.", seen, code),
+        "See whether it stops when no two threads share an object, or with a lock around those calls."};
+  }
+  if (!damaged)
+    return Cause{heap_corruption,
+                 "A block was freed twice, was never allocated, or had its header overwritten.", seen + ".",
+                 check};
+  return Cause{heap_corruption, "Something wrote outside its block of memory, or to one that was freed.",
+               seen + ", so the damage was done earlier, and this stack is only the victim.", check, true};
+}
+
+Found bad_mapping(const Facts& facts) {
+  if (!has_crash_stack(facts) || !facts.process->mapped_file) return {};
+  const auto& [path, offset, size, has_no_room] = *facts.process->mapped_file;
+  if (offset >= size) {
+    return Cause{mapped_file_cut_short, "A file was cut short while it was mapped into memory.",
+                 fmt::format("The fault is at byte {} of {}, which by then had {}.", offset, path,
+                             counted(size, "byte")),
+                 "Write to a new file and rename it over the old one, or read the file without mapping it."};
+  }
+  if (!has_no_room) return {};
+  return Cause{no_room_for_mapping, "A mapped file could not be written to, because its file system is full.",
+               fmt::format("The fault is within {}, where no space was left.", path),
+               "Free some space there. For /dev/shm in a container, raise --shm-size."};
+}
+
+Found refused_instruction(const Facts& facts) {
+  // Outside any file, it is more likely a jump into data.
+  if (!has_crash_stack(facts) || !facts.process->instruction || facts.culprit->frames.front().path.empty())
+    return {};
+  const auto& [is_trap, family] = *facts.process->instruction;
+  const Frame& top = facts.culprit->frames.front();
+  if (is_trap) {
+    return Cause{
+        deliberate_trap, "The code stopped itself with an illegal instruction that is meant as a trap.",
+        fmt::format("Compilers put one where a check fails or where the code should never get to, and this "
+                    "one is in {}.",
+                    short_name(top)),
+        "Look at that place for a failed check or a missing return. Another processor will not help."};
+  }
+  return Cause{illegal_instruction, "The code was built for a processor with features that this one lacks.",
+               fmt::format("It refused an instruction{}{} in {}.", family.empty() ? "" : " of ", family,
+                           module_of(top)),
+               "Install a build for older processors, or build it on this machine."};
+}
+
+Found panic_in_rust(const Facts& facts) {
+  constexpr int panic_exit_code = 101;
+  const Ending& ending = facts.ending;
+  if (!ending.message.starts_with("panicked at ") ||
+      (!crashed_with(facts, SIGABRT) && ending.exit_code != panic_exit_code))
+    return {};
+  // A panic that was caught leaves its message too, and other code may abort later.
+  if (facts.culprit != nullptr) {
+    const auto caller = std::ranges::find_if(facts.culprit->frames,
+                                             [](const Frame& frame) { return !is_runtime({frame.path}); });
+    if (caller != facts.culprit->frames.end() && !caller->function.empty() && caller->rust_symbol.empty() &&
+        !is_runtime(*caller))
+      return {};
+  }
+  return Cause{rust_panic, "Rust code panicked, and nothing caught the panic.",
+               fmt::format("It {}.", one_line(ending.message, 160)),
+               "The message names the check that failed. Pass --env RUST_BACKTRACE=1 for Rust's own stack."};
+}
+
+Found exception_not_caught(const Facts& facts) {
+  static const Pattern thrown("^__cxa_(re)?throw|^std::rethrow_exception");
+  static const Pattern terminating("^std::terminate|__terminate|__cxa_call_terminate|__clang_call_terminate");
+  const std::string& message = facts.ending.message;
+  if (!crashed_with(facts, SIGABRT) || contains(message, "without an active exception")) return {};
+  const bool says_so = trim(message).starts_with("what()") || contains(message, "after throwing an instance");
+  const bool is_throwing = facts.culprit != nullptr && is_inside(*facts.culprit, thrown);
+  if (!is_throwing && !(says_so && (facts.culprit == nullptr || passes_through(*facts.culprit, terminating))))
+    return {};
+  return Cause{uncaught_exception, "A C++ exception was thrown where nothing could catch it.",
+               fmt::format("The runtime then ended the program{}{}.",
+                           is_throwing && !in_own_code(*facts.culprit).empty() ? "; it was thrown" : "",
+                           is_throwing ? in_own_code(*facts.culprit) : ""),
+               "The exception's message is the real error, so start from that. An exception cannot leave a "
+               "destructor or a thread."};
+}
+
+Found threads_wait_for_each_other(const Facts& facts) {
+  if (facts.ending.outcome != Outcome::hung || facts.culprit == nullptr || !is_stuck(*facts.culprit))
+    return {};
+  const Snapshot& process = *facts.process;
+  const Thread& culprit = *facts.culprit;
+  const Thread* holder = thread_with_id(process, culprit.lock_holder);
+  const std::string waiting =
+      fmt::format("Thread {} waits{} for a lock", culprit.ids.front(), in_own_code(culprit));
+  const auto* what = "Threads wait for each other, so none can go on.";
+  const auto* advice =
+      "Take locks in one order, or give each thread its own object. `show --trial` has every thread.";
+  if (holder == &culprit && culprit.ids.size() == 1)
+    return Cause{deadlock, "A thread waits for a lock that it holds itself.",
+                 waiting + " that it has already taken.",
+                 "Look in its stack for a callback or a signal handler that enters the same code again."};
+  if (is_in_lock_cycle(process, culprit))
+    return Cause{deadlock, what,
+                 fmt::format("{} that thread {} holds, which in turn waits{} for a lock of that cycle.",
+                             waiting, culprit.lock_holder, in_own_code(*holder)),
+                 advice};
+
+  // A thread that sleeps, reads or computes may yet release the others, unless it is an idle one of a pool.
+  const auto cannot_help = [&](const Thread& one) {
+    return is_stuck(one) || (&one != holder && is_idle(one) && !is_callers_thread(one));
+  };
+  if (!std::ranges::all_of(process.threads, cannot_help) ||
+      std::ranges::all_of(process.threads, waits_for_gil))
+    return {};
+  if (holder != nullptr && waits_for_gil(*holder))
+    return Cause{deadlock, what,
+                 fmt::format("{} that thread {} holds, which waits{} for the GIL.", waiting,
+                             culprit.lock_holder, in_own_code(*holder)),
+                 advice};
+  if (waits_for_lock(culprit) && !waits_for_gil(culprit))
+    return Cause{deadlock, "A thread waits for a lock that no thread can release.",
+                 waiting + ", and every other thread is blocked too.", advice};
+  std::int64_t callers = 0;
+  for (const auto& thread : process.threads)
+    callers += is_callers_thread(thread) ? std::ssize(thread.ids) : 0;
+  if (callers < 2 || !waits_in_users_python(process, culprit) ||
+      !std::ranges::all_of(process.threads, is_stuck))
+    return {};
+  return Cause{deadlock, what,
+               "Every thread is blocked, with no time limit, in a wait that only another of them could end.",
+               advice};
+}
+
+}  // namespace
+
+std::span<const CauseRule> cause_rules() {
+  static constexpr std::array rules{overflowed_stack,
+                                    clashing_symbols,
+                                    extension_for_other_release,
+                                    used_across_fork,
+                                    thread_needs_exiting_python,
+                                    thread_outlives_statics,
+                                    destructor_needs_python,
+                                    misused_heap,
+                                    bad_mapping,
+                                    refused_instruction,
+                                    panic_in_rust,
+                                    exception_not_caught,
+                                    threads_wait_for_each_other};
+  return rules;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,108 @@
+#include "explain/owner.h"
+
+#include "explain/frames.h"
+
+namespace crashrate {
+namespace {
+
+bool is_installed(const std::string& file) {
+  static const Pattern installed(
+      R"(/(site|dist)-packages/|/lib(64)?/python[0-9.]+t?/|^/usr/(local/)?(include|lib|share)/|^/usr/local/cuda|/include/c\+\+/|^/rustc/|/\.cargo/registry/)");
+  return installed.found_in(file);
+}
+
+bool is_package_file(const std::string& path, const Conditions& conditions) {
+  return is_installed(path) || package_of(path, conditions).has_value();
+}
+
+std::optional<Location> native_location(const Thread& thread, const Conditions& conditions) {
+  const auto end = std::ranges::find_if(thread.frames, runs_python_code);
+  for (auto frame = thread.frames.begin() + thread.moving; frame < end; ++frame) {
+    // A runtime's function that is compiled into the program may still have the user's lambda inlined in it.
+    if (is_runtime({frame->path}) || comes_with_python(*frame) || is_package_file(frame->path, conditions))
+      continue;
+    const Words own = is_runtime(*frame) ? Words{} : Words{fmt::format(" ({})", frame->source)};
+    for (const auto& text : concat({frame->inlined, own})) {
+      const CodePlace place = parse_place(text);
+      if (place.line > 0 && !is_installed(place.file)) return Location{place.file, place.line};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Location> python_location(const Words& frames, const Snapshot& process) {
+  static const Pattern cell(R"(^(.*\.ipynb)#([0-9]+)$)", Pattern::Letters::any_case);
+  for (const auto& frame : frames) {
+    const CodePlace place = parse_place(frame);
+    if (!is_users_python(place.file, process)) continue;
+    const auto found = cell.search(place.file);
+    if (!found) return Location{place.file, place.line};
+    return Location{.file = found->at(1),
+                    .line = place.line,
+                    .cell = static_cast<int>(to_integer(found->at(2)).value_or(0))};
+  }
+  return std::nullopt;
+}
+
+/// A library's own thread works for whoever called the library, which is clear only if one thread could have.
+std::optional<Location> callers_location(const Snapshot& process) {
+  std::vector<Location> all;
+  for (const auto& thread : process.python) {
+    if (const auto place = python_location(thread.frames, process)) all.push_back(*place);
+  }
+  return all.size() == 1 ? std::optional(all.front()) : std::nullopt;
+}
+
+std::optional<Location> place_in_code(const Ending& ending, const Conditions& conditions) {
+  const Thread* culprit = culprit_of(ending);
+  if (culprit == nullptr) return python_location(ending.printed_python, {});
+  const Snapshot& process = ending.processes.front();
+  // A kernel's fault shows on the host wherever it is next noticed.
+  if (auto place =
+          ending.outcome == Outcome::gpu_fault ? std::nullopt : native_location(*culprit, conditions))
+    return place;
+  if (const PythonThread* stack = python_stack_of(process, *culprit)) {
+    if (auto place = python_location({stack->frames.begin() + stack->moving, stack->frames.end()}, process))
+      return place;
+  }
+  if (auto place = python_location(ending.printed_python, process)) return place;
+  return is_callers_thread(*culprit) || ending.phase == Phase::exit ? std::nullopt
+                                                                    : callers_location(process);
+}
+
+}  // namespace
+
+bool is_users_python(const std::string& file, const Snapshot& process) {
+  // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
+  if (file == "<string>") return process.is_root && std::ranges::count(process.command, "-c") > 0;
+  static const Pattern launcher(R"(/bin/[^/.]+$|/repros/preload_host\.py$)");
+  return !file.empty() && !file.starts_with('<') && !is_installed(file) && !launcher.found_in(file);
+}
+
+std::optional<InstalledPackage> package_of(const std::string& path, const Conditions& conditions) {
+  const auto library = std::ranges::find(conditions.libraries, path, &Library::path);
+  const Words words = library == conditions.libraries.end() ? Words{} : split(library->package, " ");
+  return words.size() < 3 ? std::nullopt : std::optional(InstalledPackage{words[0], words[1]});
+}
+
+std::optional<InstalledPackage> package_of(const Ending& ending, const Conditions& conditions) {
+  const Thread* culprit = culprit_of(ending);
+  if (culprit == nullptr) return std::nullopt;
+  for (const auto& frame : own_frames(culprit->frames)) {
+    if (!comes_with_python(frame) && !module_of(frame).starts_with("libcuda.so") &&
+        !module_of(frame).starts_with("libcudadebugger"))
+      return package_of(frame.path, conditions);
+  }
+  return std::nullopt;
+}
+
+std::optional<Location> location_of(const Ending& ending, const Conditions& conditions) {
+  auto place = place_in_code(ending, conditions);
+  const bool was_read = !ending.processes.empty() && !ending.processes.front().test.empty();
+  const std::string& test = was_read ? ending.processes.front().test : ending.test;
+  if (!place && !test.empty()) place = {test.substr(0, test.find("::"))};
+  if (place) place->test = test;
+  return place;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,49 @@
+#include "explain/python_output.h"
+
+#include <span>
+
+#include "base/pattern.h"
+
+namespace crashrate {
+namespace {
+
+/// The frames among the indented lines at the start.
+Words frames_in(std::span<const std::string> lines) {
+  constexpr std::size_t most_frames = 256;
+  static const Pattern frame(R"re(^ +File "(.*)", line ([0-9]+),? in ([^ ]+)$)re");
+  Words frames;
+  for (const auto& line : lines) {
+    if (!line.starts_with(' ') || frames.size() == most_frames) break;
+    if (const auto found = frame.search(line))
+      add_to(frames, "{} ({}:{})", found->at(3), found->at(1), found->at(2));
+  }
+  return frames;
+}
+
+}  // namespace
+
+void add_python_report(const Output& output, Ending& ending) {
+  static const Pattern rank(R"(^\[rank[0-9]+\]: )");
+  static const Pattern blamed("worker '[^']*' crashed while running '(.*)'$");
+  const std::string text = joined(output);
+  if (!contains(text, "most recent call") && !contains(text, "crashed while running")) return;
+  ending.test = blamed.extract(text);
+  Words lines = split(text, "\r\n");
+  for (auto& line : lines) line.erase(0, rank.search(line).value_or(Words{""}).front().size());
+
+  const auto is_fatal = [](const std::string& line) { return contains(line, "Fatal Python error: "); };
+  if (const auto fatal = std::ranges::find_if(lines, is_fatal); fatal != lines.end()) {
+    // A free-threaded Python prints only the thread that faulted.
+    const auto heading = std::find_if(fatal, lines.end(), [](const std::string& line) {
+      return line.starts_with("Current thread ") || line == "Stack (most recent call first):";
+    });
+    if (heading != lines.end()) ending.printed_python = frames_in({heading + 1, lines.end()});
+  } else if (ending.signal == 0 && ending.outcome != Outcome::hung) {
+    // Before a crash or a hang, a traceback is that of an exception that the program survived.
+    const auto heading = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
+    if (heading != lines.rend()) ending.printed_python = frames_in({heading.base(), lines.end()});
+    std::ranges::reverse(ending.printed_python);
+  }
+}
+
+}  // namespace crashrate

@@ -1,0 +1,70 @@
+#include "inspect/notebook.h"
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/pattern.h"
+#include "os/files.h"
+
+namespace crashrate {
+namespace {
+
+/// MurmurHash2, with ipykernel's seed.
+std::uint32_t hash_of_cell(std::string_view text) {
+  constexpr std::uint32_t factor = 0x5bd1e995;
+  std::uint32_t hash = 0xc70f6907 ^ static_cast<std::uint32_t>(text.size());
+  for (; !text.empty(); text.remove_prefix(std::min<std::size_t>(text.size(), 4))) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, text.data(), std::min(text.size(), sizeof word));
+    if (text.size() < sizeof word) {
+      hash = (hash ^ word) * factor;
+    } else {
+      word *= factor;
+      hash = (hash * factor) ^ ((word ^ (word >> 24)) * factor);
+    }
+  }
+  hash = (hash ^ (hash >> 13)) * factor;
+  return hash ^ (hash >> 15);
+}
+
+/// By hash. Cells with the same text cannot be told apart, so they get no number.
+Variables cell_names(const std::filesystem::path& notebook) {
+  Variables names;
+  try {
+    const auto cells = nlohmann::json::parse(os::try_read_file(notebook).value_or("")).at("cells");
+    for (int number = 0; const auto& cell : cells) {
+      if (cell.at("cell_type") != "code") continue;
+      const auto& source = cell.at("source");
+      const std::string text = source.is_array() ? join(source.get<Words>(), "") : source.get<std::string>();
+      const auto [entry, is_new] = names.try_emplace(std::to_string(hash_of_cell(text)),
+                                                     fmt::format("{}#{}", notebook.string(), ++number));
+      if (!is_new) entry->second = notebook;
+    }
+  } catch (const nlohmann::json::exception&) {
+    return {};
+  }
+  return names;
+}
+
+}  // namespace
+
+void name_cells(const std::vector<std::filesystem::path>& notebooks, Ending& ending) {
+  static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
+  Variables names;
+  for (const auto& notebook : notebooks) names.merge(cell_names(notebook));
+  const auto rename = [&](Words& frames) {
+    for (auto& frame : frames) {
+      CodePlace place = parse_place(frame);
+      const auto name = names.find(cell_file.extract(place.file));
+      if (name == names.end()) continue;
+      place.file = name->second;
+      frame = to_string(place);
+    }
+  };
+  rename(ending.printed_python);
+  for (auto& process : ending.processes) {
+    for (auto& thread : process.python) rename(thread.frames);
+  }
+}
+
+}  // namespace crashrate

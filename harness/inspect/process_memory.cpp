@@ -1,0 +1,133 @@
+#include "inspect/process_memory.h"
+
+#include <fstream>
+#include <set>
+
+#include "base/pattern.h"
+#include "inspect/elf_file.h"
+#include "os/files.h"
+#include "os/ptrace.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string text_at(pid_t tid, std::uint64_t address) {
+  const std::string bytes = os::ptrace::read_bytes(tid, address, 4096);
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+bool is_allocator_symbol(std::string_view name) {
+  return name == "_Znwm" || name == "_Znam" || name == "_ZdlPv" || name == "_ZdlPvm" || name == "_ZdaPv" ||
+         name == "malloc" || name == "free";
+}
+
+}  // namespace
+
+const os::proc::Mapping* ProcessMemory::mapping_at(std::uint64_t address) const {
+  const auto found = std::ranges::upper_bound(mappings_, address, {}, &os::proc::Mapping::end);
+  return found != mappings_.end() && found->start <= address ? &*found : nullptr;
+}
+
+std::uint64_t ProcessMemory::base_of(const std::string& path) const {
+  const auto first = std::ranges::find(mappings_, path, &os::proc::Mapping::path);
+  return first == mappings_.end() ? 0 : first->start;
+}
+
+fs::path ProcessMemory::readable(const std::string& path) const {
+  return os::proc::file(tid_, "root").string() + path;
+}
+
+/// A program that uses one of libc's variables may hold it itself, and libc's own is then unused.
+std::uint64_t ProcessMemory::libc_pointer(const std::string& name) const {
+  static const Pattern libc(R"(/libc[-.][^/]*so[.0-9]*$)");
+  std::error_code ignored;
+  Words holders{read_symlink(os::proc::file(tid_, "exe"), ignored)};
+  for (const auto& mapping : mappings_) {
+    if (mapping.is_code && contains(mapping.path, "/libc") && libc.found_in(mapping.path))
+      holders.push_back(mapping.path);
+  }
+  for (const auto& path : holders) {
+    if (const auto offset = offset_of_variable(readable(path), name))
+      return os::ptrace::read_word(tid_, base_of(path) + *offset).value_or(0);
+  }
+  return 0;
+}
+
+std::string ProcessMemory::abort_message() const {
+  // The text follows a 32-bit size.
+  const std::uint64_t record = libc_pointer("__abort_msg");
+  return record == 0 ? "" : std::string(trim(text_at(tid_, record + 4)));
+}
+
+std::string ProcessMemory::captured_output() const {
+  constexpr std::streamoff most = 16384;
+  std::string text;
+  for (const char* name : {"fd/1", "fd/2"}) {
+    // A file with a name may be a log that earlier trials have written to.
+    const fs::path file = os::proc::file(tid_, name);
+    std::error_code ignored;
+    if (!os::is_file(file) || hard_link_count(file, ignored) != 0) continue;
+    std::ifstream stream(file, std::ios::ate);
+    stream.seekg(std::max<std::streamoff>(0, stream.tellg() - most));
+    std::string end(most, '\0');
+    end.resize(stream.read(end.data(), most).gcount());
+    if (end != text) text += end;
+  }
+  return text;
+}
+
+std::string ProcessMemory::variable(const std::string& name) const {
+  constexpr std::size_t most_variables = 10000;
+  const std::uint64_t table = libc_pointer("__environ");
+  const std::string start = name + "=";
+  for (std::size_t index = 0; index < most_variables; ++index) {
+    const std::uint64_t entry = os::ptrace::read_word(tid_, table + (index * sizeof entry)).value_or(0);
+    if (entry == 0) break;
+    if (os::ptrace::read_bytes(tid_, entry, start.size()) == start)
+      return text_at(tid_, entry + start.size());
+  }
+  return "";
+}
+
+std::optional<MappedFile> ProcessMemory::file_at(std::uint64_t address) const {
+  const auto* mapping = mapping_at(address);
+  if (mapping == nullptr) return std::nullopt;
+  fs::path file = readable(mapping->path);
+  std::error_code error;
+  // A file that has been deleted can be reached only through a descriptor.
+  for (const auto& link :
+       os::is_file(file) ? std::vector<fs::path>{} : os::glob(os::proc::file(tid_, "fd"), "*")) {
+    if (read_symlink(link, error) == mapping->path) file = link;
+  }
+  if (!os::is_file(file)) return std::nullopt;
+  const auto room = space(file, error);
+  return MappedFile{mapping->path, static_cast<std::int64_t>(address - mapping->start + mapping->offset),
+                    static_cast<std::int64_t>(file_size(file, error)),
+                    room.capacity > 0 && room.available == 0};
+}
+
+std::vector<Binding> ProcessMemory::allocators_of(std::span<const Frame> frames) const {
+  std::set<std::string> callers;
+  for (const auto& frame : frames) {
+    if (frame.path.starts_with('/')) callers.insert(frame.path);
+  }
+  std::vector<Binding> bindings;
+  for (const auto& caller : callers) {
+    for (const auto& [symbol, slot] : read_symbol_slots(readable(caller), is_allocator_symbol)) {
+      const std::uint64_t target = os::ptrace::read_word(tid_, base_of(caller) + slot).value_or(0);
+      const auto* provider = mapping_at(target);
+      if (provider == nullptr) continue;
+      // Until its first call, a slot leads to a stub in the caller itself.
+      const auto is_target = [&, &name = symbol](const DynamicSymbol& one) {
+        return one.defined && one.name == name && base_of(caller) + one.offset == target;
+      };
+      if (provider->path != caller || std::ranges::any_of(read_dynamic_symbols(readable(caller)), is_target))
+        bindings.push_back({caller, symbol, provider->path});
+    }
+  }
+  return bindings;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "explain/cause.h"
+#include "explain/owner.h"
+
+// The words for why a fault happened, in whose code, and what to try.
+namespace crashrate {
+
+/// All that is known of why and where one group's trials ended.
+struct Explanation {
+  std::optional<Cause> cause;
+  std::optional<InstalledPackage> package;
+  std::optional<Location> location;
+  std::string kernel;
+  const Diagnosis* diagnosis = nullptr;  ///< If it was this bug that was rerun.
+  std::optional<InstalledPackage> diagnosed_package;
+};
+
+Explanation explanation_of(const Arm& arm, const Group& group);
+
+/// "In numpy 2.3.4, called from x.py:7, in the test x.py::test_a." Empty if nothing is known.
+std::string where_sentence(const Explanation& explanation, const Ending& ending);
+
+/// What to try; empty if there is nothing particular.
+std::string advice_for(const Arm& arm, const Group& group, const Explanation& explanation);
+
+/// Why and where its commonest fault happened, in a sentence or two; nothing if neither is known.
+Words leading_explanation(const Arm& arm);
+
+/// Why Python frames are missing, if they would have helped.
+Words missing_python_notes(const Arm& arm);
+
+}  // namespace crashrate
