@@ -91,6 +91,20 @@ std::optional<std::string> outermost_device_frame(std::span<const std::string> l
   return outermost;
 }
 
+/// The driver's progress on each multiprocessor comes in between. The last frame of its stack is the kernel.
+Diagnosis dumped_kernel(const std::string& error, std::span<const std::string> lines) {
+  static const Pattern frame(R"(coredump:[[:space:]]+#[0-9]+[[:space:]]+0x[0-9a-f]+[[:space:]]+(\S+))");
+  Diagnosis diagnosis{.error = error, .report = lines.front()};
+  for (const auto& line : lines) {
+    const std::string symbol = frame.extract(line);
+    if (symbol.empty() && !diagnosis.kernel.empty()) break;
+    if (symbol.empty()) continue;
+    diagnosis.kernel = symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol;
+    diagnosis.report += "\n" + line;
+  }
+  return diagnosis;
+}
+
 }  // namespace
 
 std::string abort_message(const Output& output) {
@@ -184,7 +198,6 @@ Diagnosis read_kernel_report(std::string_view text) {
   static const Pattern assertion(
       R"(^(\S+:[0-9]+|/[^:]*:[0-9]+): (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
   static const Pattern dumped("coredump: Detected an exception of type (CUDBG_EXCEPTION_[A-Z_]+)");
-  static const Pattern dumped_kernel(R"(coredump:[[:space:]]+#0[[:space:]]+0x[0-9a-f]+[[:space:]]+(\S+))");
   static const Pattern offset(R"(^(.*)\+0x[0-9a-f]+( in \S+)?$)");
   const Words lines = split(text, "\r\n");
   for (std::size_t index = 0; index < lines.size(); ++index) {
@@ -195,13 +208,8 @@ Diagnosis read_kernel_report(std::string_view text) {
               .error = found->at(3),
               .report = lines[index]};
     }
-    if (const std::string error = dumped.extract(lines[index]); !error.empty()) {
-      const std::string report = excerpt(lines, index, 24);
-      const std::string symbol = dumped_kernel.extract(report);
-      return {.kernel = symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol,
-              .error = error,
-              .report = report};
-    }
+    if (const std::string error = dumped.extract(lines[index]); !error.empty())
+      return dumped_kernel(error, std::span(lines).subspan(index));
     std::string kernel = index == 0 ? "" : place.extract(lines[index]);
     if (kernel.empty()) continue;
     kernel = outermost_device_frame(std::span(lines).subspan(index)).value_or(kernel);

@@ -76,6 +76,9 @@ bool is_users_python(const std::string& file, const Snapshot& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
   if (file == "<string>") return process.is_root && std::ranges::count(process.command, "-c") > 0;
   static const Pattern launcher(R"(/bin/[^/.]+$|/repros/preload_host\.py$)");
+  // Cython gives a file by its path in the package's source.
+  static const Pattern compiled(R"(^[^/].*\.p(yx|xi|xd)$)");
+  if (compiled.found_in(file)) return false;
   return !file.empty() && !file.starts_with('<') && !is_installed(file) && !launcher.found_in(file);
 }
 

@@ -117,6 +117,24 @@ TEST_F(Conflicts, TwoOpenMpRuntimesAreNamedEvenIfVendored) {
               ElementsAre("two-openmp-runtimes"));
 }
 
+TEST_F(Conflicts, CopiesOfOneOpenMpRuntimeAreOnlyUnusual) {
+  EXPECT_THAT(kinds(findings_after_loading({library("a/libgomp-a34b3233.so.1", "libgomp-a34b3233.so.1"),
+                                            library("b/libgomp.so.1", "libgomp.so.1")})),
+              IsEmpty());
+  EXPECT_THAT(crashrate({"show"}).words(), Not(HasSubstr("OpenMP")));
+  EXPECT_THAT(crashrate({"show", "--all"}).words(), HasSubstr("2 OpenMP runtimes"));
+}
+
+TEST_F(Conflicts, AnOlderLibstdcxxThanTheEnvironmentsIsNamed) {
+  const auto with_own = [&](const std::string& env, const std::string& release) {
+    fs::create_symlink(library(env + "/libstdc++.so.6.0." + release, "libstdc++.so.6"),
+                       folder() / env / "libstdc++.so.6");
+    return kinds(findings_after_loading({library(env + "/ext.so", "ext.so", {"-Wl,-rpath,$ORIGIN"})}));
+  };
+  EXPECT_THAT(with_own("new", "99"), ElementsAre("old-libstdc++"));
+  EXPECT_THAT(with_own("old", "9"), IsEmpty());
+}
+
 TEST_F(Conflicts, AStackThatCrossesIntoAnotherCopyNamesBothLibraries) {
   const Words libraries{victim_path("libfragile2.so"), victim_path("libfragile1.so")};
   const auto result_with = [&](const char* first_load) {

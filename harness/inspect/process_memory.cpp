@@ -1,7 +1,6 @@
 #include "inspect/process_memory.h"
 
 #include <fstream>
-#include <set>
 
 #include "base/pattern.h"
 #include "inspect/elf_file.h"
@@ -19,8 +18,7 @@ std::string text_at(pid_t tid, std::uint64_t address) {
 }
 
 bool is_allocator_symbol(std::string_view name) {
-  return name == "_Znwm" || name == "_Znam" || name == "_ZdlPv" || name == "_ZdlPvm" || name == "_ZdaPv" ||
-         name == "malloc" || name == "free";
+  return name == "_Znwm" || name == "_ZdlPv" || name == "_ZdlPvm" || name == "malloc" || name == "free";
 }
 
 }  // namespace
@@ -62,7 +60,7 @@ std::string ProcessMemory::abort_message() const {
 }
 
 std::string ProcessMemory::captured_output() const {
-  constexpr std::streamoff most = 16384;
+  constexpr std::streamoff most = 32768;
   std::string text;
   for (const char* name : {"fd/1", "fd/2"}) {
     // A file with a name may be a log that earlier trials have written to.
@@ -109,9 +107,10 @@ std::optional<MappedFile> ProcessMemory::file_at(std::uint64_t address) const {
 }
 
 std::vector<Binding> ProcessMemory::allocators_of(std::span<const Frame> frames) const {
-  std::set<std::string> callers;
+  Words callers;
   for (const auto& frame : frames) {
-    if (frame.path.starts_with('/')) callers.insert(frame.path);
+    if (frame.path.starts_with('/') && std::ranges::count(callers, frame.path) == 0)
+      callers.push_back(frame.path);
   }
   std::vector<Binding> bindings;
   for (const auto& caller : callers) {

@@ -25,7 +25,7 @@ class ProcessMemory {
   /// Nothing if no file is mapped there, or its size cannot be read.
   [[nodiscard]] std::optional<MappedFile> file_at(std::uint64_t address) const;
 
-  /// Where the calls of new, delete, malloc and free go, for each library of the frames.
+  /// Where the calls of new, delete, malloc and free go, for each library of the frames in turn.
   [[nodiscard]] std::vector<Binding> allocators_of(std::span<const Frame> frames) const;
 
  private:

@@ -11,7 +11,7 @@ namespace {
 
 std::string problem_of(const os::CommandResult& result, const Snapshot& process) {
   static const Pattern version("Unsupported version of Python:? *([0-9]+\\.[0-9]+)");
-  static const Pattern free_threaded(R"(python[0-9.]*t(\.so|$))");
+  static const Pattern free_threaded(R"(python[0-9.]*t(\.so|/|$))");
   static const Pattern refusal("permission denied|operation not permitted", Pattern::Letters::any_case);
   if (refusal.found_in(result.err + result.out)) {
     return "py-spy was not allowed to read the process. Where kernel.yama.ptrace_scope is 1, as on Ubuntu, "

@@ -105,8 +105,9 @@ void add_split_allocator(const std::vector<Binding>& bindings, Catalogue& catalo
   const auto is_cxx = [](const Binding& one) { return one.symbol.starts_with("_Z"); };
   const auto frees = [](const Binding& one) { return one.symbol == "free" || one.symbol.starts_with("_Zd"); };
   const auto name = [](const Binding& one) { return plain_name(demangle(one.symbol)); };
-  for (const auto& maker : bindings) {
-    for (const auto& taker : bindings) {
+  // The innermost library is the one that was freeing.
+  for (const auto& taker : bindings) {
+    for (const auto& maker : bindings) {
       if (frees(maker) || !frees(taker) || is_cxx(maker) != is_cxx(taker) || maker.provider == taker.provider)
         continue;
       if (!has_own_heap(maker.provider) && !has_own_heap(taker.provider)) continue;

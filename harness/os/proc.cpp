@@ -64,9 +64,10 @@ std::vector<Mapping> mappings(pid_t tid) {
     const auto path = line.find('/');
     if (path == std::string::npos) continue;
     const auto rights = line.find(' ') + 1;
-    all.push_back(
-        {number<std::uint64_t>(line, 16), number<std::uint64_t>(line.substr(line.find('-') + 1), 16),
-         number<std::uint64_t>(line.substr(rights + 5), 16), line.at(rights + 2) == 'x', text.substr(path)});
+    all.push_back({number<std::uint64_t>(line, 16),
+                   number<std::uint64_t>(line.substr(line.find('-') + 1), 16),
+                   number<std::uint64_t>(line.substr(rights + 5), 16), line.at(rights + 2) == 'x',
+                   line.at(rights + 3) == 's', text.substr(path)});
   }
   return all;
 }

@@ -35,10 +35,11 @@ struct Mapping {
   std::uint64_t end = 0;
   std::uint64_t offset = 0;  ///< In the file.
   bool is_code = false;
+  bool is_shared = false;
   std::string path;
 };
 
-/// Those of files, by address.
+/// Those of files, by address. Memory that processes share always counts as a file.
 std::vector<Mapping> mappings(pid_t tid);
 
 /// The files that are mapped as code, sorted.

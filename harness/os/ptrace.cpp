@@ -7,11 +7,13 @@
 #include <sys/user.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
 
 #include "os/files.h"
+#include "os/proc.h"
 
 namespace crashrate::os::ptrace {
 namespace {
@@ -79,14 +81,20 @@ std::optional<pid_t> wanted_for_tracing(pid_t tid) {
                                                        : std::nullopt;
 }
 
-std::optional<FutexWait> endless_wait(pid_t tid) {
+std::optional<std::uint64_t> endless_wait(pid_t tid) {
   user_regs_struct raw{};
   if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
   const auto [number, address, operation, value, timeout] = system_call_in(raw);
   const auto command = static_cast<int>(operation) & FUTEX_CMD_MASK;
   if (number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) || timeout != 0)
     return std::nullopt;
-  return FutexWait{address, static_cast<std::uint32_t>(value), (operation & FUTEX_PRIVATE_FLAG) != 0};
+  // pthread_join and std::future do not say that their waits are private.
+  const auto shares_it = [at = address](const proc::Mapping& one) {
+    return one.is_shared && one.start <= at && at < one.end;
+  };
+  const bool is_private =
+      (operation & FUTEX_PRIVATE_FLAG) != 0 || std::ranges::none_of(proc::mappings(tid), shares_it);
+  return is_private ? std::optional(address) : std::nullopt;
 }
 
 std::optional<Registers> registers(pid_t tid) {

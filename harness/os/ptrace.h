@@ -28,14 +28,9 @@ void detach(pid_t tid, int signal = 0);
 /// At a stop for a system call: if that is ptrace, the thread that it would start to trace.
 std::optional<pid_t> wanted_for_tracing(pid_t tid);
 
-struct FutexWait {
-  std::uint64_t address = 0;
-  std::uint32_t value = 0;  ///< That it waits to change.
-  bool is_private = false;  ///< No other process can end the wait.
-};
-
-/// At any stop: the wait with no time limit that the thread was in, if any.
-std::optional<FutexWait> endless_wait(pid_t tid);
+/// At any stop: the address of the futex that the thread was waiting on, if that wait has no time limit and
+/// no other process could end it.
+std::optional<std::uint64_t> endless_wait(pid_t tid);
 
 std::optional<Registers> registers(pid_t tid);
 

@@ -14,7 +14,8 @@ std::string describe(const InstalledPackage& package) {
 
 std::string describe(const Location& place) {
   if (place.cell > 0) return fmt::format("line {} of code cell {} in {}", place.line, place.cell, place.file);
-  return place.line == 0 ? "" : fmt::format("{}:{}", place.file, place.line);
+  return place.file == "<string>" ? fmt::format("line {} of the text after -c", place.line)
+                                  : fmt::format("{}:{}", place.file, place.line);
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
                      : explanation.cause->advice;
   }
   if (group.ending.outcome == Outcome::gpu_fault && explanation.kernel.empty() &&
-      !arm.conditions.options.gpu_dump)
+      !arm.conditions.options.gpu_dump && !contains(group.ending.message, "CUDBG_"))
     return "--gpu-dump has the driver name the kernel the next time that it faults.";
   if (group.ending.outcome == Outcome::crashed && has_second_caller(group.ending)) {
     return fmt::format(

@@ -33,7 +33,8 @@ Document explained(const Arm& arm, const Group& group, bool at_length, std::size
   std::string why = found.cause ? found.cause->what : "";
   if (!at_length) {
     const std::string both(trim(why + " " + where));
-    return both.empty() ? Document{group_lines(group, most_frames)} : Document{doc::Text{both}};
+    return (both.empty() ? Document{} : Document{doc::Text{both}}) +
+           Document{group_lines(group, both.empty() ? most_frames : 1)};
   }
   Document body;
   if (found.cause) body.emplace_back(doc::Text{"Why: " + (why += " " + found.cause->evidence)});

@@ -34,12 +34,16 @@ std::string frames_text(const std::vector<Frame>& frames) {
 
 Words stack_summary(const Ending& ending, std::size_t most_frames) {
   Words lines;
-  if (const Thread* culprit = culprit_of(ending)) {
+  // Once the kernel is known, the host's stack adds nothing.
+  if (const Thread* culprit = ending.kernel.empty() ? culprit_of(ending) : nullptr) {
     auto frames = relevant_frames(std::span(culprit->frames).subspan(culprit->moving));
     // Past a library's frames, those of Python only say that Python called it.
     const auto own = std::ranges::find_if(
         frames, [](const Frame& frame) { return !frame.path.empty() && !is_interpreter(frame); });
     frames.erase(std::find_if(own, frames.end(), is_interpreter), frames.end());
+    if (!own_frames(frames).empty())
+      std::erase_if(frames,
+                    [](const Frame& frame) { return is_interpreter(frame) && frame.function.empty(); });
     for (auto frame = frames.begin(); frame != frames.end() && lines.size() < most_frames;) {
       // A run of nameless frames, or of Python's, would otherwise hide the first name that matters.
       const auto end = std::find_if(frame + 1, frames.end(), [&](const Frame& next) {

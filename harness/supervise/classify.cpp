@@ -119,6 +119,8 @@ void add_message(const Captured& captured, const CrashedProcess* crash, Ending& 
     ending.cuda_error = captured.sticky_error->name;
     ending.kernel = named.kernel;
     ending.message = contains(named.error, "Assertion") ? named.report : captured.sticky_error->line;
+    // The driver's line starts with the time of day.
+    if (named.error.starts_with("CUDBG_")) ending.message = "the driver reported " + named.error;
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
     ending.message = failure_message(captured.output);
   } else if (ending.signal == SIGABRT) {

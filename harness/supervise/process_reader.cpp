@@ -32,16 +32,10 @@ bool overflows_stack(pid_t tid, const Fault& fault) {
 void note_wait(pid_t tid, Thread& thread) {
   static const Pattern locking("pthread_mutex_(cond_)?lock");
   const auto wait = os::ptrace::endless_wait(tid);
-  if (!wait) return;
-  // pthread_join waits on the other thread's id, which the kernel clears, and so is not private.
-  const auto joined = static_cast<pid_t>(wait->value);
-  thread.waits_for_thread =
-      wait->is_private ||
-      (joined != tid && joined > 2 && os::proc::status(joined).process == os::proc::status(tid).process);
+  thread.waits_for_thread = wait.has_value();
   const auto top = std::span(thread.frames).first(std::min<std::size_t>(thread.frames.size(), 3));
-  if (wait->is_private &&
-      std::ranges::any_of(top, [](const Frame& frame) { return locking.found_in(frame.function); })) {
-    const auto holder = os::ptrace::read_word(tid, wait->address + offsetof(pthread_mutex_t, __data.__owner));
+  if (wait && std::ranges::any_of(top, [](const Frame& frame) { return locking.found_in(frame.function); })) {
+    const auto holder = os::ptrace::read_word(tid, *wait + offsetof(pthread_mutex_t, __data.__owner));
     thread.lock_holder = static_cast<int>(holder.value_or(0));
   }
 }

@@ -54,6 +54,22 @@ TEST_F(DeviceFault, DiagnoseFallsBackOnBlockingLaunchesWithTheSameSeed) {
   EXPECT_THAT(diagnosis["report"], HasSubstr("line 7"));
 }
 
+TEST_F(DeviceFault, GpuDumpNamesTheKernelInTheFirstTrial) {
+  write("job", R"(#!/bin/sh
+[ "$CUDA_ENABLE_COREDUMP_ON_EXCEPTION$CUDA_COREDUMP_SHOW_PROGRESS" = 11 ] || exit 0
+echo "$CUDA_COREDUMP_FILE" >>log
+for n in $(seq 132); do echo "[1:2:3] coredump: SM $n/132 has finished state collection"; done
+echo '[1:2:3] coredump: Detected an exception of type CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS (6)'
+printf '[1:2:3] coredump:   #0\t0x7f10\t_Z6helperv\n[1:2:3] coredump:   #1\t0x7f20\t_Z5scalePf\n'
+kill -ABRT $$)");
+  for (const char* flag : {"--gpu-dump", "--env=CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1"}) {
+    const auto fault = run({"-n", "1", flag, "--", "./job"}).result()["signatures"].at(0);
+    EXPECT_EQ(fault["outcome"], "gpu_fault");
+    EXPECT_EQ(fault["kernel"], "scale(float*)");
+  }
+  EXPECT_THAT(lines_of("log").at(0), testing::MatchesRegex("/.*/gpu-%p.core"));
+}
+
 TEST_F(DeviceFault, ABrokenGpuStopsTheRun) {
   set_variable("FAKE_DRIVER", "broken");
   const Reply reply = run({"-n", "9", "--", "./job"});

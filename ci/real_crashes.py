@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Usage: ci/real_crashes.py [NAME...]
+
+Runs real crashes against the real packages, and checks the cause and the package that each is given. It
+installs about 12 GB into crashrate's cache. It exits 1 if an answer is wrong, or if fewer than four in five
+of the crashes that showed have a cause.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = os.environ.get("CRASHRATE", str(ROOT / "build/bin/crashrate"))
+
+
+class Crash(NamedTuple):
+    name: str
+    causes: set[str]
+    packages: set[str]
+    shipped: bool = False
+
+
+CRASHES = [
+    Crash("duckdb-daemon", {"thread-at-python-exit"}, {"duckdb"}),
+    Crash("duckdb-threads", {"heap-corruption", "deadlock"}, {"duckdb"}),
+    Crash("numpy-free-threaded", {"heap-corruption"}, {"numpy"}),
+    Crash("polars-mapped-file", {"mapped-file-cut-short"}, {"polars"}),
+    Crash("scipy-heap", {"heap-corruption"}, {"scipy"}),
+    Crash("scipy-suite", {"heap-corruption"}, {"scipy"}),
+    Crash("ray-then-chdb", {"symbol-clash"}, {"chdb", "chdb-core"}),
+    Crash("lightgbm-fork", {"fork-after-threads"}, {"lightgbm"}),
+    Crash("numpy-1-extension", {"incompatible-extension"}, {"robust-laplacian"}),
+    Crash("pyarrow-read-last", {"thread-at-python-exit"}, {"pyarrow"}),
+    Crash("gloo-at-exit", {"thread-at-python-exit"}, {"torch"}, shipped=True),
+    Crash("thread-at-exit:cpu", {"thread-at-exit"}, {"torch"}, shipped=True),
+    Crash("pyarrow-atexit", {"python-used-after-exit"}, {"libarrow", "pyarrow"}, shipped=True),
+    Crash("tensorflow-root", {"symbol-clash"}, {"tensorflow-base"}, shipped=True),
+    Crash("tensorflow-triton", {"symbol-clash"}, {"triton"}, shipped=True),
+    Crash("tensorflow-torch", {"symbol-clash", "uncaught-exception"}, {"torch"}, shipped=True),
+]
+
+
+def run(crash: Crash, store: str) -> Any:
+    target = crash.name if crash.shipped else f"{ROOT}/ci/real/crashes.toml:{crash.name}"
+    command = [PROGRAM, "run", target, "--yes", "--store", store, "--json", "-"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)["results"][0]
+
+
+def answers(result: Any) -> tuple[set[str], set[str]]:
+    """The causes, and the packages that are blamed rather than called a victim."""
+    faults = result["signatures"]
+    causes = {fault["cause"]["kind"] for fault in faults if fault["cause"]}
+    blamed = [fault for fault in faults if not (fault["cause"] or {}).get("stack_is_victim")]
+    if result["diagnosis"]:
+        blamed.append(result["diagnosis"])
+    return causes, {one["package"]["name"] for one in blamed if one["package"]}
+
+
+def main() -> int:
+    chosen = [crash for crash in CRASHES if crash.name in sys.argv[1:] or len(sys.argv) == 1]
+    shown = explained = wrong = 0
+    with tempfile.TemporaryDirectory() as store:
+        for crash in chosen:
+            result = run(crash, store)
+            causes, packages = answers(result)
+            is_wrong = not (causes <= crash.causes and packages <= crash.packages)
+            shown += bool(result["signatures"])
+            explained += bool(causes)
+            wrong += is_wrong
+            count = result["reason"] or f"{result['faults']['count']} of {result['trials']}"
+            cells = [", ".join(sorted(names)) or "none" for names in (causes, packages)]
+            print(crash.name, count, *cells, "WRONG" if is_wrong else "ok", sep=" | ", flush=True)
+    print(f"{shown} of {len(chosen)} showed; {explained} have a cause; {wrong} are wrong.")
+    return int(wrong > 0 or shown == 0 or 5 * explained < 4 * shown)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
