@@ -60,7 +60,7 @@ crashrate_library(campaign USES base model os stats execute inspect prepare stor
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
 crashrate_library(searches USES base model os stats campaign cases document environments explain prepare report store
                   NEEDS boost json)
-crashrate_library(evidence USES base model os stats document environments explain prepare report searches store
+crashrate_library(evidence USES base model os stats cases document environments explain prepare report searches store
                   NEEDS archive boost json)
 # Layer 6
 crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute inspect
@@ -71,6 +71,11 @@ foreach(name cases environments compile prepare doctor document report searches 
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
+# Trials preload this, so it has no sanitizer and needs only libc.
+add_library(crashrate_provoker MODULE ${PROJECT_SOURCE_DIR}/repros/provoker.c)
+target_compile_options(crashrate_provoker PRIVATE -O2 -g0)
+target_link_options(crashrate_provoker PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
+
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/*)
 list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|/\\.")
@@ -78,11 +83,12 @@ list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_pa
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${shipped}" -DOUTPUT=embedded.cpp
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${shipped_paths} cmake/embed.cmake
+          -DPROVOKER=$<TARGET_FILE:crashrate_provoker> -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker
   VERBATIM)
 target_sources(crashrate_cases PRIVATE embedded.cpp)
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            COMPILE_OPTIONS -Wno-overlength-strings)
 
 add_executable(crashrate cli/main.cpp)
 # Commands register themselves, so nothing else refers to them.

@@ -14,8 +14,13 @@ Observation observation_of(const TrialRecord& trial, Role role, const Case& spec
   const Ending& ending = trial.ending;
   auto groups = groups_in(trial, role, spec);
   for (auto& group : groups) group.ending.processes.clear();
-  return {trial.request.arm, what_it_shows(role, ending.outcome, spec), role, ending.outcome, ending.signal,
-          std::move(groups)};
+  return {trial.request.arm,
+          what_it_shows(role, ending.outcome, spec),
+          role,
+          ending.outcome,
+          ending.signal,
+          std::move(groups),
+          trial.duration};
 }
 
 /// What tells one arm from another. Its number of trials can be raised.
@@ -288,6 +293,11 @@ void Campaign::run_trials(Policy& policy, Executor& executor, int jobs, const Li
     report_in_order(policy);
     listener_.advanced(run_, latest_arm_);
     if (!obstacle_.empty()) throw Error("{}", obstacle_);
+    if (std::exchange(has_device_fault_, false)) {
+      throw StoppedAtDeviceFault(
+          "stopped at the first fault on the GPU, which is not provoked again unless you pass "
+          "--repeat-device-faults");
+    }
   }
 }
 
@@ -319,6 +329,9 @@ void Campaign::record(const std::vector<TrialRecord>& trials) {
     --under_way_;
     longest_ = std::max(longest_, trial.duration);
     unreported_.at(trial.request.sequence).result = observation_of(trial, role, spec);
+    const bool is_provoking = !spec.options.provoke.empty() || provokes_;
+    has_device_fault_ |=
+        trial.ending.outcome == Outcome::gpu_fault && is_provoking && !spec.after_fault.repeat_device_faults;
     if (obstacle_.empty()) obstacle_ = trial.obstacle;
   }
   // Examining runs other programs, which an interrupt ends, so it comes after every trial has been stored.

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "base/error.h"
 #include "campaign/policy.h"
 #include "execute/executor.h"
 #include "inspect/examiner.h"
@@ -30,6 +31,13 @@ struct World {
   Notify notify = [](const std::string&) {};
 };
 
+/// Each fault on the device is a risk to the GPU and to others who use it, so provoked work ends at the
+/// first.
+class StoppedAtDeviceFault : public Error {
+ public:
+  using Error::Error;
+};
+
 struct Limits {
   Seconds turn = Seconds::max();    ///< After this no trial is started.
   Seconds budget = Seconds::max();  ///< After this the trials under way are cancelled too.
@@ -52,6 +60,9 @@ class Campaign {
 
   /// From now on, a repro that does not compile only skips its arm, as when it does not suit one version.
   void skip_what_does_not_compile() { skips_compile_errors_ = true; }
+
+  /// From now on, the arms that have no recipe also stop at a device fault.
+  void count_all_as_provoked() { provokes_ = true; }
 
   /// The two halves of `add_arm`, for a search that prepares an arm only while it needs it.
   int place_for(const Case& spec);
@@ -134,6 +145,8 @@ class Campaign {
   Seconds longest_{};
   bool stalled_ = false;
   bool skips_compile_errors_ = false;
+  bool provokes_ = false;
+  bool has_device_fault_ = false;
   std::string obstacle_;
   Examiner examiner_;
 };

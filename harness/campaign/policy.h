@@ -16,6 +16,7 @@ struct Observation {
   Outcome outcome = Outcome::passed;
   int signal = 0;
   std::vector<Group> groups;  ///< One for each of its crashes, without the stacks. None if it passed.
+  Seconds duration{};
 };
 
 /// Says when to give up on an arm, because too many of its trials were set aside.

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -144,6 +145,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
     {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.diagnose = on_or_off(g.one()); },
      "--diagnose", "", "Rerun a device fault or heap corruption under a checker, outside the count"},
+    {"repeat_device_faults", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.repeat_device_faults = on_or_off(g.one()); },
+     "--repeat-device-faults", "", "Go on provoking after a fault on the GPU, which otherwise ends the run"},
     {"collect", Shape::list, [](Case& c, const Given& g) { c.after_fault.collect = g.values; },
      "--collect", "GLOB", "Keep such files that a faulting trial wrote in its folder or in {tmp}"},
     {"core", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.core = on_or_off(g.one()); },

@@ -6,7 +6,8 @@
 
 namespace crashrate {
 
-/// A folder that holds the cases/ and repros/ of this build, unpacked from the program into the cache.
+/// A folder that holds the cases/ and repros/ of this build, and the provoker, unpacked from the program into
+/// the cache.
 std::filesystem::path shipped_root();
 
 struct EmbeddedFile {
@@ -14,7 +15,7 @@ struct EmbeddedFile {
   std::string_view bytes;
 };
 
-/// The contents of cases/ and repros/. The build writes the definition.
+/// The contents of that folder. The build writes the definition.
 std::vector<EmbeddedFile> embedded_files();
 
 }  // namespace crashrate

@@ -91,6 +91,10 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
   };
   try {
     search->carry_out(campaign);
+  } catch (const StoppedAtDeviceFault& stop) {
+    const ExitCode code = show();
+    say(stop.what());
+    return code == ExitCode::as_expected ? ExitCode::inconclusive : code;
   } catch (...) {
     if (cluster && !campaign.key()) cluster->remove_folder();
     if (campaign.has_begun()) show();

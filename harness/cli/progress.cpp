@@ -80,7 +80,7 @@ Words Progress::lines_for(const Run& run, int arm, int width) const {
     const auto room = std::clamp<std::ptrdiff_t>(width - std::ssize(state) - 4, 12, 60);
     return one_line(label(one.spec), room) + (on_terminal_ ? " " : ": ") + state;
   };
-  const LiveView view = (is_stage(run.id) ? LiveView{{arm}} : search_.live_view(run, arm));
+  const LiveView view = is_stage(run.id) ? LiveView{{arm}} : search_.live_view(run, arm);
   Words lines = split(to_terminal(view.document), "\n");
   for (const int shown : view.arms) lines.push_back(line_for(run.arms.at(shown)));
   return lines;

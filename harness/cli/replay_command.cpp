@@ -28,6 +28,7 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
     text += fmt::format("  with the parameter {}\n", whole(fmt::format("{}={}", name, value)));
   for (const auto& [name, value] : spec.work.env)
     text += fmt::format("  with the variable {}\n", whole(fmt::format("{}={}", name, value)));
+  if (!spec.options.provoke.empty()) text += fmt::format("  provoked with {}\n", whole(spec.options.provoke));
   for (const auto& library : spec.work.preload) text += fmt::format("  after loading {}\n", whole(library));
   for (const auto& [path, content] : bundle.sources) {
     const Words lines = split(content, "\n");

@@ -1,12 +1,17 @@
-# Script mode: writes the FILES under ROOT into OUTPUT, as the definition of cases/shipped.h.
+# Script mode: writes the FILES under ROOT, and the library PROVOKER, into OUTPUT, as the definition of cases/shipped.h.
 
 set(entries "")
-foreach(name IN LISTS FILES)
-  file(READ ${ROOT}/${name} hex HEX)
-  
+function(embed name file)
+  file(READ ${file} hex HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
-  string(APPEND entries "      {\"${name}\", \"${escaped}\"sv},\n")
+  set(entries "${entries}      {\"${name}\", \"${escaped}\"sv},\n" PARENT_SCOPE)
+endfunction()
+
+foreach(name IN LISTS FILES)
+  embed(${name} ${ROOT}/${name})
 endforeach()
+cmake_path(GET PROVOKER FILENAME name)
+embed(${name} ${PROVOKER})
 
 file(WRITE ${OUTPUT} "#include \"cases/shipped.h\"
 

@@ -130,6 +130,7 @@ std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask
   evidence.masked = mask.masked();
   add_lock_file(evidence.arm().conditions.packages, files);
   for (const auto& [path, text] : evidence.sources) files[bundle::sources + path] = text;
+  if (!evidence.arm().conditions.options.provoke.empty()) files["provoker.c"] = provoker_source();
   files[bundle::case_file] = to_text(nlohmann::json(replay_of(evidence)));
   files["result.json"] = json_document(AnySearch(evidence.run)->json(evidence.run));
   files["report.md"] = markdown_report(evidence);

@@ -2,6 +2,7 @@
 
 #include "base/signals.h"
 #include "explain/frames.h"
+#include "model/provocation.h"
 #include "report/explanation.h"
 #include "report/phrases.h"
 #include "report/stack_text.h"
@@ -30,7 +31,7 @@ Words opening_sentences(const Evidence& evidence, const Search& search) {
     sentences.emplace_back(
         "The crash is in a child process, and the command's own exit code does not show it.");
   }
-  return concat({sentences, search.summary(run), caveats(arm)});
+  return concat({sentences, search.answer_in_words(run), caveats(arm)});
 }
 
 /// The rate after each trial, within bounds that hold at every one.
@@ -77,6 +78,13 @@ Document repro_steps(const Evidence& evidence) {
     const doc::Block code = doc::Code{content, compiled ? "cpp" : script};
     steps.push_back(doc::item("Save this as " + path + ":",
                               {std::ranges::count(content, '\n') > 40 ? doc::fold("Source", {code}) : code}));
+  }
+  if (const std::string& recipe = evidence.arm().conditions.options.provoke; !recipe.empty()) {
+    steps.push_back(
+        doc::item(fmt::format("The crash is rare, so these runs delay threads as a busy machine could. {} "
+                              "With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
+                              meaning_of(recipe), recipe),
+                  {doc::fold("Source", {doc::Code{std::string(provoker_source()), "c"}})}));
   }
   return steps + Document{doc::Text{"This counts its exit codes; 139 is SIGSEGV and 134 is SIGABRT:"},
                           doc::Code{plain_steps(evidence), "sh"}};
@@ -141,8 +149,9 @@ std::string suggested_title(const Evidence& evidence) {
     const Frame top = relevant_frames(culprit->frames).front();
     if (!top.path.empty()) where = top.function.empty() ? module_of(top) : plain_name(top.function);
   }
-  return fmt::format("{} in {} ({} of {})", what, one_line(where, 100), group.count,
-                     counted(arm.tally.trials(), "run"));
+  return fmt::format(
+      "{} in {} ({} of {})", what, one_line(where, 100), group.count,
+      counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));
 }
 
 std::string masking_sentence(const Evidence& evidence) {

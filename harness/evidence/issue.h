@@ -18,4 +18,7 @@ std::string html_report(const Evidence& evidence);
 /// Shell commands that build and loop the repro without crashrate, and count its exit codes.
 std::string plain_steps(const Evidence& evidence);
 
+/// For a maintainer who wants the effect of --provoke without crashrate.
+std::string_view provoker_source();
+
 }  // namespace crashrate

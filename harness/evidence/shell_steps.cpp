@@ -1,6 +1,9 @@
 #include <boost/algorithm/string/replace.hpp>
 
+#include "cases/shipped.h"
 #include "evidence/issue.h"
+#include "model/provocation.h"
+#include "os/variables.h"
 #include "report/conditions.h"
 
 namespace crashrate {
@@ -29,7 +32,24 @@ std::string build_steps(const Arm& arm, const std::string& source) {
          fmt::format("c++ {} -o repro{}\n", shell_join(concat({{source}, arm.details.build_flags})), flags);
 }
 
+/// For "mix", the loop picks each trial's recipe by its seed, and leaves out the variables of its levers.
+std::string provoking_steps(const std::string& recipe, Variables& variables) {
+  std::string steps = "cc -O2 -shared -fPIC provoker.c -o libprovoker.so -ldl -lpthread\n";
+  os::prepend(variables, "LD_PRELOAD", "./libprovoker.so");
+  if (recipe == mixed_recipe) {
+    variables["CRASHRATE_PROVOKE"] = "{recipe}";
+    return steps + fmt::format("recipes=({})\n", shell_join(standard_recipes()));
+  }
+  for (const auto& [name, value] : variables_for(recipe, 0, variables)) variables[name] = value;
+  return steps;
+}
+
 }  // namespace
+
+std::string_view provoker_source() {
+  const auto files = embedded_files();
+  return std::ranges::find(files, "repros/provoker.c", &EmbeddedFile::path)->bytes;
+}
 
 std::string plain_steps(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
@@ -42,18 +62,20 @@ std::string plain_steps(const Evidence& evidence) {
     words = compiled ? Words{"./repro"} : Words{"python3", source};
     for (const auto& [name, value] : spec.work.params) add_to(words, "--{}={}", name, value);
   }
+  Variables settings = variables_to_set(arm);
+  if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py")
+    settings["LD_PRELOAD"] = join(arm.conditions.preload, ":");
+  const std::string& recipe = arm.conditions.options.provoke;
+  std::string set_up =
+      (compiled ? build_steps(arm, source) : "") + (recipe.empty() ? "" : provoking_steps(recipe, settings));
   Words variables;
-  for (const auto& [name, value] : variables_to_set(arm)) add_to(variables, "{}={}", name, value);
-  if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py") {
-    add_to(variables, "LD_PRELOAD={}", join(arm.conditions.preload, ":"));
-  }
+  for (const auto& [name, value] : settings) add_to(variables, "{}={}", name, value);
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;
   std::string trial = shell_join(concat(
       {variables.empty() ? Words{} : concat({{"env"}, variables}),
        can_hang ? Words{"timeout", fmt::format("{}", spec.options.timeout.count())} : Words{}, words}));
   boost::replace_all(trial, " '~/", " \"$HOME\"'/");
   if (trial.starts_with("'~/")) trial.replace(0, 2, "\"$HOME\"'");
-  std::string set_up = compiled ? build_steps(arm, source) : "";
   for (const auto& [path, text] : evidence.sources) {
     if (text.starts_with("#!") && !evidence.command.empty())
       set_up += shell_join(Words{"chmod", "+x", path}) + "\n";
@@ -63,6 +85,8 @@ std::string plain_steps(const Evidence& evidence) {
        Variables{{"{trial}", "TRIAL"}, {"{seed}", "SEED"}, {"{tmp}", "TMP"}}) {
     boost::replace_all(trial, placeholder, fmt::format("'\"$CRASHRATE_{}\"'", variable));
   }
+  if (recipe == mixed_recipe)
+    boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
   return fmt::format(
       "{}for i in $(seq {}); do\n  export CRASHRATE_TRIAL=$i CRASHRATE_SEED=$(({} + i)) "
       "CRASHRATE_TMP=$(mktemp -d)\n"

@@ -92,6 +92,7 @@ struct AfterFault {
   bool diagnose = false;
   Words collect;
   bool core = false;
+  bool repeat_device_faults = false;  ///< Provoked trials go on after one.
   std::int64_t keep_limit = std::int64_t{4} << 30;
 };
 

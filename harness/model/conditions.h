@@ -37,7 +37,9 @@ struct Shown {
   OPTION(bool, fast_start, false, on_or_off, "--fast-start", "", \
          "Make CUDA start faster. This can move a rate, so it is recorded", "fast start", "fast start") \
   OPTION(bool, gpu_dump, false, on_or_off, "--gpu-dump", "", \
-         "Have the driver name a faulting kernel as it faults", "GPU dumps", "GPU dumps on")
+         "Have the driver name a faulting kernel as it faults", "GPU dumps", "GPU dumps on") \
+  OPTION(std::string, provoke, "", parse_recipe, "--provoke", "RECIPE|auto|mix", \
+         "Delay threads so that a rare crash shows sooner; auto searches for a recipe first", "provoked with", "provoked with {}")
 
 // The other conditions, which follow from the case and the machine. CONDITION(type, key, the fields of Shown)
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \

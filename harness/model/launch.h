@@ -29,6 +29,7 @@ struct Launch {
   Words gpus;            ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
   bool has_gpu = false;  ///< Whether there is one to check after a device fault.
   std::filesystem::path py_spy;  ///< Empty if it is not installed.
+  std::string provoker;          ///< The library to preload, for a provoked trial.
   KeptFileRules keeping;
 };
 

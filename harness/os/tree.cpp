@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "os/files.h"
+#include "os/proc.h"
 
 namespace crashrate::os {
 namespace {
@@ -63,6 +64,15 @@ void send_signal(pid_t pid, int signal) {
 
 void signal_descendants(int signal) {
   for (const pid_t pid : descendants()) send_signal(pid, signal);
+}
+
+void unpin_descendants() {
+  cpu_set_t all;
+  if (sched_getaffinity(0, sizeof all, &all) != 0) return;
+  for (const pid_t pid : descendants()) {
+    for (const auto& task : glob(proc::file(pid, "task"), "*"))
+      sched_setaffinity(std::stoi(task.filename()), sizeof all, &all);
+  }
 }
 
 }  // namespace crashrate::os

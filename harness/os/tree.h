@@ -21,4 +21,7 @@ void send_signal(pid_t pid, int signal);
 
 void signal_descendants(int signal);
 
+/// Lets every thread of theirs run on all the processors that this process may use.
+void unpin_descendants();
+
 }  // namespace crashrate::os

@@ -1,8 +1,10 @@
 #include "prepare/launch.h"
 
+#include "cases/shipped.h"
 #include "environments/environment.h"
 #include "inspect/elf_file.h"
 #include "inspect/tracers.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/variables.h"
@@ -10,10 +12,11 @@
 namespace crashrate {
 namespace {
 
-void require_dynamic(const Launch& launch) {
+void require_dynamic(const Launch& launch, std::string_view purpose = "") {
   const auto program = os::find_program(launch.command.front(), launch.environment);
   if (program && os::starts_with_bytes(*program, "\177ELF") && read_linkage(*program).needed.empty()) {
-    throw InputError("{} is linked statically, so nothing can be preloaded into it", program->string());
+    throw InputError("{} is linked statically, so nothing can be preloaded into it{}", program->string(),
+                     purpose);
   }
 }
 
@@ -98,6 +101,12 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
     if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
   }
   ask_for_gpu_dumps(launch);
+  if (!launch.options.provoke.empty()) {
+    // A bundle's recipe has not been checked yet.
+    parse_recipe(launch.options.provoke);
+    require_dynamic(launch, " to provoke it");
+    launch.provoker = preloadable(shipped_root() / provoker_file);
+  }
   // A source's host loads them itself.
   if (const Words& preload = conditions.preload; !spec.work.command.empty() && !preload.empty()) {
     require_dynamic(launch);

@@ -115,6 +115,7 @@ Json conditions_json(const Conditions& conditions) {
                {"driver", text_or_null(conditions.driver)},
                {"driver_cuda", text_or_null(cuda)},
                {"environment", text_or_null(conditions.environment)},
+               {"provoke", text_or_null(conditions.options.provoke)},
                {"packages", array_of(conditions.packages,
                                      [](const Package& one) -> Json {
                                        return {{"name", one.name},

@@ -60,6 +60,14 @@ std::string clean_sentence(const Arm& arm, double confidence) {
       trials - passed, counted(trials, "trial"), fault, passed, bound, exact_percent(confidence));
 }
 
+std::string result_sentence(const Arm& arm, double confidence) {
+  const Verdict verdict = verdict_of(arm);
+  if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
+  if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
+  if (faulted_untraced(arm)) return "While traced: " + clean_sentence(arm, confidence);
+  return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
+}
+
 std::string gate_sentence(const Arm& arm) {
   const auto& [verdict, signature] = arm.details.ruling;
   const auto& [kind, rate] = arm.spec.schedule.gate.value();
@@ -133,7 +141,8 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
                          ending.stack_overflow ? " from a stack overflow" : "", phase_phrase(ending),
                          ending.observed == Observed::tracer ? ", though another thread's exit won" : "");
     case Outcome::hung:
-      return fmt::format("hung{} until the timeout of {}", phase_phrase(ending),
+      return fmt::format("hung{} until {}the timeout of {}", phase_phrase(ending),
+                         conditions.options.provoke.empty() ? "" : "twice ",
                          format_duration(conditions.options.timeout));
     case Outcome::killed:
       return "killed by " + signal_phrase(ending);
@@ -187,12 +196,11 @@ std::string skip_reason(const Arm& arm) {
 }
 
 std::string headline(const Arm& arm, double confidence) {
-  const Verdict verdict = verdict_of(arm);
-  if (verdict == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
-  if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
-  if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
-  if (faulted_untraced(arm)) return "While traced: " + clean_sentence(arm, confidence);
-  return (verdict == Verdict::inconclusive ? "Inconclusive. " : "") + clean_sentence(arm, confidence);
+  if (verdict_of(arm) == Verdict::skipped) return fmt::format("Skipped: {}", skip_reason(arm));
+  const std::string& recipe = arm.conditions.options.provoke;
+  return result_sentence(arm, confidence) +
+         (recipe.empty() ? ""
+                         : fmt::format(" That is with --provoke {}, and is not the natural rate.", recipe));
 }
 
 Words caveats(const Arm& arm) {

@@ -5,6 +5,7 @@
 #include "searches/bisect/bisect.h"
 #include "searches/bisect_environments/bisect_environments.h"
 #include "searches/compare/compare.h"
+#include "searches/provoke/provoke.h"
 #include "searches/reduce/reduce.h"
 #include "searches/replay/replay.h"
 #include "searches/run/run_cases.h"
@@ -14,7 +15,7 @@ namespace crashrate {
 /// A search of any kind. One that is not listed here cannot be run, so every stored run can be read back.
 class AnySearch {
  public:
-  using Kinds = std::variant<RunCases, Replay, Compare, Reduce, BisectVersions, BisectEnvironments>;
+  using Kinds = std::variant<RunCases, Replay, Compare, Provoke, Reduce, BisectVersions, BisectEnvironments>;
 
   template <std::derived_from<Search> Kind>
   AnySearch(Kind search) : search_(std::make_unique<Kinds>(std::move(search))) {}

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "report/estimate.h"
+#include "searches/provoke/provoke.h"
 #include "stats/interval.h"
 
 namespace crashrate {
@@ -21,6 +22,8 @@ void Search::carry_out(Campaign& campaign) {
   if (finished) return;
   campaign.require_same_code();
   try {
+    settle_recipes(campaign, shared().cases, verdict().has_value());
+    if (campaign.has_begun()) campaign.save_search(stored());
     finished = search(campaign);
   } catch (...) {
     if (campaign.has_begun()) campaign.save_search(stored());
@@ -58,11 +61,21 @@ bool Search::is_complete(const Run& run) const {
   return verdict() ? finished : std::ranges::none_of(run.arms, is_cut_short);
 }
 
+Words Search::answer_in_words(const Run& run) const {
+  Words sentences = summary(run);
+  const auto is_provoked = [](const Arm& arm) { return !arm.spec.options.provoke.empty(); };
+  if (verdict() && !run.arms.empty() && std::ranges::all_of(run.arms, is_provoked))
+    add_to(sentences, "Every trial was provoked with {}, so these are not the natural rates.",
+           run.arms.front().spec.options.provoke);
+  return sentences;
+}
+
 Json Search::json(const Run& run) const {
   Json json{{"run", run.id},           {"complete", is_complete(run)},
             {"kind", run.search.kind}, {"started", format_time(run.started)},
             {"version", run.version},  {"results", results_json(run)}};
-  if (const auto word = verdict()) json.update({{"verdict", *word}, {"summary", join(summary(run), " ")}});
+  if (const auto word = verdict())
+    json.update({{"verdict", *word}, {"summary", join(answer_in_words(run), " ")}});
   json.update(fields(run));
   return json;
 }
@@ -75,7 +88,7 @@ Document Search::document(const Run& run, Detail detail) const {
     const bool stands_for_all = index++ == best && verdict_of(arm) == Verdict::faults;
     if (shows_all || stands_for_all) arms.push_back(arm_section(arm, run.confidence, detail));
   }
-  return arms + sections(run, detail) + doc::paragraphs(concat({summary(run), local_notes()}));
+  return arms + sections(run, detail) + doc::paragraphs(concat({answer_in_words(run), local_notes()}));
 }
 
 bool Search::conclude(const Campaign& campaign, std::string& reason, const std::function<void()>& work) {

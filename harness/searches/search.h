@@ -84,6 +84,8 @@ class Search {
   virtual Status status(const Run& run) const;
 
   bool is_complete(const Run& run) const;
+  /// The summary, and whether its trials were provoked.
+  Words answer_in_words(const Run& run) const;
   Json json(const Run& run) const;
   /// The arms, the sections and the summary.
   Document document(const Run& run, Detail detail) const;

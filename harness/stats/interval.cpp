@@ -1,5 +1,6 @@
 #include "stats/interval.h"
 
+#include <boost/math/distributions/hypergeometric.hpp>
 #include <boost/math/special_functions/beta.hpp>
 #include <boost/math/tools/roots.hpp>
 #include <cmath>
@@ -55,6 +56,14 @@ Interval confidence_sequence(Count count, double confidence) {
 bool rates_differ(Count a, Count b, double confidence) {
   return log_jeffreys_mixture(a) + log_jeffreys_mixture(b) - log_jeffreys_mixture(a + b) >=
          -std::log1p(-confidence);
+}
+
+double chance_of_excess(Count a, Count b) {
+  if (a.k == 0 || b.k == b.n) return 1;
+  const Count all = a + b;
+  const boost::math::hypergeometric spread(static_cast<unsigned>(all.k), static_cast<unsigned>(a.n),
+                                           static_cast<unsigned>(all.n));
+  return cdf(complement(spread, static_cast<unsigned>(a.k - 1)));
 }
 
 std::int64_t clean_trials_needed(double rate, double confidence) {

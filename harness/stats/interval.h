@@ -36,6 +36,9 @@ double log_jeffreys_mixture(Count count);
 /// Whether two rates explain the counts 1 / (1 - confidence) times better than one does.
 bool rates_differ(Count a, Count b, double confidence);
 
+/// Fisher's exact test: the chance that A would have so large a share of the events, if the rates were equal.
+double chance_of_excess(Count a, Count b);
+
 /// The fewest trials that must all be clean to show that the rate is below `rate`. It is also the number
 /// that shows a fault of that rate at least once, with probability `confidence`.
 std::int64_t clean_trials_needed(double rate, double confidence);

@@ -5,6 +5,7 @@
 #include "base/pattern.h"
 #include "inspect/process_memory.h"
 #include "inspect/python_frames.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -27,6 +28,17 @@ bool overflows_stack(pid_t tid, const Fault& fault) {
   if (fault.signal != SIGSEGV || !fault.address || !fault.registers) return false;
   const std::uint64_t sp = fault.registers->sp();
   return sp - *fault.address < near || (*fault.address - sp < 16 * near && !os::ptrace::read_word(tid, sp));
+}
+
+/// A thread that is being delayed is shown where it was.
+std::vector<Frame> without_provoker(std::vector<Frame> frames) {
+  const auto is_ours = [](const Frame& frame) { return is_provoker(frame.path); };
+  const auto delay = std::ranges::find_if(frames, [&](const Frame& frame) {
+    return is_ours(frame) && frame.function.starts_with("provoker_delay");
+  });
+  if (delay != frames.end()) frames.erase(frames.begin(), delay);
+  std::erase_if(frames, is_ours);
+  return frames;
 }
 
 void note_wait(pid_t tid, Thread& thread) {
@@ -66,7 +78,7 @@ Thread ProcessReader::thread_from(pid_t tid, std::span<const Unwinder::Step> ste
   return {.ids = {tid},
           .name = os::proc::name(tid),
           .is_main = tid == snapshot_.pid,
-          .frames = unwinder_.describe(steps, snapshot_.build_ids)};
+          .frames = without_provoker(unwinder_.describe(steps, snapshot_.build_ids))};
 }
 
 void ProcessReader::add_thread(pid_t tid, bool running) {
@@ -132,9 +144,11 @@ void ProcessReader::read_circumstances(pid_t tid, const Fault& cause, const Thre
   const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
   if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))
     snapshot_.allocators = memory.allocators_of(top);
+  std::erase_if(snapshot_.allocators, [](const Binding& one) { return is_provoker(one.provider); });
 }
 
 Snapshot ProcessReader::finish() && {
+  std::erase_if(snapshot_.build_ids, [](const auto& file) { return is_provoker(file.first); });
   auto& threads = snapshot_.threads;
   std::ranges::stable_partition(threads, &Thread::is_main);
   if (culprit_) {

@@ -6,11 +6,13 @@
 
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
+#include "model/provocation.h"
 #include "model/serial.h"
 #include "os/child.h"
 #include "os/files.h"
 #include "os/scratch.h"
 #include "os/tree.h"
+#include "os/variables.h"
 #include "supervise/keep_files.h"
 #include "supervise/watch.h"
 
@@ -18,6 +20,16 @@ namespace crashrate {
 namespace {
 
 namespace fs = std::filesystem;
+
+void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables) {
+  for (const auto& [name, value] : variables_for(launch.options.provoke, seed, variables))
+    variables[name] = value;
+  const Seconds until = std::chrono::steady_clock::now().time_since_epoch() + launch.options.timeout;
+  variables["CRASHRATE_PROVOKE_UNTIL"] = fmt::format("{:.3f}", until.count());
+  os::prepend(variables, "LD_PRELOAD", launch.provoker);
+  // ASan otherwise refuses to start behind another library.
+  os::prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
+}
 
 os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::path& tmp) {
   const Variables values{{"trial", std::to_string(trial.request.number)},
@@ -35,6 +47,7 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   spawn.variables["CRASHRATE_TMP"] = tmp;
   if (launch.directory.empty()) spawn.variables["PWD"] = tmp;
   if (!trial.gpu.empty()) spawn.variables["CUDA_VISIBLE_DEVICES"] = trial.gpu;
+  if (!launch.provoker.empty()) add_provoker(launch, trial.request.seed, spawn.variables);
   return spawn;
 }
 

@@ -6,6 +6,7 @@
 #include "explain/hang.h"
 #include "inspect/tracers.h"
 #include "model/library.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -229,7 +230,7 @@ void Tracer::on_exit_stop(pid_t tid) {
 void Tracer::note_libraries(pid_t tid) {
   Words files = os::proc::mapped_code(tid);
   std::erase_if(files, [&](const std::string& file) {
-    if (file.ends_with(" (deleted)")) return true;
+    if (file.ends_with(" (deleted)") || is_provoker(file)) return true;
     if (!is_shared_library(file) && traced_.programs.size() < 256) traced_.programs.insert(file);
     return !is_shared_library(file);
   });

@@ -32,8 +32,11 @@ class Watch {
   }
 
   std::optional<Watched> run() && {
-    while (!root_exit_ && !cancelled_ && (paused_ || clock_.elapsed() < launch_.options.timeout)) {
-      step(paused_ ? Seconds(60) : launch_.options.timeout - clock_.elapsed());
+    wait_until(launch_.options.timeout);
+    if (!root_exit_ && !cancelled_ && !launch_.provoker.empty()) {
+      // The levers have now let go, and the time that they took must not make a hang.
+      os::unpin_descendants();
+      wait_until(2 * launch_.options.timeout);
     }
     Watched watched{.duration = clock_.elapsed()};
     const bool abandoned = cancelled_;
@@ -57,6 +60,11 @@ class Watch {
   }
 
  private:
+  void wait_until(Seconds age) {
+    while (!root_exit_ && !cancelled_ && (paused_ || clock_.elapsed() < age))
+      step(paused_ ? Seconds(60) : age - clock_.elapsed());
+  }
+
   /// The one place that waits.
   void step(Seconds timeout) {
     const os::Fd none;

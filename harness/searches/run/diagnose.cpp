@@ -113,6 +113,7 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored) {
         on_gpu ? "name the kernel" : "check its use of the heap, which takes up to 50 times as long"));
     Launch launch = campaign.launch_of(arm);
     launch.keeping = {};
+    launch.provoker.clear();
     launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
     (on_gpu ? name_kernel : name_bad_write)(campaign, arm, group->first_trial, launch, details);
     if (details.diagnosis) details.diagnosis->bug = group->bug;

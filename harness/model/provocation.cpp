@@ -1,0 +1,141 @@
+#include "model/provocation.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "base/pattern.h"
+
+namespace crashrate {
+namespace {
+
+// clang-format off
+constexpr auto all_levers = std::to_array<Lever>({
+    {"hold", "a worker that has woken another thread is late to go on", "", true},
+    {"gil", "a worker is late to take the GIL", "", true},
+    {"wake", "a thread pauses after it wakes another", "", true},
+    {"unlock", "a thread pauses after it releases a lock", "", true},
+    {"alloc", "a thread pauses as it allocates or frees memory", "", true},
+    {"start", "a new thread, or the one that made it, starts late"},
+    {"switch", "Python switches threads far more often"},
+    {"linger", "other threads run on while the process exits"},
+    {"one-cpu", "all threads share one processor", "", false, true},
+    {"many-threads", "OpenMP has 16 threads", "OMP_NUM_THREADS=16", false, true},
+    {"poison", "freed memory is overwritten at once", "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0 PYTHONMALLOC=debug"},
+    {"no-gpu-cache", "PyTorch gives GPU memory back at once", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
+    {"eager-cuda", "CUDA loads all kernels at the start", "CUDA_MODULE_LOADING=EAGER"},
+});
+// clang-format on
+
+const Lever& lever_named(std::string_view name) {
+  const auto* const found = std::ranges::find(all_levers, name, &Lever::name);
+  if (found != all_levers.end()) return *found;
+  Words names;
+  for (const auto& lever : all_levers) names.emplace_back(lever.name);
+  if (name == automatic_recipe || name == mixed_recipe || name == "none")
+    throw InputError("\"{}\" is a whole recipe, and goes with no lever", name);
+  throw InputError("unknown lever \"{}\"; {}", one_line(name, 80),
+                   suggest(name.substr(0, 80), concat({names, {"auto", "mix", "none"}})));
+}
+
+Words in_order(const Words& chosen) {
+  Words names;
+  for (const auto& lever : all_levers) {
+    if (std::ranges::count(chosen, lever.name) > 0) names.emplace_back(lever.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::span<const Lever> levers() {
+  return all_levers;
+}
+
+Provocation Provocation::parse(std::string_view recipe) {
+  static const Pattern aim_form(R"(^in=([A-Za-z0-9_./+-]{1,100})$)");
+  static const Pattern nap_form("^nap=([1-9][0-9]{0,5}us|[1-9][0-9]{0,2}ms)$");
+  Provocation parsed;
+  for (const auto& word : split(recipe, ", \t\r\n")) {
+    if (word.starts_with("in=")) {
+      parsed.aim = aim_form.extract(word);
+      if (parsed.aim.empty())
+        throw InputError("\"{}\" names no library; write it like in=libtorch_cpu", one_line(word, 80));
+    } else if (word.starts_with("nap=")) {
+      parsed.nap = nap_form.extract(word);
+      if (parsed.nap.empty())
+        throw InputError("\"{}\" is not a time under a second; write it like nap=200us or nap=2ms",
+                         one_line(word, 80));
+    } else {
+      parsed.levers.emplace_back(lever_named(word).name);
+    }
+  }
+  parsed.levers = in_order(parsed.levers);
+  return parsed;
+}
+
+std::string Provocation::text() const {
+  Words words = levers;
+  if (!aim.empty() && any(&Lever::can_be_aimed)) words.push_back("in=" + aim);
+  if (!nap.empty() && !levers.empty()) words.push_back("nap=" + nap);
+  return join(words, ",");
+}
+
+bool Provocation::any(bool Lever::* property) const {
+  return std::ranges::any_of(levers, [&](const std::string& name) { return lever_named(name).*property; });
+}
+
+Provocation Provocation::with(const Provocation& other) const {
+  return {in_order(concat({levers, other.levers})), other.aim.empty() ? aim : other.aim,
+          other.nap.empty() ? nap : other.nap};
+}
+
+Provocation Provocation::without(const std::string& lever) const {
+  Provocation rest = *this;
+  std::erase(rest.levers, lever);
+  return rest;
+}
+
+std::string parse_recipe(const std::string& text) {
+  if (text == automatic_recipe || text == mixed_recipe) return text;
+  if (text == "none") return "";
+  const Provocation parsed = Provocation::parse(text);
+  if (parsed.levers.empty())
+    throw InputError("the recipe has no lever; try auto, mix, or one such as hold,linger");
+  if (!parsed.aim.empty() && !parsed.any(&Lever::can_be_aimed))
+    throw InputError("in= would change nothing here; it aims hold, gil, wake, unlock and alloc");
+  return parsed.text();
+}
+
+const Words& standard_recipes() {
+  static const Words recipes{"hold",         "gil",    "wake,unlock",   "alloc,poison",
+                             "start,linger", "switch", "linger,one-cpu"};
+  return recipes;
+}
+
+Variables variables_for(const std::string& recipe, std::int64_t seed, const Variables& present) {
+  const Words& standard = standard_recipes();
+  const std::string& own = recipe == mixed_recipe ? standard.at(seed % std::ssize(standard)) : recipe;
+  Variables added{{"CRASHRATE_PROVOKE", own}};
+  for (const auto& name : Provocation::parse(own).levers) {
+    for (const auto& pair : split(lever_named(name).variables, " "))
+      added[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+  }
+  if (added.contains("GLIBC_TUNABLES") && present.contains("GLIBC_TUNABLES"))
+    added["GLIBC_TUNABLES"].insert(0, present.at("GLIBC_TUNABLES") + ":");
+  return added;
+}
+
+std::string meaning_of(const std::string& recipe) {
+  if (recipe == mixed_recipe) return "Each trial takes the next of the standard recipes.";
+  const Provocation parsed = Provocation::parse(recipe);
+  Words meanings;
+  for (const auto& name : parsed.levers) meanings.emplace_back(lever_named(name).meaning);
+  return fmt::format("It shows more often when {}{}.", join(meanings, ", and "),
+                     parsed.aim.empty() ? "" : ", inside " + parsed.aim);
+}
+
+bool is_provoker(std::string_view path) {
+  return path.ends_with(provoker_file);
+}
+
+}  // namespace crashrate

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+
+#include "base/text.h"
+
+namespace crashrate {
+
+/// One way to disturb a trial. repros/provoker.c has those that set no variable.
+struct Lever {
+  std::string_view name;
+  std::string_view meaning;    ///< What it does, to follow "It shows more often when".
+  std::string_view variables;  ///< "NAME=VALUE", parted by spaces.
+  bool can_be_aimed = false;
+  bool loads_machine = false;  ///< It would slow the trials beside it, or they would spoil it.
+};
+
+std::span<const Lever> levers();
+
+inline constexpr std::string_view automatic_recipe = "auto";
+inline constexpr std::string_view mixed_recipe = "mix";
+inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
+
+/// A recipe, taken apart. Its text is like "unlock,alloc,in=libfoo,nap=2ms".
+struct Provocation {
+  Words levers;  ///< In the order of `levers()`.
+  std::string
+      aim;  ///< Part of a file's path, perhaps with "+0xOFFSET". Only threads that are in it are delayed.
+  std::string nap;  ///< Such as "200us" or "2ms". Without it, each trial draws its own.
+
+  /// Throws InputError.
+  static Provocation parse(std::string_view recipe);
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool any(bool Lever::* property) const;
+  [[nodiscard]] Provocation with(const Provocation& other) const;
+  [[nodiscard]] Provocation without(const std::string& lever) const;
+};
+
+/// For a flag or a key: one spelling for each recipe, and empty for "none". Throws InputError.
+std::string parse_recipe(const std::string& text);
+
+/// The recipes that a search starts from, and that "mix" takes in turn.
+const Words& standard_recipes();
+
+/// What a trial's variables gain, besides the library in LD_PRELOAD.
+Variables variables_for(const std::string& recipe, std::int64_t seed, const Variables& present);
+
+/// What a crash that needs this recipe is like: "It shows more often when a worker is late ...".
+std::string meaning_of(const std::string& recipe);
+
+bool is_provoker(std::string_view path);
+
+}  // namespace crashrate

@@ -1,0 +1,156 @@
+#include <set>
+
+#include "explain/bug.h"
+#include "report/estimate.h"
+#include "report/explanation.h"
+#include "report/phrases.h"
+#include "searches/provoke/provoke.h"
+
+namespace crashrate {
+namespace {
+
+struct Gain {
+  double times = 0;
+  bool is_bound = false;  ///< No plain trial faulted, so it is against the highest rate that they allow.
+};
+
+Gain gain_of(const Arm& plain, const Arm& provoked, double confidence) {
+  const Score before = score_of(plain);
+  const double after = score_of(provoked).faults_a_second();
+  if (before.faults.k > 0) return {after / before.faults_a_second()};
+  const double most =
+      stats::upper_one_sided(before.faults, confidence) * static_cast<double>(before.faults.n);
+  return {most == 0 ? 0 : after * before.time.count() / most, true};
+}
+
+bool is_followed(const ProvokeAnswer& answer, const Group& group) {
+  return answer.bugs.empty() ||
+         std::ranges::any_of(answer.bugs, [&](const auto& id) { return is_bug(group.ending.bug, id); });
+}
+
+/// The first group of each other bug that a trial showed, with its arm.
+std::vector<std::pair<const Arm*, const Group*>> other_bugs(const ProvokeAnswer& answer, const Run& run) {
+  std::vector<std::pair<const Arm*, const Group*>> others;
+  std::set<std::string> seen;
+  for (const auto& arm : run.arms) {
+    for (const auto& group : arm.groups) {
+      if (is_fault(group.ending.outcome) && !is_followed(answer, group) && seen.insert(group.bug).second)
+        others.emplace_back(&arm, &group);
+    }
+  }
+  return others;
+}
+
+std::int64_t followed_faults(const ProvokeAnswer& answer, const Arm& arm) {
+  std::int64_t faults = 0;
+  for (const auto& group : arm.groups)
+    faults += group.role == Role::fault && is_followed(answer, group) ? group.count : 0;
+  return std::min(faults, arm.tally.of(Role::fault));
+}
+
+doc::Table search_table(const ProvokeAnswer& answer, const Run& run) {
+  doc::Table table{{"tried in the search, which flatters the best", "faults", "trials", "seconds"}};
+  const bool one_target = std::ranges::all_of(
+      run.arms, [&](const Arm& arm) { return arm.spec.name == run.arms.front().spec.name; });
+  for (const auto& arm : run.arms) {
+    if (arm.spec.schedule.trials) continue;
+    table.rows.push_back({{one_line(one_target ? arm.spec.variant : label(arm.spec), 70)},
+                          {std::to_string(followed_faults(answer, arm))},
+                          {std::to_string(arm.tally.finished())},
+                          {fmt::format("{:.1f}", score_of(arm).time.count())}});
+  }
+  return table;
+}
+
+std::string no_fault_sentence(const Run& run, const Arm& plain) {
+  stats::Count provoked;
+  for (const auto& arm : run.arms)
+    provoked.n += arm.spec.options.provoke.empty() ? 0 : arm.tally.of(Role::clean);
+  return fmt::format(
+      "No fault in {}, {} of them provoked. The plain rate could still be as high as {}, and the rate over "
+      "all recipes as high as {} ({} confidence).",
+      counted(trials_in(run), "trial"), provoked.n, percent(clean_bound(plain, run.confidence)),
+      percent(stats::confidence_sequence(provoked, run.confidence).upper), exact_percent(run.confidence));
+}
+
+}  // namespace
+
+Words Provoke::summary(const Run& run) const {
+  Words sentences;
+  if (answer.verdict == ProvokeVerdict::inconclusive) {
+    add_to(sentences, "Inconclusive: {}.", answer.reason);
+  } else if (answer.verdict == ProvokeVerdict::no_fault) {
+    sentences.push_back(no_fault_sentence(run, run.arms.at(answer.plain)));
+  } else if (answer.verdict == ProvokeVerdict::no_gain) {
+    add_to(sentences,
+           "No recipe was shown to give more faults a second than plain trials do; the best to try was {}.",
+           answer.recipe);
+  } else {
+    const auto [times, is_bound] =
+        gain_of(run.arms.at(answer.plain), run.arms.at(answer.provoked), run.confidence);
+    const std::string factor = fmt::format("{:.{}f}", times, times < 10 ? 1 : 0);
+    add_to(sentences, "--provoke {} gives {} faults a second as plain trials.", answer.recipe,
+           fmt::format("{} {} times as many", is_bound ? "at least about" : "about", factor));
+    if (is_bound && times < 2)
+      sentences.back() = fmt::format("--provoke {} makes the fault more common.", answer.recipe);
+    sentences.push_back(meaning_of(answer.recipe));
+    if (is_bound)
+      sentences.emplace_back(
+          "No fresh plain trial faulted, so the gain is against the highest rate that they allow.");
+  }
+  for (const auto& [arm, group] : other_bugs(answer, run)) {
+    const auto cause = cause_of(*arm, *group);
+    add_to(sentences, "Another bug, {}, showed {}: it {}. {}{}", group->bug,
+           arm->spec.options.provoke.empty() ? "in plain trials" : "under " + arm->spec.options.provoke,
+           describe(group->ending, arm->conditions), cause ? cause->what + " " : "",
+           fmt::format("To follow it, pass --match bug:{}.", group->bug));
+  }
+  return sentences;
+}
+
+Document Provoke::sections(const Run& run, Detail detail) const {
+  Document document;
+  if (answer.provoked < 0 || detail == Detail::full) document.emplace_back(search_table(answer, run));
+  if (answer.provoked < 0) return document;
+  doc::Table table{{"fresh trials", fmt::format("faults ({} interval)", exact_percent(run.confidence)),
+                    "faults a minute"}};
+  for (const int index : {answer.plain, answer.provoked}) {
+    const Arm& arm = run.arms.at(index);
+    table.rows.push_back({{index == answer.plain ? "plain" : answer.recipe},
+                          count_cell(arm, run.confidence),
+                          {fmt::format("{:.1f}", 60 * score_of(arm).faults_a_second())}});
+  }
+  return document + Document{table};
+}
+
+int Provoke::subject(const Run& run) const {
+  const bool shows_fault = answer.provoked >= 0 && run.arms.at(answer.provoked).tally.of(Role::fault) > 0;
+  if (answer.verdict == ProvokeVerdict::no_gain || answer.verdict == ProvokeVerdict::no_fault)
+    return answer.plain;
+  return shows_fault ? answer.provoked : Search::subject(run);
+}
+
+LiveView Provoke::live_view(const Run& /*run*/, int latest_arm) const {
+  return {answer.provoked < 0 ? std::vector{latest_arm} : std::vector{answer.plain, answer.provoked}};
+}
+
+Json Provoke::fields(const Run& run) const {
+  const auto result = [&](int arm) {
+    return arm < 0 ? Json() : result_json(run.arms.at(arm), run.confidence);
+  };
+  Json gain;
+  if (answer.verdict == ProvokeVerdict::provoked || answer.verdict == ProvokeVerdict::no_gain) {
+    const Gain found = gain_of(run.arms.at(answer.plain), run.arms.at(answer.provoked), run.confidence);
+    gain = {{"times", found.times}, {"at_least", found.is_bound}};
+  }
+  return {{"recipe", answer.recipe},
+          {"plain", result(answer.plain)},
+          {"provoked", result(answer.provoked)},
+          {"gain", gain},
+          {"bugs", answer.bugs},
+          {"other_bugs", array_of(other_bugs(answer, run), [](const auto& other) -> Json {
+             return {{"bug", other.second->bug}, {"recipe", other.first->spec.options.provoke}};
+           })}};
+}
+
+}  // namespace crashrate

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "searches/provoke/recipe_search.h"
+#include "searches/search.h"
+
+namespace crashrate {
+
+/// Its cases are the targets. With several, the fault may be in any of them.
+struct ProvokePlan : Plan {
+  static constexpr Seconds usual_budget{300};
+
+  Seconds budget = usual_budget;
+  bool hurried = false;  ///< It is for another search, which needs a recipe more than an exact gain.
+  int attempt = 1;       ///< Each has fresh trials of its own.
+};
+STORED_FIELDS(ProvokePlan, budget, hurried, attempt)
+
+struct ProvokeAnswer {
+  ProvokeVerdict verdict = ProvokeVerdict::inconclusive;
+  std::string reason = stopped_early;
+  std::string recipe;  ///< The one that is measured. Empty until it is chosen.
+  Words bugs;          ///< The ids of the bug that it follows.
+  std::vector<Case>
+      fresh;       ///< The plain and the provoked case of the measurement, with their numbers of trials.
+  int plain = -1;  ///< Their arms.
+  int provoked = -1;
+};
+STORED_FIELDS(ProvokeAnswer, verdict, reason, recipe, bugs, fresh, plain, provoked)
+
+/// Finds a recipe under which the fault shows sooner, and measures it against plain trials.
+class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
+ public:
+  static constexpr auto command = "provoke";
+
+  std::optional<std::string_view> verdict() const override { return name_of(answer.verdict); }
+  Words summary(const Run& run) const override;
+  Document sections(const Run& run, Detail detail) const override;
+  int subject(const Run& run) const override;
+  bool lists_every_arm() const override { return false; }
+  LiveView live_view(const Run& run, int latest_arm) const override;
+
+  NextStep next_step(const Run& run) const override;
+  void allow_more(const Run& run, std::int64_t trials) override;
+
+ private:
+  bool search(Campaign& campaign) override;
+  Json fields(const Run& run) const override;
+
+  void choose(Campaign& campaign);
+  void measure(Campaign& campaign);
+};
+
+/// Gives a recipe to each case whose `provoke` is "auto", or none where no recipe helps. Cases that are
+/// `rivals` in one search all get the same.
+void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals);
+
+/// What an arm of a finished run says of its recipe.
+Score score_of(const Arm& arm);
+
+}  // namespace crashrate
