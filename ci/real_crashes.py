@@ -6,6 +6,8 @@ installs about 12 GB into crashrate's cache. It exits 1 if an answer is wrong, o
 of the crashes that showed have a cause.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import subprocess
@@ -23,6 +25,7 @@ class Crash(NamedTuple):
     causes: set[str]
     packages: set[str]
     shipped: bool = False
+    installs: tuple[str, ...] = ()  # For packages that overwrite each other's files, in their order.
 
 
 CRASHES = [
@@ -32,7 +35,7 @@ CRASHES = [
     Crash("polars-mapped-file", {"mapped-file-cut-short"}, {"polars"}),
     Crash("scipy-heap", {"heap-corruption"}, {"scipy"}),
     Crash("scipy-suite", {"heap-corruption"}, {"scipy"}),
-    Crash("ray-then-chdb", {"symbol-clash"}, {"chdb", "chdb-core"}),
+    Crash("ray-then-chdb", {"symbol-clash"}, {"chdb", "chdb-core"}, installs=("ray==2.55.1", "chdb-core==26.3.0", "chdb==4.1.7")),
     Crash("lightgbm-fork", {"fork-after-threads"}, {"lightgbm"}),
     Crash("numpy-1-extension", {"incompatible-extension"}, {"robust-laplacian"}),
     Crash("pyarrow-read-last", {"thread-at-python-exit"}, {"pyarrow"}),
@@ -48,6 +51,12 @@ CRASHES = [
 def run(crash: Crash, store: str) -> Any:
     target = crash.name if crash.shipped else f"{ROOT}/ci/real/crashes.toml:{crash.name}"
     command = [PROGRAM, "run", target, "--yes", "--store", store, "--json", "-"]
+    if crash.installs:
+        venv = f"{store}/{crash.name}"
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        for package in crash.installs:
+            subprocess.run([f"{venv}/bin/pip", "install", "--quiet", package], check=True)
+        command += ["--environment", venv]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)["results"][0]
 
 

@@ -111,7 +111,10 @@ static struct Code aim, python;
 
 static void add_mapping(struct Code* code, char* line, int* count) {
   const char* path = strchr(line, '/');
-  if (path == NULL || strstr(path, code->name) == NULL || *count == most_ranges) return;
+  if (path == NULL || *count == most_ranges) return;
+  // An offset is in one file, whose name must then match up to its first dot.
+  const char* match = strstr(code->offset != 0 ? strrchr(path, '/') : path, code->name);
+  if (match == NULL || (code->offset != 0 && strchr(".", match[strlen(code->name)]) == NULL)) return;
   char* rest = line;
   const uintptr_t start = strtoul(rest, &rest, 16);
   const uintptr_t end = strtoul(rest + 1, &rest, 16);

@@ -35,10 +35,14 @@ Words store_flag(const Invocation& invocation) {
   return invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
 }
 
-void hint_at_whole_trial(const Invocation& invocation, const Run& run) {
-  const auto arm = std::ranges::find_if(
+void hint_at_whole_trial(const Invocation& invocation, const Search& search, const Run& run) {
+  auto arm = std::ranges::find_if(
       run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
   if (arm == run.arms.end()) return;
+  // It should be a trial of the arm that has just been shown.
+  if (const auto shown = run.arms.begin() + search.subject(run);
+      !search.lists_every_arm() && !shown->groups.empty())
+    arm = shown;
   Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
   if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
   say("for a whole trial: " + shell_join(concat({words, store_flag(invocation)})));
@@ -84,7 +88,7 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
     json["next"] = text_or_null(next);
     present(invocation, to_terminal(search->document(stored, Detail::brief)), json);
     if (!next.empty()) say(next);
-    hint_at_whole_trial(invocation, stored);
+    hint_at_whole_trial(invocation, *search, stored);
     if (const auto* plain = search.as<RunCases>())
       write_for_ci(invocation, store, stored, plain->plan.no_skips);
     return exit_code_for(search->status(stored));

@@ -35,6 +35,21 @@ const Thread* main_thread(const Snapshot& process) {
   return main == process.threads.end() ? nullptr : &*main;
 }
 
+/// Whether the main thread has left the program's other threads behind. While it joins one, or runs Python's
+/// atexit functions, nothing has been destroyed yet.
+bool is_left_behind(const Facts& facts) {
+  if (!has_crash_stack(facts) || !outlives_exit(facts.ending)) return false;
+  const Thread* main = main_thread(*facts.process);
+  return main == nullptr || (!is_joining(*main) && std::ranges::none_of(main->frames, runs_python_code));
+}
+
+/// Whether it died as code does that uses a destroyed object, and not by a check or an error of its own.
+bool met_destroyed_object(const Facts& facts) {
+  const Ending& ending = facts.ending;
+  return (ending.signal == SIGSEGV && !ending.was_sent) || has_damaged_heap(ending) || has_bad_free(ending) ||
+         contains(ending.message, "pure virtual") || contains(ending.message, "driver shutting down");
+}
+
 Found overflowed_stack(const Facts& facts) {
   if (facts.ending.outcome != Outcome::crashed || !facts.ending.stack_overflow) return {};
   constexpr std::size_t deep = 100;
@@ -99,9 +114,19 @@ Found extension_for_other_release(const Facts& facts) {
   return {};
 }
 
+/// A child can also wait in vain for something that it made itself.
+bool has_pool_in_parent(const Facts& facts) {
+  const std::string code = entered_code(*facts.culprit);
+  return std::ranges::any_of(std::span(facts.ending.processes).subspan(1), [&](const Snapshot& other) {
+    return std::ranges::any_of(other.threads, [&](const Thread& one) {
+      return !one.is_main && (one.waits_for_thread || one.running) &&
+             (code.empty() || entered_code(one) == code);
+    });
+  });
+}
+
 Found used_across_fork(const Facts& facts) {
   static const Pattern refused("re-initialize CUDA in forked|CUDA (was )?initialized before forking");
-  static const Pattern on_thread("pthread_(clock|timed)?join|pthread_detach");
   const auto* advice =
       "Start child processes with multiprocessing's \"spawn\" or \"forkserver\" method, or fork before that "
       "library is first used.";
@@ -113,13 +138,13 @@ Found used_across_fork(const Facts& facts) {
   const Thread& culprit = *facts.culprit;
   const std::string forked =
       fmt::format("The child was forked from a process with {} threads", facts.process->threads_at_fork);
-  const auto own = own_frames(culprit.frames);
   if (facts.ending.outcome == Outcome::hung && waits_for_lost_thread(*facts.process, culprit)) {
     if (culprit.lock_holder != 0)
       return Cause{fork_after_threads,
                    "A fork copied a lock that another thread held, so nothing in the child can release it.",
                    fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
     const bool is_openmp = module_of(culprit.frames.front()).starts_with("libgomp");
+    if (!is_openmp && !has_pool_in_parent(facts)) return {};
     return Cause{
         fork_after_threads,
         fmt::format("{} was used before a fork, and its threads do not exist in the child.",
@@ -127,10 +152,6 @@ Found used_across_fork(const Facts& facts) {
         fmt::format("{}, and waits{} with no thread that could wake it.", forked, in_own_code(culprit)),
         advice};
   }
-  if (crashed_with(facts, SIGSEGV) && facts.process->threads.size() == 1 && is_inside(culprit, on_thread))
-    return Cause{
-        fork_after_threads, "A child process used a thread of its parent, which a fork does not copy.",
-        fmt::format("{}, and faulted as it joined or detached one{}.", forked, in_own_code(culprit)), advice};
   return {};
 }
 
@@ -141,7 +162,7 @@ Found thread_needs_exiting_python(const Facts& facts) {
   const Thread& culprit = *facts.culprit;
   const Thread* main = main_thread(*facts.process);
   const bool is_python = main != nullptr && std::ranges::any_of(main->frames, is_interpreter);
-  const bool is_late = outlives_exit(facts.ending) && (is_python || main == nullptr);
+  const bool is_late = is_left_behind(facts) && (is_python || main == nullptr);
   const auto* what = "A thread took the GIL after Python had begun to exit.";
   const auto* advice =
       "Before the script ends, stop or join that thread, and close whatever owns it, such as a connection, a "
@@ -152,13 +173,13 @@ Found thread_needs_exiting_python(const Facts& facts) {
                              in_own_code(culprit)),
                  advice};
   if (!is_late) return {};
-  if (is_python && unwound.found_in(facts.ending.message) && !is_joining(*main))
+  if (is_python && unwound.found_in(facts.ending.message))
     return Cause{thread_at_python_exit, what,
                  fmt::format("Python ends such a thread where it stands, and this one was ended{} while the "
                              "main thread was exiting.",
                              in_own_code(culprit)),
                  advice};
-  if (std::ranges::any_of(culprit.frames, is_interpreter) && (main == nullptr || !is_joining(*main)))
+  if (std::ranges::any_of(culprit.frames, is_interpreter) && met_destroyed_object(facts))
     return Cause{thread_at_python_exit, "A thread still used Python after Python had begun to exit.",
                  fmt::format("It faulted{} while the main thread was exiting.", in_own_code(culprit)),
                  advice};
@@ -166,11 +187,7 @@ Found thread_needs_exiting_python(const Facts& facts) {
 }
 
 Found thread_outlives_statics(const Facts& facts) {
-  if (!has_crash_stack(facts) || !outlives_exit(facts.ending) || facts.ending.signal == SIGFPE ||
-      facts.ending.signal == SIGILL)
-    return {};
-  // A thread that is being waited for has not been left behind.
-  if (const Thread* main = main_thread(*facts.process); main != nullptr && is_joining(*main)) return {};
+  if (!is_left_behind(facts) || !met_destroyed_object(facts)) return {};
   return Cause{thread_at_exit, "A thread was still at work while exit destroyed the objects that it uses.",
                fmt::format("It faulted{} while the main thread was exiting.", in_own_code(*facts.culprit)),
                "Stop and join that thread before the program ends."};
@@ -199,7 +216,7 @@ Found misused_heap(const Facts& facts) {
   const bool damaged = has_damaged_heap(ending);
   if (ending.outcome != Outcome::crashed || (!damaged && !has_bad_free(ending))) return {};
   const std::string seen = ending.message.empty()
-                               ? "The allocator faulted on its own records"
+                               ? "The fault is in the allocator itself"
                                : fmt::format("The allocator said \"{}\"", one_line(ending.message, 70));
   const std::string check = "--diagnose reruns it under a memory checker, to name the code that is to blame.";
   if (has_second_caller(ending)) {
@@ -209,7 +226,8 @@ Found misused_heap(const Facts& facts) {
         fmt::format("{}, and another thread was in {} too.", seen, code),
         "See whether it stops when no two threads share an object, or with a lock around those calls."};
   }
-  if (!damaged)
+  static const Pattern in_free("^_*(GI_+)?(libc_)?c?free$");
+  if (!damaged || (facts.culprit != nullptr && in_free.found_in(facts.culprit->frames.front().function)))
     return Cause{heap_corruption,
                  "A block was freed twice, was never allocated, or had its header overwritten.", seen + ".",
                  check};
@@ -221,7 +239,8 @@ Found bad_mapping(const Facts& facts) {
   if (!has_crash_stack(facts) || !facts.process->mapped_file) return {};
   const auto& [path, offset, size, has_no_room] = *facts.process->mapped_file;
   if (offset >= size) {
-    return Cause{mapped_file_cut_short, "A file was cut short while it was mapped into memory.",
+    return Cause{mapped_file_cut_short,
+                 "A file was cut short while it was mapped into memory, or was mapped past its end.",
                  fmt::format("The fault is at byte {} of {}, which by then had {}.", offset, path,
                              counted(size, "byte")),
                  "Write to a new file and rename it over the old one, or read the file without mapping it."};
@@ -246,9 +265,9 @@ Found refused_instruction(const Facts& facts) {
                     short_name(top)),
         "Look at that place for a failed check or a missing return. Another processor will not help."};
   }
+  if (family.empty()) return {};
   return Cause{illegal_instruction, "The code was built for a processor with features that this one lacks.",
-               fmt::format("It refused an instruction{}{} in {}.", family.empty() ? "" : " of ", family,
-                           module_of(top)),
+               fmt::format("It refused an instruction of {} in {}.", family, module_of(top)),
                "Install a build for older processors, or build it on this machine."};
 }
 
@@ -259,12 +278,11 @@ Found panic_in_rust(const Facts& facts) {
       (!crashed_with(facts, SIGABRT) && ending.exit_code != panic_exit_code))
     return {};
   // A panic that was caught leaves its message too, and other code may abort later.
-  if (facts.culprit != nullptr) {
+  static const Pattern panicking("rust_panic|panicking::");
+  if (facts.culprit != nullptr && !passes_through(*facts.culprit, panicking)) {
     const auto caller = std::ranges::find_if(facts.culprit->frames,
                                              [](const Frame& frame) { return !is_runtime({frame.path}); });
-    if (caller != facts.culprit->frames.end() && !caller->function.empty() && caller->rust_symbol.empty() &&
-        !is_runtime(*caller))
-      return {};
+    if (caller != facts.culprit->frames.end() && !caller->function.empty()) return {};
   }
   return Cause{rust_panic, "Rust code panicked, and nothing caught the panic.",
                fmt::format("It {}.", one_line(ending.message, 160)),

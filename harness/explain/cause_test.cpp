@@ -58,6 +58,10 @@ INSTANTIATE_TEST_SUITE_P(Each, NativeCause,
                          testing::ValuesIn(std::to_array<Mistake>({
                              {"leave-thread", "thread-at-exit", "mistakes::write_to_null"},
                              {"join-thread-at-exit", ""},
+                             {"abort-at-exit", ""},
+                             {"fork-own-wait", "", "", true},
+                             {"free-wild", "heap-corruption", "never allocated"},
+                             {"not-an-instruction", ""},
                              {"overrun", "heap-corruption", "only the victim"},
                              {"free-twice", "heap-corruption", "freed twice"},
                              {"null-after-malloc", ""},
@@ -130,6 +134,13 @@ multiprocessing.get_context("fork").Pool(1).apply(work)
   const auto forked = fault_of({"python3", "pool.py"}, "4s");
   EXPECT_EQ(kind_of(forked), "fork-after-threads");
   EXPECT_EQ(forked["location"]["line"], 6);
+
+  write("slow.py",
+        "import multiprocessing, time\ndef work():\n    "
+        "time.sleep(99)\nmultiprocessing.get_context('fork').Pool(1).apply(work)\n");
+  const auto slow = fault_of({"python3", "slow.py"}, "4s");
+  EXPECT_EQ(kind_of(slow), "");
+  EXPECT_EQ(slow["location"]["line"], 3);
 }
 
 TEST_F(Causes, ARustPanicIsNamedHoweverItEnds) {

@@ -17,12 +17,12 @@ int frames_that_moved(const Frames& first, const Frames& later, Same same) {
 
 /// The likelier that it is what the others wait for, the higher.
 int suspicion_of(const Snapshot& process, const Thread& thread) {
-  const bool has_own_code = !own_frames(thread.frames).empty();
+  const bool has_own_code = !std::ranges::all_of(own_frames(thread.frames), comes_with_python);
   if (waits_for_lost_thread(process, thread)) return 8;
   if (is_in_lock_cycle(process, thread)) return 7;
   if (waits_for_lock(thread) && !waits_for_gil(thread)) return has_own_code ? 6 : 3;
   if ((thread.running || thread.moving > 0) && is_callers_thread(thread) && !is_idle(thread)) return 5;
-  if (waits_in_users_python(process, thread)) return 4;
+  if (waits_in_users_python(process, thread) || runs_users_task(process, thread)) return 4;
   if (thread.running && has_own_code) return 2;
   return is_callers_thread(thread) && has_own_code ? 1 : 0;
 }
@@ -36,7 +36,8 @@ std::pair<int, int> bar_for_others(const Snapshot& process, const Thread& main) 
   if (own > 2 || (!is_idle(main) && !main.waits_for_thread))
     return {std::max(own + 1, 7), std::max(own + 1, 7)};
   // One that sleeps or polls may be waiting for a worker, or may itself be the hang.
-  return {main.waits_for_thread || passes_through(main, waiting_for_threads) ? 1 : 6, 5};
+  return main.waits_for_thread || passes_through(main, waiting_for_threads) ? std::pair(1, 4)
+                                                                            : std::pair(6, 5);
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ bool has_damaged_heap(const Ending& ending) {
   if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending)) return false;
   const Thread* culprit = culprit_of(ending);
   return (ending.signal == SIGABRT && complaint.found_in(ending.message)) ||
-         (culprit != nullptr && is_in_allocator(*culprit));
+         (culprit != nullptr && is_in_allocator(*culprit) && (ending.signal == SIGABRT || !ending.was_sent));
 }
 
 bool outlives_exit(const Ending& ending) {

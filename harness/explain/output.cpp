@@ -146,6 +146,10 @@ std::string gist_of(const Ending& ending) {
     return error.found_in(ending.message) ? without_particulars(ending.message) : "";
   if (ending.outcome != Outcome::crashed) return "";
 
+  // An abort by the allocator and one by the program can have the same frames.
+  static const Pattern by_allocator(
+      R"(^(free|malloc|realloc|munmap_chunk)[a-z_]*\(\): |^double free|^corrupted )");
+  if (by_allocator.found_in(ending.message)) return "allocator";
   static const Pattern says_more("^panicked at |^Fatal Python error|^LLVM ERROR|^OMP: |^[JjC] ");
   const Thread* culprit = culprit_of(ending);
   const auto own = culprit == nullptr ? std::vector<Frame>{} : own_frames(culprit->frames);

@@ -75,7 +75,12 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
 bool is_users_python(const std::string& file, const Snapshot& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
   if (file == "<string>") return process.is_root && std::ranges::count(process.command, "-c") > 0;
-  static const Pattern launcher(R"(/bin/[^/.]+$|/repros/preload_host\.py$)");
+  static const Pattern launcher(R"(^/usr/(local/)?bin/|/\.local/bin/|/repros/preload_host\.py$)");
+  // An installer puts the scripts that start a package's programs beside Python itself.
+  static const Pattern script("^(.*/bin/)[^/.]+$");
+  const std::string folder = script.extract(file);
+  if (!folder.empty() && (process.command.empty() || process.command.front().starts_with(folder)))
+    return false;
   // Cython gives a file by its path in the package's source.
   static const Pattern compiled(R"(^[^/].*\.p(yx|xi|xd)$)");
   if (compiled.found_in(file)) return false;

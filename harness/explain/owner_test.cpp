@@ -40,7 +40,9 @@ TEST_F(Owner, ThePackageAndTheUsersInnermostLineAreNamed) {
 }
 
 TEST_F(Owner, FaulthandlerServesWhenItIsAllThereIs) {
-  const auto fault = fault_of({"--trace", "off", "--env", "PYTHONFAULTHANDLER=1", "job.py"});
+  fs::rename(folder() / "job.py", folder() / "größe.py");
+  const auto fault = fault_of({"--trace", "off", "--env", "PYTHONFAULTHANDLER=1", "größe.py"});
+  EXPECT_EQ(fault["location"]["file"], (folder() / "größe.py").string());
   EXPECT_EQ(fault["location"]["line"], 4);
   EXPECT_TRUE(fault["package"].is_null());
 
@@ -96,11 +98,11 @@ TEST_F(Owner, ANotebooksCellIsNamed) {
       {"nbformat", 4},
       {"nbformat_minor", 4},
       {"metadata", nlohmann::json::object()},
-      {"cells", {text, code("import frail"), code(Words{"# größe\n", "frail.crash()"})}}};
+      {"cells", {text, code("import frail"), code(Words{"\n", "# größe\n", "frail.crash()"})}}};
   write("my book.ipynb", notebook.dump());
   const auto place = fault_of({"--", "jupyter-execute", "my book.ipynb"})["location"];
   EXPECT_EQ(place, (nlohmann::json{
-                       {"file", folder() / "my book.ipynb"}, {"line", 2}, {"cell", 2}, {"test", nullptr}}));
+                       {"file", folder() / "my book.ipynb"}, {"line", 3}, {"cell", 2}, {"test", nullptr}}));
 }
 
 TEST_F(Owner, AnInlinedCallKeepsItsOwnFileAndLine) {

@@ -1,11 +1,21 @@
 #include "explain/python_output.h"
 
+#include <boost/locale/encoding_utf.hpp>
 #include <span>
 
 #include "base/pattern.h"
 
 namespace crashrate {
 namespace {
+
+/// faulthandler writes only ASCII.
+std::string unescaped(const std::string& path) {
+  static const Pattern escape(R"(\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}))");
+  return escape.replace(path, [](const Words& found) {
+    const auto letter = static_cast<char32_t>(to_integer(found[1].substr(1), 16).value_or('?'));
+    return boost::locale::conv::utf_to_utf<char>(&letter, &letter + 1);
+  });
+}
 
 /// The frames among the indented lines at the start.
 Words frames_in(std::span<const std::string> lines) {
@@ -15,7 +25,7 @@ Words frames_in(std::span<const std::string> lines) {
   for (const auto& line : lines) {
     if (!line.starts_with(' ') || frames.size() == most_frames) break;
     if (const auto found = frame.search(line))
-      add_to(frames, "{} ({}:{})", found->at(3), found->at(1), found->at(2));
+      add_to(frames, "{} ({}:{})", found->at(3), unescaped(found->at(1)), found->at(2));
   }
   return frames;
 }
@@ -38,8 +48,8 @@ void add_python_report(const Output& output, Ending& ending) {
       return line.starts_with("Current thread ") || line == "Stack (most recent call first):";
     });
     if (heading != lines.end()) ending.printed_python = frames_in({heading + 1, lines.end()});
-  } else if (ending.signal == 0 && ending.outcome != Outcome::hung) {
-    // Before a crash or a hang, a traceback is that of an exception that the program survived.
+  } else if (ending.signal == 0 && ending.exit_code == 1) {
+    // Before any other end, a traceback is that of an exception that the program survived.
     const auto heading = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
     if (heading != lines.rend()) ending.printed_python = frames_in({heading.base(), lines.end()});
     std::ranges::reverse(ending.printed_python);

@@ -55,6 +55,19 @@ bool waits_for_lost_thread(const Snapshot& process, const Thread& thread) {
   return std::ranges::any_of(top, [](const std::string& frame) { return pool.found_in(frame); });
 }
 
+bool runs_users_task(const Snapshot& process, const Thread& thread) {
+  static const Pattern worker(
+      R"(^(run|_process_worker) \(.*/concurrent/futures/|^worker \(.*/multiprocessing/pool\.py)");
+  const PythonThread* python = python_stack_of(process, thread);
+  if (python == nullptr) return false;
+  const auto pool =
+      std::ranges::find_if(python->frames, [](const std::string& frame) { return worker.found_in(frame); });
+  return pool != python->frames.end() &&
+         std::any_of(python->frames.begin(), pool, [&](const std::string& frame) {
+           return is_users_python(parse_place(frame).file, process);
+         });
+}
+
 bool waits_in_users_python(const Snapshot& process, const Thread& thread) {
   const PythonThread* python = python_stack_of(process, thread);
   return thread.waits_for_thread && thread.moving == 0 && python != nullptr &&

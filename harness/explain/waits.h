@@ -18,6 +18,9 @@ bool waits_for_lost_thread(const Snapshot& process, const Thread& thread);
 /// a thread, or waiting for a queue or an event, has the standard library's frames on top.
 bool waits_in_users_python(const Snapshot& process, const Thread& thread);
 
+/// Whether it is a worker of one of Python's pools, in the middle of a task of the user's.
+bool runs_users_task(const Snapshot& process, const Thread& thread);
+
 bool is_joining(const Thread& thread);
 
 /// Whether only another thread of its process can let it go on.

@@ -27,37 +27,49 @@ std::uint32_t hash_of_cell(std::string_view text) {
   return hash ^ (hash >> 15);
 }
 
+struct Cell {
+  std::string file;
+  std::optional<int> skipped_lines;  ///< Nothing if its lines are not those that Python ran.
+};
+
 /// By hash. Cells with the same text cannot be told apart, so they get no number.
-Variables cell_names(const std::filesystem::path& notebook) {
-  Variables names;
+std::map<std::string, Cell> cells_of(const std::filesystem::path& notebook) {
+  std::map<std::string, Cell> found;
   try {
     const auto cells = nlohmann::json::parse(os::try_read_file(notebook).value_or("")).at("cells");
     for (int number = 0; const auto& cell : cells) {
       if (cell.at("cell_type") != "code") continue;
       const auto& source = cell.at("source");
       const std::string text = source.is_array() ? join(source.get<Words>(), "") : source.get<std::string>();
-      const auto [entry, is_new] = names.try_emplace(std::to_string(hash_of_cell(text)),
-                                                     fmt::format("{}#{}", notebook.string(), ++number));
-      if (!is_new) entry->second = notebook;
+      // IPython drops the blank lines at the start, and runs a cell with a magic as one call.
+      const std::string blank = text.substr(0, text.find_first_not_of(" \t\r\n"));
+      const auto skipped = trim(text).starts_with("%%")
+                               ? std::nullopt
+                               : std::optional(static_cast<int>(std::ranges::count(blank, '\n')));
+      const auto [entry, is_new] =
+          found.try_emplace(std::to_string(hash_of_cell(text)),
+                            Cell{fmt::format("{}#{}", notebook.string(), ++number), skipped});
+      if (!is_new) entry->second = {notebook};
     }
   } catch (const nlohmann::json::exception&) {
     return {};
   }
-  return names;
+  return found;
 }
 
 }  // namespace
 
 void name_cells(const std::vector<std::filesystem::path>& notebooks, Ending& ending) {
   static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
-  Variables names;
-  for (const auto& notebook : notebooks) names.merge(cell_names(notebook));
+  std::map<std::string, Cell> names;
+  for (const auto& notebook : notebooks) names.merge(cells_of(notebook));
   const auto rename = [&](Words& frames) {
     for (auto& frame : frames) {
       CodePlace place = parse_place(frame);
       const auto name = names.find(cell_file.extract(place.file));
       if (name == names.end()) continue;
-      place.file = name->second;
+      const auto& [file, skipped] = name->second;
+      place = {place.function, file, skipped ? place.line + *skipped : 0};
       frame = to_string(place);
     }
   };

@@ -25,7 +25,10 @@ std::string problem_of(const os::CommandResult& result, const Snapshot& process)
     return fmt::format("this py-spy cannot read Python {}; upgrade it", release);
   if (result.succeeded()) return "no thread was running Python code";
   const Words lines = split(result.err, "\n");
-  return fmt::format("py-spy failed ({})", one_line(lines.empty() ? result.failure : lines.front(), 160));
+  return fmt::format(
+      "py-spy could not read the process, as happens with a very deep stack ({}); pass --env "
+      "PYTHONFAULTHANDLER=1",
+      one_line(lines.empty() ? result.failure : lines.front(), 160));
 }
 
 std::vector<PythonThread> threads_in(const std::string& dump) {

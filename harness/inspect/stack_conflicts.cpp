@@ -54,6 +54,9 @@ void add_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue, Find
     const std::string symbol = also_exported(exported_names(callee), caller.path);
     // A wrapper that passes a call on to the next library has the same name as what it calls.
     if (symbol.empty() || caller.function == callee.function) continue;
+    // Only a call through the loader can go astray. Any other was meant, as through dlsym.
+    if (read_symbol_slots(caller.path, [&](std::string_view name) { return name == symbol; }).empty())
+      continue;
     findings.push_back({Conflict::symbol_clash,
                         fmt::format("{} calls its own {}, but gets the copy in {}.", module_of(caller),
                                     one_line(plain_name(demangle(symbol)), 100), module_of(callee)),

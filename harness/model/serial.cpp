@@ -49,8 +49,8 @@ STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_i
               test, threads_at_fork, mapped_file, instruction, allocators)
 STORED_FIELDS(BugKey, id, also, place, exact, build)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
-              processes, cuda_error, message, signature, former_signature, kernel, printed_python, test, bug,
-              later)
+              processes, cuda_error, message, signature, former_signature, kernel, printed_python, was_sent,
+              test, bug, later)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, examination, files, notes, obstacle)
 

@@ -46,11 +46,18 @@ inline bool is_trap_instruction(std::uint64_t bytes) {
   return (bytes & 0xffff) == 0x0b0f || (bytes & 0xffff) == 0xb90f;
 }
 
-/// The family of the instruction that the bytes begin with, where its first byte tells; else empty.
+/// The family of the instruction that the bytes begin with, if it is of an extension; else empty.
 inline const char* instruction_family(std::uint64_t bytes) {
   const auto first = bytes & 0xff;
   if (first == 0x62) return "AVX-512";
-  return first == 0xc4 || first == 0xc5 ? "AVX or a later extension" : "";
+  if (first == 0xc4 || first == 0xc5) return "AVX or a later extension";
+  if (first == 0x66 || first == 0xf2 || first == 0xf3) bytes >>= 8;
+  if ((bytes & 0xf0) == 0x40) bytes >>= 8;
+  const auto opcode = bytes & 0xffff;
+  if (opcode == 0x380f || opcode == 0x3a0f) return "SSSE3 or a later extension";
+  return opcode == 0x0e0f || opcode == 0x0f0f || opcode == 0x780f || opcode == 0x790f
+             ? "an extension of AMD's"
+             : "";
 }
 
 /// A system call that touches neither libc nor errno. It returns an error as a negative number.

@@ -13,6 +13,8 @@ std::string describe(const InstalledPackage& package) {
 }
 
 std::string describe(const Location& place) {
+  if (place.line == 0)
+    return place.cell > 0 ? fmt::format("code cell {} in {}", place.cell, place.file) : place.file;
   if (place.cell > 0) return fmt::format("line {} of code cell {} in {}", place.line, place.cell, place.file);
   return place.file == "<string>" ? fmt::format("line {} of the text after -c", place.line)
                                   : fmt::format("{}:{}", place.file, place.line);
@@ -37,7 +39,7 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
   const auto& place = explanation.location;
   Words parts;
   if (explanation.package) parts.push_back("in " + describe(*explanation.package));
-  if (place && place->line > 0)
+  if (place && (place->line > 0 || place->test.empty()))
     parts.push_back((explanation.package ? "called from " : "at ") + describe(*place));
   if (place && !place->test.empty()) parts.push_back("during the test " + place->test);
   std::string text = (is_later && !parts.empty() ? "noticed " : "") + join(parts, ", ");
@@ -54,7 +56,8 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
   if (explanation.diagnosis != nullptr && explanation.diagnosis->culprit) {
     const auto& package = explanation.diagnosed_package;
     return package ? fmt::format(
-                         "The code that valgrind names is in {}. Try its newest release, or report it there.",
+                         "The code that valgrind names is in {}. Unless your code gave it bad sizes or "
+                         "pointers, try its newest release, or report it there.",
                          describe(*package))
                    : "Start from the code that valgrind names.";
   }

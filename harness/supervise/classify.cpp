@@ -48,6 +48,7 @@ std::vector<const CrashedProcess*> crashes_in(const TrialEvents& events, const L
 
 void add_stack(const CrashedProcess& crash, Ending& ending) {
   ending.address = crash.cause.address;
+  ending.was_sent = crash.cause.sent;
   ending.processes = {crash.snapshot};
   ending.stack_overflow = crash.cause.overflowed_stack;
 }

@@ -15,6 +15,7 @@ struct Fault {
   std::optional<os::Registers> registers;
   std::optional<std::uint64_t> address;
   bool self_sent = false;
+  bool sent = false;
   bool overflowed_stack = false;
 };
 

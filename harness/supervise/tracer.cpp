@@ -142,9 +142,9 @@ void Tracer::on_signal(pid_t tid, int signal) {
   take_signals_();
   unreported_.erase(tid);
   if (const auto status = os::proc::status(tid); !status.ignores(signal)) {
-    note_fault(
-        {tid, signal, os::ptrace::registers(tid), delivery->address, delivery->sender == process_of(tid)},
-        status.catches(signal));
+    note_fault({tid, signal, os::ptrace::registers(tid), delivery->address,
+                delivery->sender == process_of(tid), delivery->sender != 0},
+               status.catches(signal));
   }
   resume(tid, signal);
 }

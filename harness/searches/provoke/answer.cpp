@@ -90,7 +90,7 @@ Words Provoke::summary(const Run& run) const {
         gain_of(run.arms.at(answer.plain), run.arms.at(answer.provoked), run.confidence);
     const std::string factor = fmt::format("{:.{}f}", times, times < 10 ? 1 : 0);
     add_to(sentences, "--provoke {} gives {} faults a second as plain trials.", answer.recipe,
-           fmt::format("{} {} times as many", is_bound ? "at least about" : "about", factor));
+           fmt::format("{} {} times as many", is_bound ? "at least" : "about", factor));
     if (is_bound && times < 2)
       sentences.back() = fmt::format("--provoke {} makes the fault more common.", answer.recipe);
     sentences.push_back(meaning_of(answer.recipe));

@@ -43,7 +43,7 @@ Words aims_from(const Ending& ending, bool with_offsets) {
   // The first frame's place may be the faulting instruction, which no stack holds as a return address.
   for (const std::size_t depth : {1, 3}) {
     if (with_offsets && depth < own.size() && !name_of_file(own[depth]).empty())
-      add_to(aims, "{}+{:#x}", usable.search(module_of(own[depth])).value().front(), own[depth].offset);
+      add_to(aims, "{}+{:#x}", name_of_file(own[depth]), own[depth].offset);
   }
   return aims;
 }

@@ -67,7 +67,7 @@ void Provoke::choose(Campaign& campaign) {
   if (lab.score(plain).faults.n == 0 && lab.score(best).faults.k == 0)
     throw Inconclusive("no plain trial either passed or faulted");
 
-  Sizes sizes = measurement_sizes(lab.score(plain), lab.score(best), 0.8 * lab.left(), plan.hurried);
+  Sizes sizes = measurement_sizes(lab.score(plain), lab.score(best), 0.85 * lab.left(), plan.hurried);
   if (const std::int64_t room =
           std::max<std::int64_t>(2, plan.cap.value_or(most_trials) - trials_in(campaign.run()));
       sizes.plain + sizes.provoked > room) {

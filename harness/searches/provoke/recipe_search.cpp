@@ -183,8 +183,9 @@ Sizes measurement_sizes(const Score& plain, const Score& provoked, Seconds left,
   };
   // A recipe that was never tried by itself is taken to cost twice as much.
   const double each = provoked.trials == 0 ? 2 * cost(plain) : cost(provoked);
-  const double wanted = provoked.faults.k == 0 ? 20 / rate(plain) : (hurried ? 8 : 20) / rate(provoked);
-  const std::int64_t provoked_trials = within(wanted, 0.4 * left.count() / each);
+  const double wanted = provoked.faults.k == 0 ? 20 / rate(plain) : (hurried ? 8 : 15) / rate(provoked);
+  const std::int64_t provoked_trials =
+      within(wanted, (plain.faults.k == 0 && provoked.faults.k >= 5 ? 0.25 : 0.45) * left.count() / each);
   const auto count = static_cast<double>(provoked_trials);
   // Enough for twenty plain faults, or to bound the plain rate at a fiftieth of the provoked one.
   const double plain_wanted =

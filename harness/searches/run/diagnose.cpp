@@ -84,7 +84,8 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   Diagnosis diagnosis = read_heap_report(texts);
   diagnosis.method = "valgrind";
   diagnosis.faulted_again = !diagnosis.error.empty() || is_fault(rerun.ending.outcome);
-  if (diagnosis.error.empty() && rerun.ending.outcome != Outcome::passed) {
+  if (diagnosis.error.empty() && rerun.ending.outcome != Outcome::passed && rerun.ending.signal != SIGSEGV &&
+      rerun.ending.signal != SIGABRT) {
     add_to(details.notes,
            "Under valgrind the trial did not run as usual ({}{}{}), so that rerun says little.",
            name_of(rerun.ending.outcome), rerun.ending.message.empty() ? "" : ": ", rerun.ending.message);

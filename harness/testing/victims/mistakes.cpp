@@ -37,17 +37,17 @@ void write_to_null() {
   while (true) pause();
 }
 
-void fault_at_exit() {
+void once_exiting(void (*work)()) {
   while (!exiting) std::this_thread::yield();
-  write_to_null();
+  work();
 }
 
-void leave_thread() {
+void leave_thread(void (*work)()) {
   std::atexit([] {
     exiting = true;
     sleep_for_ever();
   });
-  std::thread(fault_at_exit).detach();
+  std::thread(once_exiting, work).detach();
 }
 
 void join_thread_at_exit() {
@@ -164,7 +164,17 @@ void say_and_abort(const char* words) {
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const std::map<std::string, void (*)()> all{
-    {"leave-thread", leave_thread},
+    {"leave-thread", [] { leave_thread(write_to_null); }},
+    {"abort-at-exit", [] { leave_thread(std::abort); }},
+    {"fork-own-wait",
+     [] {
+       start_holder(), in_child([] {
+         std::promise<void> never;
+         never.get_future().wait();
+       });
+     }},
+    {"free-wild", [] { free_innocently(nowhere + 0x48d0); }},
+    {"not-an-instruction", [] { asm volatile(".byte 6"); }},
     {"join-thread-at-exit", join_thread_at_exit},
     {"overrun", overrun_block},
     {"free-twice", free_twice},
