@@ -176,16 +176,17 @@ static int (*python_has_gil)(void), (*python_is_finalizing)(void);
 // ---- The two kinds of delay
 
 /// How long the main thread must have been in its present system call for that to mean that it needs a worker.
-static Micros patience_for(const char* call) {
+static Micros patience_for(const char* call, bool is_brief) {
   if (call[0] == 'r') return INT64_MAX;  // "running"
   const long number = strtol(call, NULL, 10);
-  if (number == SYS_futex) return 0;
+  if (number == SYS_futex || is_brief) return 0;
   const bool sleeps = number == SYS_clock_nanosleep || number == SYS_nanosleep || number == SYS_pselect6;
   return sleeps ? INT64_MAX : 5 * millisecond;
 }
 
-/// Waits until the main thread is blocked, or the process is at its end.
-static void hold_thread(void) {
+/// Waits until the main thread is blocked, or the process is at its end. A brief hold only lets the main
+/// thread get ahead, so it also ends when that sleeps.
+static void hold_thread(bool is_brief) {
   const Micros began = now();
   Micros since = began;
   char path[64];
@@ -199,7 +200,7 @@ static void hold_thread(void) {
     next_syscall(SYS_close, file);
     const Micros time = now();
     if (strcmp(call, before) != 0) since = time;
-    if (time - since > patience_for(call)) break;
+    if (time - since > patience_for(call, is_brief) || (is_brief && time - began > 2 * millisecond)) break;
     if (time - began > second / 2) {
       // The main thread may be spinning for this one, so later holds become rarer.
       ++futile_holds;
@@ -224,7 +225,7 @@ static bool deserves_nap(const void* caller, Micros time) {
   return (Micros)below(allowed) > stalled;
 }
 
-enum Delay { nap, hold, sure_nap };
+enum Delay { nap, sure_nap, hold, brief_hold };
 
 /// crashrate leaves this function, and all that it calls, out of stacks.
 __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, const void* caller) {
@@ -234,8 +235,8 @@ __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, 
   self.busy = true;
   if (!self.is_main) last_work = time;
   if (time < until && (delay == sure_nap || is_in_aim(time))) {
-    if (delay == hold) {
-      if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0) hold_thread();
+    if (delay == hold || delay == brief_hold) {
+      if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0) hold_thread(delay == brief_hold);
     } else if (delay == sure_nap || deserves_nap(caller, time)) {
       sleep_for((Micros)below(2 * nap_length));
       stalled += (now() - time) / (threads_made < 4 ? 1 : 4);
@@ -251,14 +252,15 @@ __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, 
 static void after_waking(const void* caller) {
   self.has_woken = self.locks > 0;
   if (self.has_woken) return;
-  if (on.hold) provoker_delay(hold, caller);
+  // A worker needs the GIL to drop the last reference to an object, and has the last one only if it is late.
+  if (on.hold || (on.gil && !holds(&python, (uintptr_t)caller))) provoker_delay(on.hold ? hold : brief_hold, caller);
   if (on.wake) provoker_delay(nap, caller);
 }
 
 // ---- Locks, wake-ups and the heap
 
 int pthread_mutex_lock(pthread_mutex_t* mutex) {
-  if (on.gil && self.locks == 0 && !self.is_main && holds(&python, (uintptr_t)CALLER) && !python_has_gil())
+  if (on.gil && !self.is_main && holds(&python, (uintptr_t)CALLER) && !python_has_gil())
     provoker_delay(hold, CALLER);
   const int error = NEXT(pthread_mutex_lock)(mutex);
   if (error == 0) ++self.locks;
