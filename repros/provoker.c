@@ -201,7 +201,7 @@ static void hold_thread(bool is_brief) {
     const Micros time = now();
     if (strcmp(call, before) != 0) since = time;
     if (time - since > patience_for(call, is_brief) || (is_brief && time - began > 2 * millisecond)) break;
-    if (time - began > second / 2) {
+    if (time - began > second / 2 || time > until) {
       // The main thread may be spinning for this one, so later holds become rarer.
       ++futile_holds;
       break;
@@ -238,7 +238,9 @@ __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, 
     if (delay == hold || delay == brief_hold) {
       if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0) hold_thread(delay == brief_hold);
     } else if (delay == sure_nap || deserves_nap(caller, time)) {
-      sleep_for((Micros)below(2 * nap_length));
+      const Micros length = (Micros)below(2 * nap_length);
+      sleep_for(length < until - time ? length : until - time);
+      // With many threads, the naps overlap.
       stalled += (now() - time) / (threads_made < 4 ? 1 : 4);
     }
   }

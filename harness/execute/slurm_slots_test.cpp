@@ -33,6 +33,13 @@ TEST_F(Slurm, CountsAreExactThoughOneTaskIsCancelledAndOneRequeued) {
   EXPECT_FALSE(fs::exists(folder() / ".crashrate/files" / reply.json()["run"].get<std::string>()));
 }
 
+TEST_F(Slurm, TrialsAreProvokedOnTheNode) {
+  const auto result = run({"--slurm", "-n", "2", "--provoke", "hold", "--", "sh", "-c",
+                           "[ $CRASHRATE_PROVOKE = hold ] && grep -q provoker /proc/self/maps"})
+                          .result();
+  EXPECT_EQ(result["outcomes"]["passed"], 2);
+}
+
 TEST_F(Slurm, ABisectionEndsThoughOneTaskIsCancelledAndOneRequeued) {
   write_troubled("[ $1 -lt 3 ] || kill -SEGV $$\n");
   const Reply reply = crashrate({"bisect", "--json", "-", "--slurm-batch", "4", "--slurm-tasks", "2",

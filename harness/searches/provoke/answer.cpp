@@ -49,11 +49,13 @@ std::int64_t followed_faults(const ProvokeAnswer& answer, const Arm& arm) {
 }
 
 doc::Table search_table(const ProvokeAnswer& answer, const Run& run) {
-  doc::Table table{{"tried in the search, which flatters the best", "faults", "trials", "seconds"}};
+  const bool has_fault = !answer.bugs.empty();
+  doc::Table table{
+      {has_fault ? "tried in the search, which flatters the best" : "tried", "faults", "trials", "seconds"}};
   const bool one_target = std::ranges::all_of(
       run.arms, [&](const Arm& arm) { return arm.spec.name == run.arms.front().spec.name; });
   for (const auto& arm : run.arms) {
-    if (arm.spec.schedule.trials) continue;
+    if (arm.spec.schedule.trials && answer.verdict != ProvokeVerdict::no_fault) continue;
     table.rows.push_back({{one_line(one_target ? arm.spec.variant : label(arm.spec), 70)},
                           {std::to_string(followed_faults(answer, arm))},
                           {std::to_string(arm.tally.finished())},
@@ -62,15 +64,17 @@ doc::Table search_table(const ProvokeAnswer& answer, const Run& run) {
   return table;
 }
 
-std::string no_fault_sentence(const Run& run, const Arm& plain) {
-  stats::Count provoked;
-  for (const auto& arm : run.arms)
-    provoked.n += arm.spec.options.provoke.empty() ? 0 : arm.tally.of(Role::clean);
+std::string no_fault_sentence(const Run& run) {
+  const stats::Count plain{0, clean_trials(run, false)};
+  const stats::Count provoked{0, clean_trials(run, true)};
+  const auto bound = [&](stats::Count count) {
+    return percent(stats::confidence_sequence(count, run.confidence).upper);
+  };
   return fmt::format(
-      "No fault in {}, {} of them provoked. The plain rate could still be as high as {}, and the rate over "
-      "all recipes as high as {} ({} confidence).",
-      counted(trials_in(run), "trial"), provoked.n, percent(clean_bound(plain, run.confidence)),
-      percent(stats::confidence_sequence(provoked, run.confidence).upper), exact_percent(run.confidence));
+      "No fault in {} and {}. The plain rate could still be as high as {}, and the rate over all the recipes "
+      "as high as {} ({} confidence).",
+      counted(plain.n, "plain trial"), counted(provoked.n, "provoked one"), bound(plain), bound(provoked),
+      exact_percent(run.confidence));
 }
 
 }  // namespace
@@ -80,7 +84,7 @@ Words Provoke::summary(const Run& run) const {
   if (answer.verdict == ProvokeVerdict::inconclusive) {
     add_to(sentences, "Inconclusive: {}.", answer.reason);
   } else if (answer.verdict == ProvokeVerdict::no_fault) {
-    sentences.push_back(no_fault_sentence(run, run.arms.at(answer.plain)));
+    sentences.push_back(no_fault_sentence(run));
   } else if (answer.verdict == ProvokeVerdict::no_gain) {
     add_to(sentences,
            "No recipe was shown to give more faults a second than plain trials do; the best to try was {}.",
@@ -110,8 +114,9 @@ Words Provoke::summary(const Run& run) const {
 
 Document Provoke::sections(const Run& run, Detail detail) const {
   Document document;
-  if (answer.provoked < 0 || detail == Detail::full) document.emplace_back(search_table(answer, run));
-  if (answer.provoked < 0) return document;
+  const bool is_measured = answer.provoked >= 0 && answer.verdict != ProvokeVerdict::no_fault;
+  if (!is_measured || detail == Detail::full) document.emplace_back(search_table(answer, run));
+  if (!is_measured) return document;
   doc::Table table{{"fresh trials", fmt::format("faults ({} interval)", exact_percent(run.confidence)),
                     "faults a minute"}};
   for (const int index : {answer.plain, answer.provoked}) {

@@ -83,8 +83,10 @@ void CampaignLab::run(const Candidate& candidate, Seconds length) {
   const int jobs = arm.conditions.options.jobs;
   const double each =
       record.trials == 0 ? length.count() : record.time.count() / static_cast<double>(record.trials);
+  // No turn may take more than a small part of a cap on the trials.
+  const std::int64_t most_rounds = std::clamp<std::int64_t>(cap_.value_or(most_trials) / 100 / jobs, 1, 50);
   const std::int64_t trials =
-      jobs * std::clamp<std::int64_t>(std::llround(length.count() / each / jobs), 1, 50);
+      jobs * std::clamp<std::int64_t>(std::llround(length.count() / each / jobs), 1, most_rounds);
   if (!clock_) clock_.emplace();
   Turn turn(record.arm, trials);
   campaign_.drive(turn, jobs);
@@ -106,7 +108,6 @@ void CampaignLab::run(const Candidate& candidate, Seconds length) {
   record.time += total / jobs;
   // The slots that finish first wait for the last.
   waiting_ += std::max(Seconds{}, longest - (total / jobs));
-  if (!turn.decided()) throw Inconclusive("the time budget ran out");
   if (is_new && candidate.recipe.empty() && record.longest_pass > Seconds{}) {
     // One hang must not take the whole budget.
     const Seconds ample(std::ceil(std::max(3.0, 5 * record.longest_pass.count())));
@@ -179,6 +180,7 @@ Clues CampaignLab::clues(int target) const {
 }
 
 double CampaignLab::spent() const {
+  if (campaign_.is_out_of_time()) return 1;
   Seconds time = waiting_;
   std::int64_t trials = 0;
   for (const auto& [candidate, record] : records_) {

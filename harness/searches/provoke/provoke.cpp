@@ -50,6 +50,13 @@ bool has_any_fault(const Run& run) {
 
 }  // namespace
 
+std::int64_t clean_trials(const Run& run, bool provoked) {
+  std::int64_t trials = 0;
+  for (const auto& arm : run.arms)
+    trials += arm.spec.options.provoke.empty() == provoked ? 0 : arm.tally.of(Role::clean);
+  return trials;
+}
+
 Score score_of(const Arm& arm) {
   const std::int64_t faults = arm.tally.of(Role::fault);
   const std::int64_t stored = arm.tally.finished() + arm.uncounted.finished();
@@ -65,7 +72,9 @@ void Provoke::choose(Campaign& campaign) {
   const Candidate best = find_recipe(lab, static_cast<int>(plan.cases.size()), plan.hurried);
   const Candidate plain{best.target, ""};
   if (lab.score(plain).faults.n == 0 && lab.score(best).faults.k == 0)
-    throw Inconclusive("no plain trial either passed or faulted");
+    throw Inconclusive("{}", campaign.is_out_of_time()
+                                 ? "the time budget ran out before a plain trial had ended"
+                                 : "no plain trial either passed or faulted");
 
   Sizes sizes = measurement_sizes(lab.score(plain), lab.score(best), 0.85 * lab.left(), plan.hurried);
   if (const std::int64_t room =
@@ -105,16 +114,22 @@ void Provoke::measure(Campaign& campaign) {
     campaign.stop_arm(arm, policy.decided() ? Stop::planned : Stop::time_budget);
 
   const Run run = campaign.store().load_run(campaign.stored());
+  // Where no trial has faulted, nothing was chosen for its results, and so all of them count.
+  if (answer.bugs.empty() && !has_any_fault(run)) {
+    if (clean_trials(run, true) == 0) throw TooFewTrials("no provoked trial passed");
+    answer.verdict = ProvokeVerdict::no_fault;
+    return;
+  }
   const ProvokeVerdict verdict =
       judge_gain(score_of(run.arms[answer.plain]), score_of(run.arms[answer.provoked]), run.confidence);
-  if (verdict == ProvokeVerdict::inconclusive ||
-      (verdict == ProvokeVerdict::no_fault && (has_any_fault(run) || !answer.bugs.empty())))
+  if (verdict == ProvokeVerdict::inconclusive || verdict == ProvokeVerdict::no_fault)
     throw TooFewTrials("the fresh trials had too few faults to tell whether {} helps", answer.recipe);
   answer.verdict = verdict;
 }
 
 bool Provoke::search(Campaign& campaign) {
   campaign.count_all_as_provoked();
+  if (plan.cases.size() > 1) campaign.skip_what_does_not_compile();
   answer.verdict = ProvokeVerdict::inconclusive;
   try {
     return conclude(campaign, answer.reason, [&] {
@@ -155,6 +170,7 @@ void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals) {
     search.plan.cases = {cases[index]};
     // Either end of a comparison or of a range of versions may be the one that faults.
     if (rivals && index + 1 < cases.size()) search.plan.cases.insert(search.plan.cases.begin(), cases.back());
+    for (auto& spec : search.plan.cases) spec.options.provoke.clear();
     const auto waiting = rivals ? 1 : std::ranges::count_if(cases, is_open);
     search.plan.budget = std::min(search.plan.budget, campaign.time_left() / (2 * waiting));
     const Run stage = search.carry_out_as_stage(campaign, fmt::format("provoke-{}", index + 1));

@@ -54,6 +54,9 @@ class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
 /// `rivals` in one search all get the same.
 void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals);
 
+/// Those of all its provoked arms, or of all the others.
+std::int64_t clean_trials(const Run& run, bool provoked);
+
 /// What an arm of a finished run says of its recipe.
 Score score_of(const Arm& arm);
 

@@ -39,19 +39,22 @@ class RecipeSearch {
     if (best.recipe.empty() || lab_.score(best).faults.k == 0)
       return {best.target, std::string(mixed_recipe)};
 
-    for (int round = 0; round < 2 && lab_.spent() < 0.5 && !is_common(best); ++round) {
-      const Candidate before = std::exchange(
-          best, race(with_neighbours(best), lab_.score(best).faults.k + 8, round == 0 ? 0.48 : 0.58, 0));
-      if (best == before) break;
+    for (const double share : {0.42, 0.52}) {
+      if (lab_.spent() >= share || is_common(best)) break;
+      // The best of many equals is ahead by luck alone.
+      const Candidate rival = race(with_neighbours(best), lab_.score(best).faults.k + 8, share, 0);
+      if (cautious_speed(rival) < 1.25 * cautious_speed(best)) break;
+      best = rival;
     }
     return simplified(best);
   }
 
  private:
-  /// It leaves little to gain.
+  /// Whether it leaves little to gain: a fault costs hardly more than one plain trial does.
   [[nodiscard]] bool is_common(const Candidate& candidate) const {
-    const auto [k, n] = lab_.score(candidate).faults;
-    return k > 0 && k * (hurried_ ? 5 : 4) >= n * (hurried_ ? 2 : 3);
+    const Score plain = lab_.score({candidate.target, ""});
+    const double plain_trials_a_second = static_cast<double>(plain.trials) / plain.time.count();
+    return lab_.score(candidate).faults_a_second() >= (hurried_ ? 0.25 : 0.6) * plain_trials_a_second;
   }
 
   [[nodiscard]] Words starters(int target) const {
@@ -117,9 +120,7 @@ class RecipeSearch {
       const Candidate leader = *std::ranges::max_element(field, {}, speed);
       const Score lead = lab_.score(leader);
       const bool has_enough = lead.faults.k >= enough;
-      if (lab_.spent() >= (lead.faults.k < 2 ? std::max(share, share_with_no_fault) : share) &&
-          lead.trials > 0)
-        return leader;
+      if (lab_.spent() >= (lead.faults.k < 2 ? std::max(share, share_with_no_fault) : share)) return leader;
       if (hurried_ && has_enough && is_common(leader)) return leader;
 
       Candidates open;
@@ -134,7 +135,7 @@ class RecipeSearch {
                (one == leader || !(is_behind || (has_enough && own.time >= lead.time)));
       });
       if (open.empty()) return leader;
-      // Until its stack is known, one more fault is worth more than a first try of another candidate.
+      // A search in a hurry follows up a good start before it tries the others.
       const bool follows_up = lead.faults.k > 0 && !has_enough && hurried_ && is_common(leader);
       lab_.run(follows_up ? leader : *std::ranges::min_element(open, {}, wait), shortest_turn);
     }
@@ -142,13 +143,20 @@ class RecipeSearch {
 
   /// Leaves out each part without which it does about as well.
   Candidate simplified(Candidate best) {
-    const double to_match = 0.7 * cautious_speed(best);
-    const Seconds fair_try(5 / lab_.score(best).faults_a_second());
+    const double to_match = 0.65 * cautious_speed(best);
+    const Seconds fair_try(4 / lab_.score(best).faults_a_second());
     const auto try_instead = [&](const Provocation& simpler) {
       const Candidate other{best.target, simpler.text()};
       if (simpler.levers.empty() || other == best) return;
-      while (lab_.score(other).time < fair_try && lab_.spent() < 0.68) lab_.run(other, shortest_turn);
-      if (cautious_speed(other) >= to_match) best = other;
+      // One that is neither good enough nor hopeless gets up to three tries.
+      const auto is_open = [&] {
+        const Score score = lab_.score(other);
+        return score.time < fair_try || (score.time < 3 * fair_try && score.faults.k >= 1 &&
+                                         (score.faults.k < 3 || score.faults_a_second() < to_match));
+      };
+      while (is_open() && lab_.spent() < 0.72) lab_.run(other, shortest_turn);
+      if (const Score score = lab_.score(other); score.faults.k >= 3 && score.faults_a_second() >= to_match)
+        best = other;
     };
     if (hurried_) return best;
     for (const auto& lever : Provocation::parse(best.recipe).levers)
@@ -158,6 +166,9 @@ class RecipeSearch {
       (simpler.*part).clear();
       try_instead(simpler);
     }
+    // A whole library is an aim that also holds for its other builds.
+    if (const Words aims = lab_.clues(best.target).aims; contains(best.recipe, "+0x") && !aims.empty())
+      try_instead(Provocation::parse(best.recipe).with({.aim = aims.front()}));
     return best;
   }
 

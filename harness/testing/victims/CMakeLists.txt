@@ -10,6 +10,7 @@ target_link_libraries(victim PRIVATE pthread ${CMAKE_DL_LIBS})
 add_executable(mistakes mistakes.cpp races.cpp)
 target_compile_options(mistakes PRIVATE -fopenmp)
 target_link_options(mistakes PRIVATE -fopenmp)
+add_executable(handover handover.cpp races.cpp)
 add_library(python_user SHARED python_user.cpp)
 
 # Two releases of one library, whose code lies at different offsets, and a stripped copy.
@@ -27,4 +28,4 @@ add_library(fake_driver SHARED fake_driver.cpp)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims/driver)
 
-add_custom_target(victims DEPENDS victim mistakes python_user fragile1 fragile2 fragile_stripped announce fake_driver)
+add_custom_target(victims DEPENDS victim mistakes handover python_user fragile1 fragile2 fragile_stripped announce fake_driver)
