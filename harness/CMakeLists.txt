@@ -48,7 +48,7 @@ crashrate_library(explain USES base model NEEDS boost xml)
 crashrate_library(cases USES base model os NEEDS boost toml)
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
 crashrate_library(store USES base model os explain NEEDS sqlite)
-crashrate_library(environments USES base model os NEEDS archive boost json yaml)
+crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
 # Layer 4
 crashrate_library(supervise USES base model os explain inspect NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
@@ -77,7 +77,7 @@ target_compile_options(crashrate_provoker PRIVATE -O2 -g0)
 target_link_options(crashrate_provoker PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/*)
+     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py)
 list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|/\\.")
 list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_paths)
 add_custom_command(

@@ -175,6 +175,12 @@ Words shell_split(std::string_view command) {
   return words;
 }
 
+std::string first_few(const Words& items, std::size_t most) {
+  const auto end = items.begin() + std::min(items.size(), most);
+  return fmt::format("{}{}", fmt::join(items.begin(), end, ", "),
+                     end == items.end() ? "" : fmt::format(", and {} more", items.end() - end));
+}
+
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -193,11 +199,15 @@ std::string shell_join(std::span<const std::string> words) {
 }
 
 std::string expand(std::string_view text, const Variables& values) {
+  static const Words escapes{"{{trial}}", "{{seed}}", "{{tmp}}"};
   std::string expanded;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
     const auto close = opens ? text.find('}', at) : std::string_view::npos;
-    const auto value = close == std::string_view::npos
+    const bool is_escaped = opens && at > 0 && std::ranges::any_of(escapes, [&](const std::string& escape) {
+                              return text.substr(at - 1).starts_with(escape);
+                            });
+    const auto value = close == std::string_view::npos || is_escaped
                            ? values.end()
                            : values.find(std::string(text.substr(at + 1, close - at - 1)));
     if (value == values.end()) {
@@ -207,6 +217,14 @@ std::string expand(std::string_view text, const Variables& values) {
       at = close;
     }
   }
+  return expanded;
+}
+
+std::string expand_for_trial(std::string_view text, const std::string& trial, const std::string& seed,
+                             const std::string& tmp) {
+  const Variables values{{"trial", trial}, {"seed", seed}, {"tmp", tmp}};
+  std::string expanded = expand(text, values);
+  for (const auto& [name, value] : values) boost::replace_all(expanded, "{{" + name + "}}", "{" + name + "}");
   return expanded;
 }
 

@@ -63,6 +63,9 @@ void add_to(Words& list, fmt::format_string<Args...> format, Args&&... args) {
 /// A command's words, by a shell's rules of quoting. Nothing is expanded. Throws InputError.
 Words shell_split(std::string_view command);
 
+/// The first few with commas, and how many more there are.
+std::string first_few(const Words& items, std::size_t most = 12);
+
 /// "1 trial", "2 trials".
 std::string counted(std::int64_t count, std::string_view noun);
 
@@ -71,6 +74,10 @@ std::string shell_join(std::span<const std::string> words);
 
 /// Replaces each `{name}` that has a value. Other braces stay, and so does a shell's `${name}`.
 std::string expand(std::string_view text, const Variables& values);
+/// The last step of that, for {trial}, {seed} and {tmp}. In double braces each stands for itself in single
+/// ones.
+std::string expand_for_trial(std::string_view text, const std::string& trial, const std::string& seed,
+                             const std::string& tmp);
 
 /// The end of an error about an unknown word: the likely typo, or else all the choices.
 std::string suggest(std::string_view word, const Words& choices);

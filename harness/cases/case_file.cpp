@@ -1,8 +1,8 @@
 #include "base/error.h"
+#include "base/toml.h"
 #include "cases/origin.h"
 #include "cases/settings.h"
 #include "cases/targets.h"
-#include "cases/toml.h"
 #include "os/files.h"
 
 namespace crashrate {

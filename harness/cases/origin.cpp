@@ -2,22 +2,20 @@
 
 #include "model/case.h"
 #include "os/cache.h"
+#include "os/files.h"
 
 namespace crashrate {
 
 std::string origin_of(const std::filesystem::path& file) {
   namespace fs = std::filesystem;
   const fs::path whole = fs::weakly_canonical(fs::absolute(file));
-  const auto is_within = [&](const fs::path& folder) {
-    return whole.string().starts_with((folder / "").string());
-  };
   std::error_code ignored;
-  if (is_within(fs::weakly_canonical(os::cache_root() / "shipped", ignored)) && !ignored)
+  if (os::is_within(whole, fs::weakly_canonical(os::cache_root() / "shipped", ignored)) && !ignored)
     return std::string(shipped_origin);
   for (fs::path folder = whole.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
     if (fs::exists(folder / ".git", ignored)) return whole.lexically_relative(folder);
   }
-  return is_within(fs::current_path()) ? whole.lexically_relative(fs::current_path()) : whole;
+  return os::is_within(whole, fs::current_path()) ? whole.lexically_relative(fs::current_path()) : whole;
 }
 
 }  // namespace crashrate

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
+#include "model/notebook.h"
 #include "model/provocation.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -51,6 +52,15 @@ void set_command(Case& spec, const Given& given) {
   spec.work.source.clear();
 }
 
+void set_input(Case& spec, const Given& given) {
+  spec.work.input = resolved(given.one(), given.base);
+  if (!os::is_file(spec.work.input) || given.one().starts_with("/dev/"))
+    throw InputError(
+        "{} is not a file; each trial reads it from its start, so save a pipe's output in one first",
+        given.one());
+  if (!os::try_open(spec.work.input).is_open()) throw InputError("{} cannot be read", given.one());
+}
+
 void set_uses(Case& spec, const Given& given) {
   auto& uses = spec.work.uses.emplace();
   for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
@@ -65,8 +75,9 @@ void set_preload(Case& spec, const Given& given) {
 }
 
 void set_python(Case& spec, const Given& given) {
-  if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?$)").found_in(given.one()) || given.one() == "3.1") {
-    throw InputError("\"{}\" is not a version of Python; write it like \"3.10\", in quotes", given.one());
+  if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?t?$)").found_in(given.one()) || given.one() == "3.1") {
+    throw InputError("\"{}\" is not a version of Python; write it like \"3.10\" or \"3.13t\", in quotes",
+                     given.one());
   }
   spec.software.python = given.one();
 }
@@ -104,7 +115,8 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"upstream", Shape::list, [](Case& c, const Given& g) { c.upstream = g.values; }},
     {"source", Shape::single, [](Case& c, const Given& g) { set_source(c, resolved(g.one(), g.base)); }},
     {"command", Shape::list, set_command},
-    {"uses", Shape::list, set_uses},
+    {"args", Shape::list, [](Case& c, const Given& g) { c.work.arguments = g.values; }},
+  {"uses", Shape::list, set_uses},
     {"gpu", Shape::toggle, [](Case& c, const Given& g) { c.work.gpu = on_or_off(g.one()); }},
     {"expect", Shape::single, [](Case& c, const Given& g) { c.counting.expect = parse_choice<Expect>(g.one(), "value"); }},
     {"allow", Shape::list, [](Case& c, const Given& g) { c.counting.allow = matches(g); }},
@@ -126,7 +138,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"time_budget", Shape::single, [](Case& c, const Given& g) { c.schedule.time_budget = parse_duration(g.one()); },
      "--time-budget", "TIME", "Stop running trials after this long"},
     {"environment", Shape::single, [](Case& c, const Given& g) { c.software.environment = resolved(g.one(), g.base); },
-     "--environment", "PATH", "A venv, conda prefix, libtorch archive, environment.yml or requirements.txt"},
+     "--environment", "PATH", "A venv, conda prefix, libtorch archive, uv project, or file that lists packages"},
     {"python", Shape::single, set_python,
      "--python", "X.Y", "The version of Python for an environment that is built"},
     {"imports", Shape::list, set_imports,
@@ -135,7 +147,9 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--env", "K=V", "Set a variable for the trials"},
     {"params", Shape::table, [](Case& c, const Given& g) { add_pairs(c.work.params, g); },
      "--param", "K=V", "Set a parameter: --K=V for a source file, {K} in a command"},
-    {"seed", Shape::single, [](Case& c, const Given& g) { c.schedule.seed = whole_number(g.one(), 0, largest_seed); },
+    {"stdin", Shape::single, set_input,
+   "--stdin", "FILE", "Give each trial this file as its standard input (none)"},
+  {"seed", Shape::single, [](Case& c, const Given& g) { c.schedule.seed = whole_number(g.one(), 0, largest_seed); },
      "--seed", "N", "Trial number T gets the seed N + T (N is random, and recorded)"},
     {"preload", Shape::list, set_preload,
      "--preload", "LIB", "Load a library first; repeat it for several, in order"},
@@ -185,13 +199,21 @@ bool is_cpp_source(const fs::path& file) {
   return std::ranges::count(Words{".cpp", ".cc", ".cxx"}, extension_of(file)) > 0;
 }
 
+bool is_source(const fs::path& file) {
+  return is_cpp_source(file) || extension_of(file) == ".py" || is_notebook(file);
+}
+
 void set_source(Case& spec, const fs::path& file) {
-  if (!is_cpp_source(file) && extension_of(file) != ".py") {
-    throw InputError("{} is not a .cpp or .py file; run anything else as a command", file.string());
-  }
+  if (!is_source(file))
+    throw InputError("{} is not a .cpp, .py or .ipynb file; run anything else as a command", file.string());
   if (!os::is_file(file)) throw InputError("there is no file {}", file.string());
   if (is_cpp_source(file) && file.extension() != extension_of(file) && file.extension() != ".CPP")
     throw InputError("compilers do not take {} for C++; rename it to end in .cpp", file.string());
+  try {
+    if (is_notebook(file) && code_cells(os::read_file(file)).empty()) throw InputError("it has no code cell");
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", file.string(), error.what());
+  }
   spec.work.source = file;
   spec.work.command.clear();
 }

@@ -38,9 +38,10 @@ std::span<const Setting> settings();
 /// Throws InputError for an unknown key.
 const Setting& setting_named(std::string_view key);
 
-/// Makes a .cpp or .py file the case's workload. Throws InputError.
+/// Makes a .cpp, .py or .ipynb file the case's workload. Throws InputError.
 void set_source(Case& spec, const std::filesystem::path& file);
 
+bool is_source(const std::filesystem::path& file);
 bool is_cpp_source(const std::filesystem::path& file);
 
 /// Throws InputError.

@@ -6,8 +6,8 @@
 
 namespace crashrate {
 
-/// A folder that holds the cases/ and repros/ of this build, and the provoker, unpacked from the program into
-/// the cache.
+/// A folder that holds the cases/, repros/ and harness/python/ of this build, and the provoker, unpacked from
+/// the program into the cache.
 std::filesystem::path shipped_root();
 
 struct EmbeddedFile {

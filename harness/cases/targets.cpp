@@ -60,8 +60,8 @@ Case source_case(const fs::path& file) {
 [[noreturn]] void reject_target(const std::string& target) {
   const std::string name = target.substr(0, target.rfind(':'));
   if (os::is_file(target) || os::find_program(target, os::current_variables())) {
-    throw InputError("{0} is not a case, .toml, .cpp or .py file; to run it as a command, write: -- {0}",
-                     target);
+    throw InputError(
+        "{0} is not a case, .toml, .cpp, .py or .ipynb file; to run it as a command, write: -- {0}", target);
   }
   if (contains(name, "/") || fs::path(name).has_extension()) throw InputError("there is no file {}", name);
   Words known;
@@ -72,7 +72,7 @@ Case source_case(const fs::path& file) {
 }  // namespace
 
 std::vector<Case> resolve_target(const std::string& target, Variants variants) {
-  if (is_cpp_source(target) || extension_of(target) == ".py") return {source_case(target)};
+  if (is_source(target)) return {source_case(target)};
   // A folder of cases is never hidden by a case of its name, and finding it needs no cache.
   if (!target.empty() && !case_files_in(target).empty()) return cases_in_folder(target, variants);
   if (const auto file = case_file_for(target)) return cases_in_file(*file, variants);

@@ -1,6 +1,8 @@
 #include "base/pattern.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
+#include "cli/output.h"
+#include "searches/bisect/commits.h"
 #include "searches/bisect/versions.h"
 
 namespace crashrate {
@@ -31,6 +33,9 @@ class BisectCommand final : public Command {
                  listed(folders_));
     flags.values("--values", "A,B,C", "Search values, oldest first; {} in the command stands for each",
                  listed(values_));
+    flags.value("--git", "GOOD..BAD", "Search commits, each in a checkout of its own", into(commits_));
+    flags.value("--build", "COMMAND", "With --git: a shell command that builds a checkout, from its top",
+                into(build_));
     flags.value("--good", "ENV", "With --bad: find the packages that differ and bring the fault",
                 into(good_));
     flags.value("--bad", "ENV", "The environment that has the fault", into(bad_));
@@ -54,7 +59,7 @@ class BisectCommand final : public Command {
     auto targets = chosen_cases(invocation, targets_);
     if (targets.size() != 1) throw InputError("name one target to bisect, or a command after --");
     case_flags_.apply(targets);
-    BisectPlan plan{{versions_of(targets.front()), case_flags_.cap()}, bisect_};
+    BisectPlan plan{{versions_of(targets.front()), case_flags_.cap()}, bisect_, history_};
     Words names;
     for (auto& spec : plan.cases) {
       names.push_back(spec.variant);
@@ -62,7 +67,12 @@ class BisectCommand final : public Command {
       spec.software.varied_files.clear();
       spec.software.varied_package.clear();
     }
-    for (const auto& known : bisect_.known) {
+    for (const auto& commit : history_ ? history_->commits : std::vector<Commit>{})
+      names.push_back(commit.hash);
+    for (auto& known : plan.bisect.known) {
+      if (history_)
+        known.version = trim(git(history_->repository,
+                                 {"rev-parse", "--verify", "--end-of-options", known.version + "^{commit}"}));
       if (std::ranges::count(names, known.version) == 0)
         throw InputError("--known: {} is not among the versions; {}", known.version,
                          suggest(known.version, names));
@@ -82,16 +92,20 @@ class BisectCommand final : public Command {
 
  private:
   std::vector<Case> versions_of(const Case& base) {
-    const std::array chosen{!pip_.empty(), !conda_.empty(), !folders_.empty(), !values_.empty(),
-                            !good_.empty() || !bad_.empty()};
+    const std::array chosen{!pip_.empty(),    !conda_.empty(),   !folders_.empty(),
+                            !values_.empty(), !commits_.empty(), !good_.empty() || !bad_.empty()};
     if (std::ranges::count(chosen, true) != 1 || good_.empty() != bad_.empty()) {
       throw InputError(
-          "say what to search, with one of --pip, --conda, --dirs, --values, or --good and --bad");
+          "say what to search, with one of --pip, --conda, --dirs, --values, --git, or --good and --bad");
     }
+    if (!build_.empty() && commits_.empty()) throw InputError("--build goes with --git");
     range_.from_conda = !conda_.empty();
     range_.spec = pip_ + conda_;
     if (!range_.spec.empty()) return cases_for_releases(base, range_);
     if (!range_.fixed.empty()) throw InputError("--with goes with --pip or --conda");
+    if (!commits_.empty())
+      return cases_for_commits(
+          base, history_.emplace(read_git_range(std::filesystem::current_path(), commits_)), build_, say);
     if (!folders_.empty()) return cases_for_folders(base, folders_);
     if (!values_.empty()) return cases_for_values(base, values_);
 
@@ -110,6 +124,9 @@ class BisectCommand final : public Command {
   PackageRange range_;
   Words folders_;
   Words values_;
+  std::string commits_;
+  std::string build_;
+  std::optional<GitHistory> history_;
   std::string good_;
   std::string bad_;
   std::optional<bool> reuse_;

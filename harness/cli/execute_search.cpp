@@ -1,10 +1,13 @@
 #include "cli/execute_search.h"
 
+#include "base/pattern.h"
 #include "cases/targets.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "execute/local_slots.h"
 #include "execute/slurm_slots.h"
+#include "os/fd.h"
+#include "os/files.h"
 
 namespace crashrate {
 namespace {
@@ -48,6 +51,36 @@ void hint_at_whole_trial(const Invocation& invocation, const Search& search, con
   say("for a whole trial: " + shell_join(concat({words, store_flag(invocation)})));
 }
 
+void require_inputs_kept(const Invocation& invocation, const Plan& plan) {
+  for (const auto& spec : plan.cases) {
+    for (const auto& file : {spec.file, spec.work.source, spec.work.input, spec.software.environment}) {
+      if (os::is_same_file(file, invocation.json))
+        throw InputError("--json would overwrite {}, which the run reads; choose another file",
+                         file.string());
+    }
+  }
+}
+
+/// Returns whether it warned.
+bool warn_of_dropped_input(const Plan& plan) {
+  if (!os::has_piped_input() ||
+      !std::ranges::all_of(plan.cases, [](const Case& spec) { return spec.work.input.empty(); }))
+    return false;
+  say("warning: trials do not get crashrate's standard input; to give them a file, pass --stdin FILE");
+  return true;
+}
+
+void warn_of_rewritten_code(const Plan& plan) {
+  static const Pattern in_f_string(
+      R"re((^|[^A-Za-z0-9_])f("([^"]*[^{$"])?|'([^']*[^{$'])?)\{(trial|seed|tmp)\})re");
+  for (const auto& word : plan.cases.empty() ? Words{} : plan.cases.front().work.command) {
+    if (const std::string name = in_f_string.extract(word); !name.empty())
+      say(fmt::format(
+          "warning: {{{0}}} in the command is replaced before Python sees it; to keep it, write {{{{{0}}}}}",
+          name));
+  }
+}
+
 ExitCode exit_code_for(Status status) {
   using enum ExitCode;
   return std::array{inconclusive, as_expected, unexpected, could_not_run}.at(
@@ -56,7 +89,21 @@ ExitCode exit_code_for(Status status) {
 
 }  // namespace
 
+Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run) {
+  run.search = search.stored();
+  Preparer preparer(dialogue_for(invocation, search.install_terms()));
+  Progress progress(search, std::nullopt);
+  Campaign campaign(std::move(run),
+                    {[&](const Case& spec) { return preparer.prepare(spec); },
+                     [](int jobs) { return std::make_unique<LocalSlots>(jobs); }, say},
+                    store, progress);
+  search.carry_out(campaign);
+  return store.load_run(campaign.stored());
+}
+
 ExitCode execute_search(const Invocation& invocation, AnySearch search, std::optional<Seconds> budget) {
+  require_inputs_kept(invocation, search->shared());
+  warn_of_rewritten_code(search->shared());
   Run run = search->new_run(invocation.command_line, invocation.confidence());
   Store store = Store::open_or_create(invocation.store);
   return execute_search(invocation, std::move(search), store, std::move(run), budget);
@@ -78,6 +125,8 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
     if (cluster) return std::make_unique<SlurmSlots>(*cluster, jobs);
     return std::make_unique<LocalSlots>(jobs);
   };
+  // A program that feeds a pipe may not have written yet, so it looks again at the end.
+  const bool has_warned = warn_of_dropped_input(search->shared());
   Progress progress(*search, budget);
   Campaign campaign(std::move(run), {prepare, executor, say}, store, progress, budget);
 
@@ -87,6 +136,7 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
     Json json = search->json(stored);
     json["next"] = text_or_null(next);
     present(invocation, to_terminal(search->document(stored, Detail::brief)), json);
+    if (!has_warned) warn_of_dropped_input(search->shared());
     if (!next.empty()) say(next);
     hint_at_whole_trial(invocation, *search, stored);
     if (const auto* plain = search.as<RunCases>())
@@ -137,15 +187,21 @@ std::vector<int> arms_named(const Run& run, const std::string& name) {
 }
 
 std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants) {
-  if (invocation.command && !targets.empty()) {
-    throw InputError("give targets or a command after --, not both; pass a value to {} with --param",
-                     targets[0]);
-  }
   std::vector<Case> cases;
-  if (invocation.command && !invocation.command->empty()) cases.push_back(command_case(*invocation.command));
   for (const auto& target : targets) {
     std::ranges::move(resolve_target(target, all_variants ? Variants::all : Variants::default_only),
                       std::back_inserter(cases));
+  }
+  if (!invocation.command || invocation.command->empty()) return cases;
+  if (targets.empty()) return {command_case(*invocation.command)};
+
+  for (auto& spec : cases) {
+    if (spec.work.source.empty())
+      throw InputError(
+          "only a .py or .cpp source takes arguments after --, and {} has a command; pass it a value with "
+          "--param",
+          label(spec));
+    spec.work.arguments = *invocation.command;
   }
   return cases;
 }

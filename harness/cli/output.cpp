@@ -66,6 +66,9 @@ void present(const Invocation& invocation, std::string_view text, const Json& fi
 }
 
 void require_writable(const std::filesystem::path& file) {
+  if (file.filename().string().starts_with("store.db") || os::starts_with_bytes(file, "SQLite format 3"))
+    throw InputError("\"{}\" is a store or another database, which this would overwrite; choose another file",
+                     file.string());
   if (file.empty() || !os::can_write(file)) {
     throw InputError("cannot write \"{}\"; name a file in a folder that exists and is writable",
                      file.string());

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
+#include "os/files.h"
 
 namespace crashrate {
 namespace {
@@ -34,8 +35,7 @@ class ReduceCommand final : public Command {
     if (plan_.reduce_preloads && spec.work.preload.empty()) {
       throw InputError("there is no list to reduce; give --imports a,b,c or --preload LIB...");
     }
-    std::error_code ignored;
-    if (equivalent(plan_.output, spec.work.source, ignored))
+    if (os::is_same_file(plan_.output, spec.work.source))
       throw InputError("-o names the target itself; choose another file");
     return execute_search(invocation, search_, case_flags_.budget());
   }

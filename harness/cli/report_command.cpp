@@ -1,11 +1,29 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
+#include "cli/replay_case.h"
 #include "evidence/bundle.h"
 #include "evidence/issue.h"
 
 namespace crashrate {
 namespace {
+
+std::vector<Source> files_of(const Repro& repro) {
+  auto files = repro.sources;
+  files.insert(files.end(), repro.files.begin(), repro.files.end());
+  return files;
+}
+
+std::string listing(const Repro& repro) {
+  const auto files = files_of(repro);
+  std::string text = fmt::format("the bundle gets {} of yours\n", counted(std::ssize(files), "file"));
+  for (const auto& [path, bytes] : files)
+    text += fmt::format("  {} ({}{})\n", path, counted(std::ssize(bytes), "byte"),
+                        is_binary(bytes) ? "; not text, so not masked" : "");
+  if (!repro.left_out.empty()) text += "Left out; add any with --include:\n";
+  for (const auto& [path, reason] : repro.left_out) text += fmt::format("  {}: {}\n", path, reason);
+  return text + join(repro.doubts, "\n");
+}
 
 class ReportCommand final : public Command {
  public:
@@ -24,10 +42,18 @@ class ReportCommand final : public Command {
                 });
     flags.value("--case", "NAME[:VARIANT]", "The case to report on (the one that shows the fault best)",
                 into(case_));
+    flags.values("--include", "GLOB", "Add these files to those that the trial was seen to use",
+                 into(choice_.include));
+    flags.values("--exclude", "GLOB", "Leave these out", into(choice_.exclude));
+    flags.toggle("--verify", "Replay the bundle in an empty folder, and exit 3 if the bug does not show",
+                 into(verify_));
   }
 
   ExitCode execute(const Invocation& invocation) override {
     if (format_.empty() && extension_of(output_) == ".zip") format_ = "bundle";
+    if (format_.empty() && verify_) format_ = "bundle";
+    if (verify_ && format_ != "bundle")
+      throw InputError("--verify replays a bundle, so it needs --format bundle");
     if (format_.empty()) format_ = extension_of(output_) == ".html" ? "html" : "md";
     if (format_ == "bundle" && output_.empty())
       throw InputError("a bundle is a zip, so name its file with -o");
@@ -40,8 +66,12 @@ class ReportCommand final : public Command {
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 
     Mask mask = mask_for(run);
-    Evidence evidence =
-        gather(store, key, run, case_.empty() ? search->subject(run) : arms_named(run, case_).front(), mask);
+    const int subject = case_.empty() ? search->subject(run) : arms_named(run, case_).front();
+    Evidence evidence = gather(store, key, run, subject, mask, choice_);
+    if (verify_ && evidence.arm().tally.of(Role::fault) == 0)
+      throw InputError("no trial faulted, so there is no bug to verify");
+    if (format_ == "bundle") say(listing(evidence.repro));
+
     std::string bytes;
     if (format_ == "bundle") {
       bytes = make_bundle(evidence, store, key, mask);
@@ -49,15 +79,25 @@ class ReportCommand final : public Command {
       bytes = format_ == "html" ? html_report(evidence) : markdown_report(evidence);
     }
     if (!output_.empty()) os::write_file(output_, bytes);
-    present(invocation, output_.empty() ? bytes : "",
-            {{"run", run.id},
-             {"format", format_},
-             {"file", text_or_null(output_)},
-             {"title", suggested_title(evidence)},
-             {"masked", evidence.masked}});
     say(fmt::format("{}{} Read it before you share it.", output_.empty() ? "" : "wrote " + output_ + ". ",
                     masking_sentence(evidence)));
-    return ExitCode::as_expected;
+    const bool is_sound =
+        !verify_ || verify_bundle(invocation, output_, run.arms.at(subject).conditions.environment);
+
+    const auto left_out_json = [](const LeftOut& file) -> Json {
+      return {{"path", file.path}, {"reason", file.reason}};
+    };
+    present(
+        invocation, output_.empty() ? bytes : "",
+        {{"run", run.id},
+         {"format", format_},
+         {"file", text_or_null(output_)},
+         {"title", suggested_title(evidence)},
+         {"masked", evidence.masked},
+         {"files", array_of(files_of(evidence.repro), [](const Source& file) { return Json(file.path); })},
+         {"left_out", array_of(evidence.repro.left_out, left_out_json)},
+         {"verified", verify_ ? Json(is_sound) : Json()}});
+    return is_sound ? ExitCode::as_expected : ExitCode::inconclusive;
   }
 
  private:
@@ -65,6 +105,8 @@ class ReportCommand final : public Command {
   std::string format_;
   std::string output_;
   std::string case_;
+  FileChoice choice_;
+  bool verify_ = false;
 };
 
 const Registered<ReportCommand> report_command(

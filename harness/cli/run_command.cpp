@@ -7,7 +7,8 @@ namespace {
 class RunCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("TARGET", "", "A case, case:variant, a .toml, .cpp or .py file, or a folder of cases",
+    flags.values("TARGET", "",
+                 "A case, case:variant, a .toml, .cpp, .py or .ipynb file, or a folder of cases",
                  into(targets_));
     case_flags_.declare(flags);
     flags.toggle("--all-variants", "Run every variant of each case, not only the default",

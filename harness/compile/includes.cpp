@@ -4,6 +4,7 @@
 
 #include "base/pattern.h"
 #include "cases/settings.h"
+#include "model/notebook.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -46,7 +47,7 @@ std::vector<std::filesystem::path> sources_of(const Case& spec) {
     return is_cpp_source(spec.work.source) ? scan_includes(spec.work.source).files
                                            : std::vector{spec.work.source};
   std::vector<std::filesystem::path> scripts;
-  const auto folder = spec.file.empty() ? spec.work.directory : spec.file.parent_path();
+  const auto folder = home_folder(spec);
   // A word may itself be a line for a shell.
   Words words = spec.work.command;
   for (const auto& word : spec.work.command) words = concat({words, split(word, " \t\n;&|")});
@@ -59,6 +60,11 @@ std::vector<std::filesystem::path> sources_of(const Case& spec) {
       scripts.push_back(file);
   }
   return scripts;
+}
+
+std::string source_text(const std::filesystem::path& file) {
+  const std::string bytes = os::read_file(file);
+  return is_notebook(file) ? notebook_of(code_cells(bytes)) : plain_text(bytes);
 }
 
 }  // namespace crashrate

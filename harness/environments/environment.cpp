@@ -64,13 +64,13 @@ fs::path prefix_at(const fs::path& path) {
     throw InputError("there is no environment {}; give the path of its folder", path.string());
   const fs::path folder = extension_of(path) == ".zip" && os::is_file(path) ? unpacked(path) : path;
   for (const auto& prefix : {folder, folder / "libtorch"}) {
-    if (is_conda_prefix(prefix) || is_venv(prefix) || os::is_folder(prefix / "lib") ||
-        os::is_folder(prefix / "bin")) {
+    if (os::is_prefix(prefix) || os::is_folder(prefix / "lib") || os::is_folder(prefix / "bin")) {
       return prefix;
     }
   }
   throw InputError(
-      "{} is not a venv, a conda prefix or a libtorch archive; give the folder that holds bin or lib",
+      "{} is not a venv, a conda prefix, a project or a libtorch archive; give the folder that holds bin, "
+      "lib or pyproject.toml",
       path.string());
 }
 
@@ -97,9 +97,16 @@ Environment activate(const fs::path& path) {
   return {prefix, false, variables};
 }
 
+fs::path prefix_holding(const fs::path& path) {
+  for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (os::is_prefix(folder)) return folder;
+  }
+  return {};
+}
+
 fs::path python_of(const Environment& environment) {
   const fs::path& prefix = environment.prefix;
-  if (!environment.is_callers && (is_venv(prefix) || is_conda_prefix(prefix))) {
+  if (!environment.is_callers && os::is_prefix(prefix)) {
     // Falling back on another Python would run the script against other packages.
     if (os::is_executable(prefix / "bin/python3")) return prefix / "bin/python3";
     throw Unavailable("the environment {} has no python3; install it there, or name another",
@@ -133,7 +140,7 @@ sys.path[:] = filter(None, sys.path)
 import importlib.util, os
 torch = importlib.util.find_spec("torch")
 found = [os.path.dirname(os.path.dirname(torch.origin))] if torch and torch.origin else []
-sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0]] + found + sys.path)))
+sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0] + "t" * ("t" in sys.abiflags)] + found + sys.path)))
 )";
   try {
     const Words lines =

@@ -21,11 +21,14 @@ struct Environment {
 /// environment. Nothing in the environment is changed. Throws InputError.
 Environment activate(const std::filesystem::path& path);
 
+/// The venv or conda prefix that the path lies in; empty if there is none.
+std::filesystem::path prefix_holding(const std::filesystem::path& path);
+
 /// The environment's python3. Throws Unavailable.
 std::filesystem::path python_of(const Environment& environment);
 
 struct PythonInfo {
-  std::string version;
+  std::string version;                         ///< With a "t" at its end if it is free-threaded.
   std::vector<std::filesystem::path> folders;  ///< That it imports packages from, in order.
 };
 

@@ -2,7 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
+#include <ranges>
+#include <set>
+
+#include "base/pattern.h"
 #include "environments/install.h"
+#include "environments/requirements.h"
 #include "model/serial.h"
 #include "os/cache.h"
 
@@ -22,24 +28,13 @@ fs::path lock_of(const fs::path& prefix) {
   return prefix.parent_path().string() + ".lock";
 }
 
-std::string listed(const Words& specs) {
-  constexpr std::size_t most = 12;
-  const auto end = specs.begin() + std::min(specs.size(), most);
-  return fmt::format("{}{}", fmt::join(specs.begin(), end, ", "),
-                     end == specs.end() ? "" : fmt::format(", and {} more", specs.end() - end));
-}
-
-void build(const Recipe& recipe, const fs::path& prefix, const std::string& title, const InstallSteps& steps,
-           const Notify& notify) {
-  os::remove_tree(prefix.parent_path());
-  fs::create_directories(prefix.parent_path());
-  try {
-    run_install(steps, recipe, prefix, notify);
-    os::write_file(marker_of(prefix), title);
-  } catch (...) {
-    os::remove_tree(prefix.parent_path());
-    throw;
-  }
+std::string python_in_plan(const Recipe& recipe) {
+  static const Pattern spec("(^|::|/)python([ =<>~!]+|-)([0-9][^ =-]*)");
+  if (!recipe.python.empty()) return recipe.python;
+  if (recipe.conda.empty()) return callers_python() + ", as on the PATH";
+  const auto found = spec.search(join(recipe.conda, "\n"));
+  return found ? (found->at(2).find_first_of("<>~!") == std::string::npos ? "" : found->at(2)) + found->at(3)
+               : "as conda chooses, if any";
 }
 
 }  // namespace
@@ -49,63 +44,114 @@ fs::path prefix_for(const Recipe& recipe) {
   content.remarks.clear();
   content.variables.clear();
   if (content.python.empty() && content.conda.empty()) content.python = callers_python();
-  Words parts{to_text(content)};
+  // Fields that release 0.1 lacks count only if they are set, so that its environments are still found.
+  auto fields = from_text<nlohmann::json>(to_text(content));
+  fields.erase("lock");
+  if (recipe.constraints.empty()) fields.erase("constraints");
+  Words parts{to_text(fields)};
   for (const auto& line : recipe.pip) {
-    if (const fs::path path = local_path_in(line); !path.empty()) parts.push_back(os::identity_of_tree(path));
+    const fs::path path = local_path_in(line);
+    if (!path.empty())
+      parts.push_back(line.starts_with("-e") ? os::try_read_file(path / "pyproject.toml").value_or("")
+                                             : os::identity_of_tree(path));
   }
+  if (!recipe.lock.empty())
+    parts.insert(parts.end(), {recipe.lock, os::try_read_file(recipe.lock).value_or("")});
+  return prefix_named(parts);
+}
+
+fs::path prefix_named(const Words& parts) {
   return os::cache_root() / "environments" / fingerprint(parts, 12) / "prefix";
 }
 
+bool is_complete(const fs::path& prefix) {
+  return os::is_file(marker_of(prefix));
+}
+
 bool is_built(const Recipe& recipe) {
-  return os::is_file(marker_of(prefix_for(recipe)));
+  return is_complete(prefix_for(recipe));
 }
 
 std::string recipe_summary(const Recipe& recipe) {
-  // Where packages come from is always shown, however long the list.
-  Words sources;
+  // Each place that packages come from is shown, however long the list.
+  static const Pattern site("[a-z+]+://[^/ ]+");
+  Words options;
   Words packages;
-  for (const auto& line : recipe.pip)
-    (line.starts_with('-') || contains(line, "://") ? sources : packages).push_back(line);
-  Words archives = recipe.conda;
-  for (auto& spec : archives) spec.erase(0, spec.rfind('/') + 1);
-  std::string text;
-  if (!recipe.python.empty()) text += fmt::format("  python {}\n", recipe.python);
-  if (!recipe.conda.empty()) {
-    text += fmt::format("  from {}: {}\n", recipe.channels.empty() ? "conda-forge" : listed(recipe.channels),
-                        listed(archives));
+  std::set<std::string> sites;
+  for (const auto& line : recipe.pip) {
+    (line.starts_with('-') ? options : packages)
+        .push_back(one_line(without_password(line.substr(0, line.find(" --hash"))), 120));
+    if (const auto found = line.starts_with('-') ? std::nullopt : site.search(without_password(line)))
+      sites.insert(found->front());
   }
-  if (!packages.empty()) text += fmt::format("  by pip: {}\n", listed(packages));
-  for (const auto& line : sources) text += fmt::format("  by pip: {}\n", line);
-  if (!recipe.forced.empty()) text += fmt::format("  by pip, over those: {}\n", listed(recipe.forced));
-  for (const auto& remark : recipe.remarks) text += fmt::format("  {}\n", remark);
+  Words archives;
+  std::set<std::string> channels(recipe.channels.begin(), recipe.channels.end());
+  for (const auto& spec : recipe.conda) {
+    const std::string plain = spec.substr(0, spec.find('#'));
+    archives.push_back(contains(spec, "::") ? spec : fs::path(plain).filename().string());
+    if (contains(spec, "://") && !contains(spec, "::"))
+      channels.insert(fs::path(plain).parent_path().parent_path());
+  }
+
+  std::string text = fmt::format("  python {}\n", python_in_plan(recipe));
+  if (!archives.empty())
+    text += fmt::format(
+        "  from {}: {}\n",
+        channels.empty() ? "conda-forge" : without_password(fmt::format("{}", fmt::join(channels, ", "))),
+        first_few(archives));
+  if (!packages.empty()) text += fmt::format("  by pip: {}\n", first_few(packages));
+  if (!sites.empty()) text += fmt::format("  some straight from {}\n", fmt::join(sites, ", "));
+  if (!options.empty()) text += fmt::format("  by pip: {}\n", join(options, ", "));
+  if (!recipe.forced.empty()) text += fmt::format("  by pip, over those: {}\n", first_few(recipe.forced));
+  constexpr std::size_t most_remarks = 5;
+  for (const auto& remark : recipe.remarks | std::views::take(most_remarks))
+    text += fmt::format("  {}\n", remark);
+  if (recipe.remarks.size() > most_remarks)
+    text += fmt::format("  {} more are like those.\n", recipe.remarks.size() - most_remarks);
   return text;
 }
 
-HeldEnvironment hold_environment(const Recipe& recipe, const std::string& title, const Dialogue& dialogue) {
-  const fs::path prefix = prefix_for(recipe);
+HeldEnvironment hold_prefix(const fs::path& prefix, const std::string& title, const Notify& notify,
+                            const std::function<void()>& ask, const std::function<void()>& build) {
   os::cache_folder("environments");
-  const auto waiting = [&] {
-    dialogue.notify("waiting for another crashrate, which is installing " + title);
-  };
   while (true) {
     auto lock = std::make_shared<os::FileLock>(lock_of(prefix));
-    lock->take(Mode::shared, waiting);
-    if (os::is_file(marker_of(prefix))) {
+    lock->take(Mode::shared, [&] { notify("waiting for another crashrate, which is installing " + title); });
+    if (is_complete(prefix)) {
       std::error_code ignored;
       fs::last_write_time(marker_of(prefix), fs::file_time_type::clock::now(), ignored);
       return {prefix, lock};
     }
     lock.reset();
-    const InstallSteps steps = plan_install(recipe, prefix);
-    dialogue.ask(fmt::format("{} needs a new environment, which {} would build in {}:\n{}", title,
-                             steps.tools, prefix.string(), recipe_summary(recipe)));
+    ask();
+
     // Whoever holds it now is building it or has built it, and the next round waits for them.
-    if (os::FileLock building(lock_of(prefix));
-        building.try_take(Mode::exclusive) && !os::is_file(marker_of(prefix))) {
-      dialogue.notify(fmt::format("installing {} with {}", title, steps.tools));
-      build(recipe, prefix, title, steps, dialogue.notify);
+    os::FileLock building(lock_of(prefix));
+    if (!building.try_take(Mode::exclusive) || is_complete(prefix)) continue;
+    os::remove_tree(prefix.parent_path());
+    fs::create_directories(prefix.parent_path());
+    try {
+      build();
+      os::write_file(marker_of(prefix), title);
+    } catch (...) {
+      os::remove_tree(prefix.parent_path());
+      throw;
     }
   }
+}
+
+HeldEnvironment hold_environment(const Recipe& recipe, const std::string& title, const Dialogue& dialogue) {
+  const fs::path prefix = prefix_for(recipe);
+  InstallSteps steps;
+  const auto ask = [&] {
+    steps = plan_install(recipe, prefix);
+    dialogue.ask(fmt::format("{} needs a new environment, which {} would build in {}:\n{}", title,
+                             steps.tools, prefix.string(), recipe_summary(recipe)));
+  };
+  return hold_prefix(prefix, title, dialogue.notify, ask, [&] {
+    dialogue.notify(fmt::format("installing {} with {}", title, steps.tools));
+    run_install(steps, recipe, prefix, dialogue.notify);
+  });
 }
 
 std::vector<CachedEnvironment> cached_environments() {

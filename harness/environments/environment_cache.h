@@ -19,6 +19,15 @@ struct HeldEnvironment {
 /// where the recipe came from. Throws Unavailable, and leaves nothing, if it does not install.
 HeldEnvironment hold_environment(const Recipe& recipe, const std::string& title, const Dialogue& dialogue);
 
+/// The same for anything else that is built: unless `prefix` is complete, it calls `ask` and then `build`.
+HeldEnvironment hold_prefix(const std::filesystem::path& prefix, const std::string& title,
+                            const Notify& notify, const std::function<void()>& ask,
+                            const std::function<void()>& build);
+
+/// The place in the cache for whatever these texts describe.
+std::filesystem::path prefix_named(const Words& parts);
+bool is_complete(const std::filesystem::path& prefix);
+
 /// Where the recipe is or would be built.
 std::filesystem::path prefix_for(const Recipe& recipe);
 

@@ -97,7 +97,7 @@ class ModelConda : public Sandbox {
     write("environment.yml", "dependencies: [tool]");
   }
   void conda_ends_with(const std::string& ending) const {
-    write("bin/micromamba", fmt::format("#!/bin/sh\nmkdir -p \"$5/conda-meta\"; cd '{}'; echo >>installs\n{}",
+    write("bin/micromamba", fmt::format("#!/bin/sh\nmkdir -p \"$4/conda-meta\"; cd '{}'; echo >>installs\n{}",
                                         folder().string(), ending));
   }
   [[nodiscard]] Running start_run() const {

@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include <boost/algorithm/string/replace.hpp>
-
 #include "base/error.h"
 #include "base/pattern.h"
+#include "environments/recipe_file.h"
+#include "environments/requirements.h"
 #include "os/command.h"
 #include "os/files.h"
 #include "os/scratch.h"
@@ -25,17 +25,22 @@ Words requirements_in(const Recipe& recipe) {
   return lines;
 }
 
+/// Such as "3.11.7", or "3.13.1t" without the GIL. Empty if there is no such program.
 std::string version_of_python(const std::string& program) {
-  return std::string(
-      trim(os::run_command({{program, "-Ic", "import platform; print(platform.python_version())"}}).out));
+  constexpr auto script =
+      "import platform, sys; print(platform.python_version() + 't' * ('t' in sys.abiflags))";
+  return std::string(trim(os::run_command({{program, "-Ic", script}}).out));
 }
 
 std::optional<std::string> python_with_version(const std::string& version) {
-  const Words numbers = split(version, ".");
+  const Words numbers = split(version, ".t");
+  const std::string suffix = version.ends_with('t') ? "t" : "";
   for (const auto& program :
-       {std::string("python3"), fmt::format("python{}.{}", numbers.at(0), numbers.at(1))}) {
+       {std::string("python3"), fmt::format("python{}.{}{}", numbers.at(0), numbers.at(1), suffix)}) {
+    const std::string found = version_of_python(program);
     // A version manager's shim may answer otherwise in another folder, so the real program is taken.
-    if ((version_of_python(program) + ".").starts_with(version + ".")) {
+    if (found.ends_with('t') == version.ends_with('t') &&
+        (with_gil(found) + ".").starts_with(with_gil(version) + ".")) {
       return std::string(trim(os::run_command({{program, "-Ic", "import sys; print(sys.executable)"}}).out));
     }
   }
@@ -53,19 +58,44 @@ bool pip_has_own_sources() {
   return configured;
 }
 
+/// uv refuses or ignores pip's other options.
+bool uv_can_read(const Recipe& recipe) {
+  static const Pattern option("(^| )--?([a-z-]+)");
+  static const Words known{
+      "i",    "index-url", "extra-index-url", "no-index",      "f", "find-links", "e", "r", "c",
+      "hash", "no-binary", "only-binary",     "require-hashes"};
+  return std::ranges::all_of(recipe.pip, [](const std::string& line) {
+    const std::string name = option.extract(line);
+    return name.empty() || std::ranges::count(known, name) > 0;
+  });
+}
+
+/// conda installs a list of archives as it is, and checks their hashes, but only from a file.
+bool is_explicit(const Recipe& recipe) {
+  return !recipe.conda.empty() && recipe.python.empty() &&
+         std::ranges::all_of(recipe.conda, [](const std::string& spec) {
+           return contains(spec, "://") && !contains(spec, "::");
+         });
+}
+
 Words conda_create(const fs::path& conda, const Recipe& recipe, const fs::path& prefix) {
   static const Pattern names_python("(^|::)python([^a-z0-9_-]|$)");
   static const Pattern names_pip("(^|::)pip([^a-z0-9_-]|$)|/pip-[0-9]");
+  // With --quiet, micromamba does not say why it cannot solve.
+  const Words create = concat({{conda, "create", "--yes", "--prefix", prefix}, channel_flags(recipe)});
+  if (is_explicit(recipe)) return concat({create, {"--file", prefix.parent_path() / "explicit.txt"}});
+
   Words specs = recipe.conda;
   if (!recipe.python.empty()) {
     std::erase_if(specs, [](const std::string& spec) { return names_python.found_in(spec); });
-    specs.push_back("python=" + recipe.python);
+    specs.push_back("python=" + with_gil(recipe.python));
+    if (recipe.python.ends_with('t')) specs.emplace_back("python-freethreading");
   }
   const bool needs_pip = !recipe.pip.empty() || !recipe.forced.empty();
   if (needs_pip &&
       std::ranges::none_of(specs, [](const std::string& spec) { return names_pip.found_in(spec); }))
     specs.emplace_back("pip");
-  return concat({{conda, "create", "--yes", "--quiet", "--prefix", prefix}, channel_flags(recipe), specs});
+  return concat({create, specs});
 }
 
 /// The step that makes the prefix, with its Python and its conda packages.
@@ -86,23 +116,89 @@ InstallSteps plan_prefix(const Recipe& recipe, const fs::path& prefix, const std
   throw Unavailable("its environment needs micromamba, mamba or conda, and none is on the PATH; install one");
 }
 
-/// The lines of an installer's output that are most likely to say what went wrong.
-std::string last_words(const os::CommandResult& result) {
-  constexpr std::size_t most = 12;
-  Words lines = split(trim(result.err).empty() ? result.out : result.err, "\r\n");
-  std::erase_if(lines, [](const std::string& line) {
-    return trim(line).empty() || contains(line, "Shard Index") || line.starts_with("[notice]");
+/// Adds the step that installs a uv.lock, and before it, if need be, those that fetch uv.
+void plan_lock(const Recipe& recipe, const fs::path& prefix, InstallSteps& steps) {
+  const fs::path folder = prefix.parent_path();
+  auto uv = os::find_program("uv", os::current_variables());
+  if (!uv) {
+    uv = folder / "uv/bin/uv";
+    steps.commands.push_back(
+        {prefix / "bin/python3", "-m", "pip", "install", "--no-input", "--target", folder / "uv", "uv"});
+  }
+  const bool is_alone = !stand_in_project(recipe.lock).empty();
+  steps.commands.push_back(concat(
+      {{"env", "UV_PROJECT_ENVIRONMENT=" + prefix.string(), *uv, "sync", "--frozen", "--inexact", "--python",
+        prefix / "bin/python3", "--project", is_alone ? folder : fs::path(recipe.lock).parent_path()},
+       is_alone ? Words{"--no-install-workspace", "--all-groups"} : Words{}}));
+}
+
+/// Building a project writes into its folder, so a copy is built. A new copy is in no installer's cache.
+class ProjectCopies {
+ public:
+  explicit ProjectCopies(const fs::path& folder) : folder_(folder) {}
+
+  /// The line, with a copy in place of any folder that it names.
+  std::string redirect(const std::string& line) {
+    const fs::path project = local_path_in(line);
+    if (line.starts_with('-') || !os::is_folder(project)) return line;
+    const fs::path copy = folder_.path() / std::to_string(originals_.size());
+    fs::create_directory(copy);
+    for (const auto& entry : fs::directory_iterator(project)) {
+      if (os::is_prefix(entry) || os::is_file(entry.path() / "store.db") || os::is_within(copy, entry))
+        continue;
+      fs::copy(entry, copy / entry.path().filename(),
+               fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    }
+    originals_[copy.lexically_relative(folder_.path().parent_path())] = file_address(project);
+    // pip takes extras after a path, but not after an address.
+    static const Pattern parts(R"(^[^[]*(\[[^]]*\])?[^;]*(;.*)?$)");
+    const Words kept = parts.search(line).value_or(Words(3));
+    return fmt::format("./{}{} {}", copy.lexically_relative(folder_.path().parent_path()).string(), kept[1],
+                       kept[2]);
+  }
+
+  /// Has the installed packages name the folders that they really came from.
+  void restore_addresses(const fs::path& prefix) const {
+    for (const auto& record : os::glob(prefix, "lib/python*/site-packages/*.dist-info/direct_url.json")) {
+      for (const auto& [copy, address] : originals_) {
+        if (contains(os::read_file(record), copy + "\""))
+          os::publish_file(record, fmt::format(R"({{"url": "{}", "dir_info": {{}}}})", address));
+      }
+    }
+  }
+
+ private:
+  os::TemporaryFolder folder_;
+  Variables originals_;
+};
+
+void write_install_files(const Recipe& recipe, const fs::path& folder, ProjectCopies& copies) {
+  const auto write = [&](const char* name, const Words& lines) {
+    os::write_file(folder / name, join(lines, "\n") + "\n");
+  };
+  Words lines;
+  for (const auto& line : recipe.pip) lines.push_back(copies.redirect(line));
+  const Words constrained = recipe.constraints.empty() ? Words{} : Words{"-c constraints.txt"};
+  Words forced = recipe.forced;
+  std::ranges::copy_if(recipe.pip, std::back_inserter(forced), [](const std::string& line) {
+    return line.starts_with('-') && !line.starts_with("-e");
   });
-  lines.erase(lines.begin(), lines.end() - std::min(lines.size(), most));
-  for (auto& line : lines) line = one_line(line, 200);
-  return join(lines, "\n    ");
+  write("requirements.txt", concat({lines, constrained}));
+  write("constraints.txt", recipe.constraints);
+  write("forced.txt", forced);
+  write("pins.txt", requirements_in(recipe));
+  write("explicit.txt", concat({{"@EXPLICIT"}, recipe.conda}));
+  if (const std::string project = recipe.lock.empty() ? "" : stand_in_project(recipe.lock);
+      !project.empty()) {
+    write("pyproject.toml", {project});
+    write("uv.lock", {recipe_text(recipe.lock)});
+  }
 }
 
 }  // namespace
 
-fs::path local_path_in(const std::string& line) {
-  static const Pattern local_file("file://([^ #]+)");
-  return boost::replace_all_copy(local_file.extract(line), "%20", " ");
+std::string with_gil(const std::string& python) {
+  return python.substr(0, python.find('t'));
 }
 
 std::string callers_python() {
@@ -141,12 +237,21 @@ Variables installer_variables() {
 }
 
 InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
-  const auto uv = pip_has_own_sources() ? std::nullopt : os::find_program("uv", os::current_variables());
+  const auto uv = pip_has_own_sources() || !uv_can_read(recipe)
+                      ? std::nullopt
+                      : os::find_program("uv", os::current_variables());
   InstallSteps steps = plan_prefix(recipe, prefix, uv);
+  if (!recipe.lock.empty()) plan_lock(recipe, prefix, steps);
+
   const std::string interpreter = prefix / "bin/python3";
-  const Words install = uv ? Words{*uv, "pip", "install", "--python", interpreter}
-                           : Words{interpreter, "-m", "pip", "install", "--no-input"};
-  if (!recipe.pip.empty()) {
+  // Left to itself, uv takes a package only from the first index that has it, where pip looks in all.
+  const Words install =
+      uv ? concat({{*uv, "pip", "install", "--python", interpreter},
+                   index_flags(recipe).empty() ? Words{} : Words{"--index-strategy", "unsafe-best-match"}})
+         : Words{interpreter, "-m", "pip", "install", "--no-input"};
+  if (std::ranges::any_of(recipe.pip, [](const std::string& line) {
+        return !line.starts_with("--") && !line.starts_with("-f") && !line.starts_with("-i");
+      })) {
     steps.commands.push_back(concat(
         {install, recipe.pip_is_complete ? Words{"--no-deps"} : Words{}, {"-r", requirements_file(prefix)}}));
   }
@@ -158,7 +263,8 @@ InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
   if (!recipe.forced.empty())
     steps.commands.push_back(concat({install, {"-r", prefix.parent_path() / "forced.txt"}}));
   if (steps.tools.empty() || steps.commands.size() > 1)
-    steps.tools += fmt::format("{}{}", steps.tools.empty() ? "" : " and ", uv ? "uv" : "pip");
+    steps.tools +=
+        fmt::format("{}{}", steps.tools.empty() ? "" : " and ", uv || !recipe.lock.empty() ? "uv" : "pip");
   return steps;
 }
 
@@ -166,24 +272,8 @@ void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path
                  const Notify& notify) {
   static const Pattern conflict("No solution found|ResolutionImpossible");
   const fs::path folder = prefix.parent_path();
-  Words forced = recipe.forced;
-  std::ranges::copy_if(recipe.pip, std::back_inserter(forced),
-                       [](const std::string& line) { return line.starts_with('-'); });
-  // Building a project writes into its folder, so a copy is built. A new copy is in no installer's cache.
-  const os::ScratchFolder copies;
-  Words lines = recipe.pip;
-  for (int count = 0; auto& line : lines) {
-    const fs::path project = local_path_in(line);
-    if (line.starts_with('-') || !os::is_folder(project)) continue;
-    const fs::path copy = copies.path() / std::to_string(++count);
-    fs::copy(project, copy, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
-    line =
-        line.substr(0, line.find("file://")) + "file://" + boost::replace_all_copy(copy.string(), " ", "%20");
-  }
-  os::write_file(requirements_file(prefix), fmt::format("{}\n", join(lines, "\n")));
-  os::write_file(folder / "forced.txt", fmt::format("{}\n", fmt::join(forced, "\n")));
-
-  os::write_file(folder / "pins.txt", fmt::format("{}\n", fmt::join(requirements_in(recipe), "\n")));
+  ProjectCopies copies(folder);
+  write_install_files(recipe, folder, copies);
 
   std::string log;
   for (const auto& command : steps.commands) {
@@ -203,6 +293,18 @@ void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path
       throw Unavailable("its environment does not install ({}):\n    {}", result.failure, last_words(result));
     }
   }
+  copies.restore_addresses(prefix);
+}
+
+std::string last_words(const os::CommandResult& result) {
+  constexpr std::size_t most = 20;
+  Words lines = split(trim(result.err).empty() ? result.out : result.err, "\r\n");
+  std::erase_if(lines, [](const std::string& line) {
+    return trim(line).empty() || contains(line, "Shard Index") || line.starts_with("[notice]");
+  });
+  lines.erase(lines.begin(), lines.end() - std::min(lines.size(), most));
+  for (auto& line : lines) line = one_line(line, 200);
+  return join(lines, "\n    ");
 }
 
 }  // namespace crashrate

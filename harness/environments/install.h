@@ -5,6 +5,7 @@
 
 #include "environments/environment.h"
 #include "model/recipe.h"
+#include "os/command.h"
 
 namespace crashrate {
 
@@ -30,8 +31,11 @@ InstallSteps plan_install(const Recipe& recipe, const std::filesystem::path& pre
 void run_install(const InstallSteps& steps, const Recipe& recipe, const std::filesystem::path& prefix,
                  const Notify& notify);
 
-/// The file or folder that a line of requirements names; empty if it names none.
-std::filesystem::path local_path_in(const std::string& line);
+/// The lines of a failed tool's output that are most likely to say what went wrong.
+std::string last_words(const os::CommandResult& result);
+
+/// "3.13" for "3.13t".
+std::string with_gil(const std::string& python);
 
 /// The caller's variables, less those that would send an install into the caller's own environment.
 Variables installer_variables();

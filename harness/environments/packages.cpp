@@ -1,6 +1,11 @@
 #include "environments/packages.h"
 
+#include <nlohmann/json.hpp>
+#include <set>
+
 #include "base/pattern.h"
+#include "environments/install.h"
+#include "environments/requirements.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -19,6 +24,47 @@ std::string channel_in(const std::string& address) {
   return found->at(1) == "main" ? "defaults" : found->at(1);
 }
 
+/// The channel in full, where its last name is not enough to find it again.
+std::string whole_channel_in(const std::string& address) {
+  static const Pattern channel(
+      "^(https?://(conda\\.anaconda\\.org|repo\\.anaconda\\.com)/)?(.+)/(linux-[a-z0-9_]+|noarch)/[^/]*$");
+  const auto found = channel.search(without_password(address));
+  if (!found || found->at(3).starts_with("pkgs/") || found->at(3) == channel_in(address)) return "";
+  // A mirror is of no use to anyone else.
+  const std::string& whole = found->at(3);
+  return whole.starts_with("http") &&
+                 std::ranges::count(Words{"conda-forge", "defaults"}, channel_in(address)) > 0
+             ? ""
+             : whole;
+}
+
+/// Installers leave this record for a package that came from no index (PEP 610).
+nlohmann::json direct_url_of(const std::filesystem::path& metadata) {
+  auto record =
+      nlohmann::json::parse(os::try_read_file(metadata / "direct_url.json").value_or(""), nullptr, false);
+  return record.is_object() && record["url"].is_string() ? record : nlohmann::json::object();
+}
+
+std::string direct_address_of(const std::filesystem::path& metadata) {
+  try {
+    const auto record = direct_url_of(metadata);
+    std::string address = without_password(record.value("url", ""));
+    if (record.contains("vcs_info"))
+      address = fmt::format("{}+{}@{}", record["vcs_info"].value("vcs", ""), address,
+                            record["vcs_info"].value("commit_id", ""));
+    return address +
+           (record.contains("subdirectory") ? "#subdirectory=" + record.value("subdirectory", "") : "");
+  } catch (const nlohmann::json::exception&) {
+    return "";
+  }
+}
+
+bool is_by_conda(const std::filesystem::path& metadata, const std::filesystem::path& prefix) {
+  const std::string installer(trim(os::try_read_file(metadata / "INSTALLER").value_or("")));
+  // conda's older packages leave an egg-info with no installer.
+  return installer == "conda" || (installer.empty() && os::is_folder(prefix / "conda-meta"));
+}
+
 }  // namespace
 
 std::vector<Package> installed_packages(const Environment& environment, const PythonInfo& python) {
@@ -28,22 +74,28 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
   for (const auto& folder : python.folders) {
     for (const auto& entry : os::glob(folder, "*.{dist,egg}-info")) {
       const auto found = metadata.search(entry.filename().string());
-      const std::string installer(trim(os::try_read_file(entry / "INSTALLER").value_or("")));
-      // conda's older packages leave an egg-info with no installer.
-      const bool by_conda =
-          installer == "conda" || (installer.empty() && os::is_folder(environment.prefix / "conda-meta"));
-      if (found && !by_conda)
-        by_name.try_emplace(normal_name(found->at(1)), normal_name(found->at(1)), found->at(2), "pip");
+      if (!found || is_by_conda(entry, environment.prefix)) continue;
+      const std::string name = normal_name(found->at(1));
+      by_name.try_emplace(
+          name,
+          Package{
+              .name = name, .version = found->at(2), .manager = "pip", .source = direct_address_of(entry)});
     }
   }
   for (const auto& record : environment.prefix.empty() ? std::vector<std::filesystem::path>{}
                                                        : os::glob(environment.prefix, "conda-meta/*.json")) {
     if (const auto found = conda_record.search(record.filename().string())) {
+      const std::string address = address_in(record);
       by_name.try_emplace(found->at(1), found->at(1), found->at(2), "conda", found->at(3),
-                          channel_in(address_in(record)));
+                          channel_in(address), "", whole_channel_in(address));
     }
   }
-  if (!python.version.empty()) by_name.try_emplace("python", "python", python.version);
+  if (!python.version.empty()) {
+    const bool is_free = python.version.ends_with('t');
+    by_name.try_emplace("python", Package{.name = "python",
+                                          .version = with_gil(python.version),
+                                          .source = std::string(is_free ? free_threaded : "")});
+  }
 
   std::vector<Package> packages;
   packages.reserve(by_name.size());
@@ -60,19 +112,63 @@ std::vector<Package> with_addresses(const Conditions& conditions) {
   return packages;
 }
 
-Recipe recipe_for(const std::vector<Package>& packages) {
-  Recipe recipe{.pip_is_complete = true};
+Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes) {
+  // Such builds are only on PyTorch's own index, which nothing in an environment records.
+  static const Pattern torch_build(R"(^(torch|xformers)[a-z-]*==[^+]+\+(cu[0-9]+|cpu|rocm[0-9.]+|xpu)$)");
+  Recipe recipe{.pip = indexes, .pip_is_complete = true};
+  const auto add_once = [](Words& list, const std::string& item) {
+    if (!item.empty() && std::ranges::count(list, item) == 0) list.push_back(item);
+  };
   for (const auto& package : packages) {
     if (package.manager.empty()) {
-      recipe.python = package.version.substr(0, package.version.rfind('.'));
+      recipe.python = package.version.substr(0, package.version.rfind('.')) +
+                      (package.source == free_threaded ? "t" : "");
+    } else if (package.manager == "conda") {
+      recipe.conda.push_back(package.address.empty() ? pin_of(package) : package.address);
+      add_once(recipe.channels, package.source.empty() ? package.channel : package.source);
     } else {
-      (package.manager == "conda" ? recipe.conda : recipe.pip)
-          .push_back(package.address.empty() ? pin_of(package) : package.address);
+      const std::string build = torch_build.extract(pin_of(package));
+      if (!build.empty() && !contains(join(indexes, " "), "/" + build))
+        add_once(recipe.pip, "--extra-index-url https://download.pytorch.org/whl/" + build);
+      recipe.pip.push_back(pin_of(package));
     }
-    if (!package.channel.empty() && std::ranges::count(recipe.channels, package.channel) == 0)
-      recipe.channels.push_back(package.channel);
   }
   return recipe;
+}
+
+std::filesystem::path project_of(const Package& package) {
+  static const Pattern archive(R"(\.(whl|zip|tgz|tar\.[a-z0-9]+)$)");
+  const std::filesystem::path path = package.manager == "pip" ? local_path_in(package.source) : "";
+  return archive.found_in(path.string()) ? "" : path;
+}
+
+std::filesystem::path import_folder(const std::filesystem::path& project) {
+  return os::glob(project, "src/{*,*/*}.py").empty() || os::is_file(project / "src/__init__.py")
+             ? project
+             : project / "src";
+}
+
+std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& python) {
+  std::set<std::filesystem::path> files;
+  for (const auto& folder : python.folders) {
+    for (const auto& record : os::glob(folder, "*.dist-info/direct_url.json")) {
+      const auto metadata = record.parent_path();
+      const auto direct = direct_url_of(metadata);
+      if (!direct.contains("dir_info") ||
+          contains(os::try_read_file(metadata / "INSTALLER").value_or(""), "conda"))
+        continue;
+      if (direct["dir_info"].contains("editable") && direct["dir_info"]["editable"] == true) {
+        files.insert(local_path_in(direct["url"]));
+        continue;
+      }
+      for (const auto& line : split(os::try_read_file(metadata / "RECORD").value_or(""), "\r\n")) {
+        const std::string top =
+            line.substr(0, line.find_first_of(line.starts_with("__pycache__") ? "," : "/,"));
+        if (top != ".." && !top.empty() && folder / top != metadata) files.insert(folder / top);
+      }
+    }
+  }
+  return {files.begin(), files.end()};
 }
 
 }  // namespace crashrate

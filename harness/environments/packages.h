@@ -12,6 +12,15 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
 std::vector<Package> with_addresses(const Conditions& conditions);
 
 /// The recipe that installs exactly these packages. With addresses, conda installs even a bad mix.
-Recipe recipe_for(const std::vector<Package>& packages);
+Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes = {});
+
+/// The folder that the package was installed from; empty if it was not.
+std::filesystem::path project_of(const Package& package);
+
+/// The folder of a project from which its modules can be imported.
+std::filesystem::path import_folder(const std::filesystem::path& project);
+
+/// The folder of each editable package, and what was installed of any other that came from a folder.
+std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& python);
 
 }  // namespace crashrate

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "environments/install.h"
+#include "environments/requirements.h"
 #include "os/command.h"
 
 namespace crashrate {
@@ -73,7 +74,7 @@ bool is_older(const std::string& a, const std::string& b) {
   return parts_of(a) < parts_of(b);
 }
 
-Releases pip_releases(const std::string& spec, const std::string& python, bool prereleases) {
+Releases pip_releases(const std::string& spec, const Recipe& base, bool prereleases) {
   static const Pattern requirement(R"(^([A-Za-z0-9][A-Za-z0-9._-]*)(\[[^]]*\])? *([<>=!~].*)?$)");
   // pip's own copy of `packaging` knows the ecosystem's order and what a specifier allows.
   constexpr auto choose = R"(
@@ -89,7 +90,10 @@ print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), 
 
   const auto listed = os::run_command(
       {concat({{"python3", "-m", "pip", "index", "versions", "--retries", "1", "--timeout", "30", name},
-               python.empty() ? Words{} : Words{"--python-version", python},
+               index_flags(base),
+               base.python.empty() ? Words{} : Words{"--python-version", with_gil(base.python)},
+               base.python.ends_with('t') ? Words{"--abi", "cp3" + split(base.python, ".t").at(1) + "t"}
+                                          : Words{},
                prereleases ? Words{"--pre"} : Words{}}),
        os::current_variables(), index_timeout});
   Words all = split(Pattern("^Available versions: (.*)").extract(listed.out), ", ");
@@ -108,12 +112,17 @@ print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), 
   return at_least_two({name + parts->at(2), split(chosen.out, " \n")}, spec, all);
 }
 
-Releases conda_releases(const std::string& spec, const Recipe& base, bool prereleases) {
+Releases conda_releases(const std::string& spec, Recipe base, bool prereleases) {
   static const Pattern prerelease("(a|b|rc|dev|alpha|beta)[0-9]");
-  const std::string name = Pattern("^([A-Za-z0-9_.-]+::)?([A-Za-z0-9_][A-Za-z0-9_.-]*)").extract(spec);
-  if (name.empty())
+  static const Pattern parts(
+      R"(^((.+)::)?([A-Za-z0-9_][A-Za-z0-9_.-]*) *([=<>!~]* *[^=<>!~,| ]+( *[,|] *[=<>!~]* *[^=<>!~,| ]+)*([= ]([^=<>!~ ]+))?)?$)");
+  const auto found = parts.search(spec);
+  if (!found)
     throw InputError("\"{}\" is not a conda package; write it like 'pyarrow>=12,<17', in quotes", spec);
-  Releases releases{name, conda_search(spec, name, base)};
+  const std::string& name = found->at(3);
+  if (!found->at(2).empty()) base.channels = {found->at(2)};
+  Releases releases{name, conda_search(spec.substr(found->at(1).size()), name, base), found->at(2),
+                    found->at(7)};
   std::erase_if(releases.versions,
                 [&](const std::string& version) { return !prereleases && prerelease.found_in(version); });
   const Words all = releases.versions.size() < 2 ? conda_search(name, name, base) : releases.versions;

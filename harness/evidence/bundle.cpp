@@ -28,13 +28,13 @@ std::string zipped(const Files& files) {
     const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
                                                                               archive_entry_free);
     archive_entry_set_pathname(entry.get(), name.c_str());
-    archive_entry_set_mode(entry.get(), AE_IFREG | (content.starts_with("#!") ? 0755 : 0644));
+    archive_entry_set_mode(entry.get(), AE_IFREG | (is_program(content) ? 0755 : 0644));
     archive_entry_set_size(entry.get(), std::ssize(content));
     written = written && archive_write_header(zip.get(), entry.get()) >= ARCHIVE_WARN &&
               archive_write_data(zip.get(), content.data(), content.size()) == std::ssize(content);
   }
   if (archive_write_close(zip.get()) != ARCHIVE_OK || !written)
-    throw Error("the bundle would be over 25 MB; report a smaller run");
+    throw Error("the bundle would be over 25 MB; include fewer files, or report a smaller run");
   bytes.resize(used);
   return bytes;
 }
@@ -56,25 +56,24 @@ BundledCase replay_of(const Evidence& evidence) {
   }
   Case& spec = replay.spec;
   spec.options.jobs = arm.conditions.options.jobs;
-  spec.work.command = evidence.command;
-  spec.work.env = variables_to_set(arm);
-  replay.reported.repro_was_masked = evidence.repro_was_masked;
-  spec.software.recipe.reset();
+  spec.work = evidence.repro.work;
+  spec.software = {};
   spec.schedule.gate.reset();
   spec.origin.clear();
-  spec.software.varied_files.clear();
-  spec.file = spec.work.directory = spec.software.environment = "";
-  if (extension_of(spec.work.source) == ".py")
-    spec.work.imports = spec.work.preload = {};  // They are written into the source.
-  if (!spec.work.source.empty())
-    spec.work.source =
-        evidence.sources.empty() ? spec.work.source.filename().string() : evidence.sources.front().path;
+  spec.file.clear();
+  replay.folders = evidence.repro.folders;
+  replay.reported.repro_was_masked = evidence.repro.was_masked;
+  replay.reported.indexes = arm.details.indexes;
+  for (const auto& file : evidence.repro.left_out) replay.reported.left_out.push_back(file.path);
   return replay;
 }
 
 /// A file that `--environment` and the ecosystem's own tools both take.
-void add_lock_file(const std::vector<Package>& packages, Files& files) {
-  const Recipe recipe = recipe_for(packages);
+void add_lock_file(const Arm& arm, Files& files) {
+  auto packages = arm.conditions.packages;
+  // What the trial used of these is among the sources.
+  std::erase_if(packages, [](const Package& package) { return !project_of(package).empty(); });
+  const Recipe recipe = recipe_for(packages, arm.details.indexes);
   const auto lines = [](std::string_view prefix, const Words& items) {
     std::string text;
     for (const auto& item : items) text += fmt::format("{}{}\n", prefix, item);
@@ -128,9 +127,13 @@ std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask
   Files files;
   add_trials(evidence.run, store, key, mask, files);
   evidence.masked = mask.masked();
-  add_lock_file(evidence.arm().conditions.packages, files);
-  for (const auto& [path, text] : evidence.sources) files[bundle::sources + path] = text;
+  add_lock_file(evidence.arm(), files);
+  for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
+    for (const auto& [path, bytes] : *list) files[bundle::sources + path] = bytes;
+  }
   if (!evidence.arm().conditions.options.provoke.empty()) files["provoker.c"] = provoker_source();
+  if (files.size() > bundle::most_files - 10)
+    throw InputError("a bundle holds at most {} files; include fewer", bundle::most_files);
   files[bundle::case_file] = to_text(nlohmann::json(replay_of(evidence)));
   files["result.json"] = json_document(AnySearch(evidence.run)->json(evidence.run));
   files["report.md"] = markdown_report(evidence);

@@ -5,23 +5,29 @@
 
 namespace crashrate {
 
-/// A bundle's case.json. Its source and its command's scripts are named relative to the folder `sources`.
+/// A bundle's case.json. Its paths are those of `Repro`, and start from the folder `sources`.
 struct BundledCase {
   Case spec;
   Reported reported;
+  Words folders;
 };
-STORED_FIELDS(BundledCase, spec, reported)
+STORED_FIELDS(BundledCase, spec, reported, folders)
 
 namespace bundle {
 
 /// Raised only for a change that an older release could misread. Every earlier format stays readable.
-inline constexpr int format = 1;
+inline constexpr int format = 2;
+inline constexpr std::size_t most_files = 2000;
 
 inline constexpr auto manifest = "manifest.json";
 inline constexpr auto case_file = "case.json";
 inline constexpr auto sources = "sources/";
 
 }  // namespace bundle
+inline bool is_program(std::string_view bytes) {
+  return bytes.starts_with("#!") || bytes.starts_with("\177ELF");
+}
+
 /// The bytes of a zip of under 25 MB. It masks the further logs that it reads, and adds to `evidence.masked`.
 std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask& mask);
 
@@ -34,7 +40,10 @@ struct OpenedBundle {
 /// `replay` shows before it asks. Throws InputError.
 OpenedBundle open_bundle(const std::filesystem::path& zip);
 
-/// The part of that which reads case.json.
+/// Writes its files into the folder, and makes the paths of `spec` lead there. Throws InputError.
+void unpack_sources(const OpenedBundle& bundle, const std::filesystem::path& folder, Case& spec);
+
+/// The part of `open_bundle` which reads case.json.
 BundledCase read_replay(std::string_view text);
 
 }  // namespace crashrate

@@ -1,4 +1,5 @@
 #include "base/pattern.h"
+#include "cases/settings.h"
 #include "environments/unzip.h"
 #include "evidence/bundle.h"
 #include "os/files.h"
@@ -29,6 +30,26 @@ void require_plain(const std::vector<Package>& packages) {
         throw InputError("it lists \"{}\", which is no name or version of a package", one_line(text, 80));
       }
     }
+  }
+}
+
+/// Each becomes part of one such line, which `replay` shows before it asks.
+void require_plain_addresses(const Reported& reported) {
+  static const Pattern address("^(--(extra-index-url|index-url|find-links) )?[A-Za-z0-9][!-~]*");
+  Words texts = reported.indexes;
+  for (const auto& package : reported.conditions.packages) texts.push_back(package.source);
+  for (const auto& text : texts) {
+    if (address.search(text).value_or(Words{""}).front() != text)
+      throw InputError("it lists \"{}\", which is no address of a package", one_line(text, 80));
+  }
+  if (!std::ranges::all_of(reported.indexes, [](const std::string& line) { return line.starts_with("--"); }))
+    throw InputError("its list of indexes is damaged");
+}
+
+void require_inside(const Words& paths) {
+  for (const fs::path path : paths) {
+    if (path.is_absolute() || std::ranges::count(path, "..") > 0 || is_binary(path.string()))
+      throw InputError("\"{}\" is not a path inside its folder", one_line(path.string(), 80));
   }
 }
 
@@ -81,6 +102,8 @@ BundledCase read_replay(std::string_view text) {
   const Case& theirs = read.spec;
   const Reported& reported = read.reported;
   require_plain(reported.conditions.packages);
+  require_plain_addresses(reported);
+  require_inside(concat({read.folders, {theirs.work.directory, theirs.work.input}}));
   const auto is_id = [](const std::string& id) { return id.size() == 12 && to_integer(id, 16); };
   if (reported.faults < 0 || reported.faults > reported.trials || reported.trials > most_trials ||
       theirs.options.jobs < 0 || theirs.options.jobs > most_jobs || theirs.options.timeout <= Seconds(0) ||
@@ -90,7 +113,6 @@ BundledCase read_replay(std::string_view text) {
   }
   Case spec{.name = one_line(theirs.name, 200), .variant = one_line(theirs.variant, 200)};
   spec.work = theirs.work;
-  spec.work.directory.clear();
   spec.work.imports.clear();
   if (!spec.work.command.empty()) spec.work.source.clear();
   spec.options = theirs.options;
@@ -100,13 +122,36 @@ BundledCase read_replay(std::string_view text) {
   spec.counting.reached = theirs.counting.reached;
   std::ranges::copy_if(theirs.counting.match, std::back_inserter(spec.counting.match),
                        [](const Match& match) { return match.kind == MatchKind::text; });
-  return {spec, reported};
+  return {spec, reported, read.folders};
+}
+
+void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& spec) {
+  Workload& work = spec.work;
+  if (work.input.is_relative() && !work.input.empty() &&
+      std::ranges::count(bundle.sources, work.input.string(), &Source::path) == 0)
+    throw InputError("its standard input, {}, was left out of it; give a file with --stdin",
+                     one_line(work.input.string(), 80));
+  for (const auto& name : concat({bundle.replay.folders, {work.directory}}))
+    fs::create_directories(folder / name);
+  for (const auto& [path, content] : bundle.sources) {
+    fs::create_directories((folder / path).parent_path());
+    os::write_file(folder / path, content);
+    if (is_program(content)) permissions(folder / path, fs::perms::owner_exec, fs::perm_options::add);
+  }
+  // A source that needs no other file gets a fresh folder for each trial.
+  if (!work.command.empty() || !work.directory.empty())
+    work.directory = fs::canonical(folder / work.directory);
+  if (!work.input.empty()) work.input = folder / work.input;
+  if (!work.source.empty()) set_source(spec, folder / work.source);
+  for (auto& library : work.preload) {
+    if (os::is_file(work.directory / library)) library = work.directory / library;
+  }
 }
 
 OpenedBundle open_bundle(const fs::path& zip) {
   if (!os::is_file(zip)) throw InputError("there is no file {}", zip.string());
   const os::ScratchFolder folder;
-  unzip(zip, folder.path(), {.bytes = 128 << 20, .entries = 2000});
+  unzip(zip, folder.path(), {.bytes = 128 << 20, .entries = bundle::most_files});
   try {
     return read_folder(folder.path());
   } catch (const nlohmann::json::exception& error) {

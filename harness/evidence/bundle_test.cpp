@@ -134,7 +134,7 @@ TEST_F(Reports, ABundleAsksAndThenReplaysToTheSameSignature) {
   const Reply reply = crashrate({"replay", "report", "--store", "other", "--yes", "--json", "-"});
   EXPECT_EQ(reply.code, 0);
   EXPECT_EQ(reply.json()["reproduced"], true);
-  EXPECT_EQ(reply.result()["trials"], 23);
+  EXPECT_EQ(reply.result()["trials"], 2);
   EXPECT_EQ(reply.result()["signatures"][0]["id"], signature);
   const Reply absent = crashrate({"replay", "report", "--yes", "--param", "t=1"});
   EXPECT_THAT(absent.words(), testing::AllOf(HasSubstr("did not appear"), HasSubstr("as high as 12.2%")));
@@ -162,7 +162,7 @@ TEST_F(Reports, EachKindOfBadBundleIsRefusedWithNothingRunOrLeft) {
   std::ignore = report("bundle");
   const std::string sign = "; m['sha256']['case.json'] = hashlib.sha256(f['case.json']).hexdigest()";
   for (const auto& [damage, cause] : Variables{
-           {"m['format'] = 2", "has format 2"},
+           {"m['format'] = 3", "has format 3"},
            {"f['report.md'] += b'x'", "does not match the manifest"},
            {"f['sources/extra.py'] = b''", "does not match the manifest"},
            {"del f['trials.csv']", "is missing"},

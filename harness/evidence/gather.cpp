@@ -3,12 +3,9 @@
 #include "base/pattern.h"
 #include "environments/environment.h"
 #include "os/command.h"
-#include "prepare/script.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::optional<Arm> untraced_twin(const Store& store, const Arm& traced) {
   std::optional<std::pair<RunKey, int>> latest;
@@ -39,37 +36,10 @@ std::string collect_env_for(const Conditions& conditions) {
   }
 }
 
-/// Names the sources relative to the folder that holds them all, in the command too.
-void add_sources(const Arm& arm, Evidence& evidence) {
-  evidence.sources = arm.details.sources;
-  fs::path root = evidence.sources.empty() ? "" : fs::path(evidence.sources.front().path).parent_path();
-  // A script that a shell finds by a relative path must keep that path.
-  if (!arm.spec.work.command.empty() && !arm.spec.work.directory.empty() &&
-      root.string().starts_with(arm.spec.work.directory.string() + "/"))
-    root = arm.spec.work.directory;
-  for (const auto& source : evidence.sources) {
-    while (fs::path(source.path).lexically_relative(root).string().starts_with(".."))
-      root = root.parent_path();
-  }
-  const Case& spec = arm.spec;
-  const fs::path folder = spec.file.empty() ? spec.work.directory : spec.file.parent_path();
-  for (const auto& word : spec.work.command) {
-    const std::string filled = expand(word, spec.work.params);
-    const std::string path =
-        fs::weakly_canonical(folder / expand(filled.substr(0, 255), {{"case_dir", folder}}));
-    const bool is_source = std::ranges::count(evidence.sources, path, &Source::path) > 0;
-    evidence.command.push_back(is_source ? "./" + fs::path(path).lexically_relative(root).string() : filled);
-  }
-  for (auto& source : evidence.sources) source.path = fs::path(source.path).lexically_relative(root);
-  if (extension_of(spec.work.source) == ".py" && !evidence.sources.empty()) {
-    evidence.sources.front().text =
-        python_with_imports(evidence.sources.front().text, arm.conditions.preload, spec.work.imports);
-  }
-}
-
 Arm masked_arm(Arm arm, Mask& mask) {
   arm.spec = mask.all(arm.spec);
   arm.conditions = mask.all(arm.conditions);
+  for (auto& package : arm.conditions.packages) package.source = mask.code(package.source);
   arm.details.sources.clear();
   arm.details.own_libraries.clear();
   arm.details.code.clear();
@@ -93,7 +63,7 @@ Mask mask_for(const Run& run) {
     for (const auto* table : {&arm.spec.work.env, &arm.spec.work.params}) {
       for (const auto& [name, value] : *table) mask.learn(name, value);
     }
-    for (std::string before; const auto& word : arm.spec.work.command) {
+    for (std::string before; const auto& word : concat({arm.spec.work.command, arm.spec.work.arguments})) {
       for (const auto& piece : concat({{word}, split(word, " \t\n;")})) {
         if (const auto parts = flag_with_value.search(piece)) mask.learn(parts->at(1), parts->at(2));
       }
@@ -104,28 +74,24 @@ Mask mask_for(const Run& run) {
   return mask;
 }
 
-Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask) {
+Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask,
+                const FileChoice& choice) {
   const Arm& arm = run.arms.at(subject);
   Evidence evidence{run, subject};
   store.for_each_trial(key, subject, [&](const StoredTrial& trial) {
     if (trial.counted) evidence.marks.push_back({trial.record.ending.outcome, trial.role == Role::fault});
   });
-  add_sources(arm, evidence);
-  const auto keep = [&](auto& part, auto masked) {
-    evidence.repro_was_masked |= masked != part;
-    part = std::move(masked);
-  };
-  for (auto& source : evidence.sources) keep(source.text, mask.code(source.text));
-  keep(evidence.command, mask.all(evidence.command));
   if (const Group* group = leading_group(arm))
-    evidence.example = mask.all(store.load_trial(key, subject, group->first_trial).value());
+    evidence.example = store.load_trial(key, subject, group->first_trial).value();
+  const auto used =
+      evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
+  evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
+  if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked_arm(*twin, mask);
   evidence.collect_env = mask.text(collect_env_for(arm.conditions));
 
   for (auto& one : evidence.run.arms) one = masked_arm(one, mask);
-  evidence.repro_was_masked |= evidence.arm().spec.work.env != arm.spec.work.env ||
-                               evidence.arm().spec.work.params != arm.spec.work.params;
   evidence.run.command_line = mask.all(run.command_line);
   AnySearch search(run);
   search->shared().slurm.reset();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "evidence/mask.h"
+#include "evidence/repro.h"
 #include "report/history.h"
 #include "searches/any_search.h"
 #include "store/store.h"
@@ -16,15 +17,13 @@ struct Mark {
 /// All that a report for upstream says, gathered and already masked.
 struct Evidence {
   Run run;
-  int subject = 0;              ///< The arm that shows the fault best.
-  std::vector<Mark> marks;      ///< The subject's trials, in order.
-  std::vector<Source> sources;  ///< Relative to one folder. Imports and preloads are written into Python.
-  Words command;                ///< For a command, with its scripts under those names.
+  int subject = 0;          ///< The arm that shows the fault best.
+  std::vector<Mark> marks;  ///< The subject's trials, in order.
+  Repro repro;
   std::optional<TrialRecord> example;  ///< The first trial of the subject's leading group.
   std::optional<Arm> untraced;         ///< The same case with --trace off, if the store has it.
   std::string collect_env;
   Words masked;  ///< The kinds of thing that were masked.
-  bool repro_was_masked = false;
 
   [[nodiscard]] const Arm& arm() const { return run.arms.at(subject); }
 };
@@ -39,7 +38,8 @@ inline const Group* leading_group(const Arm& arm) {
 Mask mask_for(const Run& run);
 
 /// All of it is masked. If the subject's environment has torch, this runs collect_env.
-Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask);
+Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask,
+                const FileChoice& choice = {});
 
 /// The plain runs of the named cases, or of all, masked. Throws InputError for a name that has none.
 History gather_history(const Store& store, const Words& cases, double confidence);

@@ -73,12 +73,31 @@ doc::Strip outcome_strip(const std::vector<Mark>& marks) {
 Document repro_steps(const Evidence& evidence) {
   const bool compiled = evidence.arm().conditions.built_with.contains("compiler");
   Document steps;
-  for (const auto& [path, content] : evidence.sources) {
-    const char* script = extension_of(path) == ".py" ? "python" : "sh";
-    const doc::Block code = doc::Code{content, compiled ? "cpp" : script};
-    steps.push_back(doc::item("Save this as " + path + ":",
-                              {std::ranges::count(content, '\n') > 40 ? doc::fold("Source", {code}) : code}));
+  const auto show = [&](const Source& file) {
+    const Variables languages{{".py", "python"}, {".sh", "sh"}, {".ipynb", "json"}};
+    const auto known = languages.find(extension_of(file.path));
+    const doc::Block code =
+        doc::Code{file.text, known != languages.end()
+                                 ? known->second
+                                 : std::array{"text", "cpp"}.at(
+                                       compiled && extension_of(file.path).find_first_of("ch") == 1 ? 1 : 0)};
+    steps.push_back(
+        doc::item("Save this as " + file.path + ":",
+                  {std::ranges::count(file.text, '\n') > 40 ? doc::fold("Source", {code}) : code}));
+  };
+  std::ranges::for_each(evidence.repro.sources, show);
+  Words unshown;
+  for (const auto& file : evidence.repro.files) {
+    if (is_binary(file.text) || file.text.size() > 8000 || steps.size() >= 10) {
+      unshown.push_back(file.path);
+    } else if (!file.text.empty()) {
+      show(file);
+    }
   }
+  Words notes;
+  if (!unshown.empty())
+    add_to(notes, "It also reads these, which a bundle of this run holds: {}.", first_few(unshown));
+  steps += doc::paragraphs(concat({notes, left_out_sentences(evidence.repro)}));
   if (const std::string& recipe = evidence.arm().conditions.options.provoke; !recipe.empty()) {
     steps.push_back(
         doc::item(fmt::format("The crash is rare, so these runs delay threads as a busy machine could. {} "
@@ -154,11 +173,20 @@ std::string suggested_title(const Evidence& evidence) {
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));
 }
 
+Words left_out_sentences(const Repro& repro) {
+  std::map<std::string, Words> by_reason;
+  for (const auto& [path, reason] : repro.left_out) by_reason[reason].push_back(path);
+  Words parts;
+  for (const auto& [reason, paths] : by_reason) add_to(parts, "{} ({})", first_few(paths), reason);
+  return parts.empty() ? Words{}
+                       : Words{fmt::format("It uses these, which are left out: {}.", first_few(parts))};
+}
+
 std::string masking_sentence(const Evidence& evidence) {
   if (evidence.masked.empty()) return "Nothing was masked.";
   return fmt::format(
       "Masked: {}.{}", join(evidence.masked, ", "),
-      evidence.repro_was_masked ? " That changed the repro, which may not run as it stands." : "");
+      evidence.repro.was_masked ? " That changed the repro, which may not run as it stands." : "");
 }
 
 std::string markdown_report(const Evidence& evidence) {

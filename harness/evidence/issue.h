@@ -9,6 +9,9 @@ std::string suggested_title(const Evidence& evidence);
 
 std::string masking_sentence(const Evidence& evidence);
 
+/// None if nothing that it uses is left out.
+Words left_out_sentences(const Repro& repro);
+
 /// An issue's text, under the two headings of PyTorch's bug form, and within GitHub's 65,536 characters.
 std::string markdown_report(const Evidence& evidence);
 

@@ -1,5 +1,6 @@
 #include "evidence/mask.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/replace.hpp>
 
 #include "base/pattern.h"
@@ -42,6 +43,10 @@ Mask::Mask(Identity identity) : identity_(std::move(identity)) {
 void Mask::learn(const std::string& name, const std::string& value) {
   // Masking a value such as "1" everywhere would only garble the report.
   if (value.size() >= 6 && names_secret(name)) secrets_.insert(value);
+}
+
+bool Mask::knows_secret_in(std::string_view bytes) const {
+  return std::ranges::any_of(secrets_, [&](const std::string& secret) { return contains(bytes, secret); });
 }
 
 std::string Mask::node(const std::string& name) {
@@ -93,6 +98,31 @@ std::string Mask::code(std::string bytes) {
     masked_.insert("home folders");
     return "~";
   });
+}
+
+std::string Mask::settings(std::string bytes) {
+  static const Pattern sure(
+      fmt::format(
+          R"((^[-[:space:]]*[A-Za-z0-9_.-]*{}{}[[:blank:]]*[=:][[:blank:]]*)[^"'$[{{[:space:]][^[:space:]]{{3,}})",
+          sure_words, suffix),
+      any_case);
+  static const Pattern likely(
+      fmt::format(R"((^[-[:space:]]*[A-Za-z0-9_.-]*{}[[:blank:]]*[=:][[:blank:]]*)[A-Za-z0-9_./+=-]{{12,}})",
+                  likely_words),
+      any_case);
+  bytes = code(std::move(bytes));
+  for (const Pattern* pattern : {&sure, &likely}) {
+    bytes = pattern->replace(bytes, [&](const Words& found) {
+      const std::string value = found[0].substr(found[1].size());
+      const bool is_plain =
+          std::ranges::count(Words{"true", "false", "null", "none"}, boost::to_lower_copy(value)) > 0 ||
+          (pattern == &likely && value.find_first_of("0123456789") == std::string::npos);
+      if (is_plain) return found[0];
+      masked_.insert("secrets");
+      return found[1] + hidden;
+    });
+  }
+  return bytes;
 }
 
 std::string Mask::text(std::string bytes) {

@@ -32,12 +32,18 @@ class Mask {
   /// Masks only what is surely private, since a name such as `token` is common in code.
   std::string code(std::string bytes);
 
+  /// The same, and also the values without quotes that a file of settings has.
+  std::string settings(std::string bytes);
+
   /// Masks every text in one of the model's values.
   template <typename T>
   T all(const T& value) {
     return map_texts(
         value, [this](const std::string& bytes, const std::string& after) { return field(bytes, after); });
   }
+
+  /// Whether the bytes hold the value of a secret that it has learnt.
+  [[nodiscard]] bool knows_secret_in(std::string_view bytes) const;
 
   /// The kinds of thing that have been masked so far.
   [[nodiscard]] Words masked() const { return {masked_.begin(), masked_.end()}; }

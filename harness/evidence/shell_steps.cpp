@@ -2,6 +2,7 @@
 
 #include "cases/shipped.h"
 #include "evidence/issue.h"
+#include "model/notebook.h"
 #include "model/provocation.h"
 #include "os/variables.h"
 #include "report/conditions.h"
@@ -32,6 +33,23 @@ std::string build_steps(const Arm& arm, const std::string& source) {
          fmt::format("c++ {} -o repro{}\n", shell_join(concat({{source}, arm.details.build_flags})), flags);
 }
 
+std::string folder_steps(const Repro& repro) {
+  Words empty;
+  Words programs;
+  for (const auto* list : {&repro.sources, &repro.files}) {
+    for (const auto& [path, text] : *list) {
+      if (text.empty()) empty.push_back(path);
+      if (text.starts_with("#!") && !repro.work.command.empty()) programs.push_back(path);
+    }
+  }
+  const auto step = [](const Words& command, const Words& paths) {
+    return paths.empty() ? "" : shell_join(concat({command, paths})) + "\n";
+  };
+  const std::string directory = repro.work.directory;
+  return step({"mkdir", "-p"}, repro.folders) + step({"touch"}, empty) + step({"chmod", "+x"}, programs) +
+         step({"cd"}, directory.empty() || directory == "." ? Words{} : Words{directory});
+}
+
 /// For "mix", the loop picks each trial's recipe by its seed, and leaves out the variables of its levers.
 std::string provoking_steps(const std::string& recipe, Variables& variables) {
   std::string steps = "cc -O2 -shared -fPIC provoker.c -o libprovoker.so -ldl -lpthread\n";
@@ -54,20 +72,26 @@ std::string_view provoker_source() {
 std::string plain_steps(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
   const Case& spec = arm.spec;
-  const std::string source =
-      evidence.sources.empty() ? spec.work.source.filename().string() : evidence.sources.front().path;
+  const Workload& work = evidence.repro.work;
+  const auto from_directory = [&](const std::filesystem::path& file) {
+    return file.lexically_relative(work.directory.empty() ? "." : work.directory).string();
+  };
+  const std::string source = from_directory(work.source);
   const bool compiled = arm.conditions.built_with.contains("compiler");
-  Words words = evidence.command;
+
+  Words words = work.command;
   if (words.empty()) {
-    words = compiled ? Words{"./repro"} : Words{"python3", source};
-    for (const auto& [name, value] : spec.work.params) add_to(words, "--{}={}", name, value);
+    words = is_notebook(source)
+                ? Words{"jupyter", "execute", source}
+                : concat({compiled ? Words{"./repro"} : Words{"python3", source}, work.arguments});
+    for (const auto& [name, value] : work.params) add_to(words, "--{}={}", name, value);
   }
-  Variables settings = variables_to_set(arm);
+  Variables settings = work.env;
   if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py")
     settings["LD_PRELOAD"] = join(arm.conditions.preload, ":");
   const std::string& recipe = arm.conditions.options.provoke;
-  std::string set_up =
-      (compiled ? build_steps(arm, source) : "") + (recipe.empty() ? "" : provoking_steps(recipe, settings));
+  std::string set_up = folder_steps(evidence.repro) + (compiled ? build_steps(arm, source) : "") +
+                       (recipe.empty() ? "" : provoking_steps(recipe, settings));
   Words variables;
   for (const auto& [name, value] : settings) add_to(variables, "{}={}", name, value);
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;
@@ -76,15 +100,9 @@ std::string plain_steps(const Evidence& evidence) {
        can_hang ? Words{"timeout", fmt::format("{}", spec.options.timeout.count())} : Words{}, words}));
   boost::replace_all(trial, " '~/", " \"$HOME\"'/");
   if (trial.starts_with("'~/")) trial.replace(0, 2, "\"$HOME\"'");
-  for (const auto& [path, text] : evidence.sources) {
-    if (text.starts_with("#!") && !evidence.command.empty())
-      set_up += shell_join(Words{"chmod", "+x", path}) + "\n";
-  }
   // A word with braces has been put in single quotes.
-  for (const auto& [placeholder, variable] :
-       Variables{{"{trial}", "TRIAL"}, {"{seed}", "SEED"}, {"{tmp}", "TMP"}}) {
-    boost::replace_all(trial, placeholder, fmt::format("'\"$CRASHRATE_{}\"'", variable));
-  }
+  trial = expand_for_trial(trial, "'\"$CRASHRATE_TRIAL\"'", "'\"$CRASHRATE_SEED\"'", "'\"$CRASHRATE_TMP\"'");
+  if (!work.input.empty()) trial += " <" + shell_join(Words{from_directory(work.input)});
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
   return fmt::format(

@@ -75,7 +75,8 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
 bool is_users_python(const std::string& file, const Snapshot& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
   if (file == "<string>") return process.is_root && std::ranges::count(process.command, "-c") > 0;
-  static const Pattern launcher(R"(^/usr/(local/)?bin/|/\.local/bin/|/repros/preload_host\.py$)");
+  static const Pattern launcher(
+      R"(^/usr/(local/)?bin/|/\.local/bin/|/(repros/preload_host|harness/python/[a-z_]+)\.py$)");
   // An installer puts the scripts that start a package's programs beside Python itself.
   static const Pattern script("^(.*/bin/)[^/.]+$");
   const std::string folder = script.extract(file);

@@ -1,9 +1,10 @@
 #include "inspect/notebook.h"
 
 #include <cstring>
-#include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/pattern.h"
+#include "model/notebook.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -36,11 +37,7 @@ struct Cell {
 std::map<std::string, Cell> cells_of(const std::filesystem::path& notebook) {
   std::map<std::string, Cell> found;
   try {
-    const auto cells = nlohmann::json::parse(os::try_read_file(notebook).value_or("")).at("cells");
-    for (int number = 0; const auto& cell : cells) {
-      if (cell.at("cell_type") != "code") continue;
-      const auto& source = cell.at("source");
-      const std::string text = source.is_array() ? join(source.get<Words>(), "") : source.get<std::string>();
+    for (int number = 0; const auto& text : code_cells(os::try_read_file(notebook).value_or(""))) {
       // IPython drops the blank lines at the start, and runs a cell with a magic as one call.
       const std::string blank = text.substr(0, text.find_first_not_of(" \t\r\n"));
       const auto skipped = trim(text).starts_with("%%")
@@ -51,7 +48,7 @@ std::map<std::string, Cell> cells_of(const std::filesystem::path& notebook) {
                             Cell{fmt::format("{}#{}", notebook.string(), ++number), skipped});
       if (!is_new) entry->second = {notebook};
     }
-  } catch (const nlohmann::json::exception&) {
+  } catch (const InputError&) {
     return {};
   }
   return found;

@@ -1,5 +1,7 @@
 #include "model/case.h"
 
+#include "model/notebook.h"
+
 namespace crashrate {
 namespace {
 
@@ -15,6 +17,18 @@ bool calls_cuda(const std::vector<Use>& uses) {
 
 std::string label(const Case& spec) {
   return spec.variant == default_variant ? spec.name : spec.name + ":" + spec.variant;
+}
+
+std::filesystem::path home_folder(const Case& spec) {
+  if (is_notebook(spec.work.source)) return spec.work.source.parent_path();
+  return spec.file.empty() ? spec.work.directory : spec.file.parent_path();
+}
+
+void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {
+  for (auto* words : {&work.command, &work.arguments, &work.preload}) std::ranges::for_each(*words, edit);
+  for (auto* table : {&work.params, &work.env}) {
+    for (auto& [name, text] : *table) edit(text);
+  }
 }
 
 bool is_known_crash(const Case& spec) {

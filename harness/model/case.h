@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -56,6 +57,17 @@ struct Workload {
   Words preload;
   std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
   std::optional<bool> gpu;               ///< Follows from `uses` when absent.
+  Words arguments;                       ///< For a source, before its parameters.
+  std::filesystem::path input;           ///< Each trial's standard input. Empty for none.
+};
+
+/// A commit of the user's repository, in a folder of its own.
+struct Checkout {
+  std::filesystem::path repository;
+  std::string commit;
+  std::string build;      ///< For a shell.
+  Words carried;          ///< The workload's files that git does not track, relative to the repository.
+  std::string built_for;  ///< A digest of what else the build depends on.
 };
 
 /// What it runs with.
@@ -65,6 +77,7 @@ struct Software {
   std::string python;                 ///< The version for an environment that is built.
   std::string varied_package;         ///< In a bisection, the package whose libraries must be mapped.
   Words varied_files;                 ///< Or else those libraries themselves.
+  std::optional<Checkout> checkout;   ///< The workload's paths in its repository then stand for those in it.
 };
 
 /// Which trials are run, and when they stop.
@@ -77,6 +90,7 @@ struct Schedule {
   std::optional<Seconds> time_budget;
   std::optional<std::int64_t> seed;  ///< Drawn at random for the run when absent.
   bool spread = true;                ///< Trials at once get a GPU each.
+  bool impatient = false;            ///< It gives up if its first few trials all fail.
 };
 
 /// What counts as the fault, and whether that is expected.
@@ -115,6 +129,12 @@ struct Case {
 
 /// "name", or "name:variant".
 std::string label(const Case& spec);
+
+/// The folder that its relative paths start from.
+std::filesystem::path home_folder(const Case& spec);
+
+/// Calls `edit` on each word of the command, and on each argument, parameter, variable and preload.
+void edit_texts(Workload& work, const std::function<void(std::string&)>& edit);
 
 /// Whether they share known crashes and a history. a/x.toml and b/x.toml do not, but two checkouts do.
 bool is_same_case(const Case& a, const Case& b);

@@ -57,6 +57,8 @@ struct Shown {
   CONDITION(std::string, workload, "the case's source") /* A hash. */ \
   CONDITION(Variables, built_with, "built with") \
   CONDITION(Variables, params, "parameter") \
+  CONDITION(Words, arguments, "argument") \
+  CONDITION(std::string, input, "standard input") /* A hash. */ \
   CONDITION(Variables, variables, "variable") /* Also some inherited. */ \
   CONDITION(Words, preload, "preload") /* The files that were found. */ \
   CONDITION(Words, imports, "import") \

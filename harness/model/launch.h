@@ -31,6 +31,8 @@ struct Launch {
   std::filesystem::path py_spy;  ///< Empty if it is not installed.
   std::string provoker;          ///< The library to preload, for a provoked trial.
   KeptFileRules keeping;
+  std::filesystem::path input;  ///< Empty for none.
+  Words project;                ///< The folders and files in which to see what a trial uses.
 };
 
 /// How trials are sent to a cluster.

@@ -9,8 +9,12 @@ std::string normal_name(std::string_view name) {
 }
 
 std::string pin_of(const Package& package) {
-  return package.manager == "conda" ? fmt::format("{}={}={}", package.name, package.version, package.build)
-                                    : fmt::format("{}=={}", package.name, package.version);
+  if (package.manager == "conda")
+    return fmt::format("{}{}{}={}={}", package.source, package.source.empty() ? "" : "::", package.name,
+                       package.version, package.build);
+  if (package.manager == "pip" && !package.source.empty())
+    return fmt::format("{} @ {}", package.name, package.source);
+  return fmt::format("{}=={}", package.name, package.version);
 }
 
 std::vector<Difference> differences(const Variables& before, const Variables& after) {
@@ -29,6 +33,7 @@ std::vector<Difference> differences(const std::vector<Package>& before, const st
     Variables by_name;
     for (const auto& package : packages) {
       by_name[package.name] = package.build.empty() ? package.version : package.version + " " + package.build;
+      if (!package.source.empty()) by_name[package.name] += " (" + package.source + ")";
     }
     return by_name;
   };

@@ -9,14 +9,17 @@ namespace crashrate {
 
 /// What to install into a new environment.
 struct Recipe {
-  std::string python;  ///< Such as "3.10". Empty for the caller's version, or for whatever `conda` asks.
+  std::string
+      python;  ///< Such as "3.10" or "3.13t". Empty for the caller's version, or for whatever `conda` asks.
   Words channels;
   Words conda;
   Words pip;                     ///< Lines of a requirements file, with every path absolute.
   Words forced;                  ///< Installed by pip afterwards, whatever the other packages ask for.
   bool pip_is_complete = false;  ///< `pip` lists every package, so their own requirements are not looked at.
   Variables variables;
-  Words remarks;  ///< What had to be changed on reading it, for the plan.
+  Words remarks;      ///< What had to be changed on reading it, for the plan.
+  Words constraints;  ///< Lines of constraints files.
+  std::string lock;   ///< A uv.lock, which is installed before `pip`.
 };
 
 /// One that is installed.
@@ -28,13 +31,19 @@ struct Package {
   std::string channel;
   std::string address;  ///< Of conda's archive. It is never stored, since it can hold a token.
 
+  /// Where it came from, if its name and version do not say: pip's direct address, conda's whole channel, or
+  /// `free_threaded` for a Python.
+  std::string source;
+
   bool operator==(const Package&) const = default;
 };
+
+inline constexpr std::string_view free_threaded = "free-threaded";
 
 /// pip's normal form of a project's name.
 std::string normal_name(std::string_view name);
 
-/// "numpy==2.1.0" or "numpy=2.1.0=py311_0": the request for exactly this package.
+/// "numpy==2.1.0", "numpy @ git+https://..." or "numpy=2.1.0=py311_0": the request for exactly this package.
 std::string pin_of(const Package& package);
 
 /// One name that two environments do not have alike. Either side may be empty.

@@ -26,6 +26,7 @@ std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& sp
     const Role own = trial.ending.later.empty() ? role : role_of(*ending, trial.texts_seen, spec);
     groups.push_back({own, 1, trial.request.number, *ending});
     groups.back().ending.later.clear();
+    groups.back().ending.used.reset();
   }
   return groups;
 }

@@ -106,6 +106,7 @@ struct ArmDetails {
   Words own_libraries;          ///< In a bisection, the libraries of its version.
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
   Words build_flags;            ///< Those that do not depend on where its libraries are.
+  Words indexes;                ///< Where its environment's file sent pip, as options.
 };
 
 /// The counted trials that ran on one node and GPU.

@@ -12,14 +12,17 @@ namespace crashrate {
 STORED_FIELDS(Match, kind, value)
 STORED_FIELDS(Gate, kind, rate)
 STORED_FIELDS(GateResult, verdict, signature)
-STORED_FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks)
-STORED_FIELDS(Package, name, version, manager, build, channel)
+STORED_FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks, constraints,
+              lock)
+STORED_FIELDS(Package, name, version, manager, build, channel, source)
+STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
 #define KEY(Type, key, ...) , key
 #define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
-STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu)
-STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files)
-STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread)
+STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
+              input)
+STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files, checkout)
+STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Library, path, version, package)
@@ -29,13 +32,13 @@ STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culp
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags)
+              sources, build_flags, indexes)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
-              gpus, has_gpu, py_spy, provoker, keeping)
+              gpus, has_gpu, py_spy, provoker, keeping, input, project)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -48,9 +51,11 @@ STORED_FIELDS(PythonThread, name, id, frames, moving)
 STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
               test, threads_at_fork, mapped_file, instruction, allocators)
 STORED_FIELDS(BugKey, id, also, place, exact, build)
+STORED_FIELDS(UsedFile, path, digest, why_not_kept)
+STORED_FIELDS(UsedFiles, read, folders_written, is_partial)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, former_signature, kernel, printed_python, was_sent,
-              test, bug, later)
+              test, bug, later, used)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, examination, files, notes, obstacle)
 
@@ -182,6 +187,10 @@ SENT(TrialRecord);
 Words differing_settings(const Conditions& a, Conditions b) {
   b.libraries = a.libraries;
   b.load = a.load;
+  // Release 0.1 recorded no sources.
+  if (std::ranges::all_of(a.packages, &std::string::empty, &Package::source)) {
+    for (auto& package : b.packages) package.source.clear();
+  }
   return differing_fields(a, b);
 }
 
@@ -197,6 +206,9 @@ std::string id_of(const Conditions& conditions) {
   const nlohmann::json actual = conditions;
   for (const auto& key : differing_fields(conditions, Conditions{})) {
     if (key != "load") hashed[key] = actual.at(key);
+  }
+  for (auto& package : hashed["packages"]) {
+    if (package["source"] == "") package.erase("source");
   }
   return fingerprint({to_text(hashed)}, 12);
 }

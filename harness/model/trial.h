@@ -65,6 +65,22 @@ struct BugKey {
   std::string build;  ///< ...this build of the code.
 };
 
+/// A file of the user's project that a trial read.
+struct UsedFile {
+  std::string path;
+  std::string digest;        ///< Its SHA-256, which is the name of its copy in the store.
+  std::string why_not_kept;  ///< If there is no copy.
+};
+
+/// Where those copies are, in the folder of a run's files.
+inline constexpr auto used_files_folder = "used";
+
+struct UsedFiles {
+  std::vector<UsedFile> read;
+  Words folders_written;
+  bool is_partial = false;  ///< There were too many folders or files to see them all.
+};
+
 /// How a trial ended, and all that is known of why.
 struct Ending {
   Outcome outcome = Outcome::passed;
@@ -85,7 +101,8 @@ struct Ending {
   bool was_sent = false;            ///< Its signal came from kill or raise, and not from a fault.
   std::string test;                 ///< The pytest test that its output blames.
   BugKey bug;
-  std::vector<Ending> later;  ///< The crashes of other processes of the trial, in order.
+  std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
+  std::optional<UsedFiles> used;  ///< Only for a slot's first trial with this signature.
 };
 
 /// The ending itself, and then the later crashes.

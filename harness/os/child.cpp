@@ -124,7 +124,7 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
   start->argv = pointers_to(start->words);
   start->envp = pointers_to(start->entries);
 
-  const Fd no_input(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+  const Fd input(open(spawn.input.c_str(), O_RDONLY | O_CLOEXEC), "read " + spawn.input.string());
   rlimit core{};
   getrlimit(RLIMIT_CORE, &core);
   core.rlim_cur = std::min<rlim_t>(spawn.core_limit, core.rlim_max);
@@ -133,7 +133,7 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
               spawn.directory.empty() ? nullptr : start->directory.c_str(),
               start->argv.data(),
               start->envp.data(),
-              no_input.get(),
+              input.get(),
               spawn.standard_output->get(),
               spawn.standard_error->get(),
               core,

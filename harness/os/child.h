@@ -19,9 +19,10 @@ struct Spawn {
   const Fd* standard_error = nullptr;
   bool trace = false;           ///< It is seized before it runs.
   std::int64_t core_limit = 0;  ///< In bytes.
+  std::filesystem::path input = "/dev/null";
 };
 
-/// A program started in a session of its own, with no input and default signals.
+/// A program started in a session of its own, with default signals.
 /// It is killed if the thread that started it ends.
 class Child {
  public:

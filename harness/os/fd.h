@@ -51,6 +51,9 @@ std::vector<bool> wait_readable(std::span<const Fd* const> sources, Seconds time
 /// Opens /dev/null over any of descriptors 0 to 2 that is closed, so that no other file takes its number.
 void ensure_standard_streams();
 
+/// Whether standard input is a file or a pipe that has bytes waiting.
+bool has_piped_input();
+
 /// For a child that was forked without exec: closes all but `kept` and the standard streams.
 void close_all_except(const Fd& kept);
 

@@ -101,6 +101,19 @@ bool is_executable(const fs::path& path) {
   return access(path.c_str(), X_OK) == 0 && is_file(path);
 }
 
+bool is_within(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && (path / "").string().starts_with((folder / "").string());
+}
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return fs::equivalent(a, b, ignored);
+}
+
+bool is_prefix(const fs::path& folder) {
+  return is_file(folder / "pyvenv.cfg") || is_folder(folder / "conda-meta");
+}
+
 std::vector<fs::path> glob(const fs::path& folder, const std::string& pattern) {
   std::string literal;
   for (const char c : folder.string()) {
@@ -112,6 +125,13 @@ std::vector<fs::path> glob(const fs::path& folder, const std::string& pattern) {
   std::vector<fs::path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   globfree(&found);
   return paths;
+}
+
+std::string with_any_depth(std::string pattern) {
+  const std::string any_depth = "{,*/,*/*/,*/*/*/,*/*/*/*/,*/*/*/*/*/}";
+  for (auto at = pattern.find("**/"); at != std::string::npos; at = pattern.find("**/"))
+    pattern.replace(at, 3, any_depth);
+  return pattern + "{,/" + any_depth + "*}";
 }
 
 void remove_tree(const fs::path& root) noexcept {
@@ -148,6 +168,11 @@ Seconds modified(const fs::path& file) {
   struct stat info{};
   stat(file.c_str(), &info);
   return std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec);
+}
+
+std::int64_t size_of_file(const fs::path& file) {
+  std::error_code ignored;
+  return static_cast<std::int64_t>(fs::file_size(file, ignored));
 }
 
 std::int64_t size_of_tree(const fs::path& root) {

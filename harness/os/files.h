@@ -37,8 +37,21 @@ bool is_file(const fs::path& path);
 bool is_folder(const fs::path& path);
 bool is_executable(const fs::path& path);
 
+/// Whether the path is the folder or lies under it, by their names alone.
+bool is_within(const fs::path& path, const fs::path& folder);
+
+/// False also if either is missing.
+bool is_same_file(const fs::path& a, const fs::path& b);
+
+/// Whether it is a venv or a conda prefix.
+bool is_prefix(const fs::path& folder);
+
 /// The paths under `folder` that match a shell pattern, sorted. The folder's own name is not a pattern.
 std::vector<fs::path> glob(const fs::path& folder, const std::string& pattern);
+
+/// The pattern for `glob`, in which "**/" then stands for up to five folders, and a folder for all that it
+/// holds.
+std::string with_any_depth(std::string pattern);
 
 /// Removes as much as it can, including folders that were made read-only. It follows no link.
 void remove_tree(const fs::path& root) noexcept;
@@ -53,6 +66,9 @@ std::string identity_of_tree(const fs::path& root);
 
 /// Since 1970.
 Seconds modified(const fs::path& file);
+
+/// -1 if it cannot be reached.
+std::int64_t size_of_file(const fs::path& file);
 
 /// The bytes in all the files under a folder.
 std::int64_t size_of_tree(const fs::path& root);

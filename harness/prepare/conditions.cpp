@@ -44,8 +44,15 @@ Words counting_rules(const Case& spec) {
 
 std::string workload_fingerprint(const Case& spec) {
   Words texts = spec.work.command;
-  for (const auto& file : sources_of(spec)) texts.push_back(plain_text(os::read_file(file)));
+  for (const auto& file : sources_of(spec)) texts.push_back(source_text(file));
   return fingerprint(texts);
+}
+
+std::string input_fingerprint(const std::filesystem::path& file) {
+  constexpr std::int64_t most_to_read = 64 << 20;
+  if (file.empty()) return "";
+  if (!os::is_file(file)) throw InputError("there is no file {} for standard input", file.string());
+  return fingerprint({os::size_of_file(file) > most_to_read ? os::identity_of(file) : os::read_file(file)});
 }
 
 }  // namespace
@@ -71,6 +78,8 @@ Conditions conditions_for(const Case& spec, const Environment& environment, cons
           .environment = environment.prefix,
           .workload = workload_fingerprint(spec),
           .params = spec.work.params,
+          .arguments = spec.work.arguments,
+          .input = input_fingerprint(spec.work.input),
           .variables = recorded_variables(spec, environment.variables),
           .imports = spec.work.imports,
           .counting = counting_rules(spec)};

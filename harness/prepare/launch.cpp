@@ -96,10 +96,13 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
                 .py_spy = find_py_spy(variables).value_or(""),
                 .keeping = {.collect = spec.after_fault.collect,
                             .core = spec.after_fault.core,
-                            .limit = spec.after_fault.keep_limit}};
+                            .limit = spec.after_fault.keep_limit},
+                .input = spec.work.input};
   for (const auto& [name, value] : spec.work.env) {
     if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
   }
+  if (!os::is_same_file(os::lookup(variables, "PWD"), launch.directory))
+    launch.environment["PWD"] = launch.directory;
   ask_for_gpu_dumps(launch);
   if (!launch.options.provoke.empty()) {
     // A bundle's recipe has not been checked yet.

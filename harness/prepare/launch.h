@@ -26,6 +26,9 @@ Variables placeholders_of(const Case& spec);
 /// The case's command with those filled in, and paths beside its file made absolute. Throws InputError.
 Words plain_command(const Case& spec);
 
+/// Where the workload's own modules and data may be: its folders, and those of packages installed from one.
+Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python);
+
 /// The conditions that follow from the case and the machine, with `-j auto` made a number.
 Conditions conditions_for(const Case& spec, const Environment& environment, const Machine& machine);
 

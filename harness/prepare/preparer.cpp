@@ -5,11 +5,14 @@
 #include "cases/settings.h"
 #include "cases/shipped.h"
 #include "compile/includes.h"
+#include "environments/checkout.h"
 #include "environments/install.h"
 #include "environments/packages.h"
 #include "environments/recipe_file.h"
+#include "environments/requirements.h"
 #include "inspect/catalogue.h"
 #include "inspect/elf_file.h"
+#include "model/notebook.h"
 #include "os/files.h"
 #include "os/signals.h"
 #include "os/variables.h"
@@ -35,7 +38,7 @@ std::vector<Use> uses_of(const Case& spec) {
 bool depends_on_packages(const Case& spec) {
   static const Pattern python(R"(python|\.py\b|torchrun|pytest)", Pattern::Letters::any_case);
   return spec.software.recipe || !spec.software.environment.empty() ||
-         extension_of(spec.work.source) == ".py" || !uses_of(spec).empty() ||
+         extension_of(spec.work.source) == ".py" || is_notebook(spec.work.source) || !uses_of(spec).empty() ||
          python.found_in(shell_join(spec.work.command));
 }
 
@@ -64,9 +67,10 @@ ArmDetails first_details(const Case& spec, const Environment& environment, const
     details.own_libraries = Catalogue::libraries_of(spec.software.varied_package, folders);
   }
   for (const auto& file : sources_of(spec)) {
-    if (fs::file_size(file) <= largest_source)
-      details.sources.push_back({fs::canonical(file), plain_text(os::read_file(file))});
+    if (std::string text = source_text(file); text.size() <= largest_source)
+      details.sources.push_back({fs::canonical(file), std::move(text)});
   }
+  if (const auto recipe = recipe_of(spec)) details.indexes = public_indexes(*recipe);
   if (is_cpp_source(spec.work.source)) {
     details.build_flags =
         concat({language_flags(sdk), split(os::lookup(environment.variables, "CXXFLAGS"), " "),
@@ -90,6 +94,25 @@ Variables named_code(const Case& spec, const Words& preload, const Variables& va
   return code;
 }
 
+void require_usable_settings(const Case& spec) {
+  const Workload& work = spec.work;
+  if (!work.imports.empty() && extension_of(work.source) != ".py")
+    throw InputError("{}: imports need a .py target", label(spec));
+  if (!work.arguments.empty() && work.source.empty())
+    throw InputError("{}: arguments go with a source; put them in its command", label(spec));
+  if (is_notebook(work.source) && !(work.arguments.empty() && work.params.empty() && work.input.empty()))
+    throw InputError("{}: a notebook takes no arguments, parameters or input; pass a value with --env",
+                     label(spec));
+}
+
+/// A command such as `.venv/bin/python` has that environment's packages, though nothing has activated it.
+Environment packages_owner(const Case& spec, const Environment& environment) {
+  if (spec.work.command.empty() || !contains(spec.work.command.front(), "/")) return environment;
+  const fs::path prefix = prefix_holding((home_folder(spec) / spec.work.command.front()).lexically_normal());
+  return prefix.empty() || prefix == environment.prefix ? environment
+                                                        : Environment{prefix, false, environment.variables};
+}
+
 }  // namespace
 
 std::optional<Recipe> recipe_of(const Case& spec) {
@@ -98,7 +121,7 @@ std::optional<Recipe> recipe_of(const Case& spec) {
                     : spec.software.recipe;
   if (!recipe && !spec.software.python.empty()) {
     throw InputError(
-        "{}: the version of Python can be chosen only with an environment.yml or a requirements.txt",
+        "{}: the version of Python can be chosen only for an environment that is built from a file",
         label(spec));
   }
   if (recipe && !spec.software.python.empty()) recipe->python = spec.software.python;
@@ -135,8 +158,7 @@ const Machine& Preparer::machine_for(const Case& spec, const Variables& variable
 }
 
 Preparer::Survey Preparer::survey(const Case& spec) {
-  if (!spec.work.imports.empty() && extension_of(spec.work.source) != ".py")
-    throw InputError("{}: imports need a .py target", label(spec));
+  require_usable_settings(spec);
   // Gigabytes are not installed for a case that would then be skipped.
   if (recipe_of(spec)) machine_for(spec, callers_variables(spec));
 
@@ -145,15 +167,18 @@ Preparer::Survey Preparer::survey(const Case& spec) {
   const Variables& variables = found.environment.variables;
   found.machine = machine_for(spec, variables);
   for (const auto& library : spec.work.preload) found.preload.push_back(locate_library(library, variables));
+  found.owner = packages_owner(spec, found.environment);
   if (depends_on_packages(spec))
-    found.python = remembered(pythons_, variables, [&] { return ask_python(found.environment); });
+    found.python =
+        remembered(pythons_, {found.owner.prefix, variables}, [&] { return ask_python(found.owner); });
 
   if (is_cpp_source(spec.work.source)) {
     found.compiler = find_compiler(variables);
     found.sdk = find_sdk(uses_of(spec), found.environment, found.python);
   } else if (!spec.work.source.empty()) {
     python_of(found.environment);
-    require_modules(found.environment, spec.work.imports, fs::canonical(spec.work.source).parent_path());
+    require_modules(found.environment, is_notebook(spec.work.source) ? Words{"ipykernel"} : spec.work.imports,
+                    fs::canonical(spec.work.source).parent_path());
   }
   return found;
 }
@@ -173,6 +198,11 @@ bool Preparer::check(const Case& spec) {
 }
 
 Words Preparer::source_command(const Case& spec, const Survey& found) const {
+  if (is_notebook(spec.work.source))
+    return concat(
+        {{python_of(found.environment), shipped_root() / "harness/python/run_notebook.py", spec.work.source},
+         found.preload});
+
   Words words;
   fs::path workload = spec.work.source;
   const bool hosted = !found.preload.empty() || !spec.work.imports.empty();
@@ -195,16 +225,41 @@ Words Preparer::source_command(const Case& spec, const Survey& found) const {
   }
   words.push_back(workload);
   const Variables values = placeholders_of(spec);
+  for (const auto& argument : spec.work.arguments) words.push_back(expand(argument, values));
   for (const auto& [name, value] : spec.work.params) add_to(words, "--{}={}", name, values.at(name));
   return words;
 }
 
 Prepared Preparer::prepare(const Case& spec) {
   os::throw_if_interrupted();
+  if (!spec.software.checkout) return prepare_in_place(spec);
+
+  Case placed = in_checkout(spec);
+  const auto [environment, environment_hold] = environment_for(placed);
+  const HeldEnvironment checkout =
+      hold_checkout(*spec.software.checkout, environment.variables, dialogue_.notify);
+  if (!placed.work.source.empty() && !os::is_file(placed.work.source))
+    throw Unavailable("it has no {}", spec.work.source.filename().string());
+  // An editable install would import the user's own checkout at every commit.
+  for (const auto& package : installed_packages(environment, ask_python(environment))) {
+    const fs::path project = project_of(package);
+    if (!os::is_within(project, spec.software.checkout->repository)) continue;
+    placed.work.env.try_emplace("PYTHONPATH", os::lookup(environment.variables, "PYTHONPATH"));
+    os::prepend(
+        placed.work.env, "PYTHONPATH",
+        import_folder(checkout.prefix / project.lexically_relative(spec.software.checkout->repository)));
+  }
+  Prepared prepared = prepare_in_place(placed);
+  prepared.hold = std::make_shared<std::array<std::shared_ptr<void>, 2>>(
+      std::array<std::shared_ptr<void>, 2>{prepared.hold, checkout.lock});
+  return prepared;
+}
+
+Prepared Preparer::prepare_in_place(const Case& spec) {
   Survey found = survey(spec);
-  Conditions conditions = conditions_for(spec, found.environment, found.machine);
+  Conditions conditions = conditions_for(spec, found.owner, found.machine);
   conditions.preload = found.preload;
-  if (depends_on_packages(spec)) conditions.packages = installed_packages(found.environment, found.python);
+  if (depends_on_packages(spec)) conditions.packages = installed_packages(found.owner, found.python);
   conditions.built_with = found.sdk.versions;
   if (found.compiler) conditions.built_with["compiler"] = found.compiler->version;
 
@@ -213,6 +268,7 @@ Prepared Preparer::prepare(const Case& spec) {
   Launch launch =
       launch_for(spec, spec.work.command.empty() ? source_command(spec, found) : plain_command(spec),
                  found.environment.variables, conditions, found.machine);
+  launch.project = project_folders(spec, found.environment.variables, found.python);
   details.notes = settle_watching(spec, found.machine, conditions.options.jobs, launch);
   conditions.options.trace = launch.options.trace;
   return {std::move(launch), std::move(conditions), std::move(details), found.hold};

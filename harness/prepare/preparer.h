@@ -47,6 +47,7 @@ class Preparer {
   struct Survey {
     Environment environment;
     std::shared_ptr<void> hold;
+    Environment owner;  ///< The one whose packages it uses.
     PythonInfo python;
     Machine machine;
     Words preload;
@@ -54,6 +55,7 @@ class Preparer {
     Sdk sdk;
   };
 
+  Prepared prepare_in_place(const Case& spec);
   Survey survey(const Case& spec);
   const Machine& machine_for(const Case& spec, const Variables& variables);
   [[nodiscard]] Words source_command(const Case& spec, const Survey& found) const;
@@ -62,7 +64,7 @@ class Preparer {
   Surveyor surveyor_;
   std::map<std::filesystem::path, Environment> environments_;
   std::map<Variables, Machine> machines_;
-  std::map<Variables, PythonInfo> pythons_;
+  std::map<std::pair<std::filesystem::path, Variables>, PythonInfo> pythons_;
 };
 
 }  // namespace crashrate

@@ -41,15 +41,18 @@ Script standalone_script(const Case& spec, const Launch& launch) {
     }
     return {text, ".py"};
   }
-  const Variables first_trial{
-      {"trial", "1"}, {"seed", std::to_string(spec.schedule.seed.value_or(0) + 1)}, {"tmp", "."}};
+  const auto for_first_trial = [&](const std::string& text) {
+    return expand_for_trial(text, "1", std::to_string(spec.schedule.seed.value_or(0) + 1), ".");
+  };
   Words words{"exec", "env"};
   for (const auto& [name, value] : launch.environment) {
     if (spec.work.env.contains(name) || name == "LD_PRELOAD")
-      words.push_back(name + "=" + expand(value, first_trial));
+      words.push_back(name + "=" + for_first_trial(value));
   }
-  for (const auto& word : launch.command) words.push_back(expand(word, first_trial));
-  return {"#!/bin/sh\n" + shell_join(words) + "\n", ".sh"};
+  for (const auto& word : launch.command) words.push_back(for_first_trial(word));
+  return {"#!/bin/sh\n" + shell_join(words) +
+              (launch.input.empty() ? "" : " <" + shell_join(Words{launch.input})) + "\n",
+          ".sh"};
 }
 
 }  // namespace crashrate

@@ -67,6 +67,8 @@ std::string settings_of(const Arm& arm) {
   parts = concat({parts, values_of(arm.conditions.params), values_of(variables_to_set(arm))});
   for (const auto& library : arm.spec.work.preload) parts.push_back("preload " + library);
   for (const auto& module : arm.conditions.imports) parts.push_back("import " + module);
+  if (!arm.conditions.arguments.empty()) parts.push_back("arguments " + shell_join(arm.conditions.arguments));
+  if (!arm.spec.work.input.empty()) parts.push_back("input " + arm.spec.work.input.filename().string());
   return join(concat({parts, arm.conditions.counting}), ", ");
 }
 

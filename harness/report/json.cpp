@@ -116,12 +116,14 @@ Json conditions_json(const Conditions& conditions) {
                {"driver_cuda", text_or_null(cuda)},
                {"environment", text_or_null(conditions.environment)},
                {"provoke", text_or_null(conditions.options.provoke)},
+               {"input", text_or_null(conditions.input)},
                {"packages", array_of(conditions.packages,
                                      [](const Package& one) -> Json {
                                        return {{"name", one.name},
                                                {"version", one.version},
                                                {"manager", text_or_null(one.manager)},
-                                               {"build", text_or_null(one.build)}};
+                                               {"build", text_or_null(one.build)},
+                                               {"source", text_or_null(one.source)}};
                                      })},
                {"libraries", array_of(conditions.libraries, library_json)}});
   return json;

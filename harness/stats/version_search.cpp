@@ -1,6 +1,7 @@
 #include "stats/version_search.h"
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 namespace crashrate::stats {
@@ -24,6 +25,9 @@ VersionSearch::VersionSearch(int versions, double gamma)
     : gamma_(gamma), counts_(versions), usable_(versions), posterior_(versions) {
   std::iota(usable_.begin(), usable_.end(), 0);
 }
+
+VersionSearch::VersionSearch(int versions, std::vector<int> line, double gamma)
+    : gamma_(gamma), counts_(versions), usable_(std::move(line)), posterior_(usable()) {}
 
 void VersionSearch::set(int version, Count count) {
   counts_.at(version) = count;
@@ -53,8 +57,12 @@ std::int64_t VersionSearch::clean_at_each_end() const {
 
 int VersionSearch::look_for_first_fault() {
   const auto inner = coarse_to_fine(usable());
-  if (clean_at_each_end() >= 30 && !inner.empty() && ++looks_ % 3 == 0)
-    return usable_[inner[((looks_ / 3) - 1) % inner.size()]];
+  // No more goes into getting inner versions ready than into the trials at the ends.
+  const auto affordable = static_cast<std::size_t>(
+      std::min(static_cast<double>(inner.size()),
+               2.0 * static_cast<double>(clean_at_each_end()) / std::max(cost_of_new_, 1e-9)));
+  if (clean_at_each_end() >= 30 && affordable > 0 && ++looks_ % 3 == 0)
+    return usable_[inner[((looks_ / 3) - 1) % affordable]];
   // One end may already be well known.
   const auto lead = counts_[usable_.back()].n - counts_[usable_.front()].n;
   const bool newest = std::abs(lead) > 30 ? lead < 0 : end_looks_++ % 2 == 0;
@@ -63,7 +71,12 @@ int VersionSearch::look_for_first_fault() {
 
 int VersionSearch::choose() {
   if (!any_fault()) return current_ = look_for_first_fault();
-  const auto& information = reading().information;
+  // A new version is worth what it teaches until it has halved the range, over its cost and those trials.
+  auto information = reading().information;
+  for (int place = 0; place < usable() && cost_of_new_ > 0; ++place) {
+    if (counts_[usable_[place]].n == 0)
+      information[place] /= 1 + (information[place] * cost_of_new_ / std::numbers::ln2);
+  }
   const auto best = std::ranges::max_element(information);
   // Staying on a version that is nearly as good as the best saves installs.
   const auto place = std::ranges::find(usable_, current_);

@@ -25,6 +25,11 @@ class VersionSearch {
   };
 
   VersionSearch(int versions, double gamma);
+  /// Searches only those on `line`, which is in order.
+  VersionSearch(int versions, std::vector<int> line, double gamma);
+
+  /// What it takes to get a version ready that has had no trial, as a number of trials.
+  void set_cost_of_new(double trials) { cost_of_new_ = trials; }
 
   /// Replaces what is known of a version.
   void set(int version, Count count);
@@ -50,6 +55,7 @@ class VersionSearch {
   int look_for_first_fault();
 
   double gamma_;
+  double cost_of_new_ = 0;
   std::vector<Count> counts_;
   std::vector<int> usable_;
   ChangePosterior posterior_;  ///< Over the usable versions.

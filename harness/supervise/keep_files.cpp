@@ -1,6 +1,5 @@
 #include "supervise/keep_files.h"
 
-#include <boost/algorithm/string/replace.hpp>
 #include <set>
 
 #include "os/files.h"
@@ -29,10 +28,7 @@ std::string core_glob(const std::string& pattern, int pid) {
 void add_written(const fs::path& folder, const std::string& pattern, const TrialRecord& trial,
                  std::set<fs::path>& files) {
   constexpr Seconds clock_tick(0.01);
-  // glob(3) has no "**", and a folder stands for all that it holds.
-  constexpr auto any_depth = "{,*/,*/*/,*/*/*/,*/*/*/*/,*/*/*/*/*/}";
-  const std::string deep = boost::replace_all_copy(pattern, "**/", any_depth);
-  for (const auto& file : os::glob(folder, fmt::format("{}{{,/{}*}}", deep, any_depth))) {
+  for (const auto& file : os::glob(folder, os::with_any_depth(pattern))) {
     if (os::is_file(file) && os::modified(file) >= trial.started - clock_tick) files.insert(file);
   }
 }
@@ -57,9 +53,8 @@ void keep_files(const KeptFileRules& keeping, const os::Spawn& spawn, const fs::
   const auto cores = keeping.core ? cores_of(trial, spawn.directory) : std::set<fs::path>{};
   std::set<fs::path> files = cores;
   for (const auto& pattern : keeping.collect) {
-    const std::string filled = expand(pattern, {{"trial", std::to_string(trial.request.number)},
-                                                {"seed", std::to_string(trial.request.seed)},
-                                                {"tmp", "."}});
+    const std::string filled = expand_for_trial(pattern, std::to_string(trial.request.number),
+                                                std::to_string(trial.request.seed), ".");
     for (const auto& folder : {tmp, spawn.directory}) {
       if (folder == tmp || !pattern.starts_with("{tmp}")) add_written(folder, filled, trial, files);
     }

@@ -6,6 +6,7 @@
 
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
+#include "model/notebook.h"
 #include "model/provocation.h"
 #include "model/serial.h"
 #include "os/child.h"
@@ -14,6 +15,7 @@
 #include "os/tree.h"
 #include "os/variables.h"
 #include "supervise/keep_files.h"
+#include "supervise/used_files.h"
 #include "supervise/watch.h"
 
 namespace crashrate {
@@ -32,20 +34,21 @@ void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables)
 }
 
 os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::path& tmp) {
-  const Variables values{{"trial", std::to_string(trial.request.number)},
-                         {"seed", std::to_string(trial.request.seed)},
-                         {"tmp", tmp}};
+  const std::string number = std::to_string(trial.request.number);
+  const std::string seed = std::to_string(trial.request.seed);
   os::Spawn spawn{.variables = launch.environment,
                   .directory = launch.directory.empty() ? tmp : launch.directory,
                   .trace = launch.options.trace,
                   // A core that the kernel cuts short is then over the limit, and so is not kept.
                   .core_limit = launch.keeping.core ? launch.keeping.limit + (1 << 20) : 0};
-  for (const auto& word : launch.command) spawn.command.push_back(expand(word, values));
-  for (const auto& [name, value] : launch.per_trial) spawn.variables[name] = expand(value, values);
-  spawn.variables["CRASHRATE_TRIAL"] = values.at("trial");
-  spawn.variables["CRASHRATE_SEED"] = values.at("seed");
+  for (const auto& word : launch.command) spawn.command.push_back(expand_for_trial(word, number, seed, tmp));
+  for (const auto& [name, value] : launch.per_trial)
+    spawn.variables[name] = expand_for_trial(value, number, seed, tmp);
+  spawn.variables["CRASHRATE_TRIAL"] = number;
+  spawn.variables["CRASHRATE_SEED"] = seed;
   spawn.variables["CRASHRATE_TMP"] = tmp;
   if (launch.directory.empty()) spawn.variables["PWD"] = tmp;
+  if (!launch.input.empty()) spawn.input = launch.input;
   if (!trial.gpu.empty()) spawn.variables["CUDA_VISIBLE_DEVICES"] = trial.gpu;
   if (!launch.provoker.empty()) add_provoker(launch, trial.request.seed, spawn.variables);
   return spawn;
@@ -54,7 +57,7 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
 std::vector<fs::path> notebooks_in(const os::Spawn& spawn) {
   std::vector<fs::path> notebooks;
   for (const auto& word : spawn.command) {
-    if (extension_of(word) == ".ipynb") notebooks.push_back((spawn.directory / word).lexically_normal());
+    if (is_notebook(word)) notebooks.push_back((spawn.directory / word).lexically_normal());
   }
   return notebooks;
 }
@@ -62,7 +65,7 @@ std::vector<fs::path> notebooks_in(const os::Spawn& spawn) {
 class Supervisor {
  public:
   Supervisor(const os::Channel& coordinator, int slot, const fs::path& scratch)
-      : coordinator_(coordinator), slot_(slot), tmp_(scratch) {}
+      : coordinator_(coordinator), slot_(slot), tmp_(scratch), used_files_(scratch) {}
 
   void serve() {
     os::adopt_orphans();
@@ -95,11 +98,13 @@ class Supervisor {
     if (!launch_.gpus.empty()) record.gpu = launch_.gpus[slot_ % launch_.gpus.size()];
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
+    used_files_.before_trial(launch_);
     auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, tools_);
     if (!watched) return std::nullopt;
 
     record.duration = watched->duration;
     classify(watched->events, std::move(watched->captured), launch_, record);
+    used_files_.after_trial(launch_, record);
     if (is_fault(record.ending.outcome)) name_cells(notebooks_in(spawn), record.ending);
     if (is_fault(record.ending.outcome) || selects(launch_.match, record))
       keep_files(launch_.keeping, spawn, tmp_.path(), record);
@@ -127,6 +132,7 @@ class Supervisor {
   const os::Channel& coordinator_;
   int slot_;
   os::TemporaryFolder tmp_;
+  UsedFileFinder used_files_;
   os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT};
   Launch launch_;
   StackTools tools_;

@@ -1,5 +1,6 @@
 // What a bisection's answer says of itself.
 
+#include "environments/checkout.h"
 #include "report/phrases.h"
 #include "searches/bisect/bisect.h"
 
@@ -7,10 +8,16 @@ namespace crashrate {
 namespace {
 
 /// The versions within the change that were set aside.
-Words gap_of(const Bisection& bisection, const Change& change) {
-  Words gap;
-  for (int row = change.before + 1; row < change.after; ++row) gap.push_back(bisection.versions.at(row).name);
+std::vector<VersionRow> gap_of(const Bisection& bisection, const Change& change) {
+  std::vector<VersionRow> gap;
+  std::ranges::remove_copy_if(bisection.versions.begin() + change.before + 1,
+                              bisection.versions.begin() + change.after, std::back_inserter(gap),
+                              &VersionRow::off_line);
   return gap;
+}
+
+std::string long_name(const VersionRow& row) {
+  return row.about.empty() ? row.name : fmt::format("{} ({})", row.short_name(), row.about);
 }
 
 std::vector<Difference> packages_across(const Run& run, const Bisection& bisection, const Change& change) {
@@ -25,14 +32,18 @@ std::string change_sentence(const Bisection& bisection, const Change& change) {
       {"introduced", "was introduced"}, {"fixed", "was fixed"}, {"fault-changed", "changed into another"}};
   const VersionRow& before = bisection.versions.at(change.before);
   const VersionRow& after = bisection.versions.at(change.after);
-  const Words gap = gap_of(bisection, change);
+  Words gap;
+  std::ranges::transform(gap_of(bisection, change), std::back_inserter(gap), long_name);
   std::string text = fmt::format("The fault {} ", verbs.at(std::string(name_of(change.kind))));
-  text += gap.empty() ? fmt::format("in {}, after {}.", after.name, before.name)
-                      : fmt::format("after {} and by {}; {} between them could not be used.", before.name,
-                                    after.name, join(gap, ", "));
+  text += gap.empty() ? fmt::format("in {}, after {}.", long_name(after), before.short_name())
+                      : fmt::format("after {} and by {}; {} between them could not be used.",
+                                    before.short_name(), long_name(after), first_few(gap));
+  if (!bisection.merges.empty() && bisection.merges.front() != change.after)
+    text += fmt::format(" The merge {} brought it in.",
+                        long_name(bisection.versions.at(bisection.merges.front())));
   const VersionRow& quiet = change.kind == BisectVerdict::introduced ? before : after;
   if (change.kind != BisectVerdict::fault_changed && quiet.faults > 0)
-    text += fmt::format(" It is rarer in {}, but not absent.", quiet.name);
+    text += fmt::format(" It is rarer in {}, but not absent.", quiet.short_name());
   if (change.confirmation)
     text +=
         fmt::format(" A comparison of {} confirms it.", counted(change.confirmation->pairs, "fresh pair"));
@@ -69,12 +80,17 @@ doc::Table::Row tried_row(const Run& run, const VersionRow& row) {
   const Estimate rate = estimate({row.faults, row.trials}, Method::confidence_sequence, run.confidence);
   doc::Cell counts{"-"};
   if (row.set_aside.empty()) counts = {fmt::format("{}/{}", row.faults, row.trials), rate.range()};
-  return {{one_line(row.name, 44)}, counts, change_cell(row.change_here), {join(notes, "; ")}};
+  return {
+      {one_line(row.short_name() + (row.about.empty() ? "" : " " + row.about), row.about.empty() ? 44 : 64)},
+      counts,
+      change_cell(row.change_here),
+      {join(notes, "; ")}};
 }
 
 /// Each stretch of versions that were not tried shares one row.
-doc::Table versions_table(const Run& run, const std::vector<VersionRow>& rows) {
+doc::Table versions_table(const Run& run, std::vector<VersionRow> rows) {
   const auto is_tried = [](const VersionRow& row) { return row.arm >= 0 || row.trials > 0; };
+  std::erase_if(rows, [&](const VersionRow& row) { return row.off_line && !is_tried(row); });
   doc::Table table{{"version", "faults", "change here", "notes"}};
   for (auto row = rows.begin(); row != rows.end();) {
     if (is_tried(*row)) {
@@ -84,7 +100,8 @@ doc::Table versions_table(const Run& run, const std::vector<VersionRow>& rows) {
     double change = 0;
     const auto first = row;
     for (; row != rows.end() && !is_tried(*row); ++row) change += row->change_here;
-    const auto name = row - first == 1 ? one_line(first->name, 44) : fmt::format("({} more)", row - first);
+    const auto name =
+        row - first == 1 ? one_line(first->short_name(), 44) : fmt::format("({} more)", row - first);
     table.rows.push_back({{name}, {"-"}, change_cell(change), {}});
   }
   return table;
@@ -98,11 +115,14 @@ Words BisectVersions::summary(const Run& run) const {
   std::int64_t tried = 0;
   for (const auto& row : answer.versions) {
     const bool told_nothing = row.arm >= 0 && row.trials == 0 && run.arms.at(row.arm).tally.finished() > 0;
-    if (!row.set_aside.empty() || told_nothing) set_aside.push_back(row.name);
+    if (!row.set_aside.empty() || told_nothing) set_aside.push_back(row.short_name());
     tried += row.set_aside.empty() && row.trials > 0 ? 1 : 0;
   }
   if (answer.verdict == BisectVerdict::inconclusive) {
     add_to(sentences, "Inconclusive: {}.", answer.reason);
+    if (!answer.merges.empty())
+      add_to(sentences, "The change came with the merge {}, but its place in that branch is not known.",
+             long_name(answer.versions.at(answer.merges.back())));
   } else if (answer.verdict == BisectVerdict::no_fault) {
     add_to(sentences,
            "No fault was seen in the {} of {} versions that were tried. At each end its rate could "
@@ -137,14 +157,25 @@ Words BisectVersions::summary(const Run& run) const {
   return concat({sentences, answer.warnings});
 }
 
+Words BisectVersions::local_notes() const {
+  Words notes;
+  for (int version = 0; const auto& row : answer.versions) {
+    if (plan.git && row.set_aside.starts_with("it does not build"))
+      add_to(notes, "The build log of {} is {}", row.short_name(),
+             build_log(plan.case_at(version).software.checkout.value()).string());
+    ++version;
+  }
+  return notes;
+}
+
 Document BisectVersions::sections(const Run& run, Detail /*detail*/) const {
   // A harness that was killed has stored its arms, but no answer.
   Document document{answer.versions.empty() ? arms_table(run) : versions_table(run, answer.versions)};
   for (const auto& change : answer.changes) {
-    document +=
-        differences_item(fmt::format("Packages, from {} to {}", answer.versions.at(change.before).name,
-                                     answer.versions.at(change.after).name),
-                         packages_across(run, answer, change), Detail::full);
+    document += differences_item(
+        fmt::format("Packages, from {} to {}", answer.versions.at(change.before).short_name(),
+                    answer.versions.at(change.after).short_name()),
+        packages_across(run, answer, change), Detail::full);
   }
   return document;
 }
@@ -174,7 +205,8 @@ Json BisectVersions::fields(const Run& run) const {
             {"before", answer.versions.at(change.before).name},
             {"after", answer.versions.at(change.after).name},
             {"posterior", answer.posterior},
-            {"gap", gap_of(answer, change)},
+            {"gap", array_of(gap_of(answer, change), [](const VersionRow& row) { return Json(row.name); })},
+            {"merges", array_of(answer.merges, [&](int row) { return Json(answer.versions.at(row).name); })},
             {"packages", differences_json(packages_across(run, answer, change))},
             {"confirmation", change.confirmation ? pairing_json(run, *change.confirmation) : Json()}};
   };
@@ -182,7 +214,17 @@ Json BisectVersions::fields(const Run& run) const {
     Json version{{"name", row.name},           {"set_aside", text_or_null(row.set_aside)},
                  {"mapped", row.confirmed},    {"known_before", row.earlier},
                  {"other_faults", row.others}, {"change_here", row.change_here}};
-    const Arm untried{plan.cases.at(&row - answer.versions.data()), {}, Stop::adaptive};
+    const auto place = static_cast<int>(&row - answer.versions.data());
+    const Arm untried{plan.case_at(place), {}, Stop::adaptive};
+    if (plan.git) {
+      const Commit& commit = plan.git->commits.at(place);
+      const bool has_log = row.set_aside.starts_with("it does not build");
+      version.update(
+          {{"subject", commit.subject},
+           {"author", commit.author},
+           {"build_log",
+            text_or_null(has_log ? build_log(untried.spec.software.checkout.value()).string() : "")}});
+    }
     version.update(result_json(row.arm < 0 ? untried : run.arms.at(row.arm), run.confidence));
     return version;
   };

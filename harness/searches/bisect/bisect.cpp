@@ -3,6 +3,7 @@
 #include <ranges>
 #include <set>
 
+#include "os/deadline.h"
 #include "searches/bisect/bisect_policy.h"
 #include "searches/bisect/disk_budget.h"
 #include "searches/bisect/version_counts.h"
@@ -10,6 +11,19 @@
 
 namespace crashrate {
 namespace {
+
+class MeanTime {
+ public:
+  void add(Seconds time, std::int64_t count) {
+    time_ += time;
+    count_ += count;
+  }
+  [[nodiscard]] Seconds mean() const { return time_ / std::max<std::int64_t>(1, count_); }
+
+ private:
+  Seconds time_{1e-6};
+  std::int64_t count_ = 0;
+};
 
 /// Does for the policy all that touches the store or the disk: it installs, and checks libraries.
 class Bisector {
@@ -24,6 +38,7 @@ class Bisector {
         policy_(plan_, 1 - campaign.run().confidence, result_) {}
 
   void run() {
+    if (plan_.git) follow(plan_.git->main_line());
     recall();
     find_changes();
   }
@@ -32,6 +47,11 @@ class Bisector {
     disk_.trim();
     result_.warnings = bisection_warnings(campaign_.run(), result_, policy_.counts(), policy_.target(),
                                           plan_.bisect.confirm);
+    if (!unclear_merge_.empty())
+      add_to(
+          result_.warnings,
+          "The branch that {} merged showed no one change of its own, so the cause may lie anywhere in it.",
+          unclear_merge_);
     for (const auto& row : rows_) {
       if (row.arm >= 0 && arm_at(row.arm).stop != Stop::skipped) campaign_.stop_arm(row.arm, Stop::adaptive);
     }
@@ -41,7 +61,7 @@ class Bisector {
   [[nodiscard]] const Arm& arm_at(int arm) const { return campaign_.run().arms.at(arm); }
 
   int arm_of(int version) {
-    if (rows_[version].arm < 0) rows_[version].arm = campaign_.place_for(plan_.cases[version]);
+    if (rows_[version].arm < 0) rows_[version].arm = campaign_.place_for(plan_.case_at(version));
     return rows_[version].arm;
   }
 
@@ -70,7 +90,10 @@ class Bisector {
 
   void make_ready(int version, int spared = -1) {
     const int arm = arm_of(version);
+    const bool is_new = !campaign_.is_prepared(arm);
+    const os::Stopwatch building;
     disk_.prepare(arm, spared);
+    if (is_new) builds_.add(building.elapsed(), 1);
     if (campaign_.is_prepared(arm)) {
       reuse_stored_trials(version);
     } else {
@@ -96,6 +119,52 @@ class Bisector {
     }
   }
 
+  void run_trials(int version) {
+    const os::Stopwatch clock;
+    const std::int64_t before = trials_in(campaign_.run());
+    campaign_.drive(policy_, arm_at(rows_[version].arm).conditions.options.jobs);
+    trials_.add(clock.elapsed(), trials_in(campaign_.run()) - before);
+    if (plan_.git) policy_.set_cost_of_new(builds_.mean() / trials_.mean());
+  }
+
+  /// If the answer could be a merge, half of the doubt that is still allowed is kept for the search within
+  /// it.
+  void follow(const std::vector<int>& line) {
+    const auto is_merge = [&](int commit) { return plan_.git->commits[commit].parents.size() > 1; };
+    const bool may_go_deeper =
+        std::any_of(line.begin() + 1, line.end() - (result_.merges.empty() ? 0 : 1), is_merge);
+    const double doubt =
+        std::max(1e-6, 1 - (plan_.bisect.gamma / (result_.merges.empty() ? 1 : result_.posterior)));
+    line_ = line;
+    policy_.follow_line(line, 1 - (may_go_deeper ? doubt / 2 : doubt));
+  }
+
+  /// Where the one change came with a merge, this finds it among the commits that were merged.
+  void look_into_merges(stats::VersionSearch::Finding& finding) {
+    if (!plan_.git || finding.edges.size() != 1) return;
+    const Edge outer = finding.edges.front();
+    const std::vector<int> outer_line = line_;
+    if (std::ranges::count(plan_.git->commits[outer.after].parents, outer.before) == 0) return;
+
+    for (const auto& line : plan_.git->merged_lines(outer.after, outer.before)) {
+      result_.merges.push_back(outer.after);
+      follow(line);
+      const auto inner = search();
+      const bool is_clear = inner && inner->edges.size() == 1 && inner->edges[0].rises == outer.rises &&
+                            !policy_.unconfirmed(inner->edges);
+      if (is_clear) result_.posterior *= inner->posterior;
+      if (is_clear && inner->edges[0].before != line.end()[-2]) {
+        finding = *inner;
+        if (finding.edges[0].after != outer.after) look_into_merges(finding);
+        return;
+      }
+      if (!is_clear) unclear_merge_ = rows_[outer.after].short_name();
+      result_.merges.pop_back();
+      policy_.follow_line(line_ = outer_line, plan_.bisect.gamma);
+      policy_.finding();
+    }
+  }
+
   std::optional<stats::VersionSearch::Finding> search() {
     // A fault in the repro itself would otherwise have every version installed in vain.
     constexpr int most_failures_without_a_trial = 8;
@@ -118,8 +187,7 @@ class Bisector {
       const int version = policy_.wanted();
       const int partner = policy_.partner_of(version);
       make_ready(version, partner < 0 ? -1 : rows_[partner].arm);
-      if (rows_[version].set_aside.empty())
-        campaign_.drive(policy_, arm_at(rows_[version].arm).conditions.options.jobs);
+      if (rows_[version].set_aside.empty()) run_trials(version);
       check_libraries();
       campaign_.save_search(search_.stored());
     }
@@ -131,7 +199,7 @@ class Bisector {
     const auto edge = policy_.edge_to_check();
     if (!edge) return "";
     return fmt::format(", while the step from {} to {}, which looked likeliest, was still being checked",
-                       rows_[edge->before].name, rows_[edge->after].name);
+                       rows_[edge->before].short_name(), rows_[edge->after].short_name());
   }
 
   void find_changes() {
@@ -145,9 +213,10 @@ class Bisector {
     result_.posterior = finding->posterior;
     if (const auto edge = policy_.unconfirmed(finding->edges)) {
       throw Inconclusive("the search pointed at {} to {}, but {} pairs of trials did not confirm it",
-                         rows_[edge->before].name, rows_[edge->after].name,
+                         rows_[edge->before].short_name(), rows_[edge->after].short_name(),
                          policy_.check_of(*edge)->pairing.pairs);
     }
+    look_into_merges(*finding);
     auto& changes = result_.changes;
     for (const auto& edge : finding->edges) {
       const BisectVerdict plain = edge.rises ? introduced : fixed;
@@ -186,14 +255,31 @@ class Bisector {
   DiskBudget disk_;
   BisectPolicy policy_;
   std::set<int> reused_;
+  std::vector<int> line_;
+  std::string unclear_merge_;
+  MeanTime builds_;
+  MeanTime trials_;
 };
 
 }  // namespace
 
+Case BisectPlan::case_at(int version) const {
+  if (!git) return cases.at(version);
+  Case spec = cases.at(0);
+  spec.variant = spec.software.checkout.value().commit = git->commits.at(version).hash;
+  return spec;
+}
+
 bool BisectVersions::search(Campaign& campaign) {
   campaign.skip_what_does_not_compile();
   answer = {.checks = answer.checks};
-  for (const auto& spec : plan.cases) answer.versions.push_back({spec.variant});
+  if (plan.git) {
+    for (const auto& commit : plan.git->commits)
+      answer.versions.push_back(
+          {.name = commit.hash, .about = fmt::format("\"{}\" by {}", commit.subject, commit.author)});
+  } else {
+    for (const auto& spec : plan.cases) answer.versions.push_back({spec.variant});
+  }
   Bisector bisector(campaign, *this);
   const bool concluded = conclude(campaign, answer.reason, [&] { bisector.run(); });
   bisector.wind_up();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "environments/git.h"
 #include "searches/bisect/boundary_checks.h"
 #include "searches/compare/compare.h"
 
@@ -24,9 +25,13 @@ struct BisectOptions {
   std::vector<Known> known;
 };
 
-/// Its cases are the versions in order, or else the good environment and the bad one.
+/// Its cases are the versions in order, or else the good and the bad one of environments or commits.
 struct BisectPlan : Plan {
   BisectOptions bisect;
+  std::optional<GitHistory> git;
+
+  /// The case of a version, or of a commit by its place in the history.
+  [[nodiscard]] Case case_at(int version) const;
 };
 
 enum class BisectVerdict : std::uint8_t {
@@ -53,11 +58,16 @@ struct VersionRow {
   std::string set_aside;     ///< Why it could not be used.
   bool confirmed = false;    ///< Its own libraries were seen mapped.
   double change_here = 0;    ///< The probability that the rate changes just before it.
+  std::string about;         ///< A commit's subject and author.
+  bool off_line = false;     ///< It is a commit that is not on the line of history that is being searched.
+
+  /// A commit's hash is cut short.
+  [[nodiscard]] std::string short_name() const { return about.empty() ? name : name.substr(0, 10); }
 };
 
 struct Change {
   BisectVerdict kind = BisectVerdict::introduced;
-  int before = 0;  ///< Rows. Any between the two were set aside.
+  int before = 0;  ///< Rows. Any on the line between the two were set aside.
   int after = 0;
   std::optional<Pairing> confirmation;
 };
@@ -69,15 +79,19 @@ struct Bisection {
   std::vector<VersionRow> versions;
   std::vector<Change> changes;
   std::vector<BoundaryCheck> checks;  ///< Every one that was begun.
+  std::vector<int> merges;  ///< The rows of the merges that brought the change in, the outermost first.
   Words warnings;
 };
 
 STORED_FIELDS(Known, version, faults, trials)
 STORED_FIELDS(BisectOptions, between_environments, gamma, confirm, reuse, disk_budget, known, fewest_trials)
-STORED_FIELDS(BisectPlan, bisect)
-STORED_FIELDS(VersionRow, name, arm, faults, trials, earlier, others, set_aside, confirmed, change_here)
+STORED_FIELDS(Commit, hash, parents, author, subject)
+STORED_FIELDS(GitHistory, repository, commits, good)
+STORED_FIELDS(BisectPlan, bisect, git)
+STORED_FIELDS(VersionRow, name, arm, faults, trials, earlier, others, set_aside, confirmed, change_here,
+              about, off_line)
 STORED_FIELDS(Change, kind, before, after, confirmation)
-STORED_FIELDS(Bisection, verdict, reason, posterior, versions, changes, checks, warnings)
+STORED_FIELDS(Bisection, verdict, reason, posterior, versions, changes, checks, warnings, merges)
 
 /// The terms of a search that builds an environment for each step.
 InstallTerms terms_for(const BisectOptions& options);
@@ -94,6 +108,7 @@ class BisectVersions final : public SearchOf<BisectVersions, BisectPlan, Bisecti
   bool owns_plan() const override { return !plan.bisect.between_environments; }
   std::optional<std::string_view> verdict() const override { return name_of(answer.verdict); }
   Words summary(const Run& run) const override;
+  Words local_notes() const override;
   Document sections(const Run& run, Detail detail) const override;
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }

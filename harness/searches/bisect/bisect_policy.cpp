@@ -23,7 +23,7 @@ std::optional<Edge> BisectPolicy::edge_to_check() const {
   // work.
   constexpr double worth_checking = 0.8;
   const auto likeliest = search_.likeliest();
-  if (likeliest.posterior < std::min(worth_checking, options_.gamma)) return std::nullopt;
+  if (likeliest.posterior < std::min(worth_checking, gamma_)) return std::nullopt;
   const auto edge = unconfirmed(likeliest.edges);
   return edge && !has_failed(*edge) ? edge : std::nullopt;
 }
@@ -151,13 +151,27 @@ bool BisectPolicy::follow_one_fault(bool has_match) {
   if (!hidden && !differing) return false;
   target_.tells_faults_apart = true;
   if (differing) target_.bug = counts_[differing->first].commonest_bug();
-  search_ = stats::VersionSearch(static_cast<int>(rows_.size()), options_.gamma);
-  planned_.clear();
-  for (int version = 0; version < std::ssize(rows_); ++version) {
-    rows_[version].set_aside.clear();
-    update(version);
-  }
+  for (auto& row : rows_) row.set_aside.clear();
+  restart();
   return true;
+}
+
+void BisectPolicy::follow_line(const std::vector<int>& line, double gamma) {
+  for (auto& row : rows_) row.off_line = true;
+  for (const int version : line) rows_.at(version).off_line = false;
+  gamma_ = gamma;
+  restart();
+}
+
+void BisectPolicy::restart() {
+  std::vector<int> line;
+  for (int version = 0; version < std::ssize(rows_); ++version) {
+    if (!rows_[version].off_line && rows_[version].set_aside.empty()) line.push_back(version);
+  }
+  search_ = stats::VersionSearch(static_cast<int>(rows_.size()), line, gamma_);
+  search_.set_cost_of_new(cost_of_new_);
+  planned_.clear();
+  for (int version = 0; version < std::ssize(rows_); ++version) update(version);
 }
 
 bool BisectPolicy::is_replaced(const Edge& edge) const {

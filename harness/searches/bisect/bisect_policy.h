@@ -27,6 +27,11 @@ class BisectPolicy final : public Policy {
   [[nodiscard]] int partner_of(int version) const;
   /// If it `needs_check`, it is ready only up to its first usable trial, whose libraries are then checked.
   void set_ready(int version, bool ready, bool needs_check);
+  /// From now on it searches only these versions, until an answer has the probability `gamma`.
+  void follow_line(const std::vector<int>& line, double gamma);
+  /// See stats::VersionSearch.
+  void set_cost_of_new(double trials) { search_.set_cost_of_new(cost_of_new_ = trials); }
+
   /// It would not install, build or load.
   void set_aside(int version, const std::string& why);
 
@@ -73,6 +78,7 @@ class BisectPolicy final : public Policy {
   };
 
   [[nodiscard]] bool has_failed(const Edge& edge) const;
+  void restart();
   void plan_trials();
   void update(int version);
   void update_probabilities();
@@ -80,6 +86,8 @@ class BisectPolicy final : public Policy {
   std::vector<VersionRow>& rows_;
   const BisectOptions& options_;
   std::int64_t cap_;
+  double gamma_ = options_.gamma;
+  double cost_of_new_ = 0;
   std::vector<Version> versions_;
   std::vector<VersionCounts> counts_;
   TargetFault target_;

@@ -2,18 +2,22 @@
 
 #include <numeric>
 
+#include "environments/checkout.h"
+
 namespace crashrate {
 
 void DiskBudget::prepare(int arm, int spared) {
   if (campaign_.is_prepared(arm)) return;
-  const auto recipe = campaign_.run().arms.at(arm).spec.software.recipe;
-  const bool installs = recipe && !is_built(*recipe);
+  const Software& software = campaign_.run().arms.at(arm).spec.software;
+  std::filesystem::path prefix = software.recipe ? prefix_for(*software.recipe) : "";
+  if (software.checkout) prefix = checkout_folder(*software.checkout);
+  const bool installs = !prefix.empty() && !is_complete(prefix);
   if (installs) shrink_to(bytes_ - largest_, arm, spared);
   campaign_.prepare(arm);
-  if (!installs || !is_built(*recipe)) return;
+  if (!installs || !is_complete(prefix)) return;
 
-  const std::int64_t size = os::size_of_tree(prefix_for(*recipe));
-  built_.push_back({arm, prefix_for(*recipe), size});
+  const std::int64_t size = os::size_of_tree(prefix);
+  built_.push_back({arm, prefix, size});
   largest_ = std::max(largest_, size);
   if (size > bytes_) {
     discard(arm);

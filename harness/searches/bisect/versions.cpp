@@ -8,6 +8,7 @@
 #include "environments/install.h"
 #include "environments/recipe_file.h"
 #include "environments/releases.h"
+#include "environments/requirements.h"
 #include "model/library.h"
 #include "os/variables.h"
 #include "prepare/preparer.h"
@@ -31,6 +32,7 @@ bool fill_in(Case& spec, const std::string& value) {
     return text;
   };
   std::ranges::for_each(spec.work.command, fill);
+  std::ranges::for_each(spec.work.arguments, fill);
   for (auto& [name, text] : spec.work.params) fill(text);
   for (auto& [name, text] : spec.work.env) fill(text);
   for (auto& library : spec.work.preload) library = fill_path(library);
@@ -112,10 +114,16 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
     fixed.python = callers_python().substr(0, callers_python().rfind('.'));
   }
   const Releases releases = range.from_conda ? conda_releases(range.spec, fixed, range.prereleases)
-                                             : pip_releases(range.spec, fixed.python, range.prereleases);
-  const std::string build =
-      Pattern(R"(^[^=<>! ]+ ?[=<>!]*[^= ]*(,[=<>!]*[^= ]*)*[= ]([A-Za-z0-9_*.]*[A-Za-z_*][A-Za-z0-9_*.]*)$)")
-          .extract(range.spec);
+                                             : pip_releases(range.spec, fixed, range.prereleases);
+  const std::string name = releases.name.substr(0, releases.name.find('['));
+  std::erase_if(fixed.constraints,
+                [&](const std::string& line) { return required_name(line) == normal_name(name); });
+  if (!releases.channel.empty())
+    fixed.channels =
+        concat({{releases.channel}, fixed.channels.empty() ? Words{"conda-forge"} : fixed.channels});
+  const bool is_alone = fixed.lock.empty() && std::ranges::all_of(fixed.pip, [](const std::string& line) {
+                          return line.starts_with("--");
+                        });
 
   std::vector<Case> cases;
   for (const auto& version : releases.versions) {
@@ -123,15 +131,16 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
     spec.variant = version;
     spec.software.environment.clear();
     spec.software.python.clear();
-    spec.software.varied_package = releases.name.substr(0, releases.name.find('['));
+    spec.software.varied_package = name;
     Recipe& recipe = spec.software.recipe.emplace(fixed);
     if (range.from_conda) {
       std::erase_if(recipe.conda, [&](const std::string& one) {
-        return one.substr(0, one.find_first_of("=<>! ")) == releases.name;
+        return Pattern("([A-Za-z0-9_.-]+)([=<>!~ ].*)?$").search(one).value_or(Words(2))[1] == name;
       });
-      add_to(recipe.conda, "{}=={}{}{}", releases.name, version, build.empty() ? "" : "=", build);
+      add_to(recipe.conda, "{}{}{}=={}{}{}", releases.channel, releases.channel.empty() ? "" : "::", name,
+             version, releases.build.empty() ? "" : "=", releases.build);
     } else {
-      (fixed.pip.empty() ? recipe.pip : recipe.forced).push_back(releases.name + "==" + version);
+      (is_alone ? recipe.pip : recipe.forced).push_back(releases.name + "==" + version);
     }
   }
   return cases;

@@ -1,4 +1,7 @@
+#include "environments/environment.h"
 #include "explain/bug.h"
+#include "os/cache.h"
+#include "os/files.h"
 #include "searches/bisect/version_counts.h"
 
 namespace crashrate {
@@ -16,6 +19,19 @@ Words doubts_about_versions(const std::vector<Arm>& arms) {
         return !arm.spec.software.varied_package.empty() && arm.conditions.variables.contains("PYTHONPATH");
       }))
     doubts.emplace_back("PYTHONPATH is set, and a module there would hide every version of the package.");
+  for (const auto& arm : arms) {
+    const auto is_users_own = [&](const auto& code) {
+      const bool is_built = os::starts_with_bytes(code.first, "\177ELF");
+      return is_built && os::is_within(code.first, arm.spec.software.checkout->repository) &&
+             !os::is_within(code.first, os::cache_root()) && prefix_holding(code.first).empty();
+    };
+    const auto& code = arm.details.code;
+    if (const auto found = arm.spec.software.checkout ? std::ranges::find_if(code, is_users_own) : code.end();
+        found != code.end())
+      return concat({doubts,
+                     {fmt::format("Trials ran {} from your own checkout, which is the same for every commit.",
+                                  found->first)}});
+  }
   return doubts;
 }
 
@@ -25,7 +41,7 @@ Words versions_that_never_passed(const Run& run, const Bisection& result) {
   for (const auto& row : result.versions) {
     if (row.arm >= 0 && row.set_aside.empty() && row.trials > row.earlier && row.faults + row.others == 0 &&
         run.arms.at(row.arm).tally.of(Role::clean) == 0)
-      names.push_back(row.name);
+      names.push_back(row.short_name());
   }
   if (names.empty()) return {};
   return {fmt::format(
@@ -44,11 +60,12 @@ Words misfits(const Bisection& result) {
   for (const auto& row : result.versions) {
     stats::Count rest;
     for (const auto& other : result.versions) {
-      if (&other != &row && other.set_aside.empty() && stretch_of(other) == stretch_of(row))
+      if (&other != &row && !other.off_line && other.set_aside.empty() &&
+          stretch_of(other) == stretch_of(row))
         rest = rest + stats::Count{other.faults, other.trials};
     }
-    if (row.set_aside.empty() && stats::rates_differ({row.faults, row.trials}, rest, 0.99))
-      add_to(names, "{} ({}/{})", row.name, row.faults, row.trials);
+    if (!row.off_line && row.set_aside.empty() && stats::rates_differ({row.faults, row.trials}, rest, 0.99))
+      add_to(names, "{} ({}/{})", row.short_name(), row.faults, row.trials);
   }
   if (names.empty()) return {};
   return {
@@ -97,11 +114,11 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
   for (std::size_t version = 0; version < counts.size(); ++version) {
     if (counts[version].other_faults(target).k > 0)
       add_to(warnings, "{} has another fault, which this answer is not about.",
-             result.versions[version].name);
+             result.versions[version].short_name());
   }
   if (const auto ends = ends_that_fault_differently(result.versions, counts)) {
     add_to(warnings, "The faults in {} and {} are different bugs; --match bug:ID follows one.",
-           result.versions[ends->first].name, result.versions[ends->second].name);
+           result.versions[ends->first].short_name(), result.versions[ends->second].short_name());
   }
   return warnings;
 }

@@ -82,7 +82,8 @@ class EnvironmentMixer {
     Case spec = cases_.at(0);
     spec.software.environment.clear();
     spec.software.python.clear();
-    spec.software.recipe = recipe_for(mix);
+    spec.software.recipe = recipe_for(
+        mix, concat({campaign_.run().arms[0].details.indexes, campaign_.run().arms[1].details.indexes}));
     spec.variant = names.size() > 3
                        ? fmt::format("good with {} of bad", counted(std::ssize(names), "package"))
                        : fmt::format("good with bad's {}", join(names, ", "));

@@ -116,7 +116,10 @@ void Provoke::measure(Campaign& campaign) {
   const Run run = campaign.store().load_run(campaign.stored());
   // Where no trial has faulted, nothing was chosen for its results, and so all of them count.
   if (answer.bugs.empty() && !has_any_fault(run)) {
-    if (clean_trials(run, true) == 0) throw TooFewTrials("no provoked trial passed");
+    if (clean_trials(run, true) == 0)
+      throw TooFewTrials("{}", campaign.is_out_of_time()
+                                   ? "the time budget ran out before a provoked trial had passed"
+                                   : "no provoked trial passed");
     answer.verdict = ProvokeVerdict::no_fault;
     return;
   }

@@ -42,12 +42,11 @@ TEST_F(Provoking, AHeldWorkerOutlivesExitInAChildProcessToo) {
 }
 
 TEST_F(Provoking, AnAimSparesOtherCode) {
-  // A hold here lasts for half a second, and the program needs a hundredth of that.
   const auto was_held = [&](const std::string& aim) {
-    run({"-n", "1", "--provoke", "hold,in=" + aim, "--", victim_path("handover"), "spin"});
-    return json_of({"show", "--trial", "1"}).json()["trial"]["duration"].get<double>();
+    return run({"-n", "1", "--provoke", "hold,in=" + aim, "--", victim_path("handover"), "spin"}).code == 1;
   };
-  EXPECT_LT(was_held("libnothing"), was_held("handover"));
+  EXPECT_FALSE(was_held("libnothing"));
+  EXPECT_TRUE(was_held("handover"));
 }
 
 TEST_F(Provoking, ACorrectProgramStaysCorrectUnderEveryLever) {

@@ -1,5 +1,6 @@
 #include "searches/replay/replay.h"
 
+#include "environments/packages.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
 #include "searches/untraced.h"
@@ -13,6 +14,17 @@ std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
   // A replay changes these itself: it matches the reported crash, and its source holds the imports.
   std::tie(theirs.counting, theirs.workload, theirs.imports, theirs.preload) =
       std::tie(ours.counting, ours.workload, ours.imports, ours.preload);
+  std::tie(theirs.arguments, theirs.input) = std::tie(ours.arguments, ours.input);
+  // What the trial used of a local project has come along, and is found through PYTHONPATH.
+  std::erase_if(theirs.packages, [](const Package& package) { return !project_of(package).empty(); });
+  for (Conditions* side : {&theirs, &ours}) {
+    side->variables.erase("PYTHONPATH");
+    // A bundle has masked the home folder.
+    for (auto& package : side->packages) {
+      if (contains(package.source, "file://"))
+        package.source = std::filesystem::path(package.source).filename();
+    }
+  }
   const auto variables = differences(std::exchange(theirs.variables, {}), std::exchange(ours.variables, {}));
   auto all = differences(theirs, ours);
   all.insert(all.end(), variables.begin(), variables.end());
@@ -34,6 +46,12 @@ Words Replay::summary(const Run& run) const {
   const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
                                          counted(reported.trials, "trial"));
   if (reported.faults == 0 || run.arms.empty() || run.arms.front().tally.trials() == 0) return {theirs};
+  if (const Arm& arm = run.arms.front(); arm.tally.mere_failures() == arm.tally.trials()) {
+    Words sentences{
+        "Nothing was learnt of the reported crash, because every trial failed before it could show."};
+    if (!reported.left_out.empty()) add_to(sentences, "The bundle lacks {}.", first_few(reported.left_out));
+    return concat({sentences, {theirs}});
+  }
   const bool same_signature = std::ranges::any_of(run.arms.front().groups, [&](const Group& group) {
     return std::ranges::count(reported.signatures, group.ending.signature) +
                std::ranges::count(reported.signatures, group.ending.former_signature) >

@@ -13,11 +13,13 @@ struct Reported {
   Words other_signatures;  ///< Of the other endings that were seen with it.
   Conditions conditions;
   bool repro_was_masked = false;
-  Words bugs;  ///< Of the fault. A bundle of release 0.1 has none.
+  Words bugs;      ///< Of the fault. A bundle of release 0.1 has none.
+  Words indexes;   ///< As in ArmDetails.
+  Words left_out;  ///< Files that it uses, and that the bundle lacks.
 };
 
 STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
-              bugs)
+              bugs, indexes, left_out)
 
 struct ReplayPlan : Plan {
   Reported reported;

@@ -13,11 +13,13 @@ void RepeatPolicy::observe(const Observation& trial) {
   constexpr int patience = 20;
   ++observed_;
   set_aside_in_a_row_ = trial.role == Role::clean ? 0 : set_aside_in_a_row_ + 1;
+  impatient_ &=
+      trial.role == Role::not_run || (trial.role == Role::other && trial.outcome == Outcome::failed);
   if (until_fault_ && trial.role == Role::fault) {
     stop_ = Stop::first_fault;
   } else if (observed_ == planned_) {
     stop_ = Stop::planned;
-  } else if (!planned_ && set_aside_in_a_row_ == patience) {
+  } else if ((!planned_ && set_aside_in_a_row_ == patience) || (impatient_ && observed_ == 3)) {
     stop_ = Stop::no_progress;
   }
 }

@@ -26,11 +26,15 @@ class RepeatPolicy final : public ArmPolicy {
   /// It starts no trial beyond this many, until it is given another number.
   void pause_at(std::int64_t trials) { pause_at_ = trials; }
 
+  /// It gives up if its first few trials all fail, or do not run.
+  void be_impatient() { impatient_ = true; }
+
   std::optional<int> next() override;
   void observe(const Observation& trial) override;
   Stop stop() const override { return stop_; }
 
  private:
+  bool impatient_ = false;
   int arm_;
   std::optional<std::int64_t> planned_;
   bool until_fault_;

@@ -31,6 +31,7 @@ Waiting waiting_for(const Campaign& campaign, int arm, const std::vector<Case>& 
                                                std::ranges::count_if(cases, tolerates), next.known);
   } else {
     auto repeat = std::make_unique<RepeatPolicy>(arm, planned_trials(spec), spec.schedule.until_fault);
+    if (spec.schedule.impatient) repeat->be_impatient();
     if (!planned_trials(spec)) next.endless = repeat.get();
     next.policy = std::move(repeat);
   }
@@ -80,7 +81,8 @@ bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
   campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
                  {length, next.own_budget});
   Stop stop = next.policy->stop();
-  if (stop == Stop::unfinished && faults_only_untraced(campaign, next, next.own_budget - turn.elapsed())) stop = Stop::adaptive;
+  if (stop == Stop::unfinished && faults_only_untraced(campaign, next, next.own_budget - turn.elapsed()))
+    stop = Stop::adaptive;
   next.own_budget -= turn.elapsed();
   if (stop == Stop::unfinished) {
     if (next.own_budget > Seconds::zero() && !campaign.is_out_of_time()) return true;

@@ -1,5 +1,6 @@
 // Usage: handover MODE. Threads hand work to each other: rightly, or in a model of a rare bug.
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,15 +77,17 @@ int sum_in_both_processes() {
   return status == 0 ? 0 : 1;
 }
 
-/// The main thread never blocks, so each hold lasts for as long as it may.
+/// The main thread never blocks, so a worker that is held sleeps hundreds of times. Fails if it was held.
 int spin_for_worker() {
-  std::atomic<bool> done = false;
+  std::atomic<long> sleeps = -1;
   const std::jthread worker([&] {
     for (int round = 0; round < 20000; ++round) changed.notify_one();
-    done = true;
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    sleeps = usage.ru_nvcsw;
   });
-  while (!done) std::this_thread::yield();
-  return 0;
+  while (sleeps < 0) std::this_thread::yield();
+  return sleeps < 20 ? 0 : 1;
 }
 
 void lock_nothing(std::mutex* nothing) {

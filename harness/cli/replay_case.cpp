@@ -1,0 +1,108 @@
+#include "cli/replay_case.h"
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "base/pattern.h"
+#include "cli/execute_search.h"
+#include "cli/output.h"
+#include "environments/packages.h"
+#include "environments/requirements.h"
+#include "os/files.h"
+#include "os/scratch.h"
+#include "report/phrases.h"
+#include "stats/interval.h"
+#include "stats/sequential.h"
+
+namespace crashrate {
+namespace {
+
+/// Enough to see the fault with 99% probability, at the lower bound of its reported rate.
+std::int64_t trials_to_replay(const Reported& reported) {
+  if (reported.faults == 0) return std::clamp<std::int64_t>(reported.trials, 1, 5000);
+  const double lowest = stats::clopper_pearson({reported.faults, reported.trials}, 0.95).lower;
+  return std::clamp<std::int64_t>(stats::clean_trials_needed(lowest, 0.99), 10, 5000);
+}
+
+/// Whether it is not the address of a local file, or else that file is here.
+bool can_be_reached(const std::string& address) {
+  static const Pattern local(R"(file://[^@ ]*)");
+  const auto found = local.search(address);
+  std::error_code ignored;
+  return !found || exists(local_path_in(found->front()), ignored);
+}
+
+}  // namespace
+
+Case case_to_replay(const BundledCase& replay) {
+  const Reported& reported = replay.reported;
+  Case spec = replay.spec;
+  spec.schedule.trials = trials_to_replay(reported);
+  spec.schedule.until_fault = reported.faults > 0;
+  spec.schedule.impatient = true;
+  for (auto* words : {&spec.work.command, &spec.work.arguments}) {
+    for (auto& word : *words) {
+      if (word.starts_with("~/")) word.replace(0, 1, own_identity().home);
+    }
+  }
+  spec.counting.expect = reported.faults > 0 ? Expect::faults : Expect::clean;
+  const MatchKind kind = reported.bugs.empty() ? MatchKind::signature : MatchKind::bug;
+  for (const auto& id : reported.bugs.empty() ? reported.signatures : reported.bugs)
+    spec.counting.match.push_back({kind, id});
+  for (const auto& id : reported.other_signatures) spec.counting.allow.push_back({MatchKind::signature, id});
+  return spec;
+}
+
+std::optional<Recipe> recipe_to_replay(const Reported& reported) {
+  const auto at_home = [](const std::string& address) {
+    return boost::replace_first_copy(address, "file://~", file_address(own_identity().home));
+  };
+  std::vector<Package> packages;
+  Words remarks;
+  for (Package package : reported.conditions.packages) {
+    package.source = at_home(package.source);
+    if (!project_of(package).empty()) continue;
+    if (can_be_reached(package.source)) {
+      packages.push_back(package);
+    } else {
+      // A package of that name on an index might be anyone's.
+      add_to(remarks, "{} is left out: it came from {}, which is not here.", package.name, package.source);
+    }
+  }
+  const Environment present = activate({});
+  auto installed = installed_packages(present, ask_python(present));
+  std::erase_if(installed, [](const Package& package) { return !project_of(package).empty(); });
+  if (packages.empty() || differences(packages, installed).empty()) return std::nullopt;
+
+  Words indexes;
+  for (const auto& line : reported.indexes) {
+    if (can_be_reached(at_home(line))) indexes.push_back(at_home(line));
+  }
+  Recipe recipe = recipe_for(packages, indexes);
+  recipe.remarks = remarks;
+  return recipe;
+}
+
+bool verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
+                   const std::filesystem::path& prefix) {
+  const OpenedBundle bundle = open_bundle(zip);
+  const os::ScratchFolder empty;
+  Replay search;
+  search.plan = {{{case_to_replay(bundle.replay)}}, bundle.replay.reported};
+  Case& spec = search.plan.cases.front();
+  spec.software.environment = prefix;
+  // The caller's could lead back to the files that the bundle lacks.
+  spec.work.env.try_emplace("PYTHONPATH");
+  unpack_sources(bundle, empty.path() / "sources", spec);
+
+  Store store = Store::open_or_create(empty.path() / "store");
+  const Run run = carry_out_unseen(invocation, search, store,
+                                   search.new_run(invocation.command_line, invocation.confidence()));
+  const Arm& arm = run.arms.at(0);
+  const bool appeared = arm.tally.of(Role::fault) > 0;
+  const std::string ending = appeared ? "" : arm.reason + other_ending(arm);
+  say(fmt::format("replayed in an empty folder, for {}. {}{}", counted(arm.tally.finished(), "trial"),
+                  join(search.summary(run), " "), ending.empty() ? "" : "\n" + ending));
+  return appeared;
+}
+
+}  // namespace crashrate

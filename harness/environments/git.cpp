@@ -1,0 +1,98 @@
+#include "environments/git.h"
+
+#include "base/error.h"
+#include "os/command.h"
+
+namespace crashrate {
+
+std::string git(const std::filesystem::path& folder, const Words& arguments) {
+  Variables variables = without_git_variables(os::current_variables());
+  // Otherwise even `git diff` may rewrite the index.
+  variables["GIT_OPTIONAL_LOCKS"] = "0";
+  const auto result = os::run_command({concat({{"git"}, arguments}), variables, os::Seconds(3600), folder});
+  if (!result.succeeded())
+    throw InputError("git: {}", one_line(result.err.empty() ? result.failure : result.err, 300));
+  return result.out;
+}
+
+Variables without_git_variables(Variables variables) {
+  for (const char* name :
+       {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"})
+    variables.erase(name);
+  return variables;
+}
+
+std::vector<int> GitHistory::main_line() const {
+  std::vector<bool> follows_good(commits.size());
+  const auto follows = [&](int commit) -> bool { return follows_good[commit]; };
+  for (int commit = 0; commit < std::ssize(commits); ++commit)
+    follows_good[commit] = commit == good || std::ranges::any_of(commits[commit].parents, follows);
+
+  std::vector line{static_cast<int>(commits.size()) - 1};
+  while (line.back() != good) line.push_back(*std::ranges::find_if(commits[line.back()].parents, follows));
+  return {line.rbegin(), line.rend()};
+}
+
+std::vector<std::vector<int>> GitHistory::merged_lines(int merge, int parent) const {
+  std::vector<bool> was_there(commits.size());
+  was_there.at(parent) = true;
+  for (int commit = parent; commit >= 0; --commit) {
+    for (const int earlier : commits[commit].parents)
+      was_there[earlier] = was_there[earlier] || was_there[commit];
+  }
+  std::vector<std::vector<int>> lines;
+  for (const int tip : commits.at(merge).parents) {
+    if (was_there[tip]) continue;
+    std::vector line{merge, tip};
+    while (!was_there[line.back()] && !commits[line.back()].parents.empty())
+      line.push_back(commits[line.back()].parents.front());
+    lines.emplace_back(line.rbegin(), line.rend());
+  }
+  return lines;
+}
+
+GitHistory read_git_range(const std::filesystem::path& folder, const std::string& range) {
+  constexpr std::size_t most_commits = 20'000;
+  const auto dots = range.find("..");
+  if (dots == 0 || dots == std::string::npos || contains(range, "..."))
+    throw InputError("\"{}\" is not GOOD..BAD; write it like v1.2..HEAD", range);
+  GitHistory history{std::string(trim(git(folder, {"rev-parse", "--show-toplevel"})))};
+  const auto hash_of = [&](const std::string& name) {
+    try {
+      return std::string(
+          trim(git(folder, {"rev-parse", "--verify", "--end-of-options", name + "^{commit}"})));
+    } catch (const InputError&) {
+      throw InputError("{} has no commit \"{}\"", history.repository.string(), name);
+    }
+  };
+  const std::string good = hash_of(range.substr(0, dots));
+  const std::string bad = hash_of(range.ends_with("..") ? "HEAD" : range.substr(dots + 2));
+  if (good == bad) throw InputError("both ends of {} are the same commit", range);
+  if (const std::string base(trim(git(folder, {"merge-base", good, bad}))); base != good) {
+    throw InputError("in {}, the first commit is not an ancestor of the second; {}", range,
+                     base == bad ? "put the older first, also to find a fix"
+                                 : fmt::format("start from {:.10}, where they part", base));
+  }
+
+  const Words records = split(git(folder, {"rev-list", "--topo-order", "--reverse", "--boundary",
+                                           "--format=%x00%H %P%n%an%n%s%x00", good + ".." + bad}),
+                              std::string(1, '\0'));
+  if (records.size() > 2 * most_commits)
+    throw InputError("{} has over {} commits; search a part of it", range, most_commits);
+  std::map<std::string, int> places;
+  for (std::size_t index = 1; index < records.size(); index += 2) {
+    Words lines = split(records[index], "\n");
+    lines.resize(3);
+    const Words hashes = split(lines[0], " ");
+    Commit commit{hashes.at(0), {}, one_line(lines[1], 60), one_line(lines[2], 120)};
+    for (const auto& parent : std::span(hashes).subspan(1)) {
+      if (places.contains(parent)) commit.parents.push_back(places[parent]);
+    }
+    places[commit.hash] = static_cast<int>(history.commits.size());
+    history.commits.push_back(std::move(commit));
+  }
+  history.good = places.at(good);
+  return history;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,71 @@
+// The tables of `pip list` and `conda list`, as people paste them into issues.
+
+#include "base/pattern.h"
+#include "environments/recipe_file.h"
+#include "environments/requirements.h"
+#include "os/files.h"
+
+namespace crashrate {
+namespace {
+
+/// A name, a version and the rest, for each line that has them.
+std::vector<Words> rows_in(std::string_view text) {
+  static const Pattern row(
+      R"(^ *([A-Za-z0-9_][A-Za-z0-9_.-]*) +v?([0-9][A-Za-z0-9_.+!-]*|custom)( +(.*[^ ]))? *$)");
+  std::vector<Words> rows;
+  for (const auto& line : split(text, "\n")) {
+    if (const auto found = row.search(line)) rows.push_back({found->at(1), found->at(2), found->at(4)});
+  }
+  return rows;
+}
+
+void add_pip_row(const Words& row, Recipe& recipe) {
+  const std::string& name = row[0];
+  const std::string& location = row[2];
+  if (normal_name(name) == "pkg-resources") return;
+  if (!location.starts_with('/') || contains(location, "-packages")) {
+    recipe.pip.push_back(name + "==" + row[1]);
+  } else if (os::is_folder(location)) {
+    recipe.pip.push_back(file_address(location));
+  } else {
+    add_to(recipe.remarks, "{} is left out: it was installed from {}, which is not here.", name, location);
+  }
+}
+
+void add_conda_row(const Words& row, Recipe& recipe) {
+  const Words rest = split(row[2], " ");
+  if (rest.empty()) return;
+  if (rest.front() == "pypi_0" || rest.front() == "<pip>") {
+    recipe.pip.push_back(row[0] + "==" + row[1]);
+  } else if (rest.back() == "<develop>") {
+    add_to(recipe.remarks, "{} is left out: it was installed from a folder.", row[0]);
+  } else {
+    // conda leaves the column empty for its default channels.
+    const std::string channel = rest.size() < 2 || rest[1].starts_with("pkgs/") ? "defaults" : rest[1];
+    if (std::ranges::count(recipe.channels, channel) == 0) recipe.channels.push_back(channel);
+    add_to(recipe.conda, "{}={}={}", row[0], row[1], rest.front());
+  }
+}
+
+}  // namespace
+
+std::optional<Recipe> read_package_table(const std::string& text) {
+  static const Pattern pip_head("^ *Package +Version.*\n *-+ +-+");
+  static const Pattern conda_head("^(# )? *Name +Version +Build +Channel");
+  static const Pattern python(R"(^(#|Using)? *Python:? *(3\.[0-9]+t?))", Pattern::Letters::any_case);
+
+  Recipe recipe{.pip_is_complete = true};
+  if (const auto head = conda_head.search(text)) {
+    for (const auto& row : rows_in(text.substr(text.find(head->front())))) add_conda_row(row, recipe);
+  } else if (const auto rule = pip_head.search(text)) {
+    recipe.python = python.extract(text);
+    for (const auto& row : rows_in(text.substr(text.find(rule->front())))) {
+      if (normal_name(row[0]) != "python") add_pip_row(row, recipe);
+    }
+  } else {
+    return std::nullopt;
+  }
+  return recipe;
+}
+
+}  // namespace crashrate

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+
+#include "base/text.h"
+
+namespace crashrate {
+
+/// Gives a workload's files their places under one folder, as they lie to each other on this machine.
+class Layout {
+ public:
+  using Path = std::filesystem::path;
+
+  /// `folder` is where the workload runs, and `written` the folders that it writes into.
+  Layout(const std::set<Path>& files, const Path& folder, const Words& written, Path home);
+
+  [[nodiscard]] std::string place_of(const Path& file) const;
+
+  /// The place of the folder to run in.
+  [[nodiscard]] std::string directory() const { return directory_; }
+
+  /// How the workload names the file from there.
+  [[nodiscard]] std::string name_of(const Path& file) const;
+
+  /// Whether it is one of the files, or a folder that holds one.
+  [[nodiscard]] bool has(const Path& path) const { return known_.contains(path); }
+
+  /// Puts names in place of the whole paths of those.
+  [[nodiscard]] std::string with_names(std::string text) const;
+
+  /// Where the files of packages go that were installed from a folder.
+  static constexpr auto packages_folder = "local-packages";
+
+ private:
+  [[nodiscard]] Path without_user(const Path& path) const;
+
+  Path home_;
+  Path root_;
+  std::string directory_ = ".";
+  std::set<std::string, std::greater<>> known_;  ///< A path comes before the folders that hold it.
+  Words written_;
+};
+
+}  // namespace crashrate

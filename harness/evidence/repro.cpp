@@ -1,0 +1,248 @@
+#include "evidence/repro.h"
+
+#include <fnmatch.h>
+
+#include "base/error.h"
+#include "cases/settings.h"
+#include "environments/checkout.h"
+#include "environments/packages.h"
+#include "environments/requirements.h"
+#include "evidence/layout.h"
+#include "model/notebook.h"
+#include "os/files.h"
+#include "os/variables.h"
+#include "prepare/launch.h"
+#include "prepare/script.h"
+#include "report/conditions.h"
+
+namespace crashrate {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The files of a workload, by their paths on this machine.
+struct Collected {
+  std::map<fs::path, std::string> files;
+  std::map<fs::path, std::string> left_out;  ///< With the reason.
+  std::set<fs::path> chosen;                 ///< By the user.
+};
+
+void collect_used(const UsedFile& file, const fs::path& copies, Collected& all) {
+  // A store that was copied without its files still has the digest.
+  for (const auto& place : file.digest.empty() ? std::vector<fs::path>{}
+                                               : std::vector<fs::path>{copies / file.digest, file.path}) {
+    const auto bytes = os::is_file(place) ? os::try_read_file(place) : std::nullopt;
+    if (!bytes || sha256(*bytes) != file.digest) continue;
+    all.files.emplace(file.path, *bytes);
+    return;
+  }
+  all.left_out[file.path] = file.digest.empty() ? file.why_not_kept : "it has changed since the run";
+}
+
+std::vector<fs::path> files_matching(const std::string& pattern) {
+  std::vector<fs::path> files;
+  for (const auto& found : os::glob(fs::current_path(), os::with_any_depth(pattern))) {
+    if (os::is_file(found)) files.push_back(found.lexically_normal());
+  }
+  if (files.empty()) throw InputError("--include {} matches no file", pattern);
+  return files;
+}
+
+void apply_choice(const FileChoice& choice, Collected& all) {
+  for (const auto& pattern : choice.include) {
+    for (const auto& file : files_matching(pattern)) {
+      if (os::size_of_file(file) > 100 << 20) throw InputError("{} is too large for a bundle", file.string());
+      all.files.try_emplace(file, os::read_file(file));
+      all.left_out.erase(file);
+      all.chosen.insert(file);
+    }
+  }
+  for (const auto& pattern : choice.exclude) {
+    const auto removed = std::erase_if(all.files, [&](const auto& entry) {
+      const auto matches = [&](const fs::path& name) {
+        return fnmatch(fs::path(pattern).lexically_normal().c_str(), name.c_str(), FNM_LEADING_DIR) == 0;
+      };
+      const fs::path& file = entry.first;
+      if (!matches(file) && !matches(file.filename()) &&
+          !matches(file.lexically_relative(fs::current_path())))
+        return false;
+      all.left_out[file] = "it was excluded";
+      return true;
+    });
+    if (removed == 0)
+      throw InputError("--exclude {} matches none of the files that a bundle would add to the source",
+                       pattern);
+  }
+}
+
+/// Masking could not mend a binary file.
+void leave_out_binary_secrets(const Mask& mask, Collected& all) {
+  std::erase_if(all.files, [&](const auto& entry) {
+    if (!is_binary(entry.second) || all.chosen.contains(entry.first) || !mask.knows_secret_in(entry.second))
+      return false;
+    all.left_out[entry.first] = "it holds a secret, and is not text";
+    return true;
+  });
+}
+
+/// Data outside the project is not watched, but the command line may name it.
+void note_named_files(const Case& spec, Collected& all) {
+  Workload work = spec.work;
+  if (!work.command.empty()) work.command.erase(work.command.begin());
+  edit_texts(work, [&](const std::string& text) {
+    const fs::path path = fs::path(text.substr(text.find('=') + 1)).lexically_normal();
+    if (path.is_absolute() && os::is_file(path) && !all.files.contains(path) &&
+        !os::is_within(path, home_folder(spec)))
+      all.left_out.try_emplace(path, "it is outside the project's folders");
+  });
+}
+
+std::string masked_file(const fs::path& file, const std::string& bytes, const Layout& layout, Mask& mask,
+                        bool& was_masked) {
+  const bool is_code =
+      is_source(file) || bytes.starts_with("#!") ||
+      std::ranges::count(Words{".h", ".hpp", ".c", ".cu", ".sh", ".pyx"}, extension_of(file)) > 0;
+  const auto masked = [&](const std::string& original) {
+    const std::string text = layout.with_names(original);
+    std::string result = is_code ? mask.code(text) : mask.settings(text);
+    was_masked |= result != text;
+    return result;
+  };
+  if (is_binary(bytes)) return bytes;
+  if (!is_notebook(file) || !contains(bytes, "\"cell_type\"")) return masked(bytes);
+  // Its quotes are escaped, which would hide a secret from the patterns.
+  Words cells = code_cells(bytes);
+  std::ranges::transform(cells, cells.begin(), masked);
+  return notebook_of(cells);
+}
+
+/// The folders among the files that Python must search, besides those that it does by itself.
+Words module_folders(const Arm& arm, const Case& spec, const Layout& layout,
+                     const std::set<fs::path>& files) {
+  std::vector<fs::path> candidates;
+  for (const auto& entry : split(os::lookup(arm.conditions.variables, "PYTHONPATH"), ":"))
+    candidates.push_back(fs::weakly_canonical(home_folder(spec) / entry));
+  for (const auto& package : arm.conditions.packages) {
+    const fs::path project = project_of(package);
+    if (!project.empty()) candidates.insert(candidates.end(), {project / "src", project});
+  }
+  Words folders;
+  const auto add = [&](const std::string& name) {
+    if (std::ranges::count(folders, name) == 0) folders.push_back(name);
+  };
+  for (const auto& folder : candidates) {
+    if (layout.has(folder)) add(layout.name_of(folder));
+  }
+  if (std::ranges::any_of(files, [&](const fs::path& file) {
+        return layout.place_of(file).starts_with(Layout::packages_folder);
+      }))
+    add(fs::path(Layout::packages_folder).lexically_relative(layout.directory()));
+  return folders;
+}
+
+Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
+  Workload work = spec.work;
+  work.env = variables_to_set(arm);
+  if (!spec.work.env.contains("PYTHONPATH")) work.env.erase("PYTHONPATH");
+  const fs::path folder = home_folder(spec);
+  // A replay activates the environment.
+  if (!work.command.empty() && contains(work.command[0], "/") &&
+      os::is_within((folder / work.command[0]).lexically_normal(), arm.conditions.environment))
+    work.command[0] = fs::path(work.command[0]).filename();
+  for (auto* words : {&work.command, &work.arguments}) {
+    for (auto& word : *words) {
+      word = expand(word, placeholders_of(spec));
+      std::error_code too_long;
+      const fs::path path = fs::weakly_canonical(folder / word, too_long);
+      const bool is_program = &word == work.command.data() && (contains(word, "/") || !spec.file.empty());
+      if (layout.has(path) && !word.empty() &&
+          (is_program || (&word != work.command.data() &&
+                          layout.name_of(path) != fs::path(word).lexically_normal() && !os::is_folder(path))))
+        word = (is_program ? "./" : "") + layout.name_of(path);
+    }
+  }
+  edit_texts(work,
+             [&](std::string& text) { text = layout.with_names(expand(text, {{"case_dir", folder}})); });
+  return work;
+}
+
+Words doubts_about(const Arm& arm, const std::optional<UsedFiles>& used) {
+  Words doubts;
+  if (!used)
+    doubts.emplace_back("No trial's use of files was recorded, so it has only the files that the run named.");
+  if (used && used->is_partial)
+    doubts.emplace_back(
+        "The project has too many files to see all that the trial used, so some may be missing.");
+  for (const auto& package : arm.conditions.packages) {
+    if (package.source.starts_with("file://") && package.manager == "pip" && project_of(package).empty())
+      add_to(doubts, "{} was installed from {}, which is not included.", package.name,
+             local_path_in(package.source).filename().string());
+  }
+  return doubts;
+}
+
+}  // namespace
+
+Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs::path& copies,
+                 const FileChoice& choice, Mask& mask) {
+  const Case spec = in_checkout(arm.spec);
+  const auto is_source_file = [&](const fs::path& file) {
+    return std::ranges::count(arm.details.sources, file.string(), &Source::path) > 0;
+  };
+  Collected all;
+  for (const auto& file : used.value_or(UsedFiles{}).read) {
+    if (!is_source_file(file.path)) collect_used(file, copies, all);
+  }
+  if (!spec.work.input.empty() && !all.files.contains(spec.work.input))
+    all.left_out.try_emplace(spec.work.input, "no copy of it was kept");
+  apply_choice(choice, all);
+  std::erase_if(all.files, [&](const auto& entry) { return is_source_file(entry.first); });
+  leave_out_binary_secrets(mask, all);
+
+  std::set<fs::path> paths;
+  for (const auto& source : arm.details.sources) paths.insert(source.path);
+  for (const auto& [path, bytes] : all.files) paths.insert(path);
+  const Words written = used ? used->folders_written : Words{};
+  const Layout layout(paths, home_folder(spec), written, own_identity().home);
+
+  Repro repro{.work = portable_work(arm, spec, layout), .doubts = doubts_about(arm, used)};
+  for (auto [path, text] : arm.details.sources) {
+    if (extension_of(spec.work.source) == ".py")
+      text = python_with_imports(text, arm.conditions.preload, spec.work.imports);
+    repro.sources.push_back({layout.place_of(path), masked_file(path, text, layout, mask, repro.was_masked)});
+    all.left_out.erase(path);
+  }
+  for (const auto& [path, bytes] : all.files)
+    repro.files.push_back({layout.place_of(path), masked_file(path, bytes, layout, mask, repro.was_masked)});
+  for (const auto& folder : written) {
+    if (layout.has(folder) && layout.place_of(folder) != ".")
+      repro.folders.push_back(layout.place_of(folder));
+  }
+  note_named_files(spec, all);
+  for (const auto& [path, reason] : all.left_out) {
+    if (!is_source_file(path))
+      repro.left_out.push_back(
+          {mask.text(os::is_within(path, home_folder(spec)) ? path.lexically_relative(home_folder(spec))
+                                                            : path),
+           reason});
+  }
+
+  Workload& work = repro.work;
+  if (const Words folders = module_folders(arm, spec, layout, paths); !folders.empty())
+    work.env["PYTHONPATH"] = join(folders, ":");
+  work.directory =
+      !work.command.empty() || !repro.files.empty() || !repro.folders.empty() ? layout.directory() : "";
+  if (!work.source.empty())
+    work.source = repro.sources.empty() ? work.source.filename().string() : repro.sources.front().path;
+  if (!work.input.empty())
+    work.input =
+        all.files.contains(work.input) ? fs::path(layout.place_of(work.input)) : work.input.filename();
+  if (extension_of(work.source) == ".py") work.imports = work.preload = {};
+  const Workload plain = std::exchange(work, mask.all(Case{.work = work}).work);
+  std::tie(work.directory, work.source, work.input) = std::tie(plain.directory, plain.source, plain.input);
+  repro.was_masked |= std::tie(work.command, work.arguments, work.params, work.env) !=
+                      std::tie(plain.command, plain.arguments, plain.params, plain.env);
+  return repro;
+}
+
+}  // namespace crashrate
