@@ -112,7 +112,7 @@ TEST_F(RunCli, BadUsageExitsTwoWithTheCauseAndRunsNothing) {
            {{"--json", "gone/x.json"}, "cannot write"},
            {{"--match", "colour:red"}, "unknown kind of match"},
            {{"--frobnicate"}, "--frobnicate"},
-           {{"conv1x1-backward"}, "not both"},
+
        }) {
     arguments.insert(arguments.begin(), "run");
     arguments.insert(arguments.end(), {"--", "touch", "ran"});

@@ -69,7 +69,8 @@ TEST_F(Environments, AreAskedForBuiltOnceByContentRecordedAndPruned) {
 
   const Reply built = run({"-n", "1", "x.py", "--environment", "a.txt", "--yes"});
   ASSERT_EQ(built.code, 0) << built.err;
-  EXPECT_THAT(built.result()["conditions"]["packages"].dump(), HasSubstr(R"("name":"lib","version":"1.0")"));
+  EXPECT_THAT(built.result()["conditions"]["packages"].dump(),
+              HasSubstr(R"("name":"lib","source":null,"version":"1.0")"));
   EXPECT_EQ(run({"-n", "1", "x.py", "--environment", "b.txt"}).code, 0);
   EXPECT_EQ(run({"-n", "1", "x.py"}).code, 1);
   EXPECT_EQ(cached(), 1);

@@ -52,7 +52,7 @@ bool pip_has_own_sources() {
   static const bool configured = [] {
     const std::string settings = os::run_command({{"python3", "-m", "pip", "config", "list"}}).out;
     const std::string links = Pattern("find-links='([^']*)'").extract(settings);
-    return contains(settings, "index-url=") || contains(settings, "no-index=") || contains(links, "://") ||
+    return Pattern("(index-url|no-index)='[^']").found_in(settings) || contains(links, "://") ||
            !os::glob(links.empty() ? "/dev/null" : links, "*").empty();
   }();
   return configured;

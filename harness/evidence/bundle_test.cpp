@@ -89,6 +89,7 @@ TEST_F(Reports, GiveTheSourceAsItWasRunAndStepsThatWork) {
   EXPECT_THAT(markdown, testing::AllOf(HasSubstr("SIGSEGV in fault (5 of 10 runs)"),
                                        HasSubstr("Describe the bug"), HasSubstr("### Versions"),
                                        testing::ContainsRegex("Without tracing[^\n]*2 of 4")));
+  fs::create_directory(folder() / "src");
   python(R"(import re
 text = open('report').read()
 for name, body in re.findall(r'Save this as (\S+):\n\n```cpp\n(.*?)```', text, re.S): open(name, 'w').write(body)

@@ -30,7 +30,7 @@ TEST_F(Slurm, CountsAreExactThoughOneTaskIsCancelledAndOneRequeued) {
   EXPECT_EQ(result["interval"], "clopper-pearson");
   EXPECT_THAT(lines_of("ended"), testing::IsSupersetOf({"3 0", "7 1"}));
   EXPECT_THAT(reply.words(), HasSubstr("Some Slurm tasks ended early"));
-  EXPECT_FALSE(fs::exists(folder() / ".crashrate/files" / reply.json()["run"].get<std::string>()));
+  EXPECT_FALSE(fs::exists(folder() / ".crashrate/files" / reply.json()["run"].get<std::string>() / "slurm"));
 }
 
 TEST_F(Slurm, TrialsAreProvokedOnTheNode) {

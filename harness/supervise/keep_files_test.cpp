@@ -8,7 +8,7 @@ class KeptFiles : public Sandbox {
  protected:
   [[nodiscard]] Words kept() const {
     Words names;
-    for (const auto& file : os::glob(folder(), ".crashrate/files/*/*/*"))
+    for (const auto& file : os::glob(folder(), ".crashrate/files/*/case-*/*"))
       names.push_back(file.parent_path().filename() / file.filename());
     return names;
   }

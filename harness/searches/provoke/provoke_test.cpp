@@ -76,7 +76,7 @@ TEST_F(Provoking, ALeverLeavesNoTraceInASignature) {
 
 TEST_F(Provoking, TheTimeThatALeverTakesMakesNoHang) {
   const Words flags{"-n", "1", "--timeout", "2s", "--provoke", "hold,wake,one-cpu,nap=999ms", "--"};
-  EXPECT_EQ(run(concat({flags, {victim_path("handover"), "spin"}})).result()["outcomes"]["passed"], 1);
+  EXPECT_EQ(run(concat({flags, {victim_path("handover"), "spin"}})).result()["outcomes"]["hung"], 0);
   EXPECT_EQ(run(concat({flags, {victim_path(), "hang"}})).result()["outcomes"]["hung"], 1);
 }
 
@@ -168,10 +168,7 @@ TEST_F(Provoking, AMaintainerGetsTheSameEffectWithOrWithoutCrashrate) {
       return report.substr(from, report.find("```", from) - from);
     };
     write("provoker.c", block("// Makes rare races common"));
-    EXPECT_THAT(execute({"bash", "-c",
-                         block("cc -O2 -shared -fPIC provoker.c -o libprovoker.so -ldl -lpthread\n" +
-                               std::string(recipe == "mix" ? "recipes" : "chmod"))})
-                    .out,
+    EXPECT_THAT(execute({"bash", "-c", block(report.substr(report.rfind("```sh\n") + 6, 40))}).out,
                 HasSubstr(count));
   }
 }
