@@ -35,7 +35,12 @@ CRASHES = [
     Crash("polars-mapped-file", {"mapped-file-cut-short"}, {"polars"}),
     Crash("scipy-heap", {"heap-corruption"}, {"scipy"}),
     Crash("scipy-suite", {"heap-corruption"}, {"scipy"}),
-    Crash("ray-then-chdb", {"symbol-clash"}, {"chdb", "chdb-core"}, installs=("ray==2.55.1", "chdb-core==26.3.0", "chdb==4.1.7")),
+    Crash(
+        "ray-then-chdb",
+        {"symbol-clash"},
+        {"chdb", "chdb-core"},
+        installs=("ray==2.55.1", "chdb-core==26.3.0", "chdb==4.1.7"),
+    ),
     Crash("lightgbm-fork", {"fork-after-threads"}, {"lightgbm"}),
     Crash("numpy-1-extension", {"incompatible-extension"}, {"robust-laplacian"}),
     Crash("pyarrow-read-last", {"thread-at-python-exit"}, {"pyarrow"}),

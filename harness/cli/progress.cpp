@@ -81,7 +81,7 @@ Words Progress::lines_for(const Run& run, int arm, int width) const {
     return one_line(label(one.spec), room) + (on_terminal_ ? " " : ": ") + state;
   };
   const LiveView view = is_stage(run.id) ? LiveView{{arm}} : search_.live_view(run, arm);
-  Words lines = split(to_terminal(view.document), "\n");
+  Words lines = concat({search_.progress(), split(to_terminal(view.document), "\n")});
   for (const int shown : view.arms) lines.push_back(line_for(run.arms.at(shown)));
   return lines;
 }

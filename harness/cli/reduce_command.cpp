@@ -1,7 +1,11 @@
+#include <algorithm>
+#include <array>
+
 #include "cases/shipped.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
+#include "model/notebook.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -10,14 +14,19 @@ namespace {
 class ReduceCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("TARGET", "", "What runs after the imports or preloads; with --imports it may be left out",
+    flags.values("TARGET", "",
+                 "A script, notebook or case; or a command after --. With --imports it may be left out",
                  into(targets_));
-    flags.value("-o,--output", "FILE", "Where to write the minimal script (in the store)",
+    flags.toggle("--lines", "Remove statements from a .py or .ipynb target", into(lines_));
+    flags.toggle("--tests", "Remove tests from the pytest command after --", into(tests_));
+    flags.value("--items", "FILE",
+                "Remove lines of this file, which stand for the word {items} in the command", into(items_));
+    flags.value("-o,--output", "FILE", "Where to write the result, and the best so far (in the store)",
                 [this](const std::string& file) {
                   require_writable(file);
                   plan_.output = std::filesystem::absolute(file);
                 });
-    case_flags_.declare_for_search(flags, "The most trials of the whole list, to learn its rate (300)");
+    case_flags_.declare_for_search(flags, "The most trials of the whole, to learn its fault (300)");
   }
 
   ExitCode execute(const Invocation& invocation) override {
@@ -29,18 +38,57 @@ class ReduceCommand final : public Command {
     case_flags_.apply(plan_.cases);
     plan_.cap = case_flags_.cap();
 
-    const Case& spec = plan_.cases.front();
-    plan_.reduce_preloads =
-        given.work.imports.empty() && (!given.work.preload.empty() || spec.work.imports.empty());
-    if (plan_.reduce_preloads && spec.work.preload.empty()) {
-      throw InputError("there is no list to reduce; give --imports a,b,c or --preload LIB...");
+    const Case spec = plan_.cases.front();
+    for (const auto& file : {spec.work.source, spec.file, spec.work.input, std::filesystem::path(items_)}) {
+      if (os::is_same_file(plan_.output, file))
+        throw InputError("-o names the target itself, or another of its files; choose another");
     }
-    if (os::is_same_file(plan_.output, spec.work.source))
-      throw InputError("-o names the target itself; choose another file");
+    if (std::ranges::count(std::array{lines_, tests_, !items_.empty()}, true) > 1)
+      throw InputError("give only one of --lines, --tests and --items");
+    if (lines_) {
+      plan_lines(invocation, spec);
+    } else if (tests_) {
+      if (pytest_words(spec.work.command) == 0)
+        throw InputError("--tests needs a pytest command, as in: reduce --tests -- python3 -m pytest tests");
+      plan_.what = Unit::tests;
+    } else if (!items_.empty()) {
+      plan_items(spec);
+    } else if (given.work.imports.empty() && (!given.work.preload.empty() || spec.work.imports.empty())) {
+      if (spec.work.preload.empty())
+        throw InputError(
+            "say what to reduce: --lines, --tests, --items FILE, --imports a,b,c or --preload LIB...");
+      plan_.what = Unit::preloads;
+    }
     return execute_search(invocation, search_, case_flags_.budget());
   }
 
  private:
+  void plan_lines(const Invocation& invocation, const Case& spec) {
+    if (extension_of(spec.work.source) != ".py" && !is_notebook(spec.work.source))
+      throw InputError("--lines needs a .py or .ipynb target, as in: reduce --lines train.py -- ARGUMENTS");
+    if (!confirm(invocation, fmt::format("this removes statements from a copy of {}. {}",
+                                         spec.work.source.filename().string(), reduction_warning)))
+      throw InputError("nothing was run; pass --yes to agree without being asked");
+    plan_.what = Unit::statements;
+  }
+
+  void plan_items(const Case& spec) {
+    if (!os::is_file(items_)) throw InputError("there is no file {}", items_);
+    const std::string text = plain_text(os::read_file(items_));
+    if (text.find('\0') != std::string::npos) throw InputError("{} is not text in UTF-8", items_);
+    plan_.items = split(text, "\n");
+    if (plan_.items.empty()) throw InputError("{} has no line", items_);
+    plan_.pattern = spec.work.source.empty() ? spec.work.command : spec.work.arguments;
+    if (std::ranges::count(plan_.pattern, items_word) == 0)
+      throw InputError("put {} in the command, as a word of its own; it becomes one argument for each line",
+                       items_word);
+    plan_.what = Unit::items;
+    plan_.cases = {with_items(spec, plan_.pattern, plan_.items)};
+  }
+
+  bool lines_ = false;
+  bool tests_ = false;
+  std::string items_;
   Words targets_;
   CaseFlags case_flags_;
   Reduce search_;
@@ -48,7 +96,7 @@ class ReduceCommand final : public Command {
 };
 
 const Registered<ReduceCommand> reduce_command(
-    {30, "reduce", "Find the smallest ordered set of imports or preloads that still faults",
+    {30, "reduce", "Find the fewest statements, tests, imports or items that still show the same bug",
      takes_command | takes_slurm});
 
 }  // namespace

@@ -15,32 +15,17 @@ std::string python_with_imports(std::string source, const Words& preload, const 
   for (const auto& module : imports) first += fmt::format("import {}\n", module);
 
   // Nothing may come before an import from __future__.
-  const auto future = ("\n" + source).rfind("\nfrom __future__ import");
-  const auto line_end = future == std::string::npos ? future : source.find('\n', future);
-  const bool bracketed = line_end != std::string::npos && source[line_end - 1] == '(';
-  const auto place =
-      future == std::string::npos
-          ? 0
-          : std::min((source + "\n").find('\n', bracketed ? source.find(')', future) : future) + 1,
-                     source.size());
+  std::size_t place = ("\n" + source).rfind("\nfrom __future__ import");
+  // It goes on after a backslash, and within brackets.
+  for (bool is_open = false;
+       place < source.size() && (source[place] != '\n' || is_open || source[place - 1] == '\\'); ++place) {
+    if (contains("()", source.substr(place, 1))) is_open = source[place] == '(';
+  }
+  place = std::min(place + 1, source.size());
   return source.insert(place, first.empty() || source.empty() ? first : first + "\n");
 }
 
-Script standalone_script(const Case& spec, const Launch& launch) {
-  if (extension_of(spec.work.source) == ".py") {
-    std::string text = python_with_imports(plain_text(os::read_file(spec.work.source)), spec.work.preload,
-                                           spec.work.imports);
-    const auto folder = spec.work.source.parent_path();
-    const auto is_beside = [&](const std::string& module) {
-      return !os::glob(folder, module.substr(0, module.find('.')) + "{,.py}").empty();
-    };
-    if (std::ranges::any_of(spec.work.imports, is_beside)) {
-      text.insert(text.find("import " + spec.work.imports.front() + "\n"),
-                  fmt::format("import sys\nsys.path.insert(0, {})\n",
-                              nlohmann::json(printable(folder.string())).dump()));
-    }
-    return {text, ".py"};
-  }
+std::string shell_script(const Case& spec, const Launch& launch) {
   const auto for_first_trial = [&](const std::string& text) {
     return expand_for_trial(text, "1", std::to_string(spec.schedule.seed.value_or(0) + 1), ".");
   };
@@ -50,9 +35,8 @@ Script standalone_script(const Case& spec, const Launch& launch) {
       words.push_back(name + "=" + for_first_trial(value));
   }
   for (const auto& word : launch.command) words.push_back(for_first_trial(word));
-  return {"#!/bin/sh\n" + shell_join(words) +
-              (launch.input.empty() ? "" : " <" + shell_join(Words{launch.input})) + "\n",
-          ".sh"};
+  return "#!/bin/sh\n" + shell_join(words) +
+         (launch.input.empty() ? "" : " <" + shell_join(Words{launch.input})) + "\n";
 }
 
 }  // namespace crashrate

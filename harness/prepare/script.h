@@ -5,15 +5,10 @@
 
 namespace crashrate {
 
-struct Script {
-  std::string text;
-  std::string extension;
-};
-
 /// A Python source with preloads and imports written into it, so that it runs by itself.
 std::string python_with_imports(std::string source, const Words& preload, const Words& imports);
 
-/// One trial of the case, without crashrate: that Python source, or else a shell script.
-Script standalone_script(const Case& spec, const Launch& launch);
+/// One trial of the case, without crashrate.
+std::string shell_script(const Case& spec, const Launch& launch);
 
 }  // namespace crashrate

@@ -75,6 +75,8 @@ class Search {
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
   virtual bool lists_every_arm() const { return true; }
   virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
+  /// Lines that stand above that, also while one of its stages runs.
+  virtual Words progress() const { return {}; }
   virtual InstallTerms install_terms() const { return {}; }
   /// For a run that is complete.
   virtual NextStep next_step(const Run& run) const = 0;

@@ -2,7 +2,8 @@
 
 #include "environments/packages.h"
 #include "searches/bisect/disk_budget.h"
-#include "searches/reduce/same_fault.h"
+#include "searches/bisect_environments/minimize.h"
+#include "searches/bisect_environments/same_fault.h"
 
 namespace crashrate {
 namespace {
@@ -15,9 +16,9 @@ class EnvironmentMixer {
 
   /// The bad environment is arm 0, and the good one arm 1.
   void search(std::optional<std::int64_t> cap) {
-    SameFault fault(campaign_, cases_.at(1), cap, /*across_builds=*/true);
-    result_.bug = fault.bug();
-    result_.signature = fault.signature();
+    SameFault fault(campaign_, cases_.at(1), cap);
+    result_.bug = fault.fault().bug();
+    result_.signature = fault.fault().signature;
     result_.passes = fault.passes();
     if (const Shows good = fault.test(cases_.at(0)); good != Shows::no_fault) {
       throw Inconclusive("the good environment {}",

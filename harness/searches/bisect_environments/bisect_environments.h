@@ -1,7 +1,7 @@
 #pragma once
 
 #include "searches/bisect/bisect.h"
-#include "searches/reduce/reduce.h"
+#include "searches/reduce/reduction.h"
 
 namespace crashrate {
 
@@ -21,8 +21,7 @@ class BisectEnvironments final : public SearchOf<BisectEnvironments, BisectPlan,
   InstallTerms install_terms() const override { return terms_for(plan.bisect); }
 
   NextStep next_step(const Run& run) const override {
-    return answer.conclusive ? NextStep{}
-                             : step_after_obstacle(std::max(SameFault::usual_cap, 3 * trials_in(run)));
+    return answer.conclusive ? NextStep{} : step_after_obstacle(more_baseline(run));
   }
   void allow_more(const Run& /*run*/, std::int64_t trials) override { extend_baseline(answer, trials, plan); }
 

@@ -1,136 +1,110 @@
 #include "searches/reduce/reduce.h"
 
-#include <numeric>
+#include <algorithm>
 
+#include "os/files.h"
 #include "prepare/script.h"
-#include "report/estimate.h"
-#include "report/phrases.h"
-#include "searches/reduce/same_fault.h"
+#include "searches/reduce/campaign_bench.h"
+#include "searches/reduce/material.h"
+#include "searches/run/policies.h"
 
 namespace crashrate {
-namespace {
 
-std::string fresh_sentence(const Arm& arm, double confidence) {
-  const std::int64_t faults = arm.tally.of(Role::fault);
-  return fmt::format("Run afresh, that faulted in {}{}.",
-                     describe(estimate(arm, faults, confidence), confidence),
-                     faults > 0 ? "" : ", so the fault is far rarer than with the whole set");
-}
-
-}  // namespace
-
-Case Reduce::case_with(const Selection& selection) const {
-  Case spec = plan.cases.at(0);
-  spec.work.*list() = items_at(answer.items, selection);
-  Words names;
-  for (const auto& item : spec.work.*list()) names.push_back(std::filesystem::path(item).filename());
-  spec.variant = names.empty() ? "(none)" : join(names, ",");
-  return spec;
+Words ReducePlan::list() const {
+  if (unit() == Unit::imports) return cases.at(0).work.imports;
+  return unit() == Unit::preloads ? cases.at(0).work.preload : items;
 }
 
 bool Reduce::search(Campaign& campaign) {
-  answer = {.items = plan.cases.at(0).work.*list()};
-  return conclude(campaign, answer.reason, [&] { minimize_list(campaign); });
-}
-
-void Reduce::minimize_list(Campaign& campaign) {
-  const Words& all = answer.items;
-  Selection everything(all.size());
-  std::iota(everything.begin(), everything.end(), 0);
-  SameFault fault(campaign, case_with(everything), plan.cap);
-  answer.bug = fault.bug();
-  answer.signature = fault.signature();
-  answer.passes = fault.passes();
-  answer.minimal = all;
-
-  const Minimum minimum = minimize(static_cast<int>(all.size()), [&](const Selection& selection) {
-    const Shows shows = fault.test(case_with(selection));
-    if (shows == Shows::fault) answer.minimal = items_at(all, selection);
-    return shows;
+  answer = {.items = plan.list()};
+  auto* make = list_material;
+  if (plan.unit() == Unit::tests) make = pytest_material;
+  if (plan.unit() == Unit::statements) make = script_material;
+  const auto material = make(plan, campaign);
+  bool is_out_of_time = false;
+  const bool has_ended = conclude(campaign, answer.reason, [&] {
+    try {
+      reduce(campaign, *material);
+    } catch (const OutOfTime&) {
+      is_out_of_time = true;
+      throw;
+    }
   });
-  answer.unproven = items_at(all, minimum.unproven);
-  const Ordering ordering =
-      test_order(minimum.kept, [&](const Selection& order) { return fault.test(case_with(order)); });
-  answer.order_matters = ordering.matters;
-  answer.clean_order = items_at(all, ordering.clean);
-  answer.fresh_arm = fault.measure(case_with(minimum.kept));
-  answer.conclusive = true;
+  return has_ended && !is_out_of_time;
+}
 
-  const int arm = answer.fresh_arm;
-  const Script script = standalone_script(campaign.run().arms[arm].spec, campaign.launch_of(arm));
-  answer.script = script.text;
-  answer.script_file =
-      plan.output.empty() ? campaign.files_folder() / ("minimal" + script.extension) : plan.output;
+void Reduce::write_result(const Campaign& campaign, const std::string& extension) {
+  answer.script_file = plan.output.empty() ? campaign.files_folder() / "minimal" : plan.output;
+  if (plan.output.empty() || plan.for_report || extension == ".ipynb")
+    answer.script_file.replace_extension(extension);
   std::filesystem::create_directories(answer.script_file.parent_path());
-  os::write_file(answer.script_file, script.text);
+  // A device or a pipe must not be replaced.
+  const bool is_special = exists(answer.script_file) && !is_regular_file(answer.script_file);
+  (is_special ? os::write_file : os::publish_file)(weakly_canonical(answer.script_file), answer.script);
 }
 
-int Reduce::subject(const Run& run) const {
-  if (answer.fresh_arm >= 0 && verdict_of(run.arms.at(answer.fresh_arm)) == Verdict::faults)
-    return answer.fresh_arm;
-  const auto arm =
-      std::ranges::find(run.arms, answer.minimal, [&](const Arm& one) { return one.spec.work.*list(); });
-  return arm == run.arms.end() || verdict_of(*arm) != Verdict::faults
-             ? Search::subject(run)
-             : static_cast<int>(arm - run.arms.begin());
+void Reduce::write_best(Campaign& campaign, const Material& material, const std::string& candidate) {
+  const std::string extension = material.describe(candidate, answer);
+  answer.size = std::max(answer.size, answer.left);
+  // A command with preloads has its script only once it has been prepared.
+  if (!answer.script.empty() || extension != ".sh") write_result(campaign, extension);
+  campaign.save_search(stored());
 }
 
-std::string inconclusive_sentence(const Reduction& reduction) {
-  const std::string smallest = join(reduction.minimal, ", then ");
-  return fmt::format("Inconclusive: {}.{}", reduction.reason,
-                     smallest.empty() ? "" : " The smallest set that faulted is " + smallest + ".");
-}
+void Reduce::reduce(Campaign& campaign, Material& material) {
+  CampaignBench bench(campaign, material, plan.cap);
+  answer.bug = bench.fault().bug();
+  answer.signature = bench.fault().signature;
+  Reducer reducer(material, bench, material.original(),
+                  [&](const std::string& best) { write_best(campaign, material, best); });
+  const Words starts = material.starts(bench.faulting_trials());
+  if (std::ranges::none_of(starts, std::bind_front(&Reducer::adopt, &reducer)))
+    throw Inconclusive("the fault cannot be reduced, because {}", material.why_no_start());
 
-Words Reduce::summary(const Run& run) const {
-  if (!answer.conclusive) return {inconclusive_sentence(answer)};
-  const Words fresh =
-      answer.fresh_arm < 0 ? Words{} : Words{fresh_sentence(run.arms.at(answer.fresh_arm), run.confidence)};
-  if (answer.minimal.empty())
-    return concat({{"The fault needs none of them: it shows with the target alone."}, fresh});
-  Words sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
-                              answer.minimal.size(), answer.items.size())};
-  if (answer.order_matters == true) {
-    add_to(sentences, "The order matters: {} is clean.", join(answer.clean_order, ", then "));
-  } else if (answer.minimal.size() > 1) {
-    sentences.emplace_back(
-        answer.order_matters ? "It faults in every order that was tried."
-                             : "Whether the order matters is not known, since another order could not run.");
+  const auto shows_afresh = [&] {
+    answer.trials = bench.trials_apart();
+    verify(campaign, bench.fault().looking_for_it(material.case_for_result(answer)), reducer.passes());
+    const Run run = campaign.store().load_run(campaign.stored());
+    const Arm& fresh = run.arms.at(answer.fresh_arm);
+    if (fresh.tally.of(Role::fault) == 0) return false;
+    material.note_fresh_fault(
+        campaign.store()
+            .load_trial(campaign.stored(), answer.fresh_arm, fresh.groups.front().first_trial)
+            .value()
+            .ending,
+        answer);
+    return true;
+  };
+  try {
+    reducer.minimize();
+    if (const auto better = material.better_form(reducer.best()); better && reducer.adopt(*better))
+      reducer.minimize();
+    answer.passes = reducer.passes();
+    material.examine(reducer, answer);
+  } catch (const OutOfTime&) {
+    // A long list of tests would not fit a command line.
+    if (answer.command.size() < 1000) shows_afresh();
+    throw;
   }
-  if (!answer.unproven.empty()) {
-    add_to(sentences,
-           "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
-           join(answer.unproven, " or "));
+  const bool has_fault = shows_afresh();
+  if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
+  if (!has_fault) throw Inconclusive("the result did not show the fault when it was run afresh");
+  answer.conclusive = true;
+}
+
+/// A candidate that was accepted for its faults has no fair rate until it is run again.
+void Reduce::verify(Campaign& campaign, Case spec, std::int64_t passes) {
+  spec.schedule.seed = fresh_seed(spec);
+  const int arm = campaign.add_arm(spec);
+  if (!campaign.is_prepared(arm)) throw Inconclusive("{}", campaign.run().arms[arm].reason);
+  answer.fresh_arm = arm;
+  if (answer.script_file.empty()) {
+    answer.script = shell_script(spec, campaign.launch_of(arm));
+    write_result(campaign, ".sh");
   }
-  add_to(sentences, "A set was called clean after {} passes.", answer.passes);
-  return concat({sentences, fresh});
-}
-
-Words Reduce::local_notes() const {
-  return answer.conclusive ? Words{"The minimal script is " + answer.script_file.string()} : Words{};
-}
-
-Json Reduce::fields(const Run& run) const {
-  Json json = reduction_json(answer);
-  json["verified"] =
-      answer.fresh_arm < 0 ? Json() : result_json(run.arms.at(answer.fresh_arm), run.confidence);
-  return json;
-}
-
-void extend_baseline(const Reduction& reduction, std::int64_t trials, Plan& plan) {
-  if (reduction.conclusive) throw InputError("the search has its answer, which more trials would not change");
-  plan.cap = plan.cap.value_or(SameFault::usual_cap) + trials;
-}
-
-Json reduction_json(const Reduction& reduction) {
-  return {{"items", reduction.items},
-          {"minimal", reduction.conclusive ? Json(reduction.minimal) : Json()},
-          {"order_matters", reduction.order_matters ? Json(*reduction.order_matters) : Json()},
-          {"unproven", reduction.unproven},
-          {"bug", text_or_null(reduction.bug)},
-          {"signature", text_or_null(reduction.signature)},
-          {"passes", reduction.passes},
-          {"script", text_or_null(reduction.script_file)},
-          {"reason", text_or_null(reduction.reason)}};
+  RepeatPolicy policy(arm, std::max<std::int64_t>(30, passes));
+  campaign.drive(policy, campaign.run().arms[arm].conditions.options.jobs);
+  campaign.stop_arm(arm, policy.decided() ? Stop::planned : Stop::time_budget);
 }
 
 }  // namespace crashrate

@@ -1,44 +1,51 @@
 #pragma once
 
-#include "searches/reduce/minimize.h"
-#include "searches/reduce/same_fault.h"
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "searches/reduce/reduction.h"
 #include "searches/search.h"
 
 namespace crashrate {
 
+enum class Unit : std::uint8_t { imports, preloads, items, tests, statements };
+constexpr auto names(Unit /*tag*/) {
+  return std::to_array<std::string_view>({"imports", "preloads", "items", "tests", "statements"});
+}
+
 struct ReducePlan : Plan {
-  bool reduce_preloads = false;  ///< Rather than imports.
+  Unit what = Unit::imports;
+  bool reduce_preloads = false;  ///< Release 0.1 stored this in place of `what`.
   std::filesystem::path output;
-};
-STORED_FIELDS(ReducePlan, reduce_preloads, output)
-
-struct Reduction {
   Words items;
-  bool conclusive = false;
-  std::string reason = stopped_early;  ///< Why it is not.
-  Words minimal;                       ///< If it is not conclusive, the smallest that was seen to fault.
-  Words unproven;                      ///< Those of `minimal` without which the rest could not be run.
-  std::optional<bool> order_matters;
-  Words clean_order;
-  std::string bug;
-  std::string signature;
-  int fresh_arm = -1;       ///< The trials of `minimal` that were run after it was chosen.
-  std::int64_t passes = 0;  ///< How many a set needs before it is called clean.
-  std::string script;
-  std::filesystem::path script_file;
+  Words pattern;            ///< The command or the arguments, with `items_word` among them.
+  bool for_report = false;  ///< The result goes into a bundle, with the modules that it needs.
+
+  [[nodiscard]] Unit unit() const { return reduce_preloads ? Unit::preloads : what; }
+  /// Empty for tests and statements.
+  [[nodiscard]] Words list() const;
 };
-STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
-              passes, script, script_file, bug, fresh_arm)
+STORED_FIELDS(ReducePlan, what, reduce_preloads, output, items, pattern, for_report)
 
-Json reduction_json(const Reduction& reduction);
+inline constexpr std::string_view items_word = "{items}";
+Case with_items(Case spec, const Words& pattern, const Words& items);
 
-/// Raises the cap on the trials that learn the fault.
-void extend_baseline(const Reduction& reduction, std::int64_t trials, Plan& plan);
+/// How many words of the command come before pytest's arguments; 0 if it does not run pytest.
+std::size_t pytest_words(const Words& command);
+/// Whether pytest ran to its end, though a test failed or none was chosen.
+bool has_only_failed_tests(const Observation& trial);
 
-/// Why there is no answer, and the best so far.
-std::string inconclusive_sentence(const Reduction& reduction);
+/// What the user agrees to before statements are removed.
+inline constexpr auto reduction_warning =
+    "It runs your code with lines missing, which can be destructive: a check or a loop's end may be gone. It "
+    "runs in a "
+    "scratch folder with copies of your files, but absolute paths, databases and the network are not "
+    "protected.";
 
-/// Finds the smallest ordered part of the case's imports or preloads that still gives the same fault.
+class Material;
+
+/// Finds the fewest statements, tests or items of a list that still give the same fault.
 class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
  public:
   static constexpr auto command = "reduce";
@@ -48,26 +55,23 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
     return answer.conclusive ? "reduced" : "inconclusive";
   }
   Words summary(const Run& run) const override;
-  Document sections(const Run& run, Detail /*detail*/) const override { return {arms_table(run)}; }
+  Document sections(const Run& run, Detail detail) const override;
   Words local_notes() const override;
+  Words progress() const override;
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }
-
   NextStep next_step(const Run& run) const override {
-    return answer.conclusive ? NextStep{}
-                             : step_after_obstacle(std::max(SameFault::usual_cap, 3 * trials_in(run)));
+    return answer.conclusive ? NextStep{} : step_after_obstacle(more_baseline(run));
   }
   void allow_more(const Run& /*run*/, std::int64_t trials) override { extend_baseline(answer, trials, plan); }
 
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;
-
-  [[nodiscard]] Words Workload::* list() const {
-    return plan.reduce_preloads ? &Workload::preload : &Workload::imports;
-  }
-  [[nodiscard]] Case case_with(const Selection& selection) const;
-  void minimize_list(Campaign& campaign);
+  void reduce(Campaign& campaign, Material& material);
+  void write_best(Campaign& campaign, const Material& material, const std::string& candidate);
+  void write_result(const Campaign& campaign, const std::string& extension);
+  void verify(Campaign& campaign, Case spec, std::int64_t passes);
 };
 
 }  // namespace crashrate

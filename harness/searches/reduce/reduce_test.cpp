@@ -1,26 +1,14 @@
 #include "searches/reduce/reduce.h"
 
-#include <rapidcheck/gtest.h>
-
+#include <csignal>
 #include <set>
 
-#include "searches/reduce/minimize.h"
+#include "os/files.h"
+#include "os/variables.h"
 #include "testing/model_world.h"
 
 namespace crashrate {
 namespace {
-
-RC_GTEST_PROP(Minimize, FindsTheItemsThatAreNeededAndAsksNothingTwice, ()) {
-  const int size = *rc::gen::inRange(1, 60);
-  const auto drawn = *rc::gen::container<Selection>(*rc::gen::inRange(0, 4), rc::gen::inRange(0, size));
-  const std::set needed(drawn.begin(), drawn.end());
-  std::set<Selection> asked;
-  const Minimum minimum = minimize(size, [&](const Selection& selection) {
-    RC_ASSERT(asked.insert(selection).second);
-    return std::ranges::includes(selection, needed) ? Shows::fault : Shows::no_fault;
-  });
-  RC_ASSERT(std::ranges::equal(minimum.kept, needed));
-}
 
 TEST_F(ModelWorld, ReduceFindsAnOrderedPairBehindAnIntermittentFault) {
   Reduce search;
@@ -88,6 +76,97 @@ TEST_F(ReduceCli, ARareFaultTakesMorePassesToRuleOut) {
   EXPECT_EQ(answer["minimal"].get<Words>(), Words{victim_path("libfragile1.so")});
   EXPECT_EQ(answer["order_matters"], false);
   EXPECT_GT(answer["passes"], 44);
+}
+
+TEST_F(ReduceCli, AScriptWithImportsKeepsItsSettingsAndModules) {
+  write("target.py",
+        "from __future__ import \\\n  annotations\nimport os, sys, other\nif sys.argv[1:] == ['--k=v'] and "
+        "os.environ['A'] == '1': import second");
+  const Reply reply = reduce(
+      {"--imports", "json,first", "target.py", "--param", "k=v", "--env", "A=1", "-o", "tmp/small.py"});
+  EXPECT_THAT(reply.words(), HasSubstr("`reduce --lines` does that"));
+  EXPECT_EQ(execute({"python3", "tmp/small.py"}).code, 139);
+}
+
+TEST_F(ReduceCli, ItemsAreLinesAndStayText) {
+  write("my list.txt",
+        "\xEF\xBB\xBF"
+        "a b\r\nc\r\n\r\n{seed}\r\n$(d)\r\ne");
+  const auto answer = reduce({"--items", "my list.txt", "-j", "2", "--", "sh", "-c",
+                              "case \"$*\" in 'a b'*{{seed}}*) exit 139; esac", "sh", "{items}"})
+                          .json();
+  EXPECT_EQ(answer["minimal"].get<Words>(), (Words{"a b", "{seed}"}));
+  EXPECT_EQ(answer["verified"]["faults"]["count"], 30);
+  EXPECT_THAT(reduce({"--items", "my list.txt", "--", "true"}).err, HasSubstr("put {items} in the command"));
+}
+
+TEST_F(ReduceCli, StatementsGoAtEveryDepthAndWhatStaysKeepsItsSpelling) {
+  write("lib/__init__.py", "from .memory import peek\n");
+  write("lib/memory.py",
+        "import ctypes\ndef peek(at, unused=1):\n    return ctypes.string_at( at )\nif __name__ == "
+        "'__main__':\n    print(1)\n");
+  write("precious.txt", "mine");
+  const std::string script =
+      "\xEF\xBB\xBF"
+      "from __future__ import (annotations,\r\n  division)\r\nimport os, sys, json\r\nimport lib\r\n"
+      "# why\r\ndef main():\r\n  text = open('precious.txt').read(); print('''\xC3\xA9\r\n  ''')\r\n  "
+      "try:\r\n    for n in range(2):\r\n"
+      "      if len(sys.argv) > 1:\r\n        lib.peek(0x0, unused=2)\r\n      else:\r\n        "
+      "print(json.dumps(n))\r\n"
+      "  finally:\r\n    os.remove('precious.txt')\r\n  os.abort()\r\nif __name__ == '__main__':\r\n  main()";
+  write("target.py", script);
+  EXPECT_EQ(reduce({"--lines", "target.py", "--", "x"}).code, 2);
+  const auto answer =
+      reduce({"--lines", "target.py", "--yes", "-o", "tmp/small.py", "-j", "2", "--", "x"}).json();
+  EXPECT_EQ(answer["script_text"], "import ctypes\nctypes.string_at( 0x0 )\n");
+  EXPECT_EQ(os::read_file(folder() / "tmp/small.py"), answer["script_text"]);
+  EXPECT_EQ(answer["verified"]["faults"]["count"], 30);
+  EXPECT_EQ(os::read_file(folder() / "target.py"), script);
+  EXPECT_EQ(os::read_file(folder() / "precious.txt"), "mine");
+}
+
+TEST_F(ReduceCli, AKilledSearchLeavesTheBestSoFarAndResumeGoesOn) {
+  write("target.py", "import ctypes\nprint(1)\nprint(2)\nprint(3)\nctypes.string_at(0)\nprint(4)\n");
+  Running running = start({"reduce", "--lines", "target.py", "--yes", "-o", "small.py"});
+  wait_until([&] { return os::is_file(folder() / "small.py"); });
+  kill(running.pid(), SIGKILL);
+  running.finish();
+  EXPECT_EQ(execute({"python3", "small.py"}).code, 139);
+  EXPECT_EQ(crashrate({"resume", "--json", "-"}).json()["left"], 2);
+}
+
+/// Its crashes are models too.
+class ReduceTests : public ReduceCli {
+ protected:
+  void SetUp() override {
+    if (!os::find_program("pytest", variables())) GTEST_SKIP() << "pytest is not installed";
+    set_variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
+    write("suite/test_a.py",
+          "import os, pytest\n@pytest.mark.parametrize('n', ['a b', 'c::d', 'e'])\n"
+          "def test_set(n): os.environ['SET_' + n[0]] = '1'\ndef test_fails(): assert 0\n");
+    write("suite/test_z.py", "import os\nos.environ['COLLECTED'] = '1'\ndef test_z(): pass\n");
+  }
+};
+
+TEST_F(ReduceTests, FindsSeveralCulpritsAndOneThatActsWhenItIsCollected) {
+  write("suite/test_m.py",
+        "import ctypes, os\ndef test_dies():\n  if {'SET_a', 'SET_e', 'COLLECTED'} <= set(os.environ): "
+        "ctypes.string_at(0)\n");
+  const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest", "-q", "suite"});
+  EXPECT_EQ(reply.json()["minimal"].get<Words>(),
+            (Words{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e]",
+                   "suite/test_m.py::test_dies"}));
+  EXPECT_THAT(reply.words(),
+              HasSubstr("It dies in suite/test_m.py::test_dies. To blame: collecting suite/test_z.py"));
+  EXPECT_EQ(execute(reply.json()["command"].get<Words>()).code, 139);
+}
+
+TEST_F(ReduceTests, FindsACrashAtExitInAWorkerOfXdist) {
+  write("suite/test_m.py", "import atexit, ctypes\ndef test_later(): atexit.register(ctypes.string_at, 0)\n");
+  const Reply reply =
+      reduce({"--tests", "-j", "2", "--", "pytest", "-p", "xdist.plugin", "-n", "2", "suite"});
+  EXPECT_EQ(reply.json()["minimal"].get<Words>(), Words{"suite/test_m.py::test_later"}) << reply.err;
+  EXPECT_THAT(reply.words(), HasSubstr("It dies at exit"));
 }
 
 }  // namespace

@@ -24,12 +24,4 @@ struct Minimum {
 /// From a list that faults as a whole, a part that still faults and from which no one item can be dropped.
 Minimum minimize(int size, const Experiment& experiment);
 
-struct Ordering {
-  std::optional<bool> matters;  ///< Nothing if no order was clean, and some could not be tried.
-  Selection clean;
-};
-
-/// Tries the reverse, then every order of up to three items, or each swap of neighbours among more.
-Ordering test_order(const Selection& faulting, const Experiment& experiment);
-
 }  // namespace crashrate

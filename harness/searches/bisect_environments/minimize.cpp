@@ -1,4 +1,4 @@
-#include "searches/reduce/minimize.h"
+#include "searches/bisect_environments/minimize.h"
 
 #include <algorithm>
 #include <map>
@@ -46,29 +46,6 @@ Minimum minimize(int size, const Experiment& experiment) {
     if (shows(without(kept, index, index + 1)) == Shows::nothing) minimum.unproven.push_back(kept[index]);
   }
   return minimum;
-}
-
-Ordering test_order(const Selection& faulting, const Experiment& experiment) {
-  std::vector<Selection> orders;
-  const auto add = [&](const Selection& order) {
-    if (order != faulting && std::ranges::count(orders, order) == 0) orders.push_back(order);
-  };
-  add({faulting.rbegin(), faulting.rend()});
-  for (std::size_t index = 1; index < faulting.size(); ++index) {
-    Selection swapped = faulting;
-    std::swap(swapped[index - 1], swapped[index]);
-    add(swapped);
-  }
-  for (Selection order = faulting; faulting.size() == 3 && std::ranges::next_permutation(order).found;)
-    add(order);
-
-  Ordering ordering{.matters = false};
-  for (const auto& order : orders) {
-    const Shows shows = experiment(order);
-    if (shows == Shows::no_fault) return {true, order};
-    if (shows == Shows::nothing) ordering.matters.reset();
-  }
-  return ordering;
 }
 
 }  // namespace crashrate

@@ -1,0 +1,83 @@
+"""The pytest plugin of `crashrate reduce --tests`.
+
+With CRASHRATE_TEST_LOGS, each process notes what it collects and runs. With CRASHRATE_TEST_LIST, pytest
+runs exactly that list. A test is named as on the command line, and a bare file is only collected.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Iterator
+
+import pytest
+
+
+def without_paths(config: Any) -> list[str]:
+    """The command line's options. Only pytest's parser can tell a path from an option's value."""
+    words = list(map(str, config.invocation_params.args))
+    paths = set(config.option.file_or_dir or [])
+    options: list[str] = []
+    for word in words:
+        if word not in paths or not config._parser.parse_known_args([*options, word]).file_or_dir:
+            options.append(word)
+    return options
+
+
+def name_of(node: Any) -> str:
+    path = os.path.relpath(getattr(node, "path", None) or node.fspath, node.config.invocation_params.dir)
+    return str(path + "".join(node.nodeid.partition("::")[1:]))
+
+
+class Recorder:
+    def __init__(self, config: Any, folder: str) -> None:
+        self.file = os.path.join(folder, f"{os.environ['CRASHRATE_TRIAL']}-{os.getpid()}")
+        self.names: dict[Any, str] = {}
+        in_order = ["-n0"] if hasattr(config, "workerinput") else []
+        if hasattr(config.option, "randomly_reorganize"):
+            in_order.append("--randomly-dont-reorganize")
+        if getattr(config.option, "random_order_enabled", False):
+            in_order.append("--random-order-bucket=none")
+        # pytest takes the ids that it deselects from its root.
+        root = os.path.relpath(config.invocation_params.dir, config.rootdir)
+        self.note(options=without_paths(config) + in_order, folder=root)
+
+    def note(self, **fields: Any) -> None:
+        with open(self.file, "a", encoding="utf-8") as log:
+            log.write(json.dumps(fields) + "\n")
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        if isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package):
+            self.note(file=name_of(collector))
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        # xdist may add a group to the id later.
+        self.names[item] = name_of(item)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        self.note(test=self.names.get(item) or name_of(item))
+        yield
+
+    def pytest_unconfigure(self) -> None:
+        self.note(ended=True)
+
+
+class Chooser:
+    def __init__(self, config: Any, file: str) -> None:
+        with open(file, encoding="utf-8") as names:
+            self.names = names.read().split("\n")[:-1]
+        config.args[:] = dict.fromkeys(name.partition("::")[0] for name in self.names)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+        yield
+        by_name = {name_of(item): item for item in items}
+        items[:] = [by_name[name] for name in self.names if name in by_name]
+
+
+def pytest_configure(config: Any) -> None:
+    if "CRASHRATE_TEST_LIST" in os.environ:
+        config.pluginmanager.register(Chooser(config, os.environ["CRASHRATE_TEST_LIST"]))
+    elif "CRASHRATE_TEST_LOGS" in os.environ:
+        config.pluginmanager.register(Recorder(config, os.environ["CRASHRATE_TEST_LOGS"]))

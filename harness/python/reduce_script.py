@@ -1,0 +1,52 @@
+"""Usage: python3 reduce_script.py REQUEST.json
+
+Answers one question of `crashrate reduce` in JSON. It runs none of the user's code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+import warnings
+from typing import Any, Callable
+
+import script_forms
+from python_source import Source
+from script_edits import count_units, smaller
+
+
+def written_out(file: str, cells: list[str] | None, settings: dict[str, Any]) -> str:
+    text = script_forms.read(file) if cells is None else script_forms.from_cells(cells)
+    return script_forms.with_settings(text, **settings)
+
+
+def as_one_file(text: str, folders: list[str], files: list[str]) -> str | None:
+    """None if it imports no local module."""
+    inliner = script_forms.Inliner(folders, files)
+    with contextlib.suppress(SyntaxError):
+        whole = Source(inliner.inline(text))
+        return whole.text.decode() if inliner.seen else None
+    return None
+
+
+def main() -> None:
+    if sys.version_info < (3, 8):  # noqa: UP036
+        sys.exit("it needs Python 3.8 or later in the environment")
+    warnings.simplefilter("ignore")
+    with open(sys.argv[1], encoding="utf-8") as file:
+        name, arguments = json.load(file)
+    answers: list[Callable[..., Any]] = [
+        written_out,
+        as_one_file,
+        count_units,
+        smaller,
+        script_forms.with_settings,
+        script_forms.to_cells,
+        script_forms.without_cells,
+    ]
+    json.dump(next(one for one in answers if one.__name__ == name)(**arguments), sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

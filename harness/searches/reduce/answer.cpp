@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "explain/owner.h"
+#include "model/notebook.h"
+#include "report/estimate.h"
+#include "report/phrases.h"
+#include "searches/reduce/reduce.h"
+
+namespace crashrate {
+namespace {
+
+Words list_sentences(const Reduction& answer) {
+  if (answer.minimal.empty()) return {"The fault needs none of them: it shows with the target alone."};
+  Words sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
+                              answer.minimal.size(), answer.items.size())};
+  if (answer.order_matters == true) {
+    add_to(sentences, "The order matters: {} is clean.", join(answer.clean_order, ", then "));
+  } else if (answer.minimal.size() > 1) {
+    sentences.emplace_back(
+        answer.order_matters ? "It faults in every order that was tried."
+                             : "Whether the order matters is not known, since another order could not run.");
+  }
+  if (!answer.unproven.empty()) {
+    add_to(sentences,
+           "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
+           join(answer.unproven, " or "));
+  }
+  return sentences;
+}
+
+/// pytest's ids start from its root, and the command's from the working folder.
+bool is_same_test(const std::string& a, const std::string& b) {
+  const auto tail = [](const std::string& id) { return id.substr(id.rfind('/', id.find("::")) + 1); };
+  return tail(a) == tail(b);
+}
+
+std::string test_that_dies(const Reduction& answer, const Arm& fresh) {
+  const auto place =
+      fresh.groups.empty() ? std::nullopt : location_of(fresh.groups.front().ending, fresh.conditions);
+  const auto test = std::ranges::find_if(
+      answer.minimal, [&](const std::string& item) { return place && is_same_test(item, place->test); });
+  return test == answer.minimal.end() ? "" : *test;
+}
+
+Words test_sentences(const Reduction& answer, const Arm& fresh) {
+  const std::string dies = test_that_dies(answer, fresh);
+  Words blamed;
+  for (const auto& item : answer.minimal) {
+    if (item != dies) blamed.push_back(contains(item, "::") ? item : "collecting " + item);
+  }
+  Words sentences{fmt::format("The fault needs {} of the {} that the process ran.", answer.left,
+                              counted(answer.size, "test"))};
+  if (!dies.empty())
+    add_to(sentences, "It dies in {}{}.", dies, blamed.empty() ? ", which needs no other test" : "");
+  if (dies.empty() && fresh.groups.front().ending.phase == Phase::exit)
+    sentences.emplace_back("It dies at exit, after the tests have ended.");
+  if (!blamed.empty()) add_to(sentences, "To blame: {}.", join(blamed, ", then "));
+  return sentences;
+}
+
+}  // namespace
+
+int Reduce::subject(const Run& run) const {
+  const bool is_verified =
+      answer.fresh_arm >= 0 && verdict_of(run.arms.at(answer.fresh_arm)) == Verdict::faults;
+  return is_verified ? answer.fresh_arm : Search::subject(run);
+}
+
+Words Reduce::summary(const Run& run) const {
+  if (!answer.conclusive) {
+    Words sentences{inconclusive_sentence(answer)};
+    if (answer.left < answer.size) add_to(sentences, "So far, {}.", progress().at(0));
+    return sentences;
+  }
+  Words sentences;
+  if (plan.unit() == Unit::statements) {
+    add_to(sentences, "The same bug shows with {} of {}.", answer.left, counted(answer.size, "statement"));
+    if (!answer.needs.empty()) add_to(sentences, "The script still reads {}.", first_few(answer.needs));
+  } else {
+    sentences = plan.unit() == Unit::tests ? test_sentences(answer, run.arms.at(answer.fresh_arm))
+                                           : list_sentences(answer);
+  }
+  add_to(sentences,
+         "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
+         "trials.",
+         answer.passes);
+  return sentences;
+}
+
+Words Reduce::progress() const {
+  if (answer.size == 0) return {};
+  return {fmt::format("{} of {} {} left", answer.left, answer.size, name_of(plan.unit()))};
+}
+
+Document Reduce::sections(const Run& run, Detail detail) const {
+  const bool is_short = run.arms.size() <= 16 || detail == Detail::full;
+  if (plan.unit() == Unit::imports || plan.unit() == Unit::preloads)
+    return is_short ? Document{arms_table(run)} : Document{};
+  if (!answer.conclusive || detail == Detail::full) return {};
+  if (!answer.command.empty())
+    return {doc::item("To run it:", {doc::Code{shell_join(answer.command), "sh"}})};
+  if (plan.unit() != Unit::statements) return {};
+  const std::string code =
+      is_notebook(answer.script_file) ? join(code_cells(answer.script), "\n\n") : answer.script;
+  return std::ranges::count(code, '\n') > 40
+             ? Document{}
+             : Document{doc::item("What is left:", {doc::Code{code, "python"}})};
+}
+
+Words Reduce::local_notes() const {
+  if (answer.script_file.empty()) return {};
+  const std::string file = answer.script_file;
+  if (!answer.conclusive) return {"The best so far is in " + file};
+  const bool keeps_script =
+      plan.unit() == Unit::imports && plan.cases.at(0).work.source.filename() != "imports.py";
+  if (keeps_script)
+    return {"The script with those imports is " + file,
+            "Its own statements and imports were not reduced; `reduce --lines` does that."};
+  return {"The result is in " + file};
+}
+
+Json Reduce::fields(const Run& run) const {
+  Json json = reduction_json(answer);
+  json.update({{"unit", name_of(plan.unit())},
+               {"size", answer.size},
+               {"left", answer.left},
+               {"script_text", answer.script_file.empty() ? Json() : Json(answer.script)},
+               {"command", answer.command.empty() ? Json() : Json(answer.command)},
+               {"needs", answer.needs},
+               {"trials", trials_in(run) + answer.trials},
+               {"verified",
+                answer.fresh_arm < 0 ? Json() : result_json(run.arms.at(answer.fresh_arm), run.confidence)}});
+  if (plan.unit() == Unit::tests)
+    json["dies"] =
+        answer.fresh_arm < 0 ? Json() : text_or_null(test_that_dies(answer, run.arms.at(answer.fresh_arm)));
+  return json;
+}
+
+}  // namespace crashrate

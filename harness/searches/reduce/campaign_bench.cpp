@@ -1,0 +1,152 @@
+#include "searches/reduce/campaign_bench.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "searches/reduce/reduction.h"
+#include "searches/run/run_cases.h"
+#include "searches/untraced.h"
+
+namespace crashrate {
+namespace {
+
+/// Settles arms in their order, until one meets the quota.
+class FirstToFault final : public Policy {
+ public:
+  struct Entry {
+    int arm;
+    Seen* seen;
+    std::int64_t started;
+  };
+
+  FirstToFault(std::vector<Entry> entries, Quota quota, std::function<void(const Observation&, Seen&)> count)
+      : entries_(std::move(entries)), quota_(quota), count_(std::move(count)) {}
+
+  std::optional<int> next() override {
+    const auto open = std::ranges::find_if(entries_, [&](const Entry& one) {
+      return !one.seen->is_settled(quota_) && one.started < quota_.trials;
+    });
+    if (open == entries_.end()) return std::nullopt;
+    ++open->started;
+    return open->arm;
+  }
+
+  void observe(const Observation& trial) override {
+    count_(trial, *std::ranges::find(entries_, trial.arm, &Entry::arm)->seen);
+  }
+
+  bool decided() const override {
+    return std::ranges::any_of(entries_, [&](const Entry& one) { return one.seen->meets(quota_); }) ||
+           std::ranges::all_of(entries_, [&](const Entry& one) { return one.seen->is_settled(quota_); });
+  }
+
+ private:
+  std::vector<Entry> entries_;
+  Quota quota_;
+  std::function<void(const Observation&, Seen&)> count_;
+};
+
+}  // namespace
+
+CampaignBench::CampaignBench(Campaign& campaign, Material& material, std::optional<std::int64_t> cap)
+    : campaign_(campaign), material_(material) {
+  learn_fault(cap);
+  if (material.lists_candidates()) return;
+  RunCases record;
+  record.finished = true;  // Only its own run can take it further.
+  stage_.emplace(campaign.stage("candidates", record.stored()));
+}
+
+void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
+  const Case original = material_.case_for(material_.original());
+  const int arm = campaign_.add_arm(original);
+  if (!campaign_.is_prepared(arm))
+    throw Inconclusive("the case with the fault cannot run: {}", campaign_.run().arms[arm].reason);
+
+  Sampling sample(arm, cap.value_or(usual_baseline_cap), [&](const Sampling& so_far) {
+    return commonest_fault(so_far.trials, original, false).trials >= 3;
+  });
+  sample.is_harmless = [&](const Observation& trial) { return material_.is_harmless(trial); };
+  campaign_.drive(sample, jobs());
+  campaign_.stop_arm(arm, sample.decided() ? Stop::adaptive : Stop::time_budget);
+  if (!sample.decided()) throw OutOfTime();
+  if (sample.limit.is_reached()) throw Inconclusive("trial after trial neither passed nor was the fault");
+  fault_ = commonest_fault(sample.trials, original, false);
+  if (fault_.trials == 0) {
+    if (!cap) require_clean_untraced(campaign_, arm);
+    throw TooFewTrials("there was no fault to follow in {}", counted(sample.limit.usable(), "trial"));
+  }
+  if (fault_.trials == 1 && sample.trials.size() > 1)
+    throw TooFewTrials("one fault in {} trials leaves the rate too uncertain to call any part clean",
+                       sample.trials.size());
+
+  Record& record = records_[material_.original()] = {&campaign_, arm};
+  Seconds longest{};
+  Seconds total{};
+  for (const auto& trial : sample.trials) {
+    count(trial, record.seen);
+    if (fault_.shows_in(trial)) faulting_.push_back(record.seen.faults.n);
+    if (trial.outcome != Outcome::hung) longest = std::max(longest, trial.duration);
+    total += trial.duration;
+  }
+  // A candidate that has lost the end of a loop must not take the whole timeout.
+  const Seconds ample(std::ceil(1 + (3 * longest.count())));
+  timeout_ = longest > Seconds{} ? std::min(ample, original.options.timeout) : original.options.timeout;
+  reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / jobs()));
+}
+
+void CampaignBench::count(const Observation& trial, Seen& seen) const {
+  const bool is_the_fault = fault_.shows_in(trial);
+  seen.faults = seen.faults + stats::Count{is_the_fault ? 1 : 0, 1};
+  if (is_the_fault || trial.shows == Shows::no_fault || material_.is_harmless(trial)) return;
+  ++(trial.outcome == Outcome::crashed ? seen.other_crashes : seen.failures);
+}
+
+CampaignBench::Record& CampaignBench::prepared(const std::string& candidate) {
+  Record& record = records_[candidate];
+  Case spec = fault_.looking_for_it(material_.case_for(candidate));
+  if (record.campaign != nullptr) return record;
+  spec.options.timeout = timeout_;
+  spec.after_fault = {.repeat_device_faults = spec.after_fault.repeat_device_faults};
+  // Where the fault follows from the seed, seeds that do not show it would fail every quick test.
+  spec.schedule.seed = spec.schedule.seed.value_or(0) + (std::ssize(records_) * 1009);
+  record.campaign = stage_ ? &*stage_ : &campaign_;
+  record.arm = record.campaign->add_arm(spec);
+  if (!record.campaign->is_prepared(record.arm)) record.seen = {{0, most_trials}, most_trials};
+  return record;
+}
+
+void CampaignBench::run(const Words& candidates, const Quota& quota) {
+  std::vector<FirstToFault::Entry> entries;
+  Campaign* campaign = nullptr;
+  for (const auto& candidate : candidates) {
+    if (seen(candidate).meets(quota)) break;
+    if (seen(candidate).is_settled(quota)) continue;
+    Record& record = prepared(candidate);
+    campaign = record.campaign;
+    if (campaign->is_prepared(record.arm) &&
+        std::ranges::count(entries, record.arm, &FirstToFault::Entry::arm) == 0)
+      entries.push_back({record.arm, &record.seen, record.seen.faults.n});
+  }
+  if (entries.empty()) return;
+  FirstToFault policy(entries, quota, std::bind_front(&CampaignBench::count, this));
+  campaign->drive(policy, jobs(), {.budget = campaign_.time_left() - reserve_});
+  for (const auto& entry : entries) campaign->stop_arm(entry.arm, Stop::adaptive);
+  material_.clear_away();
+  if (!policy.decided()) throw OutOfTime();
+}
+
+Seen CampaignBench::seen(const std::string& candidate) const {
+  const auto found = records_.find(candidate);
+  return found == records_.end() ? Seen{} : found->second.seen;
+}
+
+std::vector<TrialRecord> CampaignBench::faulting_trials() const {
+  std::vector<TrialRecord> trials;
+  trials.reserve(faulting_.size());
+  for (const auto number : faulting_)
+    trials.push_back(campaign_.store().load_trial(campaign_.stored(), 0, number).value());
+  return trials;
+}
+
+}  // namespace crashrate

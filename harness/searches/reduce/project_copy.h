@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "model/case.h"
+#include "model/trial.h"
+
+namespace crashrate {
+
+/// The files of the user's that a script was seen to use, to be laid out afresh for each candidate. A
+/// candidate is their code with lines missing, so it must find copies.
+class ProjectCopy {
+ public:
+  using Path = std::filesystem::path;
+
+  /// `large` is the folder for the one copy of each file that is too large to copy again and again.
+  ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trials, Path large);
+
+  /// Fills the folder, whatever it held.
+  void lay_out(const Path& folder) const;
+  /// Where one of the user's paths is in such a folder.
+  [[nodiscard]] Path place_of(const Path& path, const Path& folder) const;
+
+  [[nodiscard]] Words files() const { return {files_.begin(), files_.end()}; }
+  [[nodiscard]] const Path& root() const { return root_; }
+
+ private:
+  Path root_;
+  Path large_;
+  std::set<Path> files_;
+  std::set<Path> folders_;
+};
+
+}  // namespace crashrate

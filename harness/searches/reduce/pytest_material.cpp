@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <set>
+
+#include "cases/shipped.h"
+#include "os/files.h"
+#include "os/variables.h"
+#include "searches/reduce/material.h"
+
+namespace crashrate {
+namespace {
+
+constexpr auto pytest_plugin = "crashrate_tests";
+
+/// What python/crashrate_tests.py noted in one process.
+struct TestLog {
+  Words options;
+  std::filesystem::path folder;  ///< Where it ran, from pytest's root.
+  Words files;
+  Words tests;
+  bool ended = false;
+};
+
+TestLog read_test_log(const std::filesystem::path& file) {
+  TestLog log;
+  for (const auto& line : split(os::read_file(file), "\n")) {
+    const auto note = nlohmann::json::parse(line, nullptr, false);
+    if (note.contains("options")) log = {note["options"].get<Words>(), note["folder"].get<std::string>()};
+    if (note.contains("file")) log.files.push_back(note["file"]);
+    if (note.contains("test")) log.tests.push_back(note["test"]);
+    log.ended |= note.contains("ended");
+  }
+  if (const auto plugin = std::ranges::find(log.options, pytest_plugin); plugin != log.options.end())
+    log.options.erase(plugin - 1, plugin + 1);
+  return log;
+}
+
+std::string file_of_test(const std::string& item) {
+  return item.substr(0, item.find("::"));
+}
+
+/// An item is a test, or a file that is only collected.
+class Tests final : public ListMaterial {
+ public:
+  Tests(const ReducePlan& plan, const Campaign& campaign)
+      : spec_(plan.cases.at(0)), folder_(campaign.files_folder() / "tests") {
+    const Words& command = spec_.work.command;
+    pytest_ = {command.begin(), command.begin() + pytest_words(command)};
+    std::filesystem::create_directories(folder_);
+  }
+
+  std::vector<Pass> passes() const override { return {{"items"}, {"collect", false}}; }
+
+  Edited edit(const std::string& candidate, const Pass& pass,
+              const std::vector<Stretch>& stretches) const override {
+    Edited edited = ListMaterial::edit(candidate, pass, stretches);
+    for (std::size_t index = 0; index < stretches.size(); ++index) {
+      auto& smaller = edited.candidates[index];
+      if (pass.name == "collect") smaller = only_collecting(items_of(candidate), stretches[index].first);
+      // With no path, pytest would run everything.
+      if (smaller == "") smaller.reset();
+    }
+    return edited;
+  }
+
+  Case case_for(const std::string& candidate) override {
+    Case spec = spec_;
+    const Words plugin = concat({pytest_, {"-p", pytest_plugin}});
+    spec.work.env.try_emplace("PYTHONPATH", os::lookup(os::current_variables(), "PYTHONPATH"));
+    os::prepend(spec.work.env, "PYTHONPATH", shipped_root() / "harness/python");
+    if (candidate == original()) {
+      spec.work.command =
+          concat({plugin, {spec_.work.command.begin() + pytest_.size(), spec_.work.command.end()}});
+      spec.work.env["CRASHRATE_TEST_LOGS"] = folder_;
+      return spec;
+    }
+    // Thousands of ids would not fit a command line.
+    const auto list = folder_ / (fingerprint({candidate}) + ".list");
+    os::write_file(list, candidate);
+    const Words items = items_of(candidate);
+    spec.work.env["CRASHRATE_TEST_LIST"] = list;
+    spec.work.command = concat({plugin, start_.options, {file_of_test(items.front())}});
+    spec.name = "candidate";
+    spec.variant = counted(std::ssize(items), "item");
+    return spec;
+  }
+
+  void clear_away() override {
+    for (const auto& list : os::glob(folder_, "*.list")) os::remove_tree(list);
+  }
+
+  Words starts(const std::vector<TrialRecord>& faults) override {
+    Words lists;
+    for (const auto& trial : faults) {
+      for (const TestLog& log : logs_of(trial)) {
+        start_ = log;
+        lists.push_back(text_of(concat({log.files, log.tests})));
+      }
+    }
+    std::ranges::stable_sort(lists, {}, &std::string::size);
+    return lists;
+  }
+
+  std::string why_no_start() const override {
+    return start_.files.empty() ? "it comes before pytest has collected any file, so no test is to blame"
+                                : "it does not show when one process runs those tests in the same order, so "
+                                  "it may need several at once";
+  }
+
+  bool is_harmless(const Observation& trial) const override { return has_only_failed_tests(trial); }
+
+  std::string describe(const std::string& candidate, Reduction& answer) const override {
+    const Words items = answer.minimal = items_of(candidate);
+    answer.left = std::ranges::count_if(items, [](const std::string& item) { return contains(item, "::"); });
+    std::set<std::string> with_tests;
+    for (const auto& item : items) {
+      if (contains(item, "::")) with_tests.insert(file_of_test(item));
+    }
+    answer.command = concat({pytest_, start_.options});
+    for (const auto& item : items) {
+      if (with_tests.contains(item)) continue;
+      answer.command.push_back(item);
+      if (!contains(item, "::"))
+        add_to(answer.command, "--deselect={}", (start_.folder / item).lexically_normal().string());
+    }
+    answer.script = "#!/bin/sh\n" + shell_join(answer.command) + "\n";
+    return ".sh";
+  }
+
+  Case case_for_result(const Reduction& answer) override {
+    Case spec = spec_;
+    spec.work.command = answer.command;
+    spec.name = join(answer.command, " ");
+    return spec;
+  }
+
+ private:
+  /// Empty unless the item is the one test of its file that is left.
+  static std::string only_collecting(Words items, std::size_t index) {
+    const std::string file = file_of_test(items.at(index));
+    if (file == items[index]) return "";
+    items.erase(items.begin() + index);
+    const auto is_there = [&](const std::string& item) { return file_of_test(item) == file; };
+    return std::ranges::any_of(items, is_there) ? "" : text_of(concat({{file}, items}));
+  }
+
+  /// That of the process that crashed. If that was no pytest, those that did not reach their end, or else
+  /// all.
+  [[nodiscard]] std::vector<TestLog> logs_of(const TrialRecord& trial) const {
+    const auto& processes = trial.ending.processes;
+    const auto own =
+        folder_ / fmt::format("{}-{}", trial.request.number, processes.empty() ? 0 : processes.front().pid);
+    std::vector<TestLog> logs;
+    for (const auto& file :
+         os::is_file(own) ? std::vector{own} : os::glob(folder_, fmt::format("{}-*", trial.request.number))) {
+      if (TestLog log = read_test_log(file); !log.files.empty()) logs.push_back(std::move(log));
+    }
+    if (!std::ranges::all_of(logs, &TestLog::ended)) std::erase_if(logs, std::mem_fn(&TestLog::ended));
+    return logs;
+  }
+
+  Case spec_;
+  std::filesystem::path folder_;
+  Words pytest_;  ///< The command, up to pytest's own arguments.
+  TestLog start_;
+};
+
+}  // namespace
+
+std::size_t pytest_words(const Words& command) {
+  const auto word = std::ranges::find_if(command, [](const std::filesystem::path& one) {
+    return std::ranges::count(Words{"pytest", "py.test", "pytest-3", "-mpytest"}, one.filename().string()) >
+           0;
+  });
+  return word == command.end() ? 0 : word - command.begin() + 1;
+}
+
+bool has_only_failed_tests(const Observation& trial) {
+  const int code = trial.outcome == Outcome::failed ? trial.groups.at(0).ending.exit_code.value_or(0) : 0;
+  return code == 1 || code == 5;
+}
+
+std::unique_ptr<Material> pytest_material(const ReducePlan& plan, const Campaign& campaign) {
+  return std::make_unique<Tests>(plan, campaign);
+}
+
+}  // namespace crashrate

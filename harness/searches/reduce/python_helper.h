@@ -1,0 +1,21 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "campaign/campaign.h"
+
+namespace crashrate {
+
+/// Calls a function of python/reduce_script.py, under the Python of the run's first arm. Throws Inconclusive.
+nlohmann::json ask_parser(const Campaign& campaign, const std::string& function,
+                          const nlohmann::json& arguments);
+
+/// The case's script or notebook, with its arguments, parameters, variables, preloads and imports written
+/// into it. `path` is for sys.path.
+std::string written_out(const Campaign& campaign, const Case& spec, const Words& path = {});
+
+/// The case that runs such a text, once it is saved as `file`.
+Case case_for_written(Case spec, const std::filesystem::path& file);
+
+}  // namespace crashrate

@@ -1,0 +1,162 @@
+#include "searches/reduce/reducer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+namespace crashrate {
+namespace {
+
+constexpr std::int64_t faults_for_a_rate = 10;
+
+/// A little under k / n, so that a few faults in a row do not make it 1.
+double cautious_rate(stats::Count count) {
+  return static_cast<double>(std::max<std::int64_t>(1, count.k)) /
+         (static_cast<double>(std::max<std::int64_t>(1, count.n)) + 0.5);
+}
+
+/// That many faults, at a quarter of the rate or more.
+Quota near_rate(double rate, std::int64_t faults) {
+  return {std::llround(4 * static_cast<double>(faults) / rate), faults, 10};
+}
+
+}  // namespace
+
+Reducer::Reducer(const Editor& editor, Bench& bench, std::string original,
+                 std::function<void(const std::string&)> found)
+    : editor_(editor), bench_(bench), found_(std::move(found)), accepted_{std::move(original)} {}
+
+double Reducer::recent_rate() const {
+  stats::Count count;
+  for (const auto& candidate : std::span(accepted_).last(std::min<std::size_t>(accepted_.size(), 5)))
+    count = count + bench_.seen(candidate).faults;
+  return cautious_rate(count);
+}
+
+std::int64_t Reducer::passes() const {
+  const double lowest = stats::clopper_pearson(bench_.seen(best()).faults, 0.95).lower;
+  return std::clamp<std::int64_t>(stats::clean_trials_needed(std::max(lowest, 1e-4), 0.99), 10, 5000);
+}
+
+/// A wrong "clean" only leaves a unit in until the next round, so a quick test may miss one fault in four.
+Quota Reducer::quota_for(Care care) const {
+  const std::int64_t trials = care == Care::full ? passes() : stats::clean_trials_needed(recent_rate(), 0.75);
+  const bool failures_are_usual = bench_.seen(accepted_.front()).failures > 0;
+  if (failures_are_usual) return {trials, 1, trials};
+  return {trials, 1, care == Care::full ? 2 : 1};
+}
+
+bool Reducer::keeps_rate(const std::string& candidate, std::int64_t faults) {
+  const std::string& original = accepted_.front();
+  const auto reaches = [&] {
+    const Quota quota = near_rate(cautious_rate(bench_.seen(original).faults), faults);
+    bench_.run({candidate}, quota);
+    return bench_.seen(candidate).meets(quota);
+  };
+  if (candidate == original || reaches()) return true;
+  // The original's first few faults may have come early by luck.
+  bench_.run({original}, near_rate(cautious_rate(bench_.seen(original).faults), faults_for_a_rate));
+  return reaches();
+}
+
+/// One fault may be luck, and a wrong "faults" loses the bug.
+bool Reducer::confirm(const std::string& candidate, Care care) {
+  if (care == Care::full) return keeps_rate(candidate, faults_for_a_rate);
+  const Quota quota{quota_for(care).trials + stats::clean_trials_needed(recent_rate(), 0.95), 2};
+  bench_.run({candidate}, quota);
+  return bench_.seen(candidate).meets(quota);
+}
+
+void Reducer::accept(const std::string& candidate) {
+  accepted_.push_back(candidate);
+  found_(candidate);
+}
+
+bool Reducer::adopt(const std::string& candidate) {
+  if (!keeps_rate(candidate, 3)) return false;
+  if (candidate != best()) accepted_.push_back(candidate);
+  first_editable_ = accepted_.size() - 1;
+  found_(candidate);
+  return true;
+}
+
+void Reducer::step_back_while_rare(std::int64_t faults) {
+  while (!keeps_rate(best(), faults) && accepted_.size() > first_editable_ + 1) {
+    refused_.insert(best());
+    accepted_.pop_back();
+    found_(best());
+  }
+}
+
+/// It goes from the end, since what comes first seldom needs what comes later.
+bool Reducer::sweep(const Pass& pass, std::size_t chunk, Care care) {
+  bool has_gained = false;
+  for (std::size_t end = editor_.edit(best(), pass, {}).units; end > 0;) {
+    const Quota quota = quota_for(care);
+    std::vector<Stretch> stretches;
+    for (; end > 0 && std::ssize(stretches) * quota.trials < bench_.jobs(); end = stretches.back().first)
+      stretches.push_back({end - std::min(end, chunk), end});
+
+    Edited edited = editor_.edit(best(), pass, stretches);
+    Words candidates;
+    for (auto& candidate : edited.candidates) {
+      if (candidate && (refused_.contains(*candidate) || std::ranges::count(accepted_, *candidate) > 0))
+        candidate.reset();
+      if (candidate) candidates.push_back(*candidate);
+    }
+    bench_.run(candidates, quota);
+    const auto winner = std::ranges::find_if(
+        edited.candidates, [&](const auto& one) { return one && bench_.seen(*one).meets(quota); });
+    if (winner == edited.candidates.end()) continue;
+    end = stretches.at(winner - edited.candidates.begin()).first;
+    if (const std::string candidate = winner->value_or(""); confirm(candidate, care)) {
+      accept(candidate);
+      has_gained = true;
+      end = std::min(end, editor_.edit(best(), pass, {}).units);
+    }
+  }
+  return has_gained;
+}
+
+bool Reducer::take_quick_round() {
+  bool has_gained = false;
+  for (const Pass& pass : editor_.passes()) {
+    const auto units = [&] { return editor_.edit(best(), pass, {}).units; };
+    std::size_t chunk = pass.in_chunks ? units() : std::min<std::size_t>(units(), 1);
+    for (; chunk > 0; chunk = chunk == 1 ? 0 : (std::min(chunk, units()) + 1) / 2) {
+      if (!sweep(pass, chunk, Care::quick)) continue;
+      has_gained = true;
+      step_back_while_rare(3);
+    }
+  }
+  return has_gained;
+}
+
+void Reducer::minimize() {
+  for (bool has_changed = true; has_changed;) {
+    while (take_quick_round()) {
+    }
+    const std::size_t steps = accepted_.size();
+    bench_.run({best()}, near_rate(recent_rate(), faults_for_a_rate));
+    // The original may fault far more often than its first few trials have said.
+    const stats::Count original = bench_.seen(accepted_.front()).faults;
+    if (4 * cautious_rate(bench_.seen(best()).faults) < stats::clopper_pearson(original, 0.99).upper)
+      bench_.run({accepted_.front()}, near_rate(cautious_rate(original), faults_for_a_rate));
+    step_back_while_rare(faults_for_a_rate);
+    has_changed = accepted_.size() != steps;
+    for (const Pass& pass : editor_.passes())
+      has_changed = has_changed || (pass.removes && sweep(pass, 1, Care::full));
+  }
+}
+
+Shows Reducer::test(const std::string& candidate) {
+  const Quota quota = quota_for(Care::full);
+  bench_.run({candidate}, quota);
+  const Seen seen = bench_.seen(candidate);
+  if (seen.meets(quota)) return Shows::fault;
+  return seen.faults.n - seen.failures - seen.other_crashes < quota.trials / 2 ? Shows::nothing
+                                                                               : Shows::no_fault;
+}
+
+}  // namespace crashrate

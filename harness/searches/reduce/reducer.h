@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "model/case.h"
+#include "stats/interval.h"
+
+namespace crashrate {
+
+// The one reducer, for statements, tests and lists alike. A candidate is a text that only its editor and its
+// bench understand. docs/statistics.md gives the method.
+
+/// One way to make a candidate smaller.
+struct Pass {
+  std::string name;
+  bool in_chunks = true;  ///< Several of its units can be applied at once.
+  bool removes = true;    ///< The answer claims that none of its units can be applied.
+};
+
+struct Stretch {
+  std::size_t first = 0;
+  std::size_t end = 0;
+};
+
+struct Edited {
+  std::size_t units = 0;
+  std::vector<std::optional<std::string>> candidates;  ///< For each stretch, if it is worth a trial.
+};
+
+class Editor {
+ public:
+  virtual ~Editor() = default;
+  [[nodiscard]] virtual std::vector<Pass> passes() const = 0;
+  [[nodiscard]] virtual Edited edit(const std::string& candidate, const Pass& pass,
+                                    const std::vector<Stretch>& stretches) const = 0;
+};
+
+/// When a candidate has had enough trials. All three count from its very first.
+struct Quota {
+  std::int64_t trials = 1;
+  std::int64_t faults = 1;
+  std::int64_t failures = 1;  ///< If it has done nothing but fail.
+};
+
+struct Seen {
+  stats::Count faults;
+  std::int64_t failures = 0;  ///< It raised an error or hung, and so may never have reached the fault.
+  std::int64_t other_crashes = 0;
+
+  [[nodiscard]] bool meets(const Quota& quota) const { return faults.k >= quota.faults; }
+  [[nodiscard]] bool is_settled(const Quota& quota) const {
+    return meets(quota) || faults.n >= quota.trials || (failures >= quota.failures && failures == faults.n);
+  }
+};
+
+class Bench {
+ public:
+  virtual ~Bench() = default;
+  /// Settles the candidates in their order, until one meets the quota. It may throw to end the search.
+  virtual void run(const Words& candidates, const Quota& quota) = 0;
+  [[nodiscard]] virtual Seen seen(const std::string& candidate) const = 0;
+  [[nodiscard]] virtual int jobs() const { return 1; }
+};
+
+class Reducer {
+ public:
+  /// The bench has seen `original` fault. `found` is told of each new best candidate.
+  Reducer(const Editor& editor, Bench& bench, std::string original,
+          std::function<void(const std::string&)> found);
+
+  /// Makes this the best so far, if it shows the fault about as often as the original.
+  bool adopt(const std::string& candidate);
+  /// Goes on until no one unit can be removed.
+  void minimize();
+  /// By the rule of the last sweep.
+  Shows test(const std::string& candidate);
+
+  [[nodiscard]] const std::string& best() const { return accepted_.back(); }
+  /// How many trials it takes to call a candidate clean.
+  [[nodiscard]] std::int64_t passes() const;
+
+ private:
+  enum class Care : bool { quick, full };
+
+  bool sweep(const Pass& pass, std::size_t chunk, Care care);
+  bool take_quick_round();
+  bool confirm(const std::string& candidate, Care care);
+  bool keeps_rate(const std::string& candidate, std::int64_t faults);
+  void step_back_while_rare(std::int64_t faults);
+  void accept(const std::string& candidate);
+  [[nodiscard]] double recent_rate() const;
+  [[nodiscard]] Quota quota_for(Care care) const;
+
+  const Editor& editor_;
+  Bench& bench_;
+  std::function<void(const std::string&)> found_;
+  Words accepted_;  ///< The original first.
+  std::size_t first_editable_ = 0;
+  std::set<std::string> refused_;
+};
+
+}  // namespace crashrate

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "searches/search.h"
+
+namespace crashrate {
+
+/// The most trials that learn the fault, unless -n says otherwise.
+inline constexpr std::int64_t usual_baseline_cap = 300;
+
+/// The answer of a search for the few parts that a fault needs.
+struct Reduction {
+  Words items;  ///< Empty for statements and tests.
+  bool conclusive = false;
+  std::string reason = stopped_early;  ///< Why it is not.
+  Words minimal;                       ///< If it is not conclusive, the smallest that was seen to fault.
+  Words unproven;                      ///< Those of `minimal` without which the rest could not be run.
+  std::optional<bool> order_matters;
+  Words clean_order;
+  std::string bug;
+  std::string signature;
+  int fresh_arm = -1;       ///< The trials of the result that were run after it was chosen.
+  std::int64_t passes = 0;  ///< How many a candidate needs before it is called clean.
+  std::string script;
+  std::filesystem::path script_file;
+  std::int64_t size = 0;  ///< Statements, tests or items, at the start.
+  std::int64_t left = 0;
+  std::int64_t trials = 0;  ///< Those of the candidates that are no arms of the run.
+  Words command;            ///< That runs the result.
+  Words needs;              ///< The user's files that a script still reads.
+};
+STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
+              passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs)
+
+Json reduction_json(const Reduction& reduction);
+
+/// How many more trials of the whole are worth running, and the change to the plan that allows them.
+std::int64_t more_baseline(const Run& run);
+void extend_baseline(const Reduction& reduction, std::int64_t trials, Plan& plan);
+
+/// Why there is no answer, and the best so far.
+std::string inconclusive_sentence(const Reduction& reduction);
+
+}  // namespace crashrate
