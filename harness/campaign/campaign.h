@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -82,6 +83,8 @@ class Campaign {
 
   /// Whether the last `drive` cancelled a trial that had been running far longer than any that finished.
   [[nodiscard]] bool stalled() const { return stalled_; }
+  /// The budget is from now on at most this.
+  void limit_time(Seconds budget) { budget_ = std::min(budget_, budget); }
   [[nodiscard]] Seconds time_left() const;
   [[nodiscard]] bool is_out_of_time() const { return time_left() <= Seconds::zero(); }
 

@@ -28,15 +28,15 @@ std::map<int, TrialRecord> surprising_trials(const Store& store, RunKey key, con
   return trials;
 }
 
-void write_bundles(const std::filesystem::path& folder, const Store& store, RunKey key, const Run& run) {
+void write_bundles(const std::filesystem::path& folder, const Store& store, const Run& run) {
   static const Pattern unsafe("[^A-Za-z0-9_-]+");
   for (int index = 0; index < std::ssize(run.arms); ++index) {
     if (status_of(run.arms[index]) != Status::failed) continue;
     Mask mask = mask_for(run);
-    Evidence evidence = gather(store, key, run, index, mask);
+    Evidence evidence = gather(store, run, index, mask);
     const std::string name = unsafe.replace(label(evidence.arm().spec), [](const Words&) { return "-"; });
     const auto file = folder / fmt::format("{}-{}.zip", index + 1, name.substr(0, 80));
-    os::write_file(file, make_bundle(evidence, store, key, mask));
+    os::write_file(file, make_bundle(evidence, store, mask));
     say("wrote " + file.string());
   }
 }
@@ -69,7 +69,7 @@ void write_for_ci(const Invocation& invocation, const Store& store, const Run& r
   add_to_summaries(invocation, ci_summary(run, no_skips));
   annotate(invocation, annotations(run, no_skips, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
   if (!invocation.ci.bundles.empty() && os::pending_interrupt() == 0)
-    write_bundles(invocation.ci.bundles, store, key, run);
+    write_bundles(invocation.ci.bundles, store, run);
 }
 
 void write_for_ci(const Invocation& invocation, const History& history) {

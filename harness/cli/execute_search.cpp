@@ -4,6 +4,7 @@
 #include "cases/targets.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/triage_report.h"
 #include "execute/local_slots.h"
 #include "execute/slurm_slots.h"
 #include "os/fd.h"
@@ -13,7 +14,7 @@ namespace crashrate {
 namespace {
 
 Dialogue dialogue_for(const Invocation& invocation, const InstallTerms& terms) {
-  return {say, [&invocation, terms, agreed_to_all = false](const std::string& plan) mutable {
+  return {say, [&invocation, terms, agreed_to_all = terms.is_agreed](const std::string& plan) mutable {
             if (agreed_to_all || confirm(invocation, plan + terms.further)) {
               agreed_to_all = !terms.further.empty();
               return;
@@ -89,14 +90,15 @@ ExitCode exit_code_for(Status status) {
 
 }  // namespace
 
-Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run) {
+Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run,
+                     std::optional<Seconds> budget) {
   run.search = search.stored();
   Preparer preparer(dialogue_for(invocation, search.install_terms()));
   Progress progress(search, std::nullopt);
   Campaign campaign(std::move(run),
                     {[&](const Case& spec) { return preparer.prepare(spec); },
                      [](int jobs) { return std::make_unique<LocalSlots>(jobs); }, say},
-                    store, progress);
+                    store, progress, budget);
   search.carry_out(campaign);
   return store.load_run(campaign.stored());
 }
@@ -127,6 +129,7 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
   };
   // A program that feeds a pipe may not have written yet, so it looks again at the end.
   const bool has_warned = warn_of_dropped_input(search->shared());
+  if (auto* triage = search.as<Triage>()) triage->reporter = reporter_for(invocation, store, run.id, *triage);
   Progress progress(*search, budget);
   Campaign campaign(std::move(run), {prepare, executor, say}, store, progress, budget);
 

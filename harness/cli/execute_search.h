@@ -13,7 +13,8 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
                         std::optional<Seconds> budget);
 
 /// Carries out a search on this machine, and shows only its progress. Returns its run.
-Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run);
+Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run,
+                     std::optional<Seconds> budget);
 
 /// What to do about a run that is unfinished, inconclusive or clean. Empty for any other.
 std::string next_step_text(const Invocation& invocation, const Search& search, const Run& run);

@@ -105,4 +105,9 @@ std::int64_t parse_count(const std::string& text) {
   return whole_number(text, 0, 1'000'000'000'000);
 }
 
+void declare_mask_flags(Flags& flags, Words& mask, Words& keep) {
+  flags.values("--mask", "TEXT", "Also mask this text, or the values that have this name", into(mask));
+  flags.values("--keep", "TEXT", "Do not mask this text, or the values that have this name", into(keep));
+}
+
 }  // namespace crashrate

@@ -110,4 +110,6 @@ void declare_slurm_flags(Flags& flags, Invocation& invocation);
 /// Throws InputError.
 std::int64_t parse_count(const std::string& text);
 
+void declare_mask_flags(Flags& flags, Words& mask, Words& keep);
+
 }  // namespace crashrate

@@ -82,8 +82,8 @@ std::optional<Recipe> recipe_to_replay(const Reported& reported) {
   return recipe;
 }
 
-bool verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
-                   const std::filesystem::path& prefix) {
+std::string verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
+                          const std::filesystem::path& prefix, std::optional<Seconds> budget) {
   const OpenedBundle bundle = open_bundle(zip);
   const os::ScratchFolder empty;
   Replay search;
@@ -96,13 +96,11 @@ bool verify_bundle(const Invocation& invocation, const std::filesystem::path& zi
 
   Store store = Store::open_or_create(empty.path() / "store");
   const Run run = carry_out_unseen(invocation, search, store,
-                                   search.new_run(invocation.command_line, invocation.confidence()));
+                                   search.new_run(invocation.command_line, invocation.confidence()), budget);
   const Arm& arm = run.arms.at(0);
-  const bool appeared = arm.tally.of(Role::fault) > 0;
-  const std::string ending = appeared ? "" : arm.reason + other_ending(arm);
-  say(fmt::format("replayed in an empty folder, for {}. {}{}", counted(arm.tally.finished(), "trial"),
-                  join(search.summary(run), " "), ending.empty() ? "" : "\n" + ending));
-  return appeared;
+  if (arm.tally.of(Role::fault) > 0) return "";
+  return std::string(
+      trim(fmt::format("{} {}{}", join(search.summary(run), " "), arm.reason, other_ending(arm))));
 }
 
 }  // namespace crashrate

@@ -11,8 +11,9 @@ Case case_to_replay(const BundledCase& replay);
 /// What to install for it; nothing if the present environment has the same packages.
 std::optional<Recipe> recipe_to_replay(const Reported& reported);
 
-/// Replays a bundle in an empty folder, with the packages of `prefix`. Returns whether its crash appeared.
-bool verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
-                   const std::filesystem::path& prefix);
+/// Replays the bundle in an empty folder, in the environment `prefix`. Returns what happened instead, if the
+/// bug did not show.
+std::string verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
+                          const std::filesystem::path& prefix, std::optional<Seconds> budget = {});
 
 }  // namespace crashrate

@@ -45,6 +45,7 @@ class ReportCommand final : public Command {
     flags.values("--include", "GLOB", "Add these files to those that the trial was seen to use",
                  into(choice_.include));
     flags.values("--exclude", "GLOB", "Leave these out", into(choice_.exclude));
+    declare_mask_flags(flags, mask_choice_.mask, mask_choice_.keep);
     flags.toggle("--verify", "Replay the bundle in an empty folder, and exit 3 if the bug does not show",
                  into(verify_));
   }
@@ -59,31 +60,29 @@ class ReportCommand final : public Command {
       throw InputError("a bundle is a zip, so name its file with -o");
 
     const Store store = Store::open(invocation.store);
-    const RunKey key = store.find_run(id_);
-    Run run = store.load_run(key);
+    Run run = store.load_run(store.find_run(id_));
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
     const AnySearch search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 
-    Mask mask = mask_for(run);
-    const int subject = case_.empty() ? search->subject(run) : arms_named(run, case_).front();
-    Evidence evidence = gather(store, key, run, subject, mask, choice_);
+    Mask mask = mask_for(run, mask_choice_);
+    Evidence evidence =
+        gather(store, run, case_.empty() ? std::nullopt : std::optional(arms_named(run, case_).front()), mask,
+               choice_);
     if (verify_ && evidence.arm().tally.of(Role::fault) == 0)
       throw InputError("no trial faulted, so there is no bug to verify");
     if (format_ == "bundle") say(listing(evidence.repro));
 
     std::string bytes;
     if (format_ == "bundle") {
-      bytes = make_bundle(evidence, store, key, mask);
+      bytes = make_bundle(evidence, store, mask);
     } else {
       bytes = format_ == "html" ? html_report(evidence) : markdown_report(evidence);
     }
     if (!output_.empty()) os::write_file(output_, bytes);
     say(fmt::format("{}{} Read it before you share it.", output_.empty() ? "" : "wrote " + output_ + ". ",
                     masking_sentence(evidence)));
-    const bool is_sound =
-        !verify_ || verify_bundle(invocation, output_, run.arms.at(subject).conditions.environment);
-
+    const bool is_sound = !verify_ || verify(invocation, store, evidence);
     const auto left_out_json = [](const LeftOut& file) -> Json {
       return {{"path", file.path}, {"reason", file.reason}};
     };
@@ -101,11 +100,21 @@ class ReportCommand final : public Command {
   }
 
  private:
+  [[nodiscard]] bool verify(const Invocation& invocation, const Store& store,
+                            const Evidence& evidence) const {
+    // The evidence has masked the environment's path.
+    const Arm arm = store.load_run(store.key_of(evidence.run.id).value()).arms.at(evidence.subject);
+    const std::string problem = verify_bundle(invocation, output_, arm.conditions.environment);
+    say("replayed in an empty folder. " + (problem.empty() ? "The same bug showed." : problem));
+    return problem.empty();
+  }
+
   std::string id_;
   std::string format_;
   std::string output_;
   std::string case_;
   FileChoice choice_;
+  MaskChoice mask_choice_;
   bool verify_ = false;
 };
 

@@ -28,7 +28,8 @@ th, small { color: var(--dim); font-weight: normal } td { min-width: 4em }
 .plot { display: grid; grid-template-columns: auto 1fr; gap: 0 .4rem }
 .plot svg { width: 100%; height: 10rem; background: var(--panel) }
 .axis { display: flex; justify-content: space-between } .axis.up { flex-direction: column; text-align: right }
-.plot polygon, .plot rect { fill: var(--band) } .plot .quiet { fill: var(--pass) }
+.plot polygon { fill: var(--band) } .plot rect { fill: var(--fault) }
+.plot polyline.bounds { stroke: var(--dim); stroke-width: 1 }
 .plot line { stroke: var(--text); stroke-dasharray: 4; vector-effect: non-scaling-stroke }
 .plot polyline { fill: none; stroke: var(--fault); stroke-width: 2; vector-effect: non-scaling-stroke }
 .strip { display: flex; flex-wrap: wrap; gap: 2px }
@@ -63,10 +64,10 @@ std::string shapes_of(const Plot& plot) {
       band.insert(0, at(upper)).append(at(lower));
       continue;
     }
+    const double top = y(rate.value_or(0));
     shapes += fmt::format(
-        R"(<rect class="{}" x="{}.15" width=".7" y="{:.2f}" height="{:.2f}"><title>{}</title></rect>)",
-        lower == 0 ? "quiet" : "", x, y(upper), y(lower) - y(upper), escaped(plot.columns.at(x)));
-    if (rate) shapes += fmt::format(R"(<polyline points="{0}.15,{1:.2f} {0}.85,{1:.2f}"/>)", x, y(*rate));
+        R"(<g><title>{4}</title><rect x="{0}.15" width=".7" y="{1:.2f}" height="{5:.2f}"/><polyline class="bounds" points="{0}.5,{2:.2f} {0}.5,{3:.2f}"/></g>)",
+        x, top, y(lower), y(upper), escaped(plot.columns.at(x)), 100 - top);
   }
   for (const auto x : plot.dashed_before)
     shapes += fmt::format(R"(<line x1="{0}" x2="{0}" y1="0" y2="100"/>)", x);

@@ -12,7 +12,7 @@ struct Markdown {
   /// One line that makes no markup, link or mention. Within a tag of HTML, GitHub reads no Markdown.
   [[nodiscard]] std::string prose(std::string_view text, bool in_html = false) const {
     std::string escaped;
-    for (const char c : one_line(text, std::min<std::size_t>(1000, 40 + (room / 10)))) {
+    for (const char c : one_line(text, std::min<std::size_t>(2000, 40 + (room / 10)))) {
       if (c == '<' || c == '&') {
         escaped += c == '<' ? "&lt;" : "&amp;";
       } else if (c == '@' || c == '#') {

@@ -121,8 +121,7 @@ Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes) {
   };
   for (const auto& package : packages) {
     if (package.manager.empty()) {
-      recipe.python = package.version.substr(0, package.version.rfind('.')) +
-                      (package.source == free_threaded ? "t" : "");
+      recipe.python = python_release(packages);
     } else if (package.manager == "conda") {
       recipe.conda.push_back(package.address.empty() ? pin_of(package) : package.address);
       add_once(recipe.channels, package.source.empty() ? package.channel : package.source);
@@ -169,6 +168,13 @@ std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& pyt
     }
   }
   return {files.begin(), files.end()};
+}
+
+std::string python_release(const std::vector<Package>& packages) {
+  const auto python = std::ranges::find(packages, "python", &Package::name);
+  if (python == packages.end()) return "";
+  const bool is_free = python->source == free_threaded || python->build.ends_with("t");
+  return python->version.substr(0, python->version.find('.', 2)) + (is_free ? "t" : "");
 }
 
 }  // namespace crashrate

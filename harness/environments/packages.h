@@ -23,4 +23,7 @@ std::filesystem::path import_folder(const std::filesystem::path& project);
 /// The folder of each editable package, and what was installed of any other that came from a folder.
 std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& python);
 
+/// Such as "3.12" or "3.13t". Empty if Python is not among them.
+std::string python_release(const std::vector<Package>& packages);
+
 }  // namespace crashrate

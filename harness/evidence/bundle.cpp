@@ -123,9 +123,9 @@ void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, File
 
 }  // namespace
 
-std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask& mask) {
+std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   Files files;
-  add_trials(evidence.run, store, key, mask, files);
+  add_trials(evidence.run, store, store.key_of(evidence.run.id).value(), mask, files);
   evidence.masked = mask.masked();
   add_lock_file(evidence.arm(), files);
   for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {

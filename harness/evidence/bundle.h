@@ -29,7 +29,7 @@ inline bool is_program(std::string_view bytes) {
 }
 
 /// The bytes of a zip of under 25 MB. It masks the further logs that it reads, and adds to `evidence.masked`.
-std::string make_bundle(Evidence& evidence, const Store& store, RunKey key, Mask& mask);
+std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask);
 
 struct OpenedBundle {
   BundledCase replay;

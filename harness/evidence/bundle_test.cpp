@@ -87,7 +87,7 @@ TEST_F(Reports, GiveTheSourceAsItWasRunAndStepsThatWork) {
   fs::remove_all(folder() / "src");
   const std::string markdown = report("md");
   EXPECT_THAT(markdown, testing::AllOf(HasSubstr("SIGSEGV in fault (5 of 10 runs)"),
-                                       HasSubstr("Describe the bug"), HasSubstr("### Versions"),
+                                       Not(HasSubstr("Describe the bug")), HasSubstr("### Versions"),
                                        testing::ContainsRegex("Without tracing[^\n]*2 of 4")));
   fs::create_directory(folder() / "src");
   python(R"(import re
@@ -101,8 +101,10 @@ TEST_F(Reports, SurviveAFailureOfCollectEnv) {
   write("site/torch-2.0.dist-info/INSTALLER", "pip");
   write("site/torch/__init__.py", "raise SystemExit(3)");
   set_variable("PYTHONPATH", folder() / "site");
-  run({"-n", "1", "--", "python3", "-c", "import os; os.abort()"});
-  EXPECT_THAT(report("md"), HasSubstr("collect_env failed: exit code 3"));
+  run({"-n", "1", "--", "python3", "-c", "import os; os.abort(); import torch"});
+  EXPECT_THAT(report("md"),
+              testing::AllOf(HasSubstr("collect_env failed: exit code 3"), HasSubstr("Describe the bug"),
+                             HasSubstr("pip install torch==2.0")));
 }
 
 TEST_F(Reports, RenderInABrowserAndFitAPhone) {

@@ -2,6 +2,8 @@
 
 #include "base/pattern.h"
 #include "environments/environment.h"
+#include "evidence/versions.h"
+#include "explain/needed_packages.h"
 #include "os/command.h"
 
 namespace crashrate {
@@ -55,9 +57,12 @@ Arm masked_arm(Arm arm, Mask& mask) {
 
 }  // namespace
 
-Mask mask_for(const Run& run) {
+Mask mask_for(const Run& run, MaskChoice choice) {
   static const Pattern flag_with_value("^([^=]+)=(.*)$");
-  Mask mask(own_identity());
+  if (const auto plan = run.search.kind == Triage::command ? std::optional(AnySearch(run).as<Triage>()->plan)
+                                                           : std::nullopt)
+    choice = {concat({choice.mask, plan->mask}), concat({choice.keep, plan->keep})};
+  Mask mask(own_identity(), std::move(choice));
   for (const auto& arm : run.arms) {
     for (const auto& place : arm.places) mask.node(place.node);
     for (const auto* table : {&arm.spec.work.env, &arm.spec.work.params}) {
@@ -74,8 +79,10 @@ Mask mask_for(const Run& run) {
   return mask;
 }
 
-Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask,
-                const FileChoice& choice) {
+namespace {
+
+Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask, const FileChoice& choice) {
+  const RunKey key = store.key_of(run.id).value();
   const Arm& arm = run.arms.at(subject);
   Evidence evidence{run, subject};
   store.for_each_trial(key, subject, [&](const StoredTrial& trial) {
@@ -89,7 +96,13 @@ Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mas
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked_arm(*twin, mask);
-  evidence.collect_env = mask.text(collect_env_for(arm.conditions));
+  auto sources = evidence.repro.sources;
+  sources.insert(sources.end(), evidence.repro.files.begin(), evidence.repro.files.end());
+  evidence.needed = needed_packages(arm, sources);
+  for (auto& package : evidence.needed) package.source = mask.code(package.source);
+  if (const Group* group = leading_group(arm)) evidence.package = suspected_package(arm, *group, sources);
+  if (evidence.package) evidence.tracker = tracker_of(*evidence.package, arm.conditions);
+  if (evidence.is_for_pytorch()) evidence.collect_env = mask.text(collect_env_for(arm.conditions));
 
   for (auto& one : evidence.run.arms) one = masked_arm(one, mask);
   evidence.run.command_line = mask.all(run.command_line);
@@ -101,6 +114,23 @@ Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mas
   };
   evidence.run.search = {stored.kind, masked(stored.plan), masked(stored.answer)};
   evidence.masked = mask.masked();
+  return evidence;
+}
+
+}  // namespace
+
+Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, Mask& mask,
+                const FileChoice& choice) {
+  const AnySearch search(run);
+  const Triage* triage = search.as<Triage>();
+  if (triage == nullptr || chosen || triage->answer.subject.run.empty())
+    return gather_arm(store, run, chosen.value_or(search->subject(run)), mask, choice);
+
+  const auto& [id, index] = triage->answer.subject;
+  Run stage = store.load_run(store.key_of(id).value());
+  triage->answer.add_diagnosis(stage.arms.at(index));
+  Evidence evidence = gather_arm(store, stage, index, mask, choice);
+  evidence.findings = mask.all(triage->findings());
   return evidence;
 }
 

@@ -2,6 +2,7 @@
 
 #include "evidence/mask.h"
 #include "evidence/repro.h"
+#include "explain/owner.h"
 #include "report/history.h"
 #include "searches/any_search.h"
 #include "store/store.h"
@@ -20,11 +21,22 @@ struct Evidence {
   int subject = 0;          ///< The arm that shows the fault best.
   std::vector<Mark> marks;  ///< The subject's trials, in order.
   Repro repro;
-  std::optional<TrialRecord> example;  ///< The first trial of the subject's leading group.
-  std::optional<Arm> untraced;         ///< The same case with --trace off, if the store has it.
+  std::optional<TrialRecord> example;       ///< The first trial of the subject's leading group.
+  std::optional<Arm> untraced;              ///< The same case with --trace off, if the store has it.
+  std::optional<InstalledPackage> package;  ///< The one to report it to.
+  std::string tracker;
+  std::vector<Package> needed;
+  std::optional<Words> findings;  ///< Those of a triage, of which `run` may be a stage.
   std::string collect_env;
   Words masked;  ///< The kinds of thing that were masked.
 
+  /// Where no package is known, a workload that imports torch is.
+  [[nodiscard]] bool is_for_pytorch() const {
+    const auto is_torch = [](const std::string& name) {
+      return name == "torch" || name == "pytorch" || name == "libtorch";
+    };
+    return package ? is_torch(package->name) : std::ranges::any_of(needed, is_torch, &Package::name);
+  }
   [[nodiscard]] const Arm& arm() const { return run.arms.at(subject); }
 };
 
@@ -35,10 +47,11 @@ inline const Group* leading_group(const Arm& arm) {
 }
 
 /// A mask that also knows the secrets that were passed to the run.
-Mask mask_for(const Run& run);
+Mask mask_for(const Run& run, MaskChoice choice = {});
 
-/// All of it is masked. If the subject's environment has torch, this runs collect_env.
-Evidence gather(const Store& store, RunKey key, const Run& run, int subject, Mask& mask,
+/// All of it is masked. It is about the arm that shows the fault best, unless one is chosen. For a bug of
+/// torch's, this runs collect_env.
+Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, Mask& mask,
                 const FileChoice& choice = {});
 
 /// The plain runs of the named cases, or of all, masked. Throws InputError for a name that has none.

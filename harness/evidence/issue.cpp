@@ -1,6 +1,8 @@
 #include "evidence/issue.h"
 
 #include "base/signals.h"
+#include "evidence/trial_plots.h"
+#include "evidence/versions.h"
 #include "explain/frames.h"
 #include "model/provocation.h"
 #include "report/explanation.h"
@@ -10,103 +12,145 @@
 namespace crashrate {
 namespace {
 
-/// What a reader needs first.
-Words opening_sentences(const Evidence& evidence, const Search& search) {
-  const Run& run = evidence.run;
+const Group* reported_group(const Arm& arm) {
+  const bool is_clean =
+      arm.tally.of(Role::fault) == 0 && (arm.spec.schedule.searched || surprising_group(arm) == nullptr);
+  return is_clean ? nullptr : leading_group(arm);
+}
+
+/// The trials that the title and the first sentence both count.
+std::int64_t reported_trials(const Arm& arm, const Group& group) {
+  return group.role == Role::fault && !arm.spec.counting.match.empty() ? arm.tally.of(Role::fault)
+                                                                       : group.bug_count;
+}
+
+std::string package_text(const Evidence& evidence) {
+  return evidence.package ? evidence.package->name + " " + evidence.package->version : "";
+}
+
+std::string first_sentence(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
-  Words sentences{fmt::format("{}: {}", one_line(label(arm.spec), 200),
-                              join(concat({{headline(arm, run.confidence)}, leading_explanation(arm)}), " ")),
-                  fmt::format("Each trial was a fresh process. Conditions: {}.", describe(arm.conditions))};
+  const double confidence = evidence.run.confidence;
+  const Group* group = reported_group(arm);
+  if (group == nullptr)
+    return fmt::format("{}: {}", one_line(label(arm.spec), 200), headline(arm, confidence));
+  const bool has_other_signal = std::ranges::any_of(arm.groups, [&](const Group& one) {
+    return one.bug == group->bug && one.ending.signal != group->ending.signal;
+  });
+  const Estimate rate = estimate(arm, reported_trials(arm, *group), confidence);
+  return fmt::format(
+      "{}he program below {}{} in {} of {} ({}{} interval {}).{}",
+      evidence.package ? "With " + package_text(evidence) + ", t" : "T",
+      describe(group->ending, arm.conditions), has_other_signal ? ", or in a related way," : "", rate.count.k,
+      counted(rate.count.n, "run"), rate.rate ? percent(*rate.rate) + ", " : "", exact_percent(confidence),
+      range_text(rate.interval),
+      arm.conditions.options.provoke.empty()
+          ? ""
+          : " Those runs delayed its threads, as a busy machine could, so that is not the natural rate.");
+}
+
+/// What happens, why, and what the search has found, in three paragraphs.
+Document opening(const Evidence& evidence, const Search& search) {
+  const Arm& arm = evidence.arm();
+  Words why;
+  if (const Group* group = reported_group(arm)) {
+    const Explanation found = explanation_of(arm, *group);
+    if (found.cause) why = {found.cause->what, found.cause->evidence};
+    if (found.diagnosis != nullptr && found.diagnosis->culprit)
+      add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
+    why.push_back(where_sentence(found, group->ending));
+  }
+  Words paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
+                   join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
+  // Such a search was asked a question of its own.
+  if (const std::string& kind = evidence.run.search.kind; kind == "bisect" || kind == "compare")
+    std::ranges::rotate(paragraphs, paragraphs.end() - 1);
+  std::erase(paragraphs, "");
+  return doc::paragraphs(paragraphs);
+}
+
+Words further_notes(const Evidence& evidence) {
+  const Arm& arm = evidence.arm();
+  Words sentences{fmt::format("Each run was a fresh process: {}.", describe(arm.conditions))};
   if (evidence.untraced) {
     sentences.push_back("Without tracing, as a plain loop would run it: " +
-                        headline(*evidence.untraced, run.confidence));
+                        headline(*evidence.untraced, evidence.run.confidence));
   } else if (arm.conditions.options.trace) {
     sentences.emplace_back("Tracing can move the rate of a race, and the rate without it was not measured.");
   }
-  const auto is_unseen = [](const Group& group) {
-    return group.ending.observed == Observed::descendant &&
-           group.ending.exit_code != 128 + group.ending.signal;
-  };
-  if (std::ranges::any_of(arm.groups, is_unseen)) {
-    sentences.emplace_back(
-        "The crash is in a child process, and the command's own exit code does not show it.");
-  }
-  return concat({sentences, search.answer_in_words(run), caveats(arm)});
+  return concat({sentences, caveats(arm)});
 }
 
-/// The rate after each trial, within bounds that hold at every one.
-Document running_estimate(const std::vector<Mark>& marks, double confidence) {
-  const auto trials = std::ssize(marks) - std::ranges::count(marks, Outcome::not_run, &Mark::outcome);
-  if (trials < 2) return {};
-  doc::Plot plot{.left_label = "trial 1", .right_label = fmt::format("trial {}", trials)};
-  plot.caption = "The fault rate after each trial. The band holds at every trial at once, with " +
-                 exact_percent(confidence) + " confidence.";
-  for (stats::Count count; const auto& mark : marks) {
-    if (mark.outcome == Outcome::not_run) continue;
-    count = {count.k + (mark.is_fault ? 1 : 0), count.n + 1};
-    if ((count.n - 1) % (1 + (trials / 200)) != 0 && count.n != trials) continue;
-    plot.points.push_back(estimate(count, Method::confidence_sequence, confidence).range());
-  }
-  plot.top = std::min(1.0, 3 * plot.points.back().upper);
-  plot.top_label = percent(plot.top);
-  return {plot};
-}
-
-/// A square for each trial, or for the worst of each stretch if there are very many.
-doc::Strip outcome_strip(const std::vector<Mark>& marks) {
-  using enum doc::Strip::Mark;
-  const auto kind_of = [](const Mark& mark) {
-    return mark.is_fault ? fault : std::array{other, pass}.at(mark.outcome == Outcome::passed ? 1 : 0);
-  };
-  const std::size_t each = 1 + (marks.size() / 1001);
-  doc::Strip strip;
-  for (std::size_t first = 0; first < marks.size(); first += each) {
-    const Mark worst =
-        std::ranges::max(std::span(marks).subspan(first, std::min(each, marks.size() - first)), {}, kind_of);
-    strip.squares.emplace_back(kind_of(worst),
-                               fmt::format("{}: {}{}", first + 1, name_of(worst.outcome),
-                                           each == 1 ? "" : fmt::format(", the worst of {}", each)));
-  }
-  return strip;
+doc::Block saved_file(const Source& file, bool compiled) {
+  const Variables languages{{".py", "python"}, {".sh", "sh"}, {".ipynb", "json"}};
+  const auto known = languages.find(extension_of(file.path));
+  const bool is_cpp = compiled && extension_of(file.path).find_first_of("ch") == 1;
+  const doc::Block code =
+      doc::Code{file.text, known != languages.end() ? known->second : std::string(is_cpp ? "cpp" : "text")};
+  return doc::item("Save this as " + file.path + ":",
+                   {std::ranges::count(file.text, '\n') > 40 ? doc::fold("Source", {code}) : code});
 }
 
 Document repro_steps(const Evidence& evidence) {
-  const bool compiled = evidence.arm().conditions.built_with.contains("compiler");
-  Document steps;
+  const Arm& arm = evidence.arm();
+  const bool compiled = arm.conditions.built_with.contains("compiler");
+  Document files;
+  std::int64_t lines = 0;
   const auto show = [&](const Source& file) {
-    const Variables languages{{".py", "python"}, {".sh", "sh"}, {".ipynb", "json"}};
-    const auto known = languages.find(extension_of(file.path));
-    const doc::Block code =
-        doc::Code{file.text, known != languages.end()
-                                 ? known->second
-                                 : std::array{"text", "cpp"}.at(
-                                       compiled && extension_of(file.path).find_first_of("ch") == 1 ? 1 : 0)};
-    steps.push_back(
-        doc::item("Save this as " + file.path + ":",
-                  {std::ranges::count(file.text, '\n') > 40 ? doc::fold("Source", {code}) : code}));
+    files.push_back(saved_file(file, compiled));
+    lines += std::ranges::count(file.text, '\n') + 5;
   };
   std::ranges::for_each(evidence.repro.sources, show);
   Words unshown;
   for (const auto& file : evidence.repro.files) {
-    if (is_binary(file.text) || file.text.size() > 8000 || steps.size() >= 10) {
+    if (is_binary(file.text) || file.text.size() > 8000 || files.size() >= 10) {
       unshown.push_back(file.path);
     } else if (!file.text.empty()) {
       show(file);
     }
   }
-  Words notes;
+  Words notes{"The loop counts exit codes: 139 is SIGSEGV and 134 is SIGABRT."};
+  const auto is_unseen = [](const Group& group) {
+    return group.ending.observed == Observed::descendant &&
+           group.ending.exit_code != 128 + group.ending.signal;
+  };
+  if (std::ranges::any_of(arm.groups, is_unseen))
+    notes.emplace_back("The crash is in a child process, and the command's own exit code does not show it.");
   if (!unshown.empty())
     add_to(notes, "It also reads these, which a bundle of this run holds: {}.", first_few(unshown));
-  steps += doc::paragraphs(concat({notes, left_out_sentences(evidence.repro)}));
-  if (const std::string& recipe = evidence.arm().conditions.options.provoke; !recipe.empty()) {
+  const Document commands{doc::Code{plain_steps(evidence), "sh"},
+                          doc::Text{join(concat({notes, left_out_sentences(evidence.repro)}), " ")}};
+
+  // The commands stay on the first screen.
+  Document steps = lines <= 21 ? files + commands : commands + files;
+  if (const std::string& recipe = arm.conditions.options.provoke; !recipe.empty()) {
     steps.push_back(
-        doc::item(fmt::format("The crash is rare, so these runs delay threads as a busy machine could. {} "
-                              "With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
+        doc::item(fmt::format("{} With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
                               meaning_of(recipe), recipe),
                   {doc::fold("Source", {doc::Code{std::string(provoker_source()), "c"}})}));
   }
-  return steps + Document{doc::Text{"This counts its exit codes; 139 is SIGSEGV and 134 is SIGABRT:"},
-                          doc::Code{plain_steps(evidence), "sh"}};
+  return steps;
+}
+
+/// The short stack, what a checker found, and the end of the crash's own output.
+Document the_crash(const Evidence& evidence) {
+  const Arm& arm = evidence.arm();
+  const Group* group = reported_group(arm);
+  if (group == nullptr || !evidence.example) return {};
+  const auto clipped = [](Words lines) {
+    for (auto& line : lines) line = one_line(line, 200);
+    return doc::Code{join(lines, "\n")};
+  };
+  Words output = split(joined(evidence.example->output), "\r\n");
+  output.erase(output.begin(), output.end() - std::min<std::size_t>(output.size(), 12));
+  Words stack = stack_summary(group->ending, 10);
+  if (!contains(join(output, "\n"), group->ending.message))
+    stack.insert(stack.begin(), group->ending.message);
+  Document document{clipped(stack)};
+  if (const Diagnosis* found = explanation_of(arm, *group).diagnosis)
+    document.push_back(doc::item(describe(*found), {clipped(split(found->report, "\n"))}));
+  if (!output.empty()) document.push_back(doc::item("The end of its output:", {clipped(output)}));
+  return document;
 }
 
 /// The example's stacks and output. In full, the stacks of the other large groups too.
@@ -129,47 +173,69 @@ Document issue_document(const Evidence& evidence, Detail detail) {
   const Run& run = evidence.run;
   const Arm& arm = evidence.arm();
   const AnySearch search(run);
-  Document bug = doc::paragraphs(opening_sentences(evidence, *search)) +
-                 fault_details(arm, run.confidence, arm.groups.size() > 3 ? detail : Detail::full);
-  if (search->lists_every_arm() && (run.arms.size() > 1 || detail == Detail::full))
-    bug.emplace_back(arms_table(run));
-  bug += search->sections(run, Detail::full);
-  bug += {doc::section("Trials in order", running_estimate(evidence.marks, run.confidence) +
-                                              Document{outcome_strip(evidence.marks)}),
-          doc::section("To reproduce", repro_steps(evidence)),
-          doc::section("Details", example_trials(evidence, detail))};
+  const bool is_page = detail == Detail::full;
+  Document searched = evidence.findings ? Document{} : search->sections(run, Detail::full);
+  if (!evidence.findings && search->lists_every_arm() && run.arms.size() > 1)
+    searched.insert(searched.begin(), arms_table(run));
+  const Document bug{doc::section("To reproduce", repro_steps(evidence)),
+                     doc::section("The crash", the_crash(evidence))};
   const Document versions{
-      conditions_table(arm), doc::folded_code("Installed packages", packages_list(arm)),
-      doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env),
-      doc::folded_code("Mapped libraries", detail == Detail::full ? libraries_list(arm) : "")};
+      versions_that_matter(evidence),
+      doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env)};
+  const Document details =
+      doc::paragraphs({join(further_notes(evidence), " ")}) +
+      Document{doc::fold("Every way in which the runs ended",
+                         fault_details(arm, run.confidence, arm.groups.size() > 3 ? detail : Detail::full))} +
+      example_trials(evidence, detail) +
+      Document{doc::fold("All conditions", {conditions_table(arm)}),
+               doc::folded_code("Installed packages", packages_list(arm)),
+               doc::folded_code("Mapped libraries", is_page ? libraries_list(arm) : "")};
+  // PyTorch's form asks for its own two headings.
+  const Document first =
+      evidence.is_for_pytorch() && !is_page
+          ? Document{doc::section("\xF0\x9F\x90\x9B Describe the bug", opening(evidence, *search) + bug)}
+          : opening(evidence, *search) + bug;
   const auto credit = fmt::format("Run {}, measured with crashrate {}. ", run.id, run.version);
-  return {doc::section(detail == Detail::full ? "The bug" : "\xF0\x9F\x90\x9B Describe the bug", bug),
-          doc::section("Versions", versions),
-          doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
+  return first + Document{doc::section("Versions", versions), doc::section("The search", searched),
+                          doc::section("Runs in order", trial_plots(evidence.marks, run.confidence)),
+                          doc::section("Details", details),
+                          doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
+}
+
+Document where_to_post(const Evidence& evidence) {
+  if (!evidence.package || evidence.tracker.empty()) return {};
+  return {doc::Text{fmt::format("The issue tracker of {} is {}", evidence.package->name, evidence.tracker),
+                    doc::Text::Style::minor}};
 }
 
 }  // namespace
 
 std::string suggested_title(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
-  const std::int64_t faults = arm.tally.of(Role::fault);
-  if (faults == 0 && (arm.spec.schedule.searched || surprising_group(arm) == nullptr))
+  const Group* group = reported_group(arm);
+  if (group == nullptr)
     return fmt::format("No fault seen in {} ({})", one_line(label(arm.spec), 80),
                        counted(arm.tally.trials(), "run"));
-  const Group& group = *leading_group(arm);
-  const Ending& ending = group.ending;
+
+  const Ending& ending = group->ending;
   std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
   if (ending.outcome == Outcome::hung) what = "Hang";
   if (ending.outcome == Outcome::gpu_fault) what = ending.cuda_error;
   if (ending.phase && ending.phase != Phase::run)
     what += ending.phase == Phase::exit ? " at exit" : " while loading";
-  std::string where = label(arm.spec);
-  if (const Thread* culprit = culprit_of(ending)) {
-    const Frame top = relevant_frames(culprit->frames).front();
-    if (!top.path.empty()) where = top.function.empty() ? module_of(top) : plain_name(top.function);
+
+  std::string where = "in " + label(arm.spec);
+  const Explanation found = explanation_of(arm, *group);
+  if (found.diagnosis != nullptr && found.diagnosis->culprit) {
+    where = "after heap corruption in " + plain_name(found.diagnosis->culprit->function);
+  } else if (const Thread* culprit = culprit_of(ending)) {
+    const auto own = own_frames(culprit->frames);
+    const Frame top = own.empty() ? relevant_frames(culprit->frames).front() : own.front();
+    if (!top.path.empty()) where = "in " + (top.function.empty() ? module_of(top) : plain_name(top.function));
   }
   return fmt::format(
-      "{} in {} ({} of {})", what, one_line(where, 100), group.count,
+      "{}{}{} {} ({} of {})", package_text(evidence), evidence.package ? ": " : "", what,
+      one_line(where, 100), reported_trials(arm, *group),
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));
 }
 
@@ -192,12 +258,12 @@ std::string masking_sentence(const Evidence& evidence) {
 std::string markdown_report(const Evidence& evidence) {
   return to_markdown(
       Document{doc::Text{"Suggested title: " + suggested_title(evidence), doc::Text::Style::warning}} +
-          issue_document(evidence, Detail::brief),
+          where_to_post(evidence) + issue_document(evidence, Detail::brief),
       65000);
 }
 
 std::string html_report(const Evidence& evidence) {
-  return to_html(suggested_title(evidence), issue_document(evidence, Detail::full));
+  return to_html(suggested_title(evidence), where_to_post(evidence) + issue_document(evidence, Detail::full));
 }
 
 }  // namespace crashrate

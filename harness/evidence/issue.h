@@ -12,7 +12,7 @@ std::string masking_sentence(const Evidence& evidence);
 /// None if nothing that it uses is left out.
 Words left_out_sentences(const Repro& repro);
 
-/// An issue's text, under the two headings of PyTorch's bug form, and within GitHub's 65,536 characters.
+/// An issue's text, with what a maintainer needs first, and within GitHub's 65,536 characters.
 std::string markdown_report(const Evidence& evidence);
 
 /// The same as a page, with plots and with nothing shortened.

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "evidence/secrets.h"
 #include "model/serial.h"
 
 namespace crashrate {
@@ -19,7 +20,7 @@ Identity own_identity();
 
 class Mask {
  public:
-  explicit Mask(Identity identity);
+  explicit Mask(Identity identity, MaskChoice choice = {});
 
   /// Its value, if the name is a secret's, is masked from now on.
   void learn(const std::string& name, const std::string& value);
@@ -52,8 +53,14 @@ class Mask {
   std::string field(const std::string& bytes, const std::string& after);
   void replace_word(std::string& bytes, const std::string& word, std::string_view by, const char* kind);
 
+  std::string without_secrets(std::string bytes, TextKind kind);
+  [[nodiscard]] bool hides(const std::string& name, const std::string& value) const;
+
   Identity identity_;
+  MaskChoice choice_;
   std::set<std::string, std::greater<>> secrets_;  ///< One that starts with another comes first.
+  std::set<std::string>
+      names_;  ///< Of variables, parameters and flags. Where the user names one, its value is meant.
   Variables nodes_;
   std::set<std::string> masked_;
 };

@@ -2,6 +2,7 @@
 
 #include "cases/shipped.h"
 #include "evidence/issue.h"
+#include "evidence/versions.h"
 #include "model/notebook.h"
 #include "model/provocation.h"
 #include "os/variables.h"
@@ -105,11 +106,24 @@ std::string plain_steps(const Evidence& evidence) {
   if (!work.input.empty()) trial += " <" + shell_join(Words{from_directory(work.input)});
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
+  // Only what the repro reads is set.
+  std::string texts = trial;
+  for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
+    for (const auto& file : *list) texts += file.text;
+  }
+  std::string exports;
+  for (const auto& [name, value] :
+       Variables{{"CRASHRATE_TRIAL", "$i"},
+                 {"CRASHRATE_SEED", fmt::format("$(({} + i))", spec.schedule.seed.value_or(0))},
+                 {"CRASHRATE_TMP", "$(mktemp -d)"}}) {
+    if (contains(texts, name) || (!recipe.empty() && name == "CRASHRATE_SEED"))
+      exports += fmt::format("export {}={}; ", name, value);
+  }
+  const std::string install = install_line(evidence);
   return fmt::format(
-      "{}for i in $(seq {}); do\n  export CRASHRATE_TRIAL=$i CRASHRATE_SEED=$(({} + i)) "
-      "CRASHRATE_TMP=$(mktemp -d)\n"
-      "  {} >/dev/null 2>&1\n  echo \"exit $?\"\ndone | sort | uniq -c\n",
-      set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), spec.schedule.seed.value_or(0), trial);
+      "{}{}{}for i in $(seq {}); do {}{} >/dev/null 2>&1; echo \"exit $?\"; done | sort | uniq -c\n", install,
+      install.empty() ? "" : "\n", set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), exports,
+      trial);
 }
 
 }  // namespace crashrate

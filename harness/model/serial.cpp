@@ -130,7 +130,7 @@ namespace {
 void map_in_place(nlohmann::json& node, const std::string& after, const TextMap& map) {
   static const Words fixed{"outcome",          "kind", "observed", "phase",    "verdict",
                            "expect",           "uses", "packages", "function", "signature",
-                           "former_signature", "bug",  "bugs"};
+                           "former_signature", "bug",  "bugs",     "what"};
   if (node.is_string()) {
     node = map(node.get<std::string>(), after);
   } else if (node.is_array()) {
@@ -142,8 +142,11 @@ void map_in_place(nlohmann::json& node, const std::string& after, const TextMap&
   } else if (node.is_object()) {
     // A key can be a path.
     auto mapped = nlohmann::json::object();
+    // In these, a key is the user's own name for its value.
+    const bool is_users = after == "params" || after == "env" || after == "variables";
     for (const auto& [key, value] : node.items()) {
-      if (std::ranges::count(fixed, key) == 0) map_in_place(value, key, map);
+      if (is_users || std::ranges::count(fixed, key) == 0)
+        map_in_place(value, after == "params" ? "--" + key : key, map);
       mapped[key.starts_with('/') ? map(key, "") : key] = std::move(value);
     }
     node = std::move(mapped);

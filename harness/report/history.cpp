@@ -13,13 +13,13 @@ bool rises(const RateChange& change) {
 
 doc::Plot rates_plot(const Series& series, double confidence) {
   const auto day = [](const HistoryRun& one) { return format_time(one.started, "%Y-%m-%d"); };
-  doc::Plot plot{
-      .caption = fmt::format("Each column is one run: the band is its {} interval, and the line its rate. "
-                             "A dashed line marks a change.",
-                             exact_percent(confidence)),
-      .top = 0,
-      .left_label = day(series.runs.front()),
-      .right_label = day(series.runs.back())};
+  doc::Plot plot{.caption = fmt::format(
+                     "Each column is one run: the bar is its rate, and the thin line its {} interval. "
+                     "A dashed line marks a change.",
+                     exact_percent(confidence)),
+                 .top = 0,
+                 .left_label = day(series.runs.front()),
+                 .right_label = day(series.runs.back())};
   for (const auto& one : series.runs) {
     const auto& [count, rate, interval, at_most] = one.faults;
     plot.points.push_back({interval.lower, interval.upper, rate});

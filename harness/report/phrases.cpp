@@ -1,5 +1,7 @@
 #include "report/phrases.h"
 
+#include <set>
+
 #include "base/signals.h"
 #include "explain/frames.h"
 #include "report/explanation.h"
@@ -27,18 +29,39 @@ std::string matched_by(const Case& spec) {
   return join(matches, " ");
 }
 
+/// "Crashed with SIGABRT", where all of its faults are alike.
+std::string how_it_faults(const Arm& arm) {
+  std::set<std::string> ways;
+  for (const auto& group : arm.groups) {
+    const Ending& ending = group.ending;
+    if (group.role != Role::fault) continue;
+    const Variables verbs{{"crashed", "Crashed with " + signal_name(ending.signal)},
+                          {"hung", "Hung"},
+                          {"gpu_fault", "Faulted on the GPU"}};
+    const auto verb = verbs.find(std::string(name_of(ending.outcome)));
+    ways.insert(verb == verbs.end() ? "Faulted" : verb->second);
+  }
+  if (arm.groups.empty() && arm.tally.exit_139() == arm.tally.of(Role::fault))
+    ways = {"Crashed with SIGSEGV"};
+  if (ways.size() == 1) return *ways.begin() + (ways.begin()->ends_with("SIGSEGV") ? " (exit 139)" : "");
+  return !ways.empty() &&
+                 std::ranges::all_of(ways, [](const std::string& way) { return way.starts_with("Crashed"); })
+             ? "Crashed"
+             : "Faulted";
+}
+
 std::string faults_sentence(const Arm& arm, double confidence) {
   const Tally& tally = arm.tally;
   const std::int64_t faults = tally.of(Role::fault);
   const std::string rate = describe(estimate(arm, faults, confidence), confidence);
   const bool selected = !arm.spec.counting.match.empty();
-  if (!selected && faults == tally.exit_139()) return fmt::format("Exit 139 (SIGSEGV) in {}.", rate);
-
-  const std::string first = selected ? fmt::format("The fault ({}) showed in {}.", matched_by(arm.spec), rate)
-                                     : fmt::format("Faulted in {}.", rate);
+  const std::string first =
+      selected ? fmt::format("{} in {}, counting only {}.", how_it_faults(arm), rate, matched_by(arm.spec))
+               : fmt::format("{} in {}.", how_it_faults(arm), rate);
+  if (tally.exit_139() == faults && contains(first, "SIGSEGV")) return first;
   if (tally.exit_139() == 0) return first + " No segfaults (exit 139).";
-  return fmt::format("{} Exit 139 (SIGSEGV) in {}.", first,
-                     describe(estimate(arm, tally.exit_139(), confidence), confidence));
+  return fmt::format("{} Segfaults (exit 139): {} ({}).", first, tally.exit_139(),
+                     range_text(estimate(arm, tally.exit_139(), confidence).interval));
 }
 
 std::string clean_sentence(const Arm& arm, double confidence) {

@@ -23,7 +23,7 @@ TEST(Headline, ACleanResultCarriesItsBound) {
 
 TEST(Headline, AFaultHasItsRateAndInterval) {
   EXPECT_EQ(headline(arm_with(27, 3), 0.95),
-            "Exit 139 (SIGSEGV) in 3 of 30 trials (10.0%, 95% interval 2.1% to 26.5%).");
+            "Crashed with SIGSEGV (exit 139) in 3 of 30 trials (10.0%, 95% interval 2.1% to 26.5%).");
 }
 
 TEST(Headline, FailuresDoNotTightenTheBound) {

@@ -9,13 +9,15 @@
 #include "searches/reduce/reduce.h"
 #include "searches/replay/replay.h"
 #include "searches/run/run_cases.h"
+#include "searches/triage/triage.h"
 
 namespace crashrate {
 
 /// A search of any kind. One that is not listed here cannot be run, so every stored run can be read back.
 class AnySearch {
  public:
-  using Kinds = std::variant<RunCases, Replay, Compare, Provoke, Reduce, BisectVersions, BisectEnvironments>;
+  using Kinds =
+      std::variant<RunCases, Replay, Compare, Provoke, Reduce, BisectVersions, BisectEnvironments, Triage>;
 
   template <std::derived_from<Search> Kind>
   AnySearch(Kind search) : search_(std::make_unique<Kinds>(std::move(search))) {}
@@ -29,7 +31,7 @@ class AnySearch {
 
   /// Null if it is of another kind.
   template <typename Kind>
-  [[nodiscard]] const Kind* as() const {
+  [[nodiscard]] Kind* as() const {
     return std::get_if<Kind>(search_.get());
   }
 

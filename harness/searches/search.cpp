@@ -32,8 +32,9 @@ void Search::carry_out(Campaign& campaign) {
   campaign.save_search(stored());
 }
 
-Run Search::carry_out_as_stage(Campaign& campaign, const std::string& name) {
+Run Search::carry_out_as_stage(Campaign& campaign, const std::string& name, Seconds budget) {
   Campaign stage = campaign.stage(name, stored());
+  stage.limit_time(budget);
   load(stage.run().search);
   carry_out(stage);
   return stage.store().load_run(stage.stored());

@@ -39,8 +39,9 @@ inline constexpr auto stopped_early = "it was stopped before its end";
 
 /// What to do when an environment must be installed.
 struct InstallTerms {
-  bool may_skip = false;  ///< A refusal only skips that case.
-  std::string further;    ///< What else the user agrees to. With this, they are asked only once.
+  bool may_skip = false;   ///< A refusal only skips that case.
+  std::string further;     ///< What else the user agrees to. With this, they are asked only once.
+  bool is_agreed = false;  ///< They were asked before the search began.
 };
 
 /// What to show while trials run.
@@ -58,7 +59,7 @@ class Search {
   /// Runs or resumes it, and stores the answer so far however that ends. It prints nothing.
   void carry_out(Campaign& campaign);
   /// The same, as a stage of the campaign's run. Returns the stage's own run.
-  Run carry_out_as_stage(Campaign& campaign, const std::string& name);
+  Run carry_out_as_stage(Campaign& campaign, const std::string& name, Seconds budget = Seconds::max());
   /// A run with a new id. Cases that name no seed get one, the same for all.
   Run new_run(Words command_line, double confidence);
 

@@ -27,7 +27,9 @@ class Wheelhouse : public Sandbox {
     write(info / "METADATA", fmt::format("Metadata-Version: 2.1\nName: {}\nVersion: {}\n{}{}\n", name,
                                          version, needs.empty() ? "" : "Requires-Dist: ", needs));
     write(info / "WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
-    write(info / "RECORD", "");
+    std::string record;
+    for (const auto& [file, bytes] : files) record += fmt::format("{}/{},,\n", name, file);
+    write(info / "RECORD", record);
     execute({"python3", "-m", "zipfile", "-c", wheels_.path() / (release + "-py3-none-any.whl"), root / name,
              info});
   }

@@ -100,8 +100,9 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
         "or give an environment file",
         base.software.environment.string());
   }
-  Recipe fixed = base.software.environment.empty() ? Recipe{.python = base.software.python}
-                                                   : recipe_of(base).value_or(Recipe{});
+  Recipe fixed = base.software.environment.empty() && !base.software.recipe
+                     ? Recipe{.python = base.software.python}
+                     : recipe_of(base).value_or(Recipe{});
   fixed.channels = concat({range.channels, fixed.channels});
   (range.from_conda ? fixed.conda : fixed.pip) =
       concat({range.from_conda ? fixed.conda : fixed.pip, range.fixed});

@@ -24,7 +24,7 @@ std::vector<Difference> libraries_across(const Run& run, const Pairing& pairing)
 std::string pairing_sentence(const Run& run, const Pairing& pairing) {
   const std::string a = short_label(run, pairing.a);
   const std::string b = short_label(run, pairing.b);
-  std::string counts = fmt::format("Of {} of trials, {} alone faulted in {}, and {} alone in {}.",
+  std::string counts = fmt::format("They ran in {}. Only {} faulted in {} of them, and only {} in {}.",
                                    counted(pairing.pairs, "pair"), a, pairing.only_a, b, pairing.only_b);
   if (pairing.set_aside > 0)
     counts += fmt::format(" {} were set aside, as a trial neither passed nor was the fault.",
@@ -74,8 +74,7 @@ bool Compare::search(Campaign& campaign) {
 NextStep Compare::next_step(const Run& run) const {
   const std::int64_t cap = plan.cap.value_or(PairedPolicy::usual_cap);
   if (std::ranges::all_of(answer, shows_difference)) return {};
-  if (std::ranges::any_of(
-          run.arms, faulted_untraced))
+  if (std::ranges::any_of(run.arms, faulted_untraced))
     return {"compare them with --trace off, since the fault showed only so"};
   if (std::ranges::any_of(answer,
                           [&](const Pairing& one) { return !shows_difference(one) && one.pairs == cap; }))

@@ -145,6 +145,13 @@ bool Provoke::search(Campaign& campaign) {
   }
 }
 
+bool Provoke::is_worth_using(const Run& run) const {
+  const bool looks_better = answer.provoked >= 0 && score_of(run.arms.at(answer.provoked)).faults_a_second() >
+                                                        score_of(run.arms.at(answer.plain)).faults_a_second();
+  return answer.verdict == ProvokeVerdict::no_fault ||
+         (answer.verdict != ProvokeVerdict::no_gain && looks_better);
+}
+
 NextStep Provoke::next_step(const Run& run) const {
   if (answer.verdict == ProvokeVerdict::inconclusive) return step_after_obstacle(2 * trials_in(run));
   if (answer.verdict == ProvokeVerdict::no_fault) return {"to search for longer", 2 * trials_in(run)};
@@ -178,13 +185,8 @@ void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals) {
     search.plan.budget = std::min(search.plan.budget, campaign.time_left() / (2 * waiting));
     const Run stage = search.carry_out_as_stage(campaign, fmt::format("provoke-{}", index + 1));
 
-    // A recipe under which the fault showed is worth using, even if its gain is not yet certain.
     const ProvokeAnswer& found = search.answer;
-    const bool looks_better =
-        found.provoked >= 0 && score_of(stage.arms.at(found.provoked)).faults_a_second() >
-                                   score_of(stage.arms.at(found.plain)).faults_a_second();
-    const bool is_useful = found.verdict == ProvokeVerdict::no_fault ||
-                           (found.verdict != ProvokeVerdict::no_gain && looks_better);
+    const bool is_useful = search.is_worth_using(stage);
     campaign.world().notify(
         fmt::format("{} Going on {}; `show {}` has that search.", search.summary(stage).front(),
                     is_useful ? "with --provoke " + found.recipe : "with plain trials", stage.id));

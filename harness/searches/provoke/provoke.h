@@ -42,6 +42,9 @@ class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
   NextStep next_step(const Run& run) const override;
   void allow_more(const Run& run, std::int64_t trials) override;
 
+  /// A recipe under which the fault showed is worth using, even if its gain is not yet certain.
+  [[nodiscard]] bool is_worth_using(const Run& run) const;
+
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;

@@ -52,7 +52,8 @@ bool Reducer::keeps_rate(const std::string& candidate, std::int64_t faults) {
   const auto reaches = [&] {
     const Quota quota = near_rate(cautious_rate(bench_.seen(original).faults), faults);
     bench_.run({candidate}, quota);
-    return bench_.seen(candidate).meets(quota);
+    const stats::Count count = bench_.seen(candidate).faults;
+    return count.k >= faults && count.k * quota.trials >= faults * count.n;
   };
   if (candidate == original || reaches()) return true;
   // The original's first few faults may have come early by luck.

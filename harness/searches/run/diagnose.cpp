@@ -93,14 +93,13 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   details.diagnosis = diagnosis;
 }
 
-/// A wild pointer is often the work of a write that the allocator never notices.
+}  // namespace
+
 bool may_be_heap(const Arm& arm, const Group& group) {
   const auto cause = cause_of(arm, group);
   return cause ? cause->kind == CauseKind::heap_corruption
                : group.ending.outcome == Outcome::crashed && group.ending.signal == SIGSEGV;
 }
-
-}  // namespace
 
 void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   ArmDetails details = stored.details;

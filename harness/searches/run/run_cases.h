@@ -42,4 +42,7 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
 /// installed, and then blocking launches alone, once each. Damage to the heap gets valgrind.
 void diagnose(Campaign& campaign, int arm, const Arm& stored);
 
+/// A wild pointer is often the work of a write that the allocator never notices.
+bool may_be_heap(const Arm& arm, const Group& group);
+
 }  // namespace crashrate

@@ -1,0 +1,104 @@
+#include "cases/settings.h"
+#include "cli/commands.h"
+#include "cli/execute_search.h"
+#include "cli/output.h"
+#include "environments/environment_cache.h"
+#include "model/notebook.h"
+#include "os/files.h"
+#include "os/variables.h"
+#include "prepare/preparer.h"
+#include "searches/reduce/reduce.h"
+
+namespace crashrate {
+namespace {
+
+/// `-- python3 x.py ARGS` is the same as `x.py -- ARGS`, and only the latter can be reduced.
+void take_script_from_command(Case& spec) {
+  const Words command = spec.work.command;
+  if (command.size() < 2 || !spec.file.empty() || extension_of(command[1]) != ".py" ||
+      !os::is_file(command[1]) || !spec.work.params.empty() || !spec.work.preload.empty())
+    return;
+  const auto find = [](const std::string& name) {
+    return os::find_program(name, os::current_variables()).value_or("").parent_path();
+  };
+  const bool is_default =
+      command[0] == "python3" ||
+      (command[0] == "python" && (!spec.software.environment.empty() || find("python") == find("python3")));
+  const auto prefix = contains(command[0], "/bin/python") && spec.software.environment.empty()
+                          ? prefix_holding(std::filesystem::absolute(command[0]))
+                          : "";
+  if (!is_default && prefix.empty()) return;
+  if (!is_default) spec.software.environment = prefix;
+  set_source(spec, std::filesystem::absolute(command[1]));
+  spec.name = spec.work.source.stem();
+  spec.work.arguments = {command.begin() + 2, command.end()};
+}
+
+std::string triage_question(const TriagePlan& plan) {
+  const Case& spec = plan.cases.at(0);
+  std::string text = fmt::format(
+      "this runs {} many times, for up to {}, and writes a report into {}. It asks nothing more.\n",
+      one_line(label(spec), 100), format_duration(plan.budget), plan.folder.string());
+  if (const auto recipe = recipe_of(spec); recipe && !is_built(*recipe))
+    text += fmt::format("It first installs, into the cache:\n{}\n", trim(recipe_summary(*recipe)));
+  if (extension_of(spec.work.source) == ".py" || is_notebook(spec.work.source))
+    text += fmt::format("It removes statements from a copy of your script. {}\n", reduction_warning);
+  return text + (plan.installs ? "It may install other releases of the package that crashes, into the cache; "
+                                 "--no-install forbids that."
+                               : "");
+}
+
+class TriageCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.values("TARGET", "", "A script, notebook, .cpp file or case; or a command after --",
+                 into(targets_));
+    flags.value("-o,--output", "DIR", "Where to write the report (triage-DATE-TIME)", into(folder_));
+    flags.toggle("--no-install{false}", "Do not install other releases of the package that crashes",
+                 into(plan_.installs));
+    declare_mask_flags(flags, plan_.mask, plan_.keep);
+    case_flags_.declare_for_search(
+        flags, "The most trials of the first stage (300); --time-budget is 1h unless it is given");
+  }
+
+  ExitCode execute(const Invocation& invocation) override {
+    plan_.cases = chosen_cases(invocation, targets_);
+    if (plan_.cases.size() != 1) throw InputError("name one target to triage, or a command after --");
+    case_flags_.apply(plan_.cases);
+    Case& spec = plan_.cases.front();
+    take_script_from_command(spec);
+    if (spec.options.provoke == automatic_recipe) spec.options.provoke.clear();
+    spec.after_fault.diagnose = false;
+    plan_.cap = case_flags_.cap();
+    plan_.budget = case_flags_.budget().value_or(plan_.budget);
+    plan_.folder = std::filesystem::absolute(folder_).lexically_normal();
+    require_folder(spec);
+    if (!confirm(invocation, triage_question(plan_)))
+      throw InputError("nothing was run; pass --yes to agree without being asked");
+    return execute_search(invocation, search_, plan_.budget);
+  }
+
+ private:
+  void require_folder(const Case& spec) const {
+    std::filesystem::path existing = plan_.folder;
+    while (!exists(existing)) existing = existing.parent_path();
+    if (!os::can_write(existing / "issue.md")) throw InputError("cannot write in the folder \"{}\"", folder_);
+    if (spec.work.source.stem() == "minimal" &&
+        os::is_same_file(spec.work.source.parent_path(), plan_.folder))
+      throw InputError("the minimal script would overwrite the target; choose another folder with -o");
+  }
+
+  Words targets_;
+  std::string folder_ = "triage-" + format_time(unix_now(), "%Y%m%d-%H%M%S");
+  CaseFlags case_flags_;
+  Triage search_;
+  TriagePlan& plan_ = search_.plan;
+};
+
+const Registered<TriageCommand> triage_command(
+    {5, "triage", "Take a crash all the way to its cause, a minimal script and an issue to post",
+     takes_command});
+
+}  // namespace
+
+}  // namespace crashrate

@@ -1,0 +1,205 @@
+#include "evidence/secrets.h"
+
+#include <algorithm>
+#include <boost/algorithm/string.hpp>
+#include <cctype>
+#include <optional>
+
+namespace crashrate {
+namespace {
+
+bool is_among(std::string_view word, std::string_view list) {
+  return contains(fmt::format(" {} ", list), fmt::format(" {} ", word));
+}
+
+bool is_name_letter(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-';
+}
+
+/// "AccountKey" and "--account-key" both give "account" and "key".
+Words words_of_name(std::string_view name) {
+  std::string spaced;
+  for (unsigned char before = 0; const unsigned char c : name) {
+    if (std::isupper(c) != 0 && std::islower(before) != 0) spaced += ' ';
+    spaced += std::isalpha(c) != 0 ? static_cast<char>(std::tolower(c)) : ' ';
+    before = c;
+  }
+  return split(spaced, " ");
+}
+
+bool looks_random(std::string_view value) {
+  const auto digits = std::ranges::count_if(value, boost::is_digit());
+  return value.size() >= 12 && digits >= 2 && std::ranges::any_of(value, boost::is_alpha()) &&
+         value.find_first_of(" <[(") == std::string_view::npos;
+}
+
+bool is_upper_case(std::string_view name) {
+  return std::ranges::none_of(name, boost::is_lower());
+}
+
+/// For a name that ends in a word such as `token`, which the word before it explains.
+bool is_likely_secret(std::string_view name, const Words& words, std::string_view value, TextKind kind) {
+  constexpr auto of_access =
+      "api access auth private account hf hub github gh gitlab bearer session refresh client license licence "
+      "wandb slack bot ci "
+      "service db admin user smtp proxy master encryption signing sas oauth app subscription";
+  constexpr auto of_programs =
+      "pad eos bos unk sep cls mask eot eod start end stop next last first special image sort cache primary "
+      "foreign group hash "
+      "index label input output target text dict forward backward";
+  const std::string before = words.size() > 1 ? words[words.size() - 2] : "";
+  if (is_among(before, of_programs) || (to_number(value) && value.size() < 8)) return false;
+  if (is_among(before, of_access) || looks_random(value)) return true;
+  if (words.back() == "key") return is_upper_case(name) && words.size() > 1;
+  const bool is_plain_word = value.find_first_of("<[") == std::string_view::npos;
+  if (words.back() == "token")
+    return is_plain_word && (kind == TextKind::output || is_upper_case(name) || name.starts_with('-'));
+  return is_upper_case(name) || (name.starts_with('-') && words.size() == 1);
+}
+
+struct Span {
+  std::size_t start = 0;
+  std::size_t end = 0;
+};
+
+/// Reads what follows one name.
+class ValueFinder {
+ public:
+  ValueFinder(std::string_view text, Span name, TextKind kind)
+      : text_(text), name_(name), kind_(kind), at_(name.end) {}
+
+  std::optional<Span> find() {
+    const std::string_view name = text_.substr(name_.start, name_.end - name_.start);
+    const bool is_flag = name.starts_with("--");
+    if (name_.start > 0 && text_[name_.start - 1] == '<' && take(">")) return element();
+    const bool is_quoted = !take_quote().empty();
+    if (is_quoted) take("]");
+    const bool has_space = skip_spaces();
+    if (text_.substr(at_).starts_with("::") || text_.substr(at_).starts_with("==")) return std::nullopt;
+    if (take("=>") || take("=")) {
+      const bool is_tight = !skip_spaces() && !has_space;
+      return value(kind_ != TextKind::code ||
+                   (is_tight && (is_flag || is_upper_case(name) || follows(";&?"))));
+    }
+    if (take(":")) {
+      skip_spaces();
+      // Test runners print "PASS: name".
+      return value(kind_ != TextKind::code && name != "PASS");
+    }
+    if (is_quoted && (is_flag || is_upper_case(name)) && take(",")) {
+      skip_spaces();
+      return value(false);
+    }
+    return is_flag && has_space && !is_quoted ? value(true) : std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] bool follows(std::string_view letters) const {
+    return name_.start > 0 && contains(letters, text_.substr(name_.start - 1, 1));
+  }
+
+  bool take(std::string_view word) {
+    const bool is_there = text_.substr(at_).starts_with(word);
+    at_ += is_there ? word.size() : 0;
+    return is_there;
+  }
+
+  bool skip_spaces() {
+    const std::size_t from = at_;
+    return (at_ = until(text_.find_first_not_of(" \t", at_))) > from;
+  }
+
+  [[nodiscard]] std::size_t until(std::size_t place) const { return std::min(place, text_.size()); }
+
+  /// With the backslashes that JSON within JSON gives it.
+  std::string_view take_quote() {
+    const std::size_t mark = until(text_.find_first_not_of('\\', at_));
+    if (mark == text_.size() || (text_[mark] != '"' && text_[mark] != '\'')) return {};
+    const std::string_view quote = text_.substr(at_, mark + 1 - at_);
+    at_ = mark + 1;
+    return quote;
+  }
+
+  [[nodiscard]] std::optional<Span> element() const {
+    const std::size_t end = until(text_.find_first_of("<\n", at_));
+    return text_.substr(end).starts_with("</") ? std::optional(Span{at_, end}) : std::nullopt;
+  }
+
+  std::optional<Span> value(bool may_be_bare) {
+    const std::size_t start = at_;
+    // Python's prefixes, as in b'x'.
+    at_ = std::min(until(text_.find_first_not_of("bru", at_)), at_ + 2);
+    if (const std::string_view quote = take_quote(); !quote.empty()) {
+      std::size_t end = at_;
+      while (end < text_.size() && text_[end] != '\n' && !text_.substr(end).starts_with(quote))
+        end += text_[end] == '\\' ? 2 : 1;
+      return Span{at_, until(end)};
+    }
+    if (!may_be_bare || text_.substr(start).starts_with("--")) return std::nullopt;
+    return Span{start, until(text_.find_first_of(follows(";&?") ? " \t\r\n\"'&;" : " \t\r\n\"'\\&", start))};
+  }
+
+  std::string_view text_;
+  Span name_;
+  TextKind kind_;
+  std::size_t at_;
+};
+
+}  // namespace
+
+bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
+  const Words words = words_of_name(name);
+  const bool is_no_value =
+      value.empty() || contains("${(", value.substr(0, 1)) || value.starts_with(hidden_secret) ||
+      is_among(boost::to_lower_copy(std::string(value.substr(0, value.find_first_of(",)}")))),
+               "true false none null");
+  if (words.empty() || is_no_value) return false;
+  if (name.starts_with("TF_VAR_")) return true;
+  if (is_among(words.back(), "id ids file path dir len length count size type name url")) return false;
+  const auto is_sure = [](const std::string& word) {
+    return is_among(word, "secret passphrase credential credentials apikey accesskey authorization cookie") ||
+           word.ends_with("password") || word.ends_with("passwd");
+  };
+  if (std::ranges::any_of(words, is_sure)) return true;
+  // The shell's PWD is a folder.
+  if (words.back() == "pwd") return !value.starts_with('/') && !value.starts_with('~');
+  if (is_among(words.back(), "token key pass pat")) return is_likely_secret(name, words, value, kind);
+  return words.size() > 2 && is_among(words[words.size() - 2], "token key") && is_upper_case(name) &&
+         looks_random(value);
+}
+
+std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
+  const auto lists = [](const Words& list, std::string_view name) {
+    const auto bare = [](std::string_view one) {
+      return one.substr(std::min(one.find_first_not_of('-'), one.size()));
+    };
+    return std::ranges::count(list, bare(name), bare) > 0;
+  };
+  const auto may_name_secret = [](std::string_view name) {
+    const std::string lower = boost::to_lower_copy(std::string(name));
+    return std::ranges::any_of(std::array{"secret", "pass", "pwd", "credential", "key", "token", "pat",
+                                          "authorization", "cookie", "tf_var_"},
+                               [&](const char* part) { return contains(lower, part); });
+  };
+  std::string masked;
+  std::size_t done = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const std::size_t start = at;
+    while (at < text.size() && is_name_letter(text[at])) ++at;
+    const std::string_view name = text.substr(start, at - start);
+    const bool is_chosen = !name.empty() && lists(choice.mask, name);
+    if (name.size() > 200 || !(is_chosen || (name.size() > 2 && may_name_secret(name))) ||
+        lists(choice.keep, name))
+      continue;
+    const auto span = ValueFinder(text, {start, at}, kind).find();
+    const std::string_view value = span ? text.substr(span->start, span->end - span->start) : "";
+    if (!span || value.empty() || lists(choice.keep, value) || !(is_chosen || is_secret(name, value, kind)))
+      continue;
+    masked.append(text.substr(done, span->start - done)).append(hidden_secret);
+    done = span->end;
+    at = done - 1;
+  }
+  return masked.append(text.substr(done));
+}
+
+}  // namespace crashrate

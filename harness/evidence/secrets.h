@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/text.h"
+
+namespace crashrate {
+
+// Finds secrets by the names that they are given, in any of the ways that a name and a value are written
+// together.
+
+/// What kind of text is searched, from the one that masking harms most to the one that it harms least.
+enum class TextKind : std::uint8_t {
+  code,      ///< A value without quotes is an expression, except as a shell would write it.
+  settings,  ///< A file of them.
+  output,
+};
+
+/// Whether a value with this name is a secret. `token` and `key` are common words, so the value helps to
+/// tell.
+bool is_secret(std::string_view name, std::string_view value, TextKind kind = TextKind::output);
+
+inline constexpr std::string_view hidden_secret = "[secret]";
+
+/// The user's own word on names and texts, which beats every rule.
+struct MaskChoice {
+  Words mask;
+  Words keep;
+};
+
+std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice);
+
+}  // namespace crashrate

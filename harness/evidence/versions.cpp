@@ -1,0 +1,80 @@
+#include "evidence/versions.h"
+
+#include <algorithm>
+
+#include "base/pattern.h"
+#include "environments/packages.h"
+#include "os/files.h"
+
+namespace crashrate {
+
+std::string install_line(const Evidence& evidence) {
+  const Arm& arm = evidence.arm();
+  auto packages = evidence.needed;
+  std::erase_if(packages, [](const Package& package) { return !project_of(package).empty(); });
+  if (packages.empty()) return "";
+  const Recipe recipe = recipe_for(packages, arm.details.indexes);
+  Words pip{"python3", "-m", "pip", "install"};
+  for (const auto& line : recipe.pip)
+    pip = concat({pip, line.starts_with("--") ? split(line, " ") : Words{line}});
+  const std::string python = python_release(arm.conditions.packages);
+  if (recipe.conda.empty()) return shell_join(pip) + (python.empty() ? "" : "  # under Python " + python);
+
+  Words conda{"conda", "create", "-y", "-n", "repro"};
+  for (const auto& channel : recipe.channels) conda.insert(conda.end(), {"-c", channel});
+  if (!python.empty()) conda.push_back("python=" + python.substr(0, python.find('t')));
+  if (python.ends_with('t')) conda.emplace_back("python-freethreading");
+  if (!recipe.pip.empty()) conda.emplace_back("pip");
+  return shell_join(concat({conda, recipe.conda})) + " && conda activate repro" +
+         (recipe.pip.empty() ? "" : " && " + shell_join(pip));
+}
+
+doc::Table versions_that_matter(const Evidence& evidence) {
+  const Conditions& conditions = evidence.arm().conditions;
+  doc::Table table{{"what", "version"}};
+  const auto add = [&](const std::string& name, const std::string& version) {
+    if (!version.empty()) table.rows.push_back({{name}, {version}});
+  };
+  for (const auto& package : evidence.needed)
+    add(package.name, package.version + (package.manager == "conda" ? " from conda" : ""));
+  if (const auto python = std::ranges::find(conditions.packages, "python", &Package::name);
+      python != conditions.packages.end())
+    add("Python",
+        python->version + (python_release(conditions.packages).ends_with('t') ? ", free-threaded" : ""));
+  for (const auto& [name, version] : conditions.built_with) add("built with " + name, version);
+  const auto libc = std::ranges::find_if(conditions.libraries,
+                                         [](const Library& one) { return one.path.ends_with("/libc.so.6"); });
+  add("system",
+      conditions.kernel +
+          (libc == conditions.libraries.end() || libc->package.empty() ? "" : ", " + libc->package));
+  add("processor", fmt::format("{} x {}", conditions.cpus, conditions.cpu));
+  add("GPU",
+      conditions.gpu.empty() ? "none" : fmt::format("{}, driver {}", conditions.gpu, conditions.driver));
+  return table;
+}
+
+std::string tracker_of(const InstalledPackage& package, const Conditions& conditions) {
+  static const Pattern tracker(R"(^Project-URL: *[^,]*(issue|tracker|bug)[^,]*, *(https?://[!-~]+))",
+                               Pattern::Letters::any_case);
+  static const Pattern repository(
+      R"(^(Project-URL: *[^,]*,|Home-page:|Download-URL:) *(https://(github|gitlab)\.com/[A-Za-z0-9_-]+/[A-Za-z0-9_-]+))",
+      Pattern::Letters::any_case);
+  constexpr std::string_view folder = "-packages/";
+  for (const auto& library : conditions.libraries) {
+    const auto end = library.path.rfind(folder);
+    if (end == std::string::npos || !library.package.starts_with(package.name + " ")) continue;
+    for (const auto& file : os::glob(library.path.substr(0, end + folder.size()),
+                                     "*-" + package.version + ".dist-info/METADATA")) {
+      const std::string name = file.parent_path().filename();
+      if (!normal_name(package.name).starts_with(normal_name(name.substr(0, name.find('-'))))) continue;
+      const std::string text = plain_text(os::try_read_file(file).value_or(""));
+      const std::string head = text.substr(0, text.find("\n\n"));
+      const auto source = repository.search(head);
+      return tracker.found_in(head) || !source ? tracker.extract(head) : source->at(2) + "/issues";
+    }
+    break;
+  }
+  return "";
+}
+
+}  // namespace crashrate
