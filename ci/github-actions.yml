@@ -26,9 +26,12 @@ jobs:
           key: crashrate-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: crashrate-
 
-      # Exit 3 is inconclusive. That is no evidence of a fault, so it stays a warning.
+      # Without exec, cancelling the job would signal only the step's shell, and the run would go on.
       - name: Run the gates
-        run: crashrate-nightly cases --max-rate 1% --time-budget 2h || [ $? -eq 3 ]
+        run: exec crashrate-nightly cases --max-rate 1% --time-budget 2h
+        env:
+          # An inconclusive night is no evidence of a fault, so it stays a warning.
+          CRASHRATE_INCONCLUSIVE: 0
 
       - uses: actions/cache/save@v4
         if: always()

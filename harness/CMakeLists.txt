@@ -78,7 +78,7 @@ target_link_options(crashrate_provoker PRIVATE LINKER:-z,now LINKER:-z,noseparat
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py)
-list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|/\\.")
+list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|pytest_crashrate|/\\.")
 list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_paths)
 add_custom_command(
   OUTPUT embedded.cpp

@@ -162,18 +162,19 @@ std::int64_t Campaign::replay(int arm, Policy& policy) {
 void Campaign::visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit) {
   const Arm& ours = run_.arms.at(arm);
   std::set seeds{ours.spec.schedule.seed};
-  store_.for_each_earlier_arm(stored(), [&](RunKey run, int index, const Arm& theirs) {
-    const bool alike = theirs.conditions.workload == ours.conditions.workload &&
-                       differing_settings(ours.conditions, theirs.conditions).empty();
-    if (!alike || !changed_code(theirs).empty() || !seeds.insert(theirs.spec.schedule.seed).second) return;
-    store_.for_each_trial(run, index, [&](const StoredTrial& trial) {
-      if (!trial.counted) return;
-      const auto whole = trial.role == Role::clean
-                             ? std::nullopt
-                             : store_.load_trial(run, index, trial.record.request.number);
-      visit(observation_of(whole.value_or(trial.record), trial.role, theirs.spec));
-    });
-  });
+  store_.for_each_earlier_arm(
+      stored(), ours.conditions.workload, [&](RunKey run, int index, const Arm& theirs) {
+        const bool alike = differing_settings(ours.conditions, theirs.conditions).empty();
+        if (!alike || !changed_code(theirs).empty() || !seeds.insert(theirs.spec.schedule.seed).second)
+          return;
+        store_.for_each_trial(run, index, [&](const StoredTrial& trial) {
+          if (!trial.counted) return;
+          const auto whole = trial.role == Role::clean
+                                 ? std::nullopt
+                                 : store_.load_trial(run, index, trial.record.request.number);
+          visit(observation_of(whole.value_or(trial.record), trial.role, theirs.spec));
+        });
+      });
 }
 
 RunKey Campaign::stored() {

@@ -30,6 +30,7 @@ struct World {
   std::function<Prepared(const Case&)> prepare;
   std::function<std::unique_ptr<Executor>(int jobs)> executor;
   Notify notify = [](const std::string&) {};
+  std::function<void(const std::vector<Case>&)> compile_ahead = [](const std::vector<Case>&) {};
 };
 
 /// Each fault on the device is a risk to the GPU and to others who use it, so provoked work ends at the

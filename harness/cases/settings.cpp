@@ -61,6 +61,11 @@ void set_input(Case& spec, const Given& given) {
   if (!os::try_open(spec.work.input).is_open()) throw InputError("{} cannot be read", given.one());
 }
 
+void set_directory(Case& spec, const Given& given) {
+  spec.work.directory = fs::weakly_canonical(resolved(given.one(), given.base));
+  if (!os::is_folder(spec.work.directory)) throw InputError("{} is not a folder", given.one());
+}
+
 void set_uses(Case& spec, const Given& given) {
   auto& uses = spec.work.uses.emplace();
   for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
@@ -116,7 +121,8 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"source", Shape::single, [](Case& c, const Given& g) { set_source(c, resolved(g.one(), g.base)); }},
     {"command", Shape::list, set_command},
     {"args", Shape::list, [](Case& c, const Given& g) { c.work.arguments = g.values; }},
-  {"uses", Shape::list, set_uses},
+  {"directory", Shape::single, set_directory},
+    {"uses", Shape::list, set_uses},
     {"gpu", Shape::toggle, [](Case& c, const Given& g) { c.work.gpu = on_or_off(g.one()); }},
     {"expect", Shape::single, [](Case& c, const Given& g) { c.counting.expect = parse_choice<Expect>(g.one(), "value"); }},
     {"allow", Shape::list, [](Case& c, const Given& g) { c.counting.allow = matches(g); }},

@@ -131,7 +131,8 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
   const bool has_warned = warn_of_dropped_input(search->shared());
   if (auto* triage = search.as<Triage>()) triage->reporter = reporter_for(invocation, store, run.id, *triage);
   Progress progress(*search, budget);
-  Campaign campaign(std::move(run), {prepare, executor, say}, store, progress, budget);
+  const auto compile_ahead = [&](const std::vector<Case>& cases) { preparer.compile_ahead(cases); };
+  Campaign campaign(std::move(run), {prepare, executor, say, compile_ahead}, store, progress, budget);
 
   const auto show = [&] {
     const Run stored = store.load_run(campaign.stored());

@@ -1,3 +1,6 @@
+#include <csignal>
+
+#include "base/pattern.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -60,6 +63,28 @@ TEST_F(NightlyScript, AFailureToPruneLosesNothingAndHidesNoFault) {
   EXPECT_EQ(reply.code, 4);
   EXPECT_THAT(reply.err, testing::AllOf(HasSubstr("1xd"), HasSubstr("CRASHRATE_KEEP")));
   EXPECT_THAT(published(), ElementsAre(".html", ".json", ".md", ".xml"));
+  EXPECT_EQ(crashing_night().code, 1);
+}
+
+TEST_F(NightlyScript, EndsWithAClosedStoreWhenGitHubSignalsOnlyTheStepsShell) {
+  write("step.sh", Pattern("run: (.*)").extract(os::read_file(victim_path("github-actions.yml"))) + "\n");
+  write("cases/waits.toml", R"(command = ["sh", "-c", "echo $$ > '{case_dir}/../pid'; exec sleep 600"])");
+  make_fifo("pid");
+  set_variable("PATH", (build_folder() / "bin:").string() + variables().at("PATH"));
+  Running step({"bash", "-e", "step.sh"}, variables(), folder());
+  const pid_t trial = std::stoi(lines_of("pid").at(0));
+  kill(step.pid(), SIGINT);
+  EXPECT_EQ(step.finish().code, 130);
+  EXPECT_FALSE(is_alive(trial));
+  EXPECT_FALSE(fs::exists(folder() / ".crashrate/store.db-wal"));
+  EXPECT_THAT(published(), testing::Contains(".xml"));
+}
+
+TEST_F(NightlyScript, LetsAnInconclusiveNightPassOnlyWhenAsked) {
+  const Words capped{"--max-rate", "1%", "-n", "1", "--", "true"};
+  EXPECT_EQ(night(capped).code, 3);
+  set_variable("CRASHRATE_INCONCLUSIVE", "0");
+  EXPECT_EQ(night(capped).code, 0);
   EXPECT_EQ(crashing_night().code, 1);
 }
 

@@ -28,8 +28,22 @@ if(NOT CRASHRATE_STATIC)
   return()
 endif()
 
+include(harness/cmake/notices.cmake)
+install(FILES ${notices} TYPE DOC)
+
+if(SKBUILD)
+  set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(TARGETS crashrate DESTINATION ${SKBUILD_SCRIPTS_DIR} ${in_wheel})
+  install(PROGRAMS ci/nightly DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME crashrate-nightly ${in_wheel})
+  install(FILES harness/python/pytest_crashrate.py harness/python/crashrate_tests.py DESTINATION . ${in_wheel})
+  install(FILES ${notices} DESTINATION ${SKBUILD_METADATA_DIR}/licenses ${in_wheel})
+endif()
+
 execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc)
 string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
+if(CMAKE_CXX_LINKER_LAUNCHER MATCHES "link-for-glibc-([0-9.]+)$")
+  set(glibc ${CMAKE_MATCH_1})
+endif()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_STRIP_FILES ON)

@@ -159,7 +159,10 @@ std::optional<std::filesystem::path> find_compute_sanitizer(const Variables& var
 }
 
 std::optional<std::filesystem::path> find_py_spy(const Variables& variables) {
-  return os::find_program("py-spy", variables);
+  // The wheel brings one, which pipx and `uv tool` do not put on the PATH.
+  std::error_code ignored;
+  const auto ours = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("py-spy");
+  return os::is_executable(ours) ? ours : os::find_program("py-spy", variables);
 }
 
 }  // namespace crashrate

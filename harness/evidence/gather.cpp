@@ -5,18 +5,20 @@
 #include "evidence/versions.h"
 #include "explain/needed_packages.h"
 #include "os/command.h"
+#include "os/files.h"
 
 namespace crashrate {
 namespace {
 
 std::optional<Arm> untraced_twin(const Store& store, const Arm& traced) {
   std::optional<std::pair<RunKey, int>> latest;
-  store.for_each_earlier_arm(std::nullopt, [&](RunKey run, int index, const Arm& other) {
-    if (other.conditions.options.trace || other.conditions.workload != traced.conditions.workload) return;
-    if (differing_settings(traced.conditions, other.conditions) == Words{"trace"} &&
-        store.last_trial(run, index).number > 0)
-      latest = {run, index};
-  });
+  store.for_each_earlier_arm(
+      std::nullopt, traced.conditions.workload, [&](RunKey run, int index, const Arm& other) {
+        if (other.conditions.options.trace) return;
+        if (differing_settings(traced.conditions, other.conditions) == Words{"trace"} &&
+            store.last_trial(run, index).number > 0)
+          latest = {run, index};
+      });
   return latest ? std::optional(store.load_run(latest->first).arms.at(latest->second)) : std::nullopt;
 }
 
@@ -93,6 +95,12 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask,
   const auto used =
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
   evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
+  // A reduced script ran in the store, which is nothing to its reader.
+  if (os::is_within(home_folder(arm.spec), store.files_folder(run.id)))
+    mask.start_paths_at(home_folder(arm.spec));
+  if (const auto folder = arm.spec.work.source.parent_path();
+      os::is_within(folder, store.files_folder(run.id)))
+    mask.start_paths_at(folder);
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked_arm(*twin, mask);

@@ -227,7 +227,9 @@ std::string suggested_title(const Evidence& evidence) {
   std::string where = "in " + label(arm.spec);
   const Explanation found = explanation_of(arm, *group);
   if (found.diagnosis != nullptr && found.diagnosis->culprit) {
-    where = "after heap corruption in " + plain_name(found.diagnosis->culprit->function);
+    where = fmt::format("after {} in {}",
+                        contains(found.diagnosis->error, "read") ? "an invalid read" : "heap corruption",
+                        plain_name(found.diagnosis->culprit->function));
   } else if (const Thread* culprit = culprit_of(ending)) {
     const auto own = own_frames(culprit->frames);
     const Frame top = own.empty() ? relevant_frames(culprit->frames).front() : own.front();

@@ -1,6 +1,7 @@
 #include "evidence/mask.h"
 
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/algorithm/string/replace.hpp>
 
 #include "base/pattern.h"
@@ -117,6 +118,10 @@ std::string Mask::text(std::string bytes) {
     masked_.insert("secrets");
     return found[1] + std::string(hidden_secret);
   });
+  for (const auto& folder : folders_) {
+    boost::erase_all(bytes, folder + "/");
+    boost::replace_all(bytes, folder, ".");
+  }
   bytes = without_secrets(std::move(bytes), TextKind::output);
   for (const auto& [name, number] : nodes_) replace_word(bytes, name, number, "the names of nodes");
   if (identity_.host != "localhost") {

@@ -28,6 +28,9 @@ class Mask {
   /// A cluster's node gets a number, which from now on stands for it wherever it appears.
   std::string node(const std::string& name);
 
+  /// From now on, paths in `text` that lie in this folder are relative to it.
+  void start_paths_at(const std::string& folder) { folders_.insert(folder); }
+
   std::string text(std::string bytes);
 
   /// Masks only what is surely private, since a name such as `token` is common in code.
@@ -61,6 +64,7 @@ class Mask {
   std::set<std::string, std::greater<>> secrets_;  ///< One that starts with another comes first.
   std::set<std::string>
       names_;  ///< Of variables, parameters and flags. Where the user names one, its value is meant.
+  std::set<std::string, std::greater<>> folders_;
   Variables nodes_;
   std::set<std::string> masked_;
 };

@@ -78,8 +78,8 @@ class ValueFinder {
     if (text_.substr(at_).starts_with("::") || text_.substr(at_).starts_with("==")) return std::nullopt;
     if (take("=>") || take("=")) {
       const bool is_tight = !skip_spaces() && !has_space;
-      return value(kind_ != TextKind::code ||
-                   (is_tight && (is_flag || is_upper_case(name) || follows(";&?"))));
+      return value(kind_ != TextKind::code || (is_tight && (is_flag || is_upper_case(name) ||
+                                                            name.starts_with("TF_VAR_") || follows(";&?"))));
     }
     if (take(":")) {
       skip_spaces();

@@ -23,7 +23,7 @@ Cluster::Cluster(const SlurmPlan& plan, const std::string& run_id, fs::path fold
                  std::function<void(const std::string&)> notify)
     : plan_(plan),
       job_name_("crashrate-" + run_id),
-      queue_(job_name_, plan.options),
+      queue_(job_name_, plan.options, notify),
       folder_{std::move(folder)},
       notify_(std::move(notify)) {}
 
@@ -54,6 +54,9 @@ void Cluster::survey() {
     task = submit(std::array{Batch{}}).front();
   } catch (const Error& refusal) {
     throw InputError("{}\nCheck the options in --sbatch.", refusal.what());
+  } catch (const os::Interrupted&) {
+    cancel_all();
+    throw;
   }
   notify_(fmt::format("Slurm job {} looks at a node; this run's jobs are named {}", task.id, job_name_));
   try {
@@ -79,8 +82,8 @@ std::vector<SlurmTask> Cluster::submit(std::span<const Batch> batches) {
   os::write_file(
       array / "task.sh",
       fmt::format("#!/bin/sh\nexec {}\n", shell_join(Words{folder_.program(), slurm_task_argument, array})));
-  const std::string id = queue_.submit(array / "task.sh", batches.size());
-  for (int index = 0; auto& task : tasks) task.id = fmt::format("{}_{}", id, index++);
+  const Words ids = queue_.submit(array / "task.sh", batches.size());
+  for (std::size_t index = 0; auto& task : tasks) task.id = ids.at(index++);
   since_submitted_ = {};
   return tasks;
 }

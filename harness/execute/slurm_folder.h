@@ -28,8 +28,8 @@ struct SlurmFolder {
 
 /// Whether a variable describes the job that it is set in, so that trials need the task's own value.
 inline bool belongs_to_job(const std::string& name) {
-  return name.starts_with("SLURM") || name == "CUDA_VISIBLE_DEVICES" || name == "GPU_DEVICE_ORDINAL" ||
-         name == "TMPDIR" || name == "HOSTNAME";
+  return name.starts_with("SLURM") || name.starts_with("CUDA_MPS_") || name == "CUDA_VISIBLE_DEVICES" ||
+         name == "GPU_DEVICE_ORDINAL" || name == "TMPDIR" || name == "HOSTNAME";
 }
 
 inline constexpr auto slurm_task_argument = "--internal-slurm-task";

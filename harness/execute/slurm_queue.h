@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <set>
 
 #include "base/text.h"
 #include "base/time.h"
@@ -14,23 +16,37 @@ std::optional<Seconds> time_left_to(const std::string& task);
 /// One run's jobs, as Slurm's own commands see them. They carry a name that no other run has.
 class SlurmQueue {
  public:
-  SlurmQueue(std::string job_name, Words options)
-      : name_(std::move(job_name)), options_(std::move(options)) {}
+  using Notify = std::function<void(const std::string&)>;
+  SlurmQueue(std::string job_name, Words options, Notify notify);
 
-  /// Returns the array's id. Each task's output goes to INDEX.log beside the script. Throws Error.
-  std::string submit(const std::filesystem::path& script, std::size_t tasks);
+  /// Returns the id of each task. Its output goes to INDEX.log beside the script. It waits for a controller
+  /// that does not answer, for ten minutes. Throws Error.
+  Words submit(const std::filesystem::path& script, std::size_t tasks);
 
-  /// By the id of each task that has not ended, such as "17_2": why it waits, if it does. Nothing if Slurm
-  /// does not answer, which says nothing of the tasks.
+  /// By the id of each task that has not ended, such as "17_2" or "17_2 on CLUSTER": why it waits, if it
+  /// does. Nothing if Slurm does not answer, which says nothing of the tasks.
   [[nodiscard]] std::optional<Variables> tasks() const;
 
   /// Whether none is left.
   [[nodiscard]] bool cancel_all() const;
 
  private:
+  struct Array {
+    std::string id;
+    std::string cluster;  ///< Empty for the local one.
+  };
+
+  /// The fields of each of the run's jobs on the cluster, a line for each; nothing if it does not answer.
+  [[nodiscard]] std::optional<Words> list(const std::string& cluster, const Words& options) const;
+  [[nodiscard]] std::set<std::string> possible_clusters() const;
+  /// The array that runs the script, with no id if there is none; nothing if Slurm does not say.
+  [[nodiscard]] std::optional<Array> find(const std::filesystem::path& script) const;
+  Array send(const Words& command);
+
   std::string name_;
   Words options_;
-  Words cluster_;  ///< The option that names it, if it is not the local one.
+  Notify notify_;
+  std::set<std::string> clusters_;  ///< Those that have taken a job.
 };
 
 }  // namespace crashrate

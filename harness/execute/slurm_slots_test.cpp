@@ -127,5 +127,51 @@ TEST_F(Slurm, RefusedOptionsAreBadInput) {
   EXPECT_THAT(reply.err, HasSubstr("nowhere"));
 }
 
+TEST_F(Slurm, TrialsGetTheirJobsShareOfAGpu) {
+  const Reply reply = run({"--sbatch=--export=ALL,CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=25", "-n", "1", "--",
+                           "sh", "-c", "[ $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE = 25 ]"});
+  EXPECT_EQ(reply.code, 0) << reply.words();
+}
+
+TEST_F(Slurm, ASubmissionThatTimesOutRunsOnceWhetherOrNotItWasTaken) {
+  // The first call is lost on its way there, and the answer to the third on its way back.
+  write("bin/sbatch", R"(#!/bin/sh
+PATH=${PATH#*:}
+echo >> calls
+case $(wc -l < calls) in
+  1) ;;
+  3) sbatch "$@" > /dev/null ;;
+  *) exec sbatch "$@" ;;
+esac
+echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2
+exit 1
+)");
+  set_variable("PATH", (folder() / "bin:").string() + variables().at("PATH"));
+  const Reply reply = run({"--slurm", "-n", "3", "--", "sh", "-c", "echo {trial} >> ran"});
+  EXPECT_EQ(reply.code, 0) << reply.err;
+  EXPECT_THAT(lines_of("ran"), ElementsAre("1", "2", "3"));
+  EXPECT_EQ(os::read_file(folder() / "calls").size(), 3);
+}
+
+using SlurmClusters = Sandbox;
+
+/// The commands are models: two clusters each number their jobs from 7, and only a's first ever starts.
+TEST_F(SlurmClusters, AreEachAskedForTheirOwnJobsAndEachCancelled) {
+  write("bin/sbatch", R"sh(#!/bin/sh
+for script; do :; done
+if mkdir first; then SLURM_ARRAY_JOB_ID=6 SLURM_ARRAY_TASK_ID=0 sh "$script" >&2; echo '6;a'; exit; fi
+if mkdir second; then echo '7;a'; else echo '7;b'; touch third; fi
+)sh");
+  // Of the first array, one task has vanished, and is sent again.
+  write("bin/squeue", "#!/bin/sh\ncase \"$*\" in *--clusters=*) echo 7_0 Priority ;; esac\n");
+  write("bin/scancel", "#!/bin/sh\necho \"$@\" >> cancelled\n");
+  set_variable("PATH", (folder() / "bin:").string() + variables().at("PATH"));
+  Running running = start({"run", "--sbatch", "-M all", "--slurm-batch", "1", "-n", "2", "--", "true"});
+  wait_until([&] { return fs::exists(folder() / "third"); });
+  kill(running.pid(), SIGINT);
+  EXPECT_EQ(running.finish().code, 130);
+  EXPECT_THAT(lines_of("cancelled"), ElementsAre("--quiet --clusters=a 7_0", "--quiet --clusters=b 7_0"));
+}
+
 }  // namespace
 }  // namespace crashrate

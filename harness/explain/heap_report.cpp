@@ -24,7 +24,10 @@ std::vector<Frame> frames_in(pugi::xml_node stack) {
 /// 0 for what is no sign of damage. The loader reads strings in whole words, which valgrind may object to.
 int weight_of(pugi::xml_node error) {
   const std::string_view kind = error.child_value("kind");
-  if (kind == "InvalidWrite" || kind == "InvalidFree") return 2;
+  if (kind == "InvalidFree") return 2;
+  // A null or wild pointer is only the crash itself, and says nothing of the heap.
+  if (contains(error.child_value("auxwhat"), "is not stack'd")) return 0;
+  if (kind == "InvalidWrite") return 2;
   const auto frames = frames_in(error.child("stack"));
   return kind == "InvalidRead" && !frames.empty() && !module_of(frames.front()).starts_with("ld-") ? 1 : 0;
 }

@@ -21,7 +21,9 @@ std::string label(const Case& spec) {
 
 std::filesystem::path home_folder(const Case& spec) {
   if (is_notebook(spec.work.source)) return spec.work.source.parent_path();
-  return spec.file.empty() ? spec.work.directory : spec.file.parent_path();
+  const auto& directory = spec.work.directory;
+  const bool is_elsewhere = !directory.empty() && !spec.file.string().starts_with((directory / "").string());
+  return spec.file.empty() || is_elsewhere ? directory : spec.file.parent_path();
 }
 
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {

@@ -127,7 +127,8 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
   const Fd input(open(spawn.input.c_str(), O_RDONLY | O_CLOEXEC), "read " + spawn.input.string());
   rlimit core{};
   getrlimit(RLIMIT_CORE, &core);
-  core.rlim_cur = std::min<rlim_t>(spawn.core_limit, core.rlim_max);
+  // Where cores are piped to a collector, the kernel ignores every limit but 1. That is too small for a file.
+  core.rlim_cur = std::min<rlim_t>(std::max<rlim_t>(1, spawn.core_limit), core.rlim_max);
   Handover& handover = start->handover;
   handover = {start->file.c_str(),
               spawn.directory.empty() ? nullptr : start->directory.c_str(),

@@ -205,14 +205,17 @@ void FileLock::take(Mode mode, const std::function<void()>& waiting) {
   }
 }
 
+bool is_network_file_system(std::uint32_t type) {
+  // NFS, SMB, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph, AFS, kAFS, PanFS, WekaFS, 9P, FUSE, GFS2 and OCFS2.
+  constexpr auto network = std::to_array<std::uint32_t>(
+      {0x6969, 0x517b, 0xff534d42, 0xfe534d42, 0x0bd00bd0, 0x47504653, 0x19830326, 0x00c36400, 0x5346414f,
+       0x6b414653, 0xaad7aaea, 0x18031977, 0x01021997, 0x65735546, 0x01161970, 0x7461636f});
+  return std::ranges::count(network, type) > 0;
+}
+
 bool is_on_network_file_system(const fs::path& path) {
-  // NFS, SMB, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph, AFS, PanFS, WekaFS, 9P and FUSE.
-  constexpr auto network = std::to_array<std::uint32_t>({0x6969, 0x517b, 0xff534d42, 0xfe534d42, 0x0bd00bd0,
-                                                         0x47504653, 0x19830326, 0x00c36400, 0x5346414f,
-                                                         0xaad7aaea, 0x18031977, 0x01021997, 0x65735546});
   struct statfs info{};
-  return statfs(path.c_str(), &info) == 0 &&
-         std::ranges::count(network, static_cast<std::uint32_t>(info.f_type)) > 0;
+  return statfs(path.c_str(), &info) == 0 && is_network_file_system(static_cast<std::uint32_t>(info.f_type));
 }
 
 }  // namespace crashrate::os

@@ -92,5 +92,7 @@ class FileLock {
 };
 
 bool is_on_network_file_system(const fs::path& path);
+/// `type` is as statfs gives it.
+bool is_network_file_system(std::uint32_t type);
 
 }  // namespace crashrate::os

@@ -1,5 +1,9 @@
 #include "prepare/preparer.h"
 
+#include <deque>
+#include <future>
+#include <mutex>
+
 #include "base/error.h"
 #include "base/pattern.h"
 #include "cases/settings.h"
@@ -14,6 +18,7 @@
 #include "inspect/elf_file.h"
 #include "model/notebook.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/signals.h"
 #include "os/variables.h"
 #include "prepare/launch.h"
@@ -195,6 +200,35 @@ bool Preparer::check(const Case& spec) {
     throw Unavailable("its program, {}, was not found", plain_command(spec).front());
   }
   return false;
+}
+
+void Preparer::compile_ahead(const std::vector<Case>& cases) {
+  // A compile against torch takes about a gigabyte.
+  const std::size_t at_once = std::min(os::usable_cpus(), 4);
+  std::deque<std::future<void>> compiles;
+  std::set<fs::path> sources;
+  std::mutex speaking;
+  const Notify notify = [&](const std::string& news) {
+    const std::scoped_lock lock(speaking);
+    dialogue_.notify(news);
+  };
+  for (const auto& spec : cases) {
+    if (cases.size() < 2 || !is_cpp_source(spec.work.source) || spec.software.checkout || recipe_of(spec) ||
+        !sources.insert(spec.work.source).second)
+      continue;
+    Survey found;
+    try {
+      found = survey(spec);
+    } catch (const Error&) {
+      continue;
+    }
+    if (compiles.size() == at_once) compiles.pop_front();
+    compiles.push_back(std::async(std::launch::async, [&, found] {
+      compile(found.compiler.value(), spec.work.source, found.sdk,
+              found.preload.empty() ? Product::program : Product::module, notify);
+    }));
+  }
+  compiles.clear();
 }
 
 Words Preparer::source_command(const Case& spec, const Survey& found) const {

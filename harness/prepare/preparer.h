@@ -35,6 +35,10 @@ class Preparer {
   /// run. Throws Unavailable if this machine cannot run the case, and InputError if no machine could.
   Prepared prepare(const Case& spec);
 
+  /// Compiles the cases' C++ repros side by side, so that `prepare` finds them built. Errors are left to
+  /// that.
+  void compile_ahead(const std::vector<Case>& cases);
+
   /// Throws as `prepare` would, as far as can be told without building anything. Returns whether it would
   /// have to install an environment.
   bool check(const Case& spec);

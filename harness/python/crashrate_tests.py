@@ -6,6 +6,7 @@ runs exactly that list. A test is named as on the command line, and a bare file 
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 from typing import Any, Iterator
@@ -26,13 +27,14 @@ def without_paths(config: Any) -> list[str]:
 
 def name_of(node: Any) -> str:
     path = os.path.relpath(getattr(node, "path", None) or node.fspath, node.config.invocation_params.dir)
-    return str(path + "".join(node.nodeid.partition("::")[1:]))
+    # Not its id, to which xdist may add a group.
+    inside = itertools.takewhile(lambda part: not isinstance(part, pytest.File), node.listchain()[::-1])
+    return "::".join([path, *reversed([part.name for part in inside])])
 
 
 class Recorder:
     def __init__(self, config: Any, folder: str) -> None:
         self.file = os.path.join(folder, f"{os.environ['CRASHRATE_TRIAL']}-{os.getpid()}")
-        self.names: dict[Any, str] = {}
         in_order = ["-n0"] if hasattr(config, "workerinput") else []
         if hasattr(config.option, "randomly_reorganize"):
             in_order.append("--randomly-dont-reorganize")
@@ -50,13 +52,9 @@ class Recorder:
         if isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package):
             self.note(file=name_of(collector))
 
-    def pytest_itemcollected(self, item: Any) -> None:
-        # xdist may add a group to the id later.
-        self.names[item] = name_of(item)
-
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self.note(test=self.names.get(item) or name_of(item))
+        self.note(test=name_of(item))
         yield
 
     def pytest_unconfigure(self) -> None:

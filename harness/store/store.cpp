@@ -32,6 +32,35 @@ T decoded(const sqlite::Query& row, int column) {
   "sequence, arm, number, seed, started, duration, slot, gpu, outcome, signal, signature, texts_seen, " \
   "role, counted, node"
 
+// A night looks up the past of each case, among tens of thousands of arms. A query can use an index only if
+// it spells the index's own expression. Damaged text is left for its reader to report.
+#define FIELD(column, key) "iif(json_valid(" #column "), json_extract(" #column ", '$." #key "'), NULL)"
+
+/// They hold nothing of their own, so they are no part of the format: any release can use a store that has
+/// them.
+constexpr auto arm_indexes =
+    "CREATE INDEX IF NOT EXISTS arms_by_workload ON arms (" FIELD(conditions, workload) ", run, arm);"
+    "CREATE INDEX IF NOT EXISTS arms_by_case ON arms (" FIELD(spec, name) "," FIELD(spec, variant) "," FIELD(conditions, trace) "," FIELD(spec, until_fault) ", run, arm)";
+
+#define EARLIER_ARMS                                                                                        \
+  "SELECT run, arm, spec, conditions, insights, stop FROM arms CROSS JOIN runs ON run = key WHERE run < ? " \
+  "AND instr(id, '.') = 0"
+
+RunKey or_after_all(std::optional<RunKey> run) {
+  return run.value_or(RunKey{std::numeric_limits<std::int64_t>::max()});
+}
+
+void visit_arms(sqlite::Query rows, const Store::ArmVisitor& visit,
+                const std::function<bool()>& enough = {}) {
+  while (!(enough && enough()) && rows.next()) {
+    visit(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)),
+          {.spec = decoded<Case>(rows, 2),
+           .conditions = decoded<Conditions>(rows, 3),
+           .stop = decoded<Stop>(rows, 5),
+           .details = decoded<ArmDetails>(rows, 4)});
+  }
+}
+
 StoredTrial read_trial(const sqlite::Query& row) {
   return {{.request = {row.integer(0), static_cast<int>(row.integer(1)), row.integer(2), row.integer(3)},
            .started = Seconds(row.real(4)),
@@ -114,6 +143,7 @@ Store Store::open_or_create(const fs::path& folder) {
   }
   // Some builds of SQLite overwrite what is deleted, so that pruning would need as much room as it frees.
   store.database_.script("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF");
+  store.database_.script(arm_indexes);
   return store;
 }
 
@@ -262,19 +292,29 @@ std::vector<RunEntry> Store::runs() const {
   return all;
 }
 
-void Store::for_each_earlier_arm(std::optional<RunKey> run,
-                                 const std::function<void(RunKey, int, const Arm&)>& visit) const {
-  auto rows = database_.query(
-      "SELECT run, arm, spec, conditions, insights, stop FROM arms JOIN runs ON run = key "
-      "WHERE run < ? AND instr(id, '.') = 0 ORDER BY run, arm",
-      run.value_or(RunKey{std::numeric_limits<std::int64_t>::max()}));
-  while (rows.next()) {
-    visit(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)),
-          {.spec = decoded<Case>(rows, 2),
-           .conditions = decoded<Conditions>(rows, 3),
-           .stop = decoded<Stop>(rows, 5),
-           .details = decoded<ArmDetails>(rows, 4)});
-  }
+void Store::for_each_arm(const ArmVisitor& visit) const {
+  visit_arms(database_.query(EARLIER_ARMS " ORDER BY run, arm", or_after_all(std::nullopt)), visit);
+}
+
+void Store::for_each_earlier_arm(std::optional<RunKey> run, const std::string& workload,
+                                 const ArmVisitor& visit) const {
+  visit_arms(database_.query(EARLIER_ARMS " AND " FIELD(conditions, workload) " = ? ORDER BY run, arm",
+                             or_after_all(run), workload),
+             visit);
+}
+
+void Store::for_each_arm_with_faults(const PastOfCase& past, const ArmVisitor& visit,
+                                     const std::function<bool()>& enough) const {
+  visit_arms(database_.query(
+                 EARLIER_ARMS " AND " FIELD(spec, name) " = ? AND " FIELD(spec, variant) " = ? AND " FIELD(
+                     conditions,
+                     trace) " = ? AND " FIELD(spec, until_fault) " = ?"
+                                                                 " AND EXISTS (SELECT 1 FROM trials WHERE "
+                                                                 "trials.run = arms.run AND trials.arm = "
+                                                                 "arms.arm AND role = ?) ORDER BY run, arm",
+                 or_after_all(past.before), past.name, past.variant, int{past.traced}, int{past.until_fault},
+                 name_of(Role::fault)),
+             visit, enough);
 }
 
 std::vector<Group> Store::faults_of(RunKey run, int arm, const Case& spec) const {

@@ -67,9 +67,24 @@ class Store {
   /// The oldest first, with the stages.
   [[nodiscard]] std::vector<RunEntry> runs() const;
 
-  /// Every arm of every run that was stored before this one, or else of all, without trials or stages.
-  void for_each_earlier_arm(std::optional<RunKey> run,
-                            const std::function<void(RunKey, int, const Arm&)>& visit) const;
+  /// Arms come the oldest first, and without their trials. Those of stages are left out.
+  using ArmVisitor = std::function<void(RunKey, int, const Arm&)>;
+  void for_each_arm(const ArmVisitor& visit) const;
+  /// Those with this `Conditions::workload` that were stored before the run, or else all that have it.
+  void for_each_earlier_arm(std::optional<RunKey> run, const std::string& workload,
+                            const ArmVisitor& visit) const;
+
+  struct PastOfCase {
+    std::optional<RunKey> before;
+    std::string name;
+    std::string variant;
+    bool traced;
+    bool until_fault;
+  };
+  /// It stops once `enough` is true.
+  void for_each_arm_with_faults(const PastOfCase& past, const ArmVisitor& visit,
+                                const std::function<bool()>& enough) const;
+
   /// The first of each way in which the arm's trials, counted or not, were the fault.
   [[nodiscard]] std::vector<Group> faults_of(RunKey run, int arm, const Case& spec) const;
   [[nodiscard]] Run load_run(RunKey run) const;

@@ -1,5 +1,8 @@
 #include "store/store.h"
 
+#include <linux/gfs2_ondisk.h>
+#include <linux/magic.h>
+
 #include "model/serial.h"
 #include "testing/sandbox.h"
 
@@ -60,6 +63,12 @@ TEST_F(StoreFile, IsSharedByHarnessesThatStartTogether) {
     ASSERT_EQ(reply.code, 0) << reply.err;
     EXPECT_EQ(crashrate({"show", reply.json()["run"], "--json", "-"}).result()["trials"], 50);
   }
+}
+
+TEST(StoreJournal, KnowsTheFileSystemsOfClusters) {
+  for (const std::uint32_t type : {NFS_SUPER_MAGIC, GFS2_MAGIC, OCFS2_SUPER_MAGIC, AFS_FS_MAGIC})
+    EXPECT_TRUE(os::is_network_file_system(type)) << type;
+  EXPECT_FALSE(os::is_network_file_system(EXT4_SUPER_MAGIC));
 }
 
 }  // namespace

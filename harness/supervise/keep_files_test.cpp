@@ -48,5 +48,11 @@ TEST_F(KeptFiles, IncludeACoreOnlyWhenAsked) {
   EXPECT_THAT(os::glob(folder(), "core*"), IsEmpty());
 }
 
+TEST_F(KeptFiles, AreSparedACoreCollectorByTheOneLimitThatItHeeds) {
+  if (execute({"sh", "-c", "ulimit -Hc"}).out == "0\n") GTEST_SKIP() << "the hard limit on cores is 0";
+  run({"-n", "1", "--", "grep", "core", "/proc/self/limits"});
+  EXPECT_THAT(output_of_trial(), testing::ContainsRegex("core file size +1 "));
+}
+
 }  // namespace
 }  // namespace crashrate

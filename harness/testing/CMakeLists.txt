@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
 crashrate_libraries(rapidcheck rapidcheck.h librapidcheck-dev rapidcheck)
+crashrate_require_packages()
 
 add_subdirectory(victims)
 
@@ -31,6 +32,10 @@ configure_file(../store/format-1-searches.sql ${PROJECT_BINARY_DIR}/victims/form
 configure_file(../evidence/format-1.zip ${PROJECT_BINARY_DIR}/victims/format-1.zip COPYONLY)
 
 configure_file(${PROJECT_SOURCE_DIR}/ci/nightly ${PROJECT_BINARY_DIR}/bin/crashrate-nightly COPYONLY)
+configure_file(${PROJECT_SOURCE_DIR}/ci/github-actions.yml ${PROJECT_BINARY_DIR}/victims/ COPYONLY)
+foreach(module pytest_crashrate crashrate_tests)
+  configure_file(../python/${module}.py ${PROJECT_BINARY_DIR}/victims/python/${module}.py COPYONLY)
+endforeach()
 
 include(GoogleTest)
 gtest_discover_tests(crashrate_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 900)

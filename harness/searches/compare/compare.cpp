@@ -47,6 +47,7 @@ std::string pairing_sentence(const Run& run, const Pairing& pairing) {
 bool Compare::search(Campaign& campaign) {
   const Run& run = campaign.run();
   answer.clear();
+  campaign.world().compile_ahead(plan.cases);
   std::vector<int> usable;
   for (Case spec : plan.cases) {
     // Trials of all arms share the slots.

@@ -129,11 +129,10 @@ void CampaignLab::note_fault(const Candidate& candidate, const Group& fault) {
 void CampaignLab::recall_earlier_fault(int arm) {
   const Store& store = campaign_.store();
   const Conditions& ours = campaign_.run().arms.at(arm).conditions;
-  store.for_each_earlier_arm(campaign_.key(), [&](RunKey run, int index, const Arm& theirs) {
+  store.for_each_earlier_arm(campaign_.key(), ours.workload, [&](RunKey run, int index, const Arm& theirs) {
     const Conditions& old = theirs.conditions;
-    if (old.workload != ours.workload || old.environment != ours.environment || old.params != ours.params ||
-        old.counting != ours.counting || old.options.trace != ours.options.trace ||
-        !old.options.provoke.empty())
+    if (old.environment != ours.environment || old.params != ours.params || old.counting != ours.counting ||
+        old.options.trace != ours.options.trace || !old.options.provoke.empty())
       return;
     const auto faults = store.faults_of(run, index, theirs.spec);
     if (faults.empty() || !changed_code(theirs).empty()) return;

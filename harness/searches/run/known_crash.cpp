@@ -7,23 +7,6 @@ bool is_watched(const Case& spec) {
   return is_known_crash(spec) && spec.counting.match.empty() && !spec.schedule.until_fault;
 }
 
-struct PastArm {
-  RunKey run;
-  int index;
-  Case spec;
-  bool traced;
-  bool is_trusted;  ///< It finished, and did not itself fail on a new crash.
-};
-
-std::vector<PastArm> arms_before(const Store& store, std::optional<RunKey> run) {
-  std::vector<PastArm> arms;
-  store.for_each_earlier_arm(run, [&](RunKey key, int index, const Arm& arm) {
-    arms.push_back({key, index, arm.spec, arm.conditions.options.trace,
-                    arm.stop != Stop::unfinished && arm.details.ruling.signature.empty()});
-  });
-  return arms;
-}
-
 struct Settled {
   KnownBugs bugs;
   std::set<RunKey> runs;  ///< Those that showed them.
@@ -31,15 +14,29 @@ struct Settled {
 
 /// The first run with a fault settles the set. After it only `--until-fault` adds to it, so that neither a
 /// rerun by hand nor another runner's first night makes a new crash known.
-Settled settled_for(const Case& spec, bool traced, const std::vector<PastArm>& past, const Store& store) {
-  Settled known;
-  for (const auto& arm : past) {
-    if (!arm.is_trusted || arm.traced != traced || !is_same_case(arm.spec, spec)) continue;
+Settled settled_for(const Case& spec, bool traced, std::optional<RunKey> before, const Store& store) {
+  std::map<std::pair<RunKey, int>, Case> past;
+  bool has_first = false;
+  const auto consider = [&](RunKey run, int index, const Arm& arm) {
+    // It must have finished, and not itself have failed on a new crash.
+    if (arm.stop == Stop::unfinished || !arm.details.ruling.signature.empty() ||
+        !is_same_case(arm.spec, spec))
+      return;
     const bool alike = !arm.spec.schedule.gate && arm.spec.work.params == spec.work.params &&
                        arm.spec.work.env == spec.work.env;
-    if (!(alike || is_watched(arm.spec)) || !(known.bugs.empty() || arm.spec.schedule.until_fault)) continue;
-    for (const auto& fault : store.faults_of(arm.run, arm.index, arm.spec)) {
-      if (!known.bugs.has(fault.ending)) known.runs.insert(arm.run);
+    if (!alike && !is_watched(arm.spec)) return;
+    past.emplace(std::pair(run, index), arm.spec);
+    has_first = true;
+  };
+  store.for_each_arm_with_faults({before, spec.name, spec.variant, traced, false}, consider,
+                                 [&] { return has_first; });
+  store.for_each_arm_with_faults({before, spec.name, spec.variant, traced, true}, consider, {});
+
+  Settled known;
+  for (const auto& [arm, theirs] : past) {
+    if (!known.bugs.empty() && !theirs.schedule.until_fault) continue;
+    for (const auto& fault : store.faults_of(arm.first, arm.second, theirs)) {
+      if (!known.bugs.has(fault.ending)) known.runs.insert(arm.first);
       known.bugs.add(fault.ending);
     }
   }
@@ -51,9 +48,7 @@ Settled settled_for(const Case& spec, bool traced, const std::vector<PastArm>& p
 KnownBugs known_bugs(const Campaign& campaign, int arm) {
   const Arm& ours = campaign.run().arms.at(arm);
   if (!is_watched(ours.spec)) return {};
-  const Store& store = campaign.store();
-  return settled_for(ours.spec, ours.conditions.options.trace, arms_before(store, campaign.key()), store)
-      .bugs;
+  return settled_for(ours.spec, ours.conditions.options.trace, campaign.key(), campaign.store()).bugs;
 }
 
 std::string new_signature(Campaign& campaign, int arm, const KnownBugs& known) {
@@ -66,19 +61,19 @@ std::string new_signature(Campaign& campaign, int arm, const KnownBugs& known) {
 }
 
 std::set<RunKey> runs_behind_known_crashes(const Store& store) {
-  const auto past = arms_before(store, std::nullopt);
   std::set<RunKey> runs;
   std::set<std::tuple<std::string, bool, Variables, Variables>> seen;
-  for (const auto& arm : past) {
+  store.for_each_arm([&](RunKey run, int /*index*/, const Arm& arm) {
     const Case& spec = arm.spec;
+    const bool traced = arm.conditions.options.trace;
     if (!is_watched(spec) ||
-        !seen.emplace(label(spec) + "\n" + spec.origin, arm.traced, spec.work.params, spec.work.env).second)
-      continue;
-    Settled known = settled_for(spec, arm.traced, past, store);
+        !seen.emplace(label(spec) + "\n" + spec.origin, traced, spec.work.params, spec.work.env).second)
+      return;
+    Settled known = settled_for(spec, traced, std::nullopt, store);
     // Without a run that watches the crash, a later prune could not tell that these matter.
-    if (!known.runs.empty()) runs.insert(arm.run);
+    if (!known.runs.empty()) runs.insert(run);
     runs.merge(known.runs);
-  }
+  });
   return runs;
 }
 

@@ -97,6 +97,7 @@ bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
 }  // namespace
 
 bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
+  campaign.world().compile_ahead(cases);
   std::list<Waiting> waiting;
   for (const auto& spec : cases) {
     const int arm = campaign.add_arm(spec);

@@ -76,7 +76,8 @@ class ReleaseSearch {
     const std::string state = is_clean(newest)
                                   ? fmt::format("{} had {}.", of_newest, no_fault(newest))
                                   : fmt::format("{} tells nothing: {}", of_newest, obstacle(newest));
-    const std::string controlled = fmt::format(" Installed in the same way, {} still crashes.", version);
+    const std::string controlled =
+        fmt::format(" Installed in the same way, {} {} still crashes.", package_.name, version);
     BisectVersions search;
     search.plan.cases = {ours, releases_.end()};
     // With only two, there is nothing to search.

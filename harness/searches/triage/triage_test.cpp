@@ -42,6 +42,7 @@ TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
               testing::AllOf(HasSubstr("lib 1: SIGSEGV in step (30 of 30 runs)"),
                              HasSubstr("crashed with SIGSEGV while running in 30 of 30 runs"),
                              HasSubstr("Already fixed in lib 3: upgrade"), HasSubstr("lib.step(None)"),
+                             HasSubstr("called from minimal.py:2."), Not(HasSubstr("Valgrind")),
                              HasSubstr("pip install lib==1"), HasSubstr("do python3 minimal.py"),
                              Not(HasSubstr("seed"))));
   EXPECT_EQ(crashrate({"report"}).out, issue);
