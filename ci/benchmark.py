@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Usage: ci/benchmark.py [empty] [crash] [reading] [gpu]
+"""Usage: ci/benchmark.py [empty] [crash] [reading] [nights] [gpu] [cold]
 
 Measures build/bin/crashrate, or $CRASHRATE, beside its peers, with stacks and storage on. Rivals take turns,
-and each figure is a median. `crash` needs gdb and cc; `gpu` needs a GPU and torch, and runs only when named.
+and each figure is a median. `crash` needs gdb and cc; `gpu` and `cold` need a GPU and torch, and run only
+when named.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import statistics
+import tempfile
 from pathlib import Path
 from typing import Callable
 
@@ -103,6 +105,40 @@ def reading() -> None:
         )
 
 
+def nights() -> None:
+    """A real night of 20 known crashes, with its rows repeated for 1,800 runs."""
+    Path("cases").mkdir()
+    for number in range(20):
+        Path(f"cases/known-{number}.toml").write_text(
+            '''command = ["sh", "-c", "[ $(({trial} % 10)) != 0 ] || kill -SEGV $$"]\nexpect = "faults"\n'''
+        )
+
+    def night(store: str) -> float:
+        return succeeded(crashrate("run", "cases", "--store", store)).seconds
+
+    night("full")
+    database = sqlite3.connect("full/store.db")
+    for table in ("runs", "arms", "trials", "details"):
+        database.execute(f"CREATE TEMP TABLE more_{table} AS SELECT * FROM {table}")
+        step = "key = key + 1, id = 'night-' || key" if table == "runs" else "run = run + 1"
+        for _ in range(1799):
+            database.execute(f"UPDATE more_{table} SET {step}")
+            database.execute(f"INSERT INTO {table} SELECT * FROM more_{table}")
+    database.commit()
+    database.close()
+    took = medians(5, empty=lambda: night(tempfile.mkdtemp(dir=".")), full=lambda: night("full"))
+    print(f"20 known crashes: {took['full']:.2f} s after 1,800 runs, {took['empty']:.2f} s in an empty store")
+
+
+def cold() -> None:
+    os.environ["CRASHRATE_CACHE"] = os.path.abspath("cache")
+    cases = ("conv1x1-backward", "cufft-plan-many", "chunk-index-backward")
+    finished = succeeded(crashrate("run", "-n", 16, *cases))
+    database = sqlite3.connect(".crashrate/store.db")
+    each = [round(seconds) for (seconds,) in database.execute("SELECT sum(duration) FROM trials GROUP BY arm")]
+    print(f"from a cold cache: {finished.seconds:.0f} s, of which trials take {dict(zip(cases, each))}")
+
+
 def gpu() -> None:
     os.environ["CRASHRATE_CACHE"] = os.path.abspath("cache")
     succeeded(crashrate("run", "conv1x1-backward", "-n", 1))
@@ -123,4 +159,4 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([empty, crash, reading, gpu], usual=3)
+    run_parts([empty, crash, reading, nights, gpu, cold], usual=4)

@@ -10,12 +10,15 @@ from __future__ import annotations
 import collections
 import os
 import random
+import shlex
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any, Callable
 
 from measuring import PROGRAM, crashrate, require, run_parts
 
@@ -46,44 +49,74 @@ def require_nothing_left(tmp: Path) -> None:
     require(not processes_in(tmp) and not list(tmp.iterdir()), (processes_in(tmp), list(tmp.iterdir())))
 
 
-def stored_trials(store: str) -> set[tuple[int, float]]:
+def stored_trials(store: str) -> set[tuple[int, int, int, float]]:
     database = sqlite3.connect(f"{store}/store.db")
-    rows = set(database.execute("SELECT number, started FROM trials"))
+    rows = set(database.execute("SELECT run, arm, number, started FROM trials"))
     database.close()
     return rows
 
 
+def crashes_if(condition: str) -> str:
+    return f"sh -c 'if [ {condition} ]; then kill -SEGV $$; fi'"
+
+
+# The arguments of each kind of search, its share of the kills, and what its answer must be.
+SEARCHES: list[tuple[str, int, Callable[[Any], bool]]] = [
+    (
+        f"run -n 60 -- {crashes_if('$(({trial} % 5)) = 0')}",
+        250,
+        lambda answer: [answer["results"][0]["outcomes"][name] for name in ("passed", "crashed")] == [48, 12],
+    ),
+    ("run --max-rate 5% -- true", 150, lambda answer: answer["results"][0]["gate"]["verdict"] == "passed"),
+    (f'compare -a "{crashes_if("1 = 1")}" -b true', 150, lambda answer: answer["verdict"] == "a-worse"),
+    (
+        f"bisect --values 1,2,3,4,5,6 -- {crashes_if('{} -ge 4')}",
+        150,
+        lambda answer: answer["changes"][0]["after"] == "4",
+    ),
+    (
+        "reduce --items items -- sh -c 'case $* in *b*e*) kill -SEGV $$; esac' sh {items}",
+        150,
+        lambda answer: answer["minimal"] == ["b", "e"],
+    ),
+    (
+        f"provoke -- {crashes_if('$CRASHRATE_PROVOKE.x != .x')}",
+        75,
+        lambda answer: answer["verdict"] == "provoked",
+    ),
+    (f"triage --yes -o report -- {crashes_if('1 = 1')}", 75, lambda answer: answer["verdict"] == "reported"),
+]
+
+
 def kills() -> None:
     tmp = use_own_tmp()
-    script = "sleep 0.005; echo {trial} >> $0; [ $(({trial} % 5)) != 0 ] || kill -SEGV $$"
-    whole = crashrate("run", "-n", 60, "-j", 2, "--", "sh", "-c", script, "/dev/null").seconds
+    Path("items").write_text("\n".join("abcdef"))
     moments = random.Random(139)
-    seen: collections.Counter[str] = collections.Counter()
-    for index in range(200):
-        store, log = f"store-{index}", Path(f"log-{index}")
-        arguments = ["--store", store, "-n", "60", "-j", "2", "--", "sh", "-c", script, str(log)]
-        harness = subprocess.Popen(
-            [PROGRAM, "run", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        time.sleep(moments.uniform(0, whole))
-        harness.send_signal(signal.SIGKILL)
-        harness.wait()
-
-        if crashrate("show", "--store", store).code == 2:
-            require(not log.exists(), "a trial ran, but there is no run")
-            seen["killed before the run was stored"] += 1
-            continue
-        before = stored_trials(store)
-        resumed = crashrate("resume", "--store", store)
-        outcomes = resumed.result()["outcomes"]
-        require(resumed.code == 1 and (outcomes["passed"], outcomes["crashed"]) == (48, 12), resumed)
-        require(before <= stored_trials(store), "a stored trial was lost or run again")
-        ran = log.read_text().split()
-        require(len(set(ran)) == 60 and len(ran) <= 62, ran)
-        require_nothing_left(tmp)
-        seen["resumed to exact counts"] += 1
-        seen["trials that were ending at the kill, and ran again"] += len(ran) - 60
-    print("200 kills:", dict(seen))
+    for line, share, is_right in SEARCHES:
+        command, *arguments = shlex.split(line)
+        arguments = ["--store", "store", "-j", "2", *arguments]
+        whole = crashrate(command, *arguments)
+        require(is_right(whole.json()), whole)
+        seen: collections.Counter[str] = collections.Counter()
+        for _ in range(share):
+            for folder in ("store", "report"):
+                shutil.rmtree(folder, ignore_errors=True)
+            harness = subprocess.Popen(
+                [PROGRAM, command, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            time.sleep(moments.uniform(0, whole.seconds))
+            harness.send_signal(signal.SIGKILL)
+            seen["had ended"] += harness.wait() != -signal.SIGKILL
+            if crashrate("show", "--store", "store").code == 2:
+                seen["killed before the run was stored"] += 1
+                continue
+            before = stored_trials("store")
+            resumed = crashrate("resume", "--store", "store")
+            require(resumed.code == whole.code and is_right(resumed.json()), resumed)
+            require(before <= stored_trials("store"), "a stored trial was lost or run again")
+            require_nothing_left(tmp)
+            seen["resumed to the right answer"] += 1
+        print(f"{share} kills of {command}:", dict(seen), flush=True)
 
 
 def floods() -> None:

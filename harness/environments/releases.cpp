@@ -7,6 +7,7 @@
 #include "environments/install.h"
 #include "environments/requirements.h"
 #include "os/command.h"
+#include "os/scratch.h"
 
 namespace crashrate {
 namespace {
@@ -29,6 +30,14 @@ Releases at_least_two(Releases releases, const std::string& spec, const Words& a
   if (releases.versions.size() >= 2) return releases;
   throw InputError("{} allows {}, and a bisection needs two; the releases run from {} to {}", spec,
                    counted(std::ssize(releases.versions), "release"), all.front(), all.back());
+}
+
+/// uv cannot list versions, and its venvs have no pip. Then one that has is made in the folder.
+std::string python_with_pip(const std::filesystem::path& folder) {
+  const auto works = [](const Words& command) { return os::run_command({command}).succeeded(); };
+  return !works({"python3", "-c", "import pip._vendor"}) && works({"python3", "-m", "venv", folder})
+             ? folder / "bin/python3"
+             : "python3";
 }
 
 /// The versions that conda lists for a spec, each once.
@@ -88,8 +97,10 @@ print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), 
     throw InputError("\"{}\" is not a requirement; write it like 'torch>=2.5,<2.9', in quotes", spec);
   const std::string& name = parts->at(1);
 
+  const os::ScratchFolder scratch;
+  const std::string python = python_with_pip(scratch.path());
   const auto listed = os::run_command(
-      {concat({{"python3", "-m", "pip", "index", "versions", "--retries", "1", "--timeout", "30", name},
+      {concat({{python, "-m", "pip", "index", "versions", "--retries", "1", "--timeout", "30", name},
                index_flags(base),
                base.python.empty() ? Words{} : Words{"--python-version", with_gil(base.python)},
                base.python.ends_with('t') ? Words{"--abi", "cp3" + split(base.python, ".t").at(1) + "t"}
@@ -106,7 +117,7 @@ print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), 
     throw InputError("the index has no package {} for this Python; check its name, or --python", name);
   }
   std::ranges::reverse(all);
-  const auto chosen = os::run_command({concat({{"python3", "-c", choose, parts->at(3)}, all})});
+  const auto chosen = os::run_command({concat({{python, "-c", choose, parts->at(3)}, all})});
   if (!chosen.succeeded())
     throw InputError("\"{}\" is not a range of versions; write it like '>=2.5,<2.9'", parts->at(3));
   return at_least_two({name + parts->at(2), split(chosen.out, " \n")}, spec, all);

@@ -82,7 +82,7 @@ Words further_notes(const Evidence& evidence) {
 }
 
 doc::Block saved_file(const Source& file, bool compiled) {
-  const Variables languages{{".py", "python"}, {".sh", "sh"}, {".ipynb", "json"}};
+  const Variables languages{{".py", "python"}, {".json", "json"}, {".sh", "sh"}, {".ipynb", "json"}};
   const auto known = languages.find(extension_of(file.path));
   const bool is_cpp = compiled && extension_of(file.path).find_first_of("ch") == 1;
   const doc::Block code =

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import textwrap
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -114,13 +115,21 @@ def run_trials(item: Any, keys: dict[str, Any], folder: Path) -> tuple[int, str]
         )
 
     ran = crashrate("run", str(case), "--yes", "--json", str(folder / "result.json"))
-    text = ran.stdout or re.sub(re.escape(str(case)) + r":\d+", "the marker", ran.stderr)
+    # The first line only names the test.
+    text = textwrap.dedent(ran.stdout.partition("\n")[2]) or re.sub(re.escape(str(case)) + r":\d+", "the marker", ran.stderr)
     if ran.returncode == 1:
         result = json.loads((folder / "result.json").read_text(encoding="utf-8"))["results"][0]
-        failed = [one["first_trial"] for one in result["signatures"] if one["outcome"] == "failed"]
+        failed = [one["first_trial"] for one in result["failures"] if one["outcome"] == "failed"]
         if failed:
             text += "\n" + crashrate("show", "--trial", str(failed[0])).stdout
     return ran.returncode, text
+
+
+def skip_test(reason: str) -> None:
+    skipped = pytest.skip.Exception(reason)
+    # Otherwise pytest would name this file as the place.
+    skipped._use_item_location = True
+    raise skipped
 
 
 def run_marked_test(item: Any, marker: Any) -> None:
@@ -135,9 +144,9 @@ def run_marked_test(item: Any, marker: Any) -> None:
             cleanup.pop_all()
             text += f"\nFor a report: crashrate report --store {shlex.quote(str(folder / 'store'))}"
         elif (folder / "skipped").exists():
-            pytest.skip((folder / "skipped").read_text(encoding="utf-8"))
+            skip_test((folder / "skipped").read_text(encoding="utf-8"))
         elif code == INCONCLUSIVE or (code == NOTHING_RAN and (folder / "result.json").exists()):
-            pytest.skip(" ".join(text.split()))
+            skip_test(" ".join(text.split()))
     if code != 0:
         pytest.fail(text, pytrace=False)
     item.add_report_section("call", "crashrate", text)

@@ -65,7 +65,7 @@ def unwrapped_blocks(source: Source) -> Iterator[list[Edit]]:
             yield [(source.end(clauses[0][-1]), source.end(node), b"")]
 
 
-def calls_of(source: Source, function: ast.FunctionDef) -> list[ast.Call]:
+def calls_of(source: Source, function: ast.FunctionDef | ast.ClassDef) -> list[ast.Call]:
     """None if it is also used in another way."""
     names = [name for name in source.uses() if name.id == function.name]
     calls = [
@@ -126,8 +126,12 @@ def unused_parameters(source: Source) -> Iterator[list[Edit]]:
         used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
         parameters = function.args.args
         defaults = dict(zip(reversed(parameters), reversed(function.args.defaults)))
-        for place, parameter in enumerate(parameters):
-            if parameter.arg in used or not calls_of(source, function):
+        owner = source.parents[function]
+        called = owner if isinstance(owner, ast.ClassDef) and function.name == "__init__" else function
+        calls = calls_of(source, called)
+        # No argument stands for self.
+        for place, parameter in enumerate(parameters, 0 if called is function else -1):
+            if place < 0 or parameter.arg in used or not calls:
                 continue
             kept = [
                 source.text[source.start(one) : source.end(defaults.get(one, one))]
@@ -136,7 +140,7 @@ def unused_parameters(source: Source) -> Iterator[list[Edit]]:
             ]
             end = source.end(defaults.get(parameters[-1], parameters[-1]))
             edits = [(source.start(parameters[0]), end, b", ".join(kept))]
-            for call in calls_of(source, function):
+            for call in calls:
                 gone = [
                     *call.args[place : place + 1],
                     *(one for one in call.keywords if one.arg == parameter.arg),

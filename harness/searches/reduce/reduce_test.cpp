@@ -169,5 +169,13 @@ TEST_F(ReduceTests, FindsACrashAtExitInAWorkerOfXdist) {
   EXPECT_THAT(reply.words(), HasSubstr("It dies at exit"));
 }
 
+TEST_F(ReduceCli, AnArgumentThatAConstructorIgnoresGoesWithAllThatMadeIt) {
+  write("target.py",
+        "import ctypes, json\nclass A:\n  def __init__(self, size):\n    ctypes.string_at(0)\nsize = "
+        "json.loads('1')\nA(size)\n");
+  EXPECT_THAT(reduce({"--lines", "target.py", "--yes", "-j", "2"}).json()["script_text"],
+              testing::AllOf(HasSubstr("A()"), Not(HasSubstr("json"))));
+}
+
 }  // namespace
 }  // namespace crashrate

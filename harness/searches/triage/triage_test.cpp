@@ -26,6 +26,9 @@ class Triaging : public Wheelhouse {
 };
 
 TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
+  // As in a venv that uv has made.
+  execute({"python3", "-m", "venv", "--without-pip", ".venv"});
+  set_variable("PATH", (folder() / ".venv/bin:").string() + variables().at("PATH"));
   const Words command{"triage", "job.py", "--environment", "r.txt", "-j", "2", "-o", "out", "--json", "-"};
   EXPECT_EQ(crashrate(concat({command, {"--", "7"}})).code, 2);
   const Reply reply = crashrate(concat({command, {"--yes", "--", "7"}}));
