@@ -3,11 +3,12 @@
 // Reported as an illegal memory access in that assignment:
 // https://github.com/InterDigitalInc/CompressAI/issues/114
 
-#include <torch/csrc/autograd/custom_function.h>
-
 #include <cmath>
 
 #include "repro_torch.h"
+
+// This comes last, so that it too reads only the operators that it needs.
+#include <torch/csrc/autograd/custom_function.h>
 
 namespace {
 

@@ -1,7 +1,39 @@
 // What the libtorch repros share.
 #pragma once
 
+// <ATen/ATen.h> declares every operator, which doubles the time to compile. Since 1.11 each has its own
+// header.
+#if __has_include(<ATen/ops/stft.h>)
+#define AT_PER_OPERATOR_HEADERS
+#include <ATen/Context.h>
+#include <ATen/TensorIndexing.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/_cufft_clear_plan_cache.h>
+#include <ATen/ops/affine_grid_generator.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/conv_transpose2d.h>
+#include <ATen/ops/cos.h>
+#include <ATen/ops/exp.h>
+#include <ATen/ops/eye.h>
+#include <ATen/ops/grid_sampler.h>
+#include <ATen/ops/hann_window.h>
+#include <ATen/ops/im2col.h>
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/outer.h>
+#include <ATen/ops/rand.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/sin.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/stft.h>
+#include <ATen/ops/view_as_real.h>
+#include <ATen/ops/where.h>
+#else
 #include <ATen/ATen.h>
+#endif
 
 #include "repro.h"
 

@@ -16,7 +16,7 @@ namespace {
 Dialogue dialogue_for(const Invocation& invocation, const InstallTerms& terms) {
   return {say, [&invocation, terms, agreed_to_all = terms.is_agreed](const std::string& plan) mutable {
             if (agreed_to_all || confirm(invocation, plan + terms.further)) {
-              agreed_to_all = !terms.further.empty();
+              agreed_to_all |= !terms.further.empty();
               return;
             }
             if (terms.may_skip) throw Unavailable("its environment is not built; pass --yes to install it");

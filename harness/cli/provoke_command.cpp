@@ -19,6 +19,7 @@ class ProvokeCommand final : public Command {
     if (plan.cases.size() != 1) throw InputError("name one target to provoke, or a command after --");
     case_flags_.apply(plan.cases);
     plan.cases.front().options.provoke.clear();
+    plan.keeps_timeout = case_flags_.given().options.timeout != TrialOptions{}.timeout;
     plan.cap = case_flags_.cap();
     plan.budget = case_flags_.budget().value_or(plan.budget);
     return execute_search(invocation, search, plan.budget);

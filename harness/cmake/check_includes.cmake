@@ -1,4 +1,5 @@
 # Script mode: fails if one of the FILES includes a header of the project from outside the ALLOWED folders.
+cmake_minimum_required(VERSION 3.25)
 
 list(JOIN ALLOWED "|" folders)
 foreach(file IN LISTS FILES)

@@ -1,5 +1,7 @@
 // The tables of `pip list` and `conda list`, as people paste them into issues.
 
+#include <boost/algorithm/string.hpp>
+
 #include "base/pattern.h"
 #include "environments/recipe_file.h"
 #include "environments/requirements.h"
@@ -8,13 +10,20 @@
 namespace crashrate {
 namespace {
 
-/// A name, a version and the rest, for each line that has them.
+/// A name, a version and the rest, for each row up to the table's end.
 std::vector<Words> rows_in(std::string_view text) {
   static const Pattern row(
       R"(^ *([A-Za-z0-9_][A-Za-z0-9_.-]*) +v?([0-9][A-Za-z0-9_.+!-]*|custom)( +(.*[^ ]))? *$)");
   std::vector<Words> rows;
-  for (const auto& line : split(text, "\n")) {
-    if (const auto found = row.search(line)) rows.push_back({found->at(1), found->at(2), found->at(4)});
+  static const Pattern end("^ *(```|~~~|</|[$>#%(]|Package +Version|$)");
+  Words lines;
+  boost::split(lines, text, boost::is_any_of("\n"));
+  for (const auto& line : lines) {
+    if (const auto found = row.search(line)) {
+      rows.push_back({found->at(1), found->at(2), found->at(4)});
+    } else if (!rows.empty() && end.found_in(line)) {
+      break;
+    }
   }
   return rows;
 }
@@ -23,9 +32,9 @@ void add_pip_row(const Words& row, Recipe& recipe) {
   const std::string& name = row[0];
   const std::string& location = row[2];
   if (normal_name(name) == "pkg-resources") return;
-  if (!location.starts_with('/') || contains(location, "-packages")) {
+  if (location.find_first_of("/\\") == std::string::npos || contains(location, "-packages")) {
     recipe.pip.push_back(name + "==" + row[1]);
-  } else if (os::is_folder(location)) {
+  } else if (location.starts_with('/') && os::is_folder(location)) {
     recipe.pip.push_back(file_address(location));
   } else {
     add_to(recipe.remarks, "{} is left out: it was installed from {}, which is not here.", name, location);
@@ -57,6 +66,9 @@ std::optional<Recipe> read_package_table(const std::string& text) {
   Recipe recipe{.pip_is_complete = true};
   if (const auto head = conda_head.search(text)) {
     for (const auto& row : rows_in(text.substr(text.find(head->front())))) add_conda_row(row, recipe);
+    if (pip_head.found_in(text))
+      recipe.remarks.emplace_back(
+          "The table of `pip list` is left out: that of `conda list` has pip's packages too.");
   } else if (const auto rule = pip_head.search(text)) {
     recipe.python = python.extract(text);
     for (const auto& row : rows_in(text.substr(text.find(rule->front())))) {

@@ -69,12 +69,33 @@ std::string root_of_lock(const toml::table& lock) {
   return name;
 }
 
+/// Without its workspace's lock, a member would get other versions than its owner has.
+void require_no_workspace_above(const std::filesystem::path& file) {
+  const auto member = std::filesystem::canonical(file).parent_path();
+  for (auto root = member; root.has_relative_path();) {
+    root = root.parent_path();
+    if (!os::is_file(root / "uv.lock")) continue;
+    const toml::table lock = parse_toml(root / "uv.lock");
+    const std::string place = member.lexically_relative(root);
+    for_each_item(lock["package"], [&](auto package) {
+      if (package["source"]["virtual"] == place || package["source"]["editable"] == place)
+        throw InputError(
+            "{} is a member of the uv workspace in {}; run `uv sync` in the member, and give the workspace's "
+            ".venv",
+            file.string(), root.string());
+    });
+  }
+}
+
 }  // namespace
 
 Recipe read_pyproject(const std::filesystem::path& file) {
   const toml::table document = parse_toml(file);
   const auto tool = document["tool"];
-  if (tool["uv"]["sources"] || tool["uv"]["index"] || tool["uv"]["workspace"])
+  const auto is_text = [](const toml::node& node) { return node.is_string(); };
+  const auto* group = document["dependency-groups"]["dev"].as_array();
+  if (tool["uv"]["sources"] || tool["uv"]["index"] || tool["uv"]["workspace"] ||
+      (group != nullptr && !std::ranges::all_of(*group, is_text)))
     throw InputError(
         "{} has settings that only uv reads, and no uv.lock beside it; run `uv lock` there first",
         file.string());
@@ -83,6 +104,12 @@ Recipe read_pyproject(const std::filesystem::path& file) {
                      file.string(),
                      tool["poetry"] ? "poetry export -o requirements.txt" : "pip freeze > requirements.txt");
   }
+
+  require_no_workspace_above(file);
+  for_each_item(document["project"]["dynamic"], [&](auto name) {
+    if (name == "dependencies" && !document["build-system"])
+      throw InputError("{} does not list its dependencies; give the file that does", file.string());
+  });
 
   Recipe recipe;
   const auto add = [&](auto line) { add_requirement(line.value_or(""), file, recipe); };

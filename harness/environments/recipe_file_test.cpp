@@ -118,5 +118,23 @@ TEST_F(OwnIndex, IsSearchedAndAConstraintDoesNotBlockThePackage) {
   EXPECT_EQ(reply.json()["changes"][0]["after"], "2.0");
 }
 
+TEST_F(RecipeFormats, ATableEndsWhereOtherTextBeginsAndKeepsLocalProjectsOffTheIndex) {
+  const Recipe recipe = read_recipe(write("a.txt",
+                                          "Package Version Editable project location\n--- --- ---\n"
+                                          "foo 0.1 C:\\x\\foo\nbar 0.1 ~/bar\nsix 1.16.0\n```\nCUDA 12.1\n"));
+  EXPECT_THAT(recipe.pip, ElementsAre("six==1.16.0"));
+  EXPECT_EQ(recipe.remarks.size(), 2);
+}
+
+TEST_F(RecipeFormats, AProjectThatWouldGetOtherPackagesThanItsOwnersIsRefused) {
+  const auto error = [&](const std::string& rest) {
+    return error_from([&] { read_recipe(write("a/pyproject.toml", "[project]\nname = 'a'\n" + rest)); });
+  };
+  EXPECT_THAT(error("dynamic = ['dependencies']"), HasSubstr("does not list its dependencies"));
+  EXPECT_THAT(error("[dependency-groups]\ndev = [{include-group = 't'}]"), HasSubstr("run `uv lock`"));
+  write("uv.lock", "[[package]]\nname = 'a'\nsource = {editable = 'a'}");
+  EXPECT_THAT(error(""), HasSubstr("member of the uv workspace"));
+}
+
 }  // namespace
 }  // namespace crashrate

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "cases/settings.h"
 #include "environments/checkout.h"
 #include "environments/packages.h"
@@ -90,10 +91,14 @@ void note_named_files(const Case& spec, Collected& all) {
   Workload work = spec.work;
   if (!work.command.empty()) work.command.erase(work.command.begin());
   edit_texts(work, [&](const std::string& text) {
-    const fs::path path = fs::path(text.substr(text.find('=') + 1)).lexically_normal();
-    if (path.is_absolute() && os::is_file(path) && !all.files.contains(path) &&
-        !os::is_within(path, home_folder(spec)))
+    const fs::path home = home_folder(spec);
+    const fs::path path = (home / text.substr(text.find('=') + 1)).lexically_normal();
+    if (!os::is_file(path) || all.files.contains(path)) return;
+    if (!os::is_within(path, home)) {
       all.left_out.try_emplace(path, "it is outside the project's folders");
+    } else if (contains(path.parent_path().string().substr(home.string().size()), "/.")) {
+      all.left_out.try_emplace(path, "it is in a hidden folder");
+    }
   });
 }
 
@@ -140,6 +145,24 @@ Words module_folders(const Arm& arm, const Case& spec, const Layout& layout,
   return folders;
 }
 
+/// An editable project goes into a bundle as plain modules, so a command that it installed must be spelled
+/// out.
+Words without_entry_point(const Arm& arm, Words command) {
+  static const Pattern entry(R"(^from ([A-Za-z0-9_.]+) import ([A-Za-z0-9_]+)$)");
+  if (command.empty() || arm.conditions.environment.empty() || contains(command[0], "/")) return command;
+  const std::string script =
+      os::try_read_file(fs::path(arm.conditions.environment) / "bin" / command[0]).value_or("");
+  const auto found = script.starts_with("#!") ? entry.search(script) : std::nullopt;
+  const auto provides = [&](const Package& package) {
+    const fs::path project = project_of(package);
+    const std::string top = split(found->at(1), ".").at(0);
+    return !project.empty() && !os::glob(project, fmt::format("{{src/,}}{}{{.py,}}", top)).empty();
+  };
+  if (!found || std::ranges::none_of(arm.conditions.packages, provides)) return command;
+  command[0] = fmt::format("import sys; {}; sys.exit({}())", found->at(0), found->at(2));
+  return concat({{"python3", "-c"}, command});
+}
+
 Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
   Workload work = spec.work;
   work.env = variables_to_set(arm);
@@ -163,6 +186,7 @@ Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
   }
   edit_texts(work,
              [&](std::string& text) { text = layout.with_names(expand(text, {{"case_dir", folder}})); });
+  work.command = without_entry_point(arm, work.command);
   return work;
 }
 

@@ -114,5 +114,16 @@ TEST_F(Projects, JsonNeverOverwritesTheStoreOrAnInput) {
   EXPECT_EQ(crashrate({"show", "--json", "-"}).result()["outcomes"]["passed"], 1);
 }
 
+TEST_F(Projects, AFileThatIsNamedButNotWatchedIsNamedAsLeftOut) {
+  write("inner/x.py", "import os; os.abort()");
+  write("inner/.config/c.txt", "");
+  write("outer.txt", "");
+  execute({"env", "-C", "inner", program_path(), "run", "-n", "1", "x.py", "--", "../outer.txt",
+           ".config/c.txt"});
+  EXPECT_THAT(
+      crashrate({"report", "--store", "inner/.crashrate"}).words(),
+      testing::AllOf(HasSubstr("outer.txt (it is outside"), HasSubstr("c.txt (it is in a hidden folder")));
+}
+
 }  // namespace
 }  // namespace crashrate

@@ -18,7 +18,8 @@ void add_entry(Variables& variables, std::string_view entry) {
 
 Variables current_variables() {
   Variables variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) add_entry(variables, *entry);
+  // glibc's own name for `environ`: a program from ci/link-for-glibc-2.28 does not know that they are one.
+  for (char** entry = __environ; *entry != nullptr; ++entry) add_entry(variables, *entry);
   return variables;
 }
 

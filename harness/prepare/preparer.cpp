@@ -87,7 +87,8 @@ ArmDetails first_details(const Case& spec, const Environment& environment, const
 /// The programs, libraries and scripts that a trial is started with. Tracing finds those that they bring in.
 Variables named_code(const Case& spec, const Words& preload, const Variables& variables) {
   Words words = spec.work.command.empty() ? Words{} : plain_command(spec);
-  if (!words.empty()) words.push_back(os::find_program(words.front(), variables).value_or(""));
+  if (!words.empty() && !contains(words.front(), "/"))
+    words.push_back(os::find_program(words.front(), variables).value_or(""));
   Variables code;
   for (const auto& word : concat({words, preload})) {
     // pytest names a test as FILE::NAME.

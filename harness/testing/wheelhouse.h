@@ -11,6 +11,8 @@ class Wheelhouse : public Sandbox {
     fs::create_directory(wheels_.path() / "cache");
     set_variable("CRASHRATE_CACHE", wheels_.path() / "cache");
     set_variable("PIP_NO_INDEX", "1");
+    set_variable("UV_OFFLINE", "1");
+    set_variable("UV_FIND_LINKS", wheels_.path());
     set_variable("PIP_FIND_LINKS", wheels_.path());
     // Not every system's python3 has pip.
     execute({"python3", "-m", "venv", wheels_.path() / "tools"});

@@ -64,5 +64,13 @@ TEST_F(GitBisect, SetsAsideACommitThatDoesNotBuildWithItsLog) {
   EXPECT_THAT(bisect("gone..d").err, HasSubstr("has no commit \"gone\""));
 }
 
+TEST_F(GitBisect, WarnsWhenTheProjectsPackagesChangedInTheRange) {
+  EXPECT_THAT(bisect("c..d").json()["warnings"].dump(), Not(HasSubstr("same packages")));
+  write("repo/requirements.txt", "six==1.17.0\n");
+  EXPECT_EQ(git({"add", "requirements.txt"}), "");
+  EXPECT_EQ(git({"commit", "-qm", "Pin six"}), "");
+  EXPECT_THAT(bisect("d..HEAD").words(), HasSubstr("but requirements.txt changed in this range"));
+}
+
 }  // namespace
 }  // namespace crashrate

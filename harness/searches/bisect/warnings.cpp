@@ -1,4 +1,6 @@
 #include "environments/environment.h"
+#include "environments/git.h"
+#include "environments/recipe_file.h"
 #include "explain/bug.h"
 #include "os/cache.h"
 #include "os/files.h"
@@ -33,6 +35,27 @@ Words doubts_about_versions(const std::vector<Arm>& arms) {
                                   found->first)}});
   }
   return doubts;
+}
+
+/// Only the code comes from each commit, so an old one may crash with packages that it never had.
+Words changed_dependencies(const std::vector<Arm>& arms) {
+  if (arms.empty() || !arms.front().spec.software.checkout) return {};
+  const Software& first = arms.front().spec.software;
+  Words files{"*uv.lock", "*poetry.lock", "*requirements*.txt", "*environment.y*ml"};
+  if (os::is_within(first.environment, first.checkout->repository) && is_recipe_file(first.environment))
+    files.push_back(os::is_folder(first.environment) ? first.environment / "pyproject.toml"
+                                                     : first.environment);
+  for (const auto& arm : arms) {
+    const Words commits{first.checkout->commit, arm.spec.software.checkout.value().commit};
+    const Words changed = split(
+        git(first.checkout->repository, concat({{"diff", "--name-only"}, commits, {"--"}, files})), "\n");
+    if (!changed.empty())
+      return {fmt::format(
+          "Every commit ran with the same packages, but {} changed in this range. If a package is to blame, "
+          "the commit above may be innocent; compare the old and new file with --good and --bad.",
+          first_few(changed))};
+  }
+  return {};
 }
 
 /// After the reached text a failure counts as free of the fault, which is a doubt where it is all there is.
@@ -94,8 +117,8 @@ std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const V
 
 Words bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
                          const TargetFault& target, bool confirmed) {
-  Words warnings =
-      concat({doubts_about_versions(run.arms), versions_that_never_passed(run, result), misfits(result)});
+  Words warnings = concat({doubts_about_versions(run.arms), changed_dependencies(run.arms),
+                           versions_that_never_passed(run, result), misfits(result)});
   const bool any_fault =
       std::ranges::any_of(run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) > 0; });
   if (!any_fault && result.verdict != BisectVerdict::no_fault &&

@@ -11,16 +11,20 @@ namespace {
 
 struct Gain {
   double times = 0;
-  bool is_bound = false;  ///< No plain trial faulted, so it is against the highest rate that they allow.
+  bool is_bound =
+      false;  ///< No plain trial faulted, so it sets the lowest provoked rate against the highest plain one.
 };
 
 Gain gain_of(const Arm& plain, const Arm& provoked, double confidence) {
   const Score before = score_of(plain);
-  const double after = score_of(provoked).faults_a_second();
-  if (before.faults.k > 0) return {after / before.faults_a_second()};
+  const Score found = score_of(provoked);
+  if (before.faults.k > 0) return {found.faults_a_second() / before.faults_a_second()};
   const double most =
       stats::upper_one_sided(before.faults, confidence) * static_cast<double>(before.faults.n);
-  return {most == 0 ? 0 : after * before.time.count() / most, true};
+  const double least =
+      (1 - stats::upper_one_sided({found.faults.n - found.faults.k, found.faults.n}, confidence)) *
+      static_cast<double>(found.faults.n);
+  return {most == 0 ? 0 : (least / found.time.count()) / (most / before.time.count()), true};
 }
 
 bool is_followed(const ProvokeAnswer& answer, const Group& group) {
@@ -77,6 +81,31 @@ std::string no_fault_sentence(const Run& run) {
       exact_percent(run.confidence));
 }
 
+/// What the trials did besides the fault, which the verdict alone would hide.
+Words side_notes(const Run& run, Seconds given_timeout) {
+  Words notes;
+  const auto failed = [](const Arm& arm) { return arm.tally.mere_failures(); };
+  if (const auto worst = std::ranges::max_element(run.arms, {}, failed);
+      worst != run.arms.end() && failed(*worst) > 0) {
+    std::int64_t all = 0;
+    for (const auto& arm : run.arms) all += failed(arm);
+    add_to(notes,
+           "{} failed without a crash, and {} set aside: {} of {} {}. To follow that, pass --match "
+           "outcome:failed.",
+           counted(all, "trial"), all == 1 ? "was" : "were", failed(*worst), worst->tally.trials(),
+           worst->spec.options.provoke.empty() ? "plain ones" : "under " + worst->spec.options.provoke);
+  }
+  const auto hurried = std::ranges::find_if(run.arms, [&](const Arm& arm) {
+    return arm.spec.options.timeout < given_timeout && arm.tally.of(Outcome::hung) > 0;
+  });
+  if (hurried != run.arms.end())
+    add_to(notes,
+           "The timeout was cut to {}, after the first plain trials. If your program can be that slow, its "
+           "hangs here are not real; pass --timeout.",
+           format_duration(hurried->spec.options.timeout));
+  return notes;
+}
+
 }  // namespace
 
 Words Provoke::summary(const Run& run) const {
@@ -100,7 +129,10 @@ Words Provoke::summary(const Run& run) const {
     sentences.push_back(meaning_of(answer.recipe));
     if (is_bound)
       sentences.emplace_back(
-          "No fresh plain trial faulted, so the gain is against the highest rate that they allow.");
+          "No fresh plain trial faulted, so the gain sets the lowest likely provoked rate against the "
+          "highest likely plain one.");
+    if (const auto few = score_of(run.arms.at(answer.plain)).faults.k; few > 0 && few < 5)
+      add_to(sentences, "That figure is rough, since it rests on {}.", counted(few, "plain fault"));
   }
   for (const auto& [arm, group] : other_bugs(answer, run)) {
     const auto cause = cause_of(*arm, *group);
@@ -109,7 +141,7 @@ Words Provoke::summary(const Run& run) const {
            describe(group->ending, arm->conditions), cause ? cause->what + " " : "",
            fmt::format("To follow it, pass --match bug:{}.", group->bug));
   }
-  return sentences;
+  return concat({sentences, side_notes(run, plan.cases.at(0).options.timeout)});
 }
 
 Document Provoke::sections(const Run& run, Detail detail) const {

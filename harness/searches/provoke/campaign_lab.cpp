@@ -108,7 +108,7 @@ void CampaignLab::run(const Candidate& candidate, Seconds length) {
   record.time += total / jobs;
   // The slots that finish first wait for the last.
   waiting_ += std::max(Seconds{}, longest - (total / jobs));
-  if (is_new && candidate.recipe.empty() && record.longest_pass > Seconds{}) {
+  if (cuts_timeouts_ && is_new && candidate.recipe.empty() && record.longest_pass > Seconds{}) {
     // One hang must not take the whole budget.
     const Seconds ample(std::ceil(std::max(3.0, 5 * record.longest_pass.count())));
     timeouts_[candidate.target] = std::min(ample, arm.spec.options.timeout);

@@ -16,6 +16,8 @@ class CampaignLab final : public Lab {
   Clues clues(int target) const override;
   double spent() const override;
 
+  void keep_timeouts() { cuts_timeouts_ = false; }
+
   /// The case that runs a candidate.
   [[nodiscard]] Case case_for(const Candidate& candidate) const;
   /// The ids under which the bug that it follows has shown; none if there has been no fault.
@@ -45,6 +47,7 @@ class CampaignLab final : public Lab {
   std::map<int, Seconds> timeouts_;  ///< By target.
   std::optional<Ending> followed_;
   bool follows_plain_fault_ = false;
+  bool cuts_timeouts_ = true;
 };
 
 }  // namespace crashrate

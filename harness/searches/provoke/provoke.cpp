@@ -69,6 +69,7 @@ Score score_of(const Arm& arm) {
 
 void Provoke::choose(Campaign& campaign) {
   CampaignLab lab(campaign, plan.cases, plan.budget, plan.cap);
+  if (plan.keeps_timeout) lab.keep_timeouts();
   const Candidate best = find_recipe(lab, static_cast<int>(plan.cases.size()), plan.hurried);
   const Candidate plain{best.target, ""};
   if (lab.score(plain).faults.n == 0 && lab.score(best).faults.k == 0)

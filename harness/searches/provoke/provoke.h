@@ -10,10 +10,11 @@ struct ProvokePlan : Plan {
   static constexpr Seconds usual_budget{300};
 
   Seconds budget = usual_budget;
-  bool hurried = false;  ///< It is for another search, which needs a recipe more than an exact gain.
-  int attempt = 1;       ///< Each has fresh trials of its own.
+  bool hurried = false;        ///< It is for another search, which needs a recipe more than an exact gain.
+  bool keeps_timeout = false;  ///< The user gave it, so it is not cut to what plain trials take.
+  int attempt = 1;             ///< Each has fresh trials of its own.
 };
-STORED_FIELDS(ProvokePlan, budget, hurried, attempt)
+STORED_FIELDS(ProvokePlan, budget, hurried, attempt, keeps_timeout)
 
 struct ProvokeAnswer {
   ProvokeVerdict verdict = ProvokeVerdict::inconclusive;

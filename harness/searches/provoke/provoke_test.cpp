@@ -173,6 +173,15 @@ TEST_F(Provoking, AMaintainerGetsTheSameEffectWithOrWithoutCrashrate) {
   }
 }
 
+TEST_F(Provoking, TrialsThatOnlyFailAreNamedAndAGivenTimeoutIsKept) {
+  const Reply reply = crashrate({"provoke", "-n", "200", "--timeout", "77s", "--json", "-", "--", "sh", "-c",
+                                 "[ -z \"$CRASHRATE_PROVOKE\" ] || [ $(({trial} % 2)) = 0 ]"});
+  EXPECT_THAT(reply.json()["summary"], testing::AllOf(HasSubstr("failed without a crash, and were set aside"),
+                                                      HasSubstr("--match outcome:failed")));
+  const auto results = reply.json()["results"];
+  EXPECT_EQ(results.back()["conditions"]["timeout"], 77);
+}
+
 }  // namespace
 
 }  // namespace crashrate

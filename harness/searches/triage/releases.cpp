@@ -3,6 +3,7 @@
 #include "base/pattern.h"
 #include "environments/environment.h"
 #include "environments/packages.h"
+#include "explain/cause.h"
 #include "explain/needed_packages.h"
 #include "report/estimate.h"
 #include "report/phrases.h"
@@ -40,12 +41,18 @@ Case without_suspect(const Arm& arm, const std::vector<Package>& needed, const P
   return spec;
 }
 
+bool damages_heap(const Arm& arm) {
+  const auto cause = cause_of(arm, arm.groups.at(0));
+  return cause && cause->kind == CauseKind::heap_corruption;
+}
+
 class ReleaseSearch {
  public:
   ReleaseSearch(TriageStages& stages, const Arm& arm, Package package, std::vector<Case> releases)
       : stages_(stages),
         package_(std::move(package)),
         releases_(std::move(releases)),
+        damages_heap_(damages_heap(arm)),
         trials_(std::clamp<std::int64_t>(
             stats::clean_trials_needed(stats::clopper_pearson(usable_count(arm), 0.95).lower, 0.99), 30,
             1000)) {}
@@ -97,9 +104,10 @@ class ReleaseSearch {
     run_ = search_run;
     if (!is_clean(fixed)) return done(state + controlled + " No one release was shown to fix it.");
     fixed_in = first_good;
-    return done(fmt::format("Already fixed in {} {}: upgrade. It had {}.{}{}", package_.name, first_good,
-                            no_fault(fixed), controlled,
-                            first_good == releases_.back().variant ? "" : " " + state));
+    return done(fmt::format(
+        "Already fixed in {} {}: upgrade. It had {}.{}{}{}", package_.name, first_good, no_fault(fixed),
+        controlled, first_good == releases_.back().variant ? "" : " " + state,
+        damages_heap_ ? " Damage to the heap does not always crash, so check the release's notes too." : ""));
   }
 
  private:
@@ -181,6 +189,7 @@ class ReleaseSearch {
   TriageStages& stages_;
   Package package_;
   std::vector<Case> releases_;
+  bool damages_heap_;
   std::int64_t trials_;
   std::string run_;
 };

@@ -34,6 +34,7 @@ TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
   const Reply reply = crashrate(concat({command, {"--yes", "--", "7"}}));
   ASSERT_EQ(reply.code, 0) << reply.err;
   EXPECT_EQ(reply.json()["verdict"], "reported");
+  EXPECT_THAT(reply.err, Not(HasSubstr("needs a new environment"))) << "it asked a second time";
   EXPECT_EQ(reply.json()["fixed_in"], "3") << reply.err;
   EXPECT_EQ(reply.json()["script_text"], "import lib\nlib.step(None)\n");
 
