@@ -96,11 +96,9 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask,
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
   evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
   // A reduced script ran in the store, which is nothing to its reader.
-  if (os::is_within(home_folder(arm.spec), store.files_folder(run.id)))
-    mask.start_paths_at(home_folder(arm.spec));
-  if (const auto folder = arm.spec.work.source.parent_path();
-      os::is_within(folder, store.files_folder(run.id)))
-    mask.start_paths_at(folder);
+  for (const auto& folder : {home_folder(arm.spec), arm.spec.work.source.parent_path()}) {
+    if (os::is_within(folder, store.files_folder(split(run.id, ".").at(0)))) mask.start_paths_at(folder);
+  }
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked_arm(*twin, mask);

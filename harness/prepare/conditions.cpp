@@ -27,7 +27,7 @@ Variables recorded_variables(const Case& spec, const Variables& all) {
       "^(CUDA|CUDNN|CUBLAS|CUFFT|CUPY|NCCL|PYTORCH|TORCH|TF|XLA|JAX|OMP|KMP|GOMP|MKL|OPENBLAS|MALLOC)_|"
       "^(LD_PRELOAD|LD_LIBRARY_PATH|LD_BIND_NOW|GLIBC_TUNABLES|PYTHONPATH|PYTHONMALLOC|PYTHONFAULTHANDLER|"
       "PYTHONHASHSEED|NVIDIA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE)$");
-  static const Pattern secret("^TF_VAR_|TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
+  static const Pattern secret("^TF_VAR_|^TF_CLI_|TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
   Variables recorded = spec.work.env;
   for (const auto& [name, value] : all) {
     if (moves_rates.found_in(name) && !secret.found_in(name)) recorded[name] = value;

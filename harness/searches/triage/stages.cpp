@@ -161,12 +161,10 @@ Stage TriageStages::measure() {
   const Arm arm = arm_at({id});
   Stage stage{StageStatus::done, headline(arm, campaign_.run().confidence), id};
   const bool has_tests = pytest_words(arm.spec.work.command) > 0 && arm.tally.trials() > 0;
-  if (!has_faults(arm) && (faulted_untraced(arm) || (arm.tally.of(Role::clean) == 0 && !has_tests))) {
-    const std::string why =
-        faulted_untraced(arm) ? "It faulted only without tracing, so pass --trace off." : other_ending(arm);
-    return {StageStatus::unfinished, std::string(trim(stage.summary + " " + why)), id, "",
+  // A fault that shows only without tracing may yet be provoked with it.
+  if (!has_faults(arm) && arm.tally.of(Role::clean) == 0 && !has_tests)
+    return {StageStatus::unfinished, std::string(trim(stage.summary + " " + other_ending(arm))), id, "",
             arm.tally.finished() == 0};
-  }
   return stage;
 }
 
@@ -275,6 +273,7 @@ Stage TriageStages::diagnose() {
   if (!found->culprit && found->kernel.empty())
     return {StageStatus::done, fmt::format("A rerun with {} named nothing.", found->method), run.id};
   answer_.diagnosed = to_text(ArmDetails{.diagnosis = found});
+  campaign_.set_details(0, arm_at({campaign_.run().id}).details);
   return {StageStatus::done,
           fmt::format("A rerun with {} names {}: {}", found->method,
                       plain_name(found->culprit ? found->culprit->function : found->kernel), found->error),

@@ -5,6 +5,7 @@
 #include "model/notebook.h"
 #include "report/estimate.h"
 #include "searches/triage/stages.h"
+#include "searches/untraced.h"
 
 namespace crashrate {
 
@@ -35,11 +36,12 @@ bool Triage::search(Campaign& campaign) {
     at_work_.reset();
     has_moved = true;
     campaign.save_search(stored());
-    campaign.world().notify(fmt::format("{} {}: {}", name_of(name), name_of(old.status), old.summary));
+    if (answer[StageName::measure].status == StageStatus::done)
+      campaign.world().notify(fmt::format("{} {}: {}", name_of(name), name_of(old.status), old.summary));
     if (name != StageName::report && old.status != StageStatus::skipped) stages.write_report();
   }
   const Arm first = campaign.store().load_run(campaign.stored()).arms.at(0);
-  answer.has_no_fault = answer.best.run.empty() && !answer.has_device_fault &&
+  answer.has_no_fault = answer.best.run.empty() && !answer.has_device_fault && !faulted_untraced(first) &&
                         answer[StageName::measure].status == StageStatus::done &&
                         first.tally.of(Role::clean) > first.tally.of(Role::other);
   return std::ranges::none_of(answer.stages, [](const Stage& stage) {
@@ -60,12 +62,14 @@ Words Triage::findings() const {
   return sentences;
 }
 
-Words Triage::summary(const Run& /*run*/) const {
+Words Triage::summary(const Run& run) const {
   const Stage& provoked = answer[StageName::provoke];
   if (answer.has_no_fault)
     return {answer[StageName::measure].summary, provoked.status == StageStatus::done
                                                     ? "With delays between threads: " + provoked.summary
                                                     : "It was not fully tried with delays between threads."};
+  if (answer.title.empty() && !run.arms.empty() && faulted_untraced(run.arms.front()))
+    return {"Inconclusive. It faulted only without tracing, so pass --trace off."};
   Words sentences{answer.title.empty() ? "" : answer.title + ".", answer[StageName::bisect].finding};
   std::erase(sentences, "");
   if (verdict() == "reported") return sentences;
@@ -78,6 +82,8 @@ Words Triage::summary(const Run& /*run*/) const {
 }
 
 Document Triage::sections(const Run& /*run*/, Detail detail) const {
+  // Then the summary says all that there is.
+  if (answer[StageName::measure].status != StageStatus::done) return {};
   Document checklist;
   for (int index = 0; const auto& stage : answer.stages) {
     const auto name = static_cast<StageName>(index++);

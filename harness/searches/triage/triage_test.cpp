@@ -85,5 +85,16 @@ TEST_F(TriageOfACommand, ThatIsKilledRepeatsNoStageThatHasFinished) {
   EXPECT_THAT(resumed.err, Not(HasSubstr("measure done")));
 }
 
+TEST_F(TriageOfACommand, ThatTracingHidesIsProvokedAndNeverCalledHealthy) {
+  const auto verdict = [&](const std::string& condition) {
+    return crashrate(
+               {"triage", "--yes", "--json", "-", "--time-budget", "30s", "--", "sh", "-c",
+                "if grep -q 'TracerPid:.0' /proc/$$/status || " + condition + "; then kill -SEGV $$; fi"})
+        .json()["verdict"];
+  };
+  EXPECT_EQ(verdict("[ -n \"$CRASHRATE_PROVOKE\" ]"), "reported");
+  EXPECT_EQ(verdict("false"), "inconclusive");
+}
+
 }  // namespace
 }  // namespace crashrate
