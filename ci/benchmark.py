@@ -110,7 +110,7 @@ def nights() -> None:
     Path("cases").mkdir()
     for number in range(20):
         Path(f"cases/known-{number}.toml").write_text(
-            '''command = ["sh", "-c", "[ $(({trial} % 10)) != 0 ] || kill -SEGV $$"]\nexpect = "faults"\n'''
+            """command = ["sh", "-c", "[ $(({trial} % 10)) != 0 ] || kill -SEGV $$"]\nexpect = "faults"\n"""
         )
 
     def night(store: str) -> float:
@@ -135,7 +135,9 @@ def cold() -> None:
     cases = ("conv1x1-backward", "cufft-plan-many", "chunk-index-backward")
     finished = succeeded(crashrate("run", "-n", 16, *cases))
     database = sqlite3.connect(".crashrate/store.db")
-    each = [round(seconds) for (seconds,) in database.execute("SELECT sum(duration) FROM trials GROUP BY arm")]
+    each = [
+        round(seconds) for (seconds,) in database.execute("SELECT sum(duration) FROM trials GROUP BY arm")
+    ]
     print(f"from a cold cache: {finished.seconds:.0f} s, of which trials take {dict(zip(cases, each))}")
 
 

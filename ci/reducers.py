@@ -80,7 +80,9 @@ def side_by_side() -> None:
     Path("model.c").write_text(LIBRARY)
     for percent in (100, 50, 10):
         library = Path(f"libmodel{percent}.so").resolve()
-        subprocess.run(["cc", "-shared", "-fPIC", f"-DPERCENT={percent}", "model.c", "-o", library], check=True)
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", f"-DPERCENT={percent}", "model.c", "-o", library], check=True
+        )
         text = script_around(library, percent)
         for reducer in (ours, shrinkray):
             print(f"{percent}%, {reducer.__name__}: {reducer(text)}", flush=True)

@@ -1,4 +1,4 @@
-"""A sales report, as a team might write it. Its threads share a few DuckDB connections, and that can crash."""
+"""A sales report, as a team might write it. Its threads share a few DuckDB connections, which can crash."""
 
 from __future__ import annotations
 

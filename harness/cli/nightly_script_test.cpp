@@ -8,8 +8,6 @@ namespace {
 
 class NightlyScript : public Sandbox {
  protected:
-  NightlyScript() { set_variable("CRASHRATE", program_path()); }
-
   Reply night(Words arguments) const {
     arguments.insert(arguments.begin(), build_folder() / "bin/crashrate-nightly");
     return execute(arguments);

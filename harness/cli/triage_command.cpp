@@ -86,6 +86,12 @@ class TriageCommand final : public Command {
     if (spec.work.source.stem() == "minimal" &&
         os::is_same_file(spec.work.source.parent_path(), plan_.folder))
       throw InputError("the minimal script would overwrite the target; choose another folder with -o");
+    // An earlier report may be replaced.
+    if (const auto files = os::glob(plan_.folder, "{minimal.{py,ipynb,sh},issue.{md,html},bundle.zip}");
+        !files.empty() &&
+        !(os::is_file(plan_.folder / "bundle.zip") && os::is_file(plan_.folder / "issue.html")))
+      throw InputError("the report would overwrite {}; choose another folder with -o",
+                       files.front().string());
   }
 
   Words targets_;

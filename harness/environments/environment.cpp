@@ -127,9 +127,7 @@ print(*(name for name in sys.argv[2:] if not importlib.util.find_spec(name.split
                                         environment.variables})
                            .out;
   if (!missing.empty())
-    throw Unavailable(
-        "its Python cannot find {}; install that, put it beside the script, or name another --environment",
-        missing);
+    throw Unavailable("its Python cannot find {}; install that, or name another --environment", missing);
 }
 
 PythonInfo ask_python(const Environment& environment) {

@@ -58,7 +58,12 @@ Document opening(const Evidence& evidence, const Search& search) {
     if (found.cause) why = {found.cause->what, found.cause->evidence};
     if (found.diagnosis != nullptr && found.diagnosis->culprit)
       add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
-    why.push_back(where_sentence(found, group->ending));
+    // The package alone is in the first sentence already.
+    if (std::string where = where_sentence(found, group->ending);
+        !where.empty() && where != "In " + package_text(evidence) + ".") {
+      where.front() = static_cast<char>(std::tolower(where.front()));
+      why.push_back(fmt::format("It {} {}", where.starts_with("noticed") ? "was" : "happened", where));
+    }
   }
   Words paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
                    join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
@@ -132,6 +137,15 @@ Document repro_steps(const Evidence& evidence) {
   return steps;
 }
 
+/// faulthandler prints the innermost frame first, so there it is the start that matters.
+Words last_words(const Words& lines) {
+  constexpr std::ptrdiff_t most = 12;
+  const auto fatal = std::ranges::find_if(
+      lines, [](const std::string& line) { return contains(line, "Fatal Python error"); });
+  const auto first = std::min(fatal, lines.end() - std::min(std::ssize(lines), most));
+  return {first, first + std::min(lines.end() - first, most)};
+}
+
 /// The short stack, what a checker found, and the end of the crash's own output.
 Document the_crash(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
@@ -141,15 +155,14 @@ Document the_crash(const Evidence& evidence) {
     for (auto& line : lines) line = one_line(line, 200);
     return doc::Code{join(lines, "\n")};
   };
-  Words output = split(joined(evidence.example->output), "\r\n");
-  output.erase(output.begin(), output.end() - std::min<std::size_t>(output.size(), 12));
+  Words output = last_words(split(joined(evidence.example->output), "\r\n"));
   Words stack = stack_summary(group->ending, 10);
   if (!contains(join(output, "\n"), group->ending.message))
     stack.insert(stack.begin(), group->ending.message);
   Document document{clipped(stack)};
   if (const Diagnosis* found = explanation_of(arm, *group).diagnosis)
     document.push_back(doc::item(describe(*found), {clipped(split(found->report, "\n"))}));
-  if (!output.empty()) document.push_back(doc::item("The end of its output:", {clipped(output)}));
+  if (!output.empty()) document.push_back(doc::item("Its output as it ended:", {clipped(output)}));
   return document;
 }
 

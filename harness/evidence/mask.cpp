@@ -38,6 +38,13 @@ void Mask::learn(const std::string& name, const std::string& value) {
   if (value.size() >= 6 && hides(name, value)) secrets_.insert(value);
 }
 
+void Mask::learn_from(std::string_view file, TextKind kind) {
+  if (choice_.mask.empty()) return;
+  for (const auto& [name, value] : named_secrets(file, kind, choice_)) {
+    if (std::ranges::count(choice_.mask, name) > 0) learn(std::string(name), std::string(value));
+  }
+}
+
 bool Mask::knows_secret_in(std::string_view bytes) const {
   return std::ranges::any_of(secrets_, [&](const std::string& secret) { return contains(bytes, secret); });
 }
@@ -73,13 +80,14 @@ std::string Mask::without_secrets(std::string bytes, TextKind kind) {
       Pattern::Letters::any_case);
   static const Pattern login(
       R"((\b(curl|wget)\b[^|;&]*[ '"](-u|--user|--proxy-user)[ =,'"]*)[^:'"[:space:]]+:[^'"$[:space:]]+)");
+  static const Pattern login_pair(R"((([Aa]uth|auth *= *)\( *['"][^'"]*['"] *, *['"])[^'"]+)");
   static const Pattern bearer(R"((\b(Bearer|Basic) +)[A-Za-z0-9._~+/=-]*[0-9=][A-Za-z0-9._~+/=-]*)");
   static const Pattern other_home(R"((^|[^A-Za-z0-9_.~}-])/(home|Users)/[A-Za-z0-9._-]+)");
 
   const std::string original = bytes;
   for (const auto& secret : secrets_) boost::replace_all(bytes, secret, hidden_secret);
   for (const Pattern* pattern :
-       {&well_known, &private_key, &in_address, &in_channel, &signed_address, &login, &bearer}) {
+       {&well_known, &private_key, &in_address, &in_channel, &signed_address, &login, &login_pair, &bearer}) {
     bytes = pattern->replace(bytes, [&](const Words& found) {
       if (std::ranges::any_of(choice_.keep, [&](const std::string& kept) {
             return found[0].substr(found[1].size()) == kept;

@@ -25,6 +25,9 @@ class Mask {
   /// Its value, if the name is a secret's, is masked from now on.
   void learn(const std::string& name, const std::string& value);
 
+  /// The same for each name of the user's choice that the file gives a value to. The name itself then stays.
+  void learn_from(std::string_view file, TextKind kind);
+
   /// A cluster's node gets a number, which from now on stands for it wherever it appears.
   std::string node(const std::string& name);
 

@@ -102,11 +102,16 @@ void note_named_files(const Case& spec, Collected& all) {
   });
 }
 
-std::string masked_file(const fs::path& file, const std::string& bytes, const Layout& layout, Mask& mask,
-                        bool& was_masked) {
+TextKind kind_of(const fs::path& file, const std::string& bytes) {
   const bool is_code =
       is_source(file) || bytes.starts_with("#!") ||
       std::ranges::count(Words{".h", ".hpp", ".c", ".cu", ".sh", ".pyx"}, extension_of(file)) > 0;
+  return is_code ? TextKind::code : TextKind::settings;
+}
+
+std::string masked_file(const fs::path& file, const std::string& bytes, const Layout& layout, Mask& mask,
+                        bool& was_masked) {
+  const bool is_code = kind_of(file, bytes) == TextKind::code;
   const auto masked = [&](const std::string& original) {
     const std::string text = layout.with_names(original);
     std::string result = is_code ? mask.code(text) : mask.settings(text);
@@ -221,6 +226,8 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
     all.left_out.try_emplace(spec.work.input, "no copy of it was kept");
   apply_choice(choice, all);
   std::erase_if(all.files, [&](const auto& entry) { return is_source_file(entry.first); });
+  for (const auto& [path, text] : arm.details.sources) mask.learn_from(text, TextKind::code);
+  for (const auto& [path, bytes] : all.files) mask.learn_from(bytes, kind_of(path, bytes));
   leave_out_binary_secrets(mask, all);
 
   std::set<fs::path> paths;

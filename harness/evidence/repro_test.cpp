@@ -118,7 +118,7 @@ TEST_F(Projects, AFileThatIsNamedButNotWatchedIsNamedAsLeftOut) {
   write("inner/x.py", "import os; os.abort()");
   write("inner/.config/c.txt", "");
   write("outer.txt", "");
-  execute({"env", "-C", "inner", program_path(), "run", "-n", "1", "x.py", "--", "../outer.txt",
+  execute({"env", "-C", "inner", program_path(), "run", "-n", "1", "x.py", "--", folder() / "outer.txt",
            ".config/c.txt"});
   EXPECT_THAT(
       crashrate({"report", "--store", "inner/.crashrate"}).words(),

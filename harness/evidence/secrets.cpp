@@ -5,6 +5,8 @@
 #include <cctype>
 #include <optional>
 
+#include "base/pattern.h"
+
 namespace crashrate {
 namespace {
 
@@ -62,6 +64,13 @@ struct Span {
   std::size_t end = 0;
 };
 
+/// It stands for a value that a shell or a template fills in. A password may start with the same signs.
+bool is_placeholder(std::string_view value) {
+  static const Pattern placeholder(
+      R"(^(\$[{(].*|\{\{.*|\{[A-Za-z0-9_.]*\}|\$([A-Z_][A-Z0-9_]*|[0-9]|[a-z_]*(pass|pw|secret|token|key)[a-z_]*))$)");
+  return contains("${", value.substr(0, 1)) && placeholder.found_in(value);
+}
+
 /// Reads what follows one name.
 class ValueFinder {
  public:
@@ -81,19 +90,44 @@ class ValueFinder {
       return value(kind_ != TextKind::code || (is_tight && (is_flag || is_upper_case(name) ||
                                                             name.starts_with("TF_VAR_") || follows(";&?"))));
     }
-    if (take(":")) {
+    if (take(":")) return after_colon(name);
+    if (is_quoted && (is_flag || is_upper_case(name) || has_default()) && take(",")) {
       skip_spaces();
-      // Test runners print "PASS: name".
-      return value(kind_ != TextKind::code && name != "PASS");
-    }
-    if (is_quoted && (is_flag || is_upper_case(name)) && take(",")) {
-      skip_spaces();
+      // As in add_argument("--password", "-p", default="x").
+      if (const auto given = rest_of_line().find("default="); is_flag && given != std::string_view::npos)
+        at_ += given + std::string_view("default=").size();
       return value(false);
     }
     return is_flag && has_space && !is_quoted ? value(true) : std::nullopt;
   }
 
  private:
+  std::optional<Span> after_colon(std::string_view name) {
+    static const Pattern annotation(R"(^[A-Za-z_][][A-Za-z0-9_.| ]* = *)");
+    skip_spaces();
+    if (const auto type = annotation.search(rest_of_line())) {
+      const std::size_t before = at_;
+      at_ += type->front().size();
+      if (const auto quoted = value(false)) return quoted;
+      at_ = before;
+    }
+    // Test runners print "PASS: name".
+    return value(kind_ != TextKind::code && name != "PASS");
+  }
+
+  /// As in os.environ.get("name", "default").
+  [[nodiscard]] bool has_default() const {
+    static const Pattern lookup(R"((get|getenv|putenv|setdefault)\(['"]$)");
+    const std::size_t length = std::min<std::size_t>(name_.start, 12);
+    return lookup.found_in(text_.substr(name_.start - length, length));
+  }
+
+  /// No further than a value could start, since one line can be a whole file.
+  [[nodiscard]] std::string_view rest_of_line() const {
+    const std::string_view rest = text_.substr(at_, 200);
+    return rest.substr(0, rest.find('\n'));
+  }
+
   [[nodiscard]] bool follows(std::string_view letters) const {
     return name_.start > 0 && contains(letters, text_.substr(name_.start - 1, 1));
   }
@@ -115,8 +149,9 @@ class ValueFinder {
   std::string_view take_quote() {
     const std::size_t mark = until(text_.find_first_not_of('\\', at_));
     if (mark == text_.size() || (text_[mark] != '"' && text_[mark] != '\'')) return {};
-    const std::string_view quote = text_.substr(at_, mark + 1 - at_);
-    at_ = mark + 1;
+    const bool is_triple = text_.substr(at_).starts_with(std::string(3, text_[mark]));
+    const std::string_view quote = text_.substr(at_, is_triple ? 3 : mark + 1 - at_);
+    at_ += quote.size();
     return quote;
   }
 
@@ -125,17 +160,54 @@ class ValueFinder {
     return text_.substr(end).starts_with("</") ? std::optional(Span{at_, end}) : std::nullopt;
   }
 
+  std::optional<Span> quoted() {
+    // Python's prefixes, as in b'x'.
+    at_ = std::min(until(text_.find_first_not_of("bfru", at_)), at_ + 2);
+    const std::string_view quote = take_quote();
+    if (quote.empty()) return std::nullopt;
+    const bool takes_lines = quote.size() == 3 && quote[0] != '\\';
+    Span span{at_};
+    while (at_ < text_.size() && (takes_lines || text_[at_] != '\n') && !text_.substr(at_).starts_with(quote))
+      at_ = until(at_ + (text_[at_] == '\\' ? 2 : 1));
+    span.end = at_;
+    take(quote);
+    return span;
+  }
+
+  /// Python joins the strings in a pair of parentheses.
+  std::optional<Span> in_parentheses() {
+    std::optional<Span> all;
+    for (;;) {
+      at_ = until(text_.find_first_not_of(" \t\r\n", at_));
+      const auto part = quoted();
+      if (!part) return all;
+      all = Span{all.value_or(*part).start, part->end};
+    }
+  }
+
+  /// In YAML and INI, a value goes on to the end of its line, and over the lines that are indented further.
+  [[nodiscard]] std::optional<Span> setting(std::size_t start) const {
+    const std::size_t line = text_.find_last_not_of(" \t", name_.start - 1) + 1;
+    const std::size_t indent = name_.start == 0 ? 0 : name_.start - line;
+    if (kind_ != TextKind::settings || (name_.start > 0 && line > 0 && text_[line - 1] != '\n') ||
+        text_[start - 1] != ' ')
+      return std::nullopt;
+    std::size_t end = until(text_.find_first_of("\r\n", start));
+    if (end == start) return std::nullopt;
+    for (;;) {
+      const std::size_t next = until(text_.find_first_not_of(" \t\r\n", end));
+      if (next == text_.size() || next - text_.rfind('\n', next) - 1 <= indent) return Span{start, end};
+      end = until(text_.find_first_of("\r\n", next));
+    }
+  }
+
   std::optional<Span> value(bool may_be_bare) {
     const std::size_t start = at_;
-    // Python's prefixes, as in b'x'.
-    at_ = std::min(until(text_.find_first_not_of("bru", at_)), at_ + 2);
-    if (const std::string_view quote = take_quote(); !quote.empty()) {
-      std::size_t end = at_;
-      while (end < text_.size() && text_[end] != '\n' && !text_.substr(end).starts_with(quote))
-        end += text_[end] == '\\' ? 2 : 1;
-      return Span{at_, until(end)};
-    }
-    if (!may_be_bare || text_.substr(start).starts_with("--")) return std::nullopt;
+    if (const auto span = take("(") ? in_parentheses() : quoted()) return span;
+    const std::string_view rest = text_.substr(start);
+    if (!may_be_bare || rest.starts_with("--") || rest.starts_with('(') || rest.starts_with('{'))
+      return std::nullopt;
+    if (const auto whole = setting(start)) return whole;
     return Span{start, until(text_.find_first_of(follows(";&?") ? " \t\r\n\"'&;" : " \t\r\n\"'\\&", start))};
   }
 
@@ -150,8 +222,8 @@ class ValueFinder {
 bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
   const Words words = words_of_name(name);
   const bool is_no_value =
-      value.empty() || contains("${(", value.substr(0, 1)) || value.starts_with(hidden_secret) ||
-      is_among(boost::to_lower_copy(std::string(value.substr(0, value.find_first_of(",)}")))),
+      value.empty() || is_placeholder(value) || value.starts_with(hidden_secret) ||
+      is_among(boost::to_lower_copy(std::string(value.substr(0, value.find_first_of(",)} ")))),
                "true false none null");
   if (words.empty() || is_no_value) return false;
   if (name.starts_with("TF_VAR_")) return true;
@@ -168,7 +240,7 @@ bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
          looks_random(value);
 }
 
-std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
+std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
   const auto lists = [](const Words& list, std::string_view name) {
     const auto bare = [](std::string_view one) {
       return one.substr(std::min(one.find_first_not_of('-'), one.size()));
@@ -181,8 +253,7 @@ std::string without_named_secrets(std::string_view text, TextKind kind, const Ma
                                           "authorization", "cookie", "tf_var_"},
                                [&](const char* part) { return contains(lower, part); });
   };
-  std::string masked;
-  std::size_t done = 0;
+  std::vector<NamedSecret> found;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const std::size_t start = at;
     while (at < text.size() && is_name_letter(text[at])) ++at;
@@ -195,11 +266,20 @@ std::string without_named_secrets(std::string_view text, TextKind kind, const Ma
     const std::string_view value = span ? text.substr(span->start, span->end - span->start) : "";
     if (!span || value.empty() || lists(choice.keep, value) || !(is_chosen || is_secret(name, value, kind)))
       continue;
-    masked.append(text.substr(done, span->start - done)).append(hidden_secret);
-    done = span->end;
-    at = done - 1;
+    found.push_back({name, value});
+    at = span->end - 1;
   }
-  return masked.append(text.substr(done));
+  return found;
+}
+
+std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
+  std::string masked;
+  const char* done = text.data();
+  for (const auto& [name, value] : named_secrets(text, kind, choice)) {
+    masked.append(done, value.data()).append(hidden_secret);
+    done = value.data() + value.size();
+  }
+  return masked.append(done, text.data() + text.size());
 }
 
 }  // namespace crashrate

@@ -29,6 +29,13 @@ struct MaskChoice {
   Words keep;
 };
 
+/// Both are parts of the text that was searched.
+struct NamedSecret {
+  std::string_view name;
+  std::string_view value;
+};
+
+std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice);
 std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice);
 
 }  // namespace crashrate

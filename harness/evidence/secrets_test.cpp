@@ -6,12 +6,29 @@ namespace crashrate {
 namespace {
 
 TEST(Secrets, AreMaskedHoweverTheyAreWritten) {
-  for (const char* line :
-       {"['--api-key', 'planted']", "password=b'planted'", R"("{\"password\": \"planted\"}")",
-        "\x1b[1mpassword\x1b[0m=\x1b[32mplanted\x1b[0m", "('HF_TOKEN', 'planted')",
-        "<password>planted</password>", "Name=a;AccountKey=planted==;", "Uid=a;Pwd=planted;",
-        "https://a.invalid/b?sv=1&sig=planted", "curl -s -u a:planted https://a.invalid",
-        "--env PASS=planted", "TF_VAR_db=planted", "{'api_key': 'planted'}"}) {
+  for (const char* line : {"['--api-key', 'planted']",
+                           "password=b'planted'",
+                           R"("{\"password\": \"planted\"}")",
+                           "\x1b[1mpassword\x1b[0m=\x1b[32mplanted\x1b[0m",
+                           "('HF_TOKEN', 'planted')",
+                           "<password>planted</password>",
+                           "Name=a;AccountKey=planted==;",
+                           "Uid=a;Pwd=planted;",
+                           "https://a.invalid/b?sv=1&sig=planted",
+                           "curl -s -u a:planted https://a.invalid",
+                           "--env PASS=planted",
+                           "TF_VAR_db=planted",
+                           "{'api_key': 'planted'}",
+                           "DB_PASSWORD: Optional[str] = 'planted'",
+                           "password = '''a\nplanted'''",
+                           "password = f'{a}planted'",
+                           "password = (\n  'a'\n  'planted'\n)",
+                           "os.environ.get('db_password', 'planted')",
+                           "get(url, auth=('me', 'planted'))",
+                           "add_argument('--password', '-p', default='planted')",
+                           "password='$planted'",
+                           "password='(planted'",
+                           "password='{planted'"}) {
     EXPECT_THAT(Mask({}).text(line), Not(HasSubstr("planted")));
     if (!contains(line, "\x1b")) {
       EXPECT_THAT(Mask({}).code(line), Not(HasSubstr("planted")));
@@ -24,14 +41,32 @@ TEST(Secrets, AreNotSeenInWhatOnlyLooksLikeThem) {
        {"--pad_token_id=50256", "sort_key=length", "eos_token=</s>", "eos_token='<|endoftext|>'",
         "forward_pass=0.12", "lexer::token::parse_next", "/opt/app/home/x", "PWD=/data/x", "PASS: test_a",
         "max_tokens=1000", "key=value", "['user', 'password', 'email']", "password_file=a.txt",
-        "if token == other"}) {
+        "if token == other", "password=${DB}", "PASSWORD=\"$db_password\"", "password = f'{given}'",
+        "password: {{ a }}"}) {
     EXPECT_EQ(Mask({}).text(line), line);
     EXPECT_EQ(Mask({}).settings(line), line);
     EXPECT_EQ(Mask({}).code(line), line);
   }
 }
 
+TEST(Secrets, InSettingsGoOnToTheirEnd) {
+  EXPECT_EQ(Mask({}).settings("password: a b\r\ndb:\n  secret: >\n    c\n\n    d\n  host: e\n"),
+            "password: [secret]\r\ndb:\n  secret: [secret]\n  host: e\n");
+  EXPECT_EQ(Mask({.variables = {{"DB_PASSWORD", "$planted"}}}).text("a $planted"), "a [secret]");
+}
+
 using MaskedReports = Sandbox;
+
+TEST_F(MaskedReports, KeepAChosenNameInCodeAndLeaveOutAModuleOfSecrets) {
+  write("settings.py", "CUSTOMER = 'planted-one'\n");
+  write("credentials.py", "A = 'planted-two'\n");
+  write("x.py",
+        "import os, credentials\nfrom settings import CUSTOMER\nprint(CUSTOMER, flush=True); os.abort()");
+  run({"-n", "1", "x.py"});
+  EXPECT_THAT(crashrate({"report", "--mask", "CUSTOMER"}).out,
+              testing::AllOf(Not(HasSubstr("planted")), HasSubstr("import CUSTOMER"),
+                             HasSubstr("credentials.py (its name")));
+}
 
 TEST_F(MaskedReports, FollowTheUsersChoiceAndHideEveryNameOfAParameter) {
   set_variable("TF_VAR_region", "planted-one");

@@ -26,6 +26,9 @@ Variables placeholders_of(const Case& spec);
 /// The case's command with those filled in, and paths beside its file made absolute. Throws InputError.
 Words plain_command(const Case& spec);
 
+/// The files and folders that the command or the script names with a path such as ../data.
+Words paths_named_above(const Case& spec);
+
 /// Where the workload's own modules and data may be: its folders, and those of packages installed from one.
 Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python);
 

@@ -136,8 +136,8 @@ std::optional<Recipe> recipe_of(const Case& spec) {
 
 std::pair<Environment, std::shared_ptr<void>> Preparer::environment_for(const Case& spec) {
   const auto recipe = recipe_of(spec);
-  const std::string title =
-      spec.software.recipe ? label(spec) : spec.software.environment.filename().string();
+  std::string title = spec.software.recipe ? label(spec) : spec.software.environment.filename().string();
+  if (!spec.software.varied_package.empty()) title = spec.software.varied_package + " " + spec.variant;
   const HeldEnvironment held =
       recipe ? hold_environment(*recipe, title, dialogue_) : HeldEnvironment{spec.software.environment};
   Environment environment = remembered(environments_, held.prefix, [&] { return activate(held.prefix); });

@@ -1,3 +1,4 @@
+#include "os/machine.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -32,6 +33,19 @@ TEST_F(Preparing, CompilesOnceAndAgainWhenAHeaderChanges) {
   EXPECT_EQ(cached.code, 0);
   write("a $b#/code.h", "#define CODE 139\n");
   EXPECT_EQ(run(arguments).result()["exit_139"]["count"], 2);
+}
+
+TEST_F(Preparing, CompilesTheReprosOfARunSideBySide) {
+  if (os::usable_cpus() < 2) GTEST_SKIP() << "there is one processor";
+  // Each compile waits for the other to begin.
+  write("bin/cxx",
+        "#!/bin/sh\ncase $* in *.cpp*) echo >> begun; timeout 60 sh -c 'until [ $(wc -l < begun) -ge 2 ]; do "
+        "sleep .1; done' || exit; esac\nexec c++ \"$@\"\n");
+  set_variable("CXX", "bin/cxx");
+  for (const char* name : {"a.cpp", "b.cpp"}) write(name, "int main() {}");
+  const Reply reply = run({"-n", "1", "a.cpp", "b.cpp"});
+  EXPECT_EQ(reply.code, 0) << reply.err;
+  EXPECT_EQ(os::read_file(folder() / "begun").size(), 2);
 }
 
 TEST_F(Preparing, CompilesAgainWhenALinkedObjectChanges) {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "base/pattern.h"
 #include "compile/includes.h"
 #include "environments/packages.h"
 #include "os/files.h"
@@ -7,6 +8,28 @@
 #include "prepare/launch.h"
 
 namespace crashrate {
+
+Words paths_named_above(const Case& spec) {
+  namespace fs = std::filesystem;
+  static const Pattern in_quotes(R"(['"](\.\.(/[^'"\\]*)?)\\?['"])");
+  Words names;
+  for (const auto& word : concat({spec.work.command, spec.work.arguments}))
+    names.push_back(word.substr(word.find('=') + 1));
+  if (const auto& source = spec.work.source; !source.empty()) {
+    std::ignore = in_quotes.replace(os::try_read_file(source).value_or(""),
+                                    [&](const Words& found) { return names.emplace_back(found[1]); });
+  }
+  Words paths;
+  for (const auto& name : names) {
+    if (name != ".." && !name.starts_with("../")) continue;
+    std::error_code missing;
+    fs::path path = fs::weakly_canonical(home_folder(spec) / name, missing);
+    // The rest of the name may be a pattern, or a file that it will write.
+    while (!fs::exists(path, missing) && path.has_relative_path()) path = path.parent_path();
+    if (path.has_relative_path()) paths.push_back(path);
+  }
+  return paths;
+}
 
 Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python) {
   namespace fs = std::filesystem;
@@ -19,6 +42,7 @@ Words project_folders(const Case& spec, const Variables& variables, const Python
     if (os::glob(home_folder(spec) / entry, "*.dist-info").empty())
       folders.push_back(home_folder(spec) / entry);
   }
+  std::ranges::move(paths_named_above(spec), std::back_inserter(folders));
   std::ranges::move(files_of_local_packages(python), std::back_inserter(folders));
 
   std::set<std::string> real;

@@ -50,7 +50,11 @@ def toml_of(value: object) -> str:
 
 def find_program() -> str:
     """pip puts it among this Python's scripts, which need not be on the PATH."""
-    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"), *os.get_exec_path()]
+    folders = [
+        sysconfig.get_path("scripts"),
+        sysconfig.get_path("scripts", "posix_user"),
+        *os.get_exec_path(),
+    ]
     program = shutil.which("crashrate", path=os.pathsep.join(folders))
     if program is None:
         pytest.fail("the crashrate program was not found; install the crashrate wheel again", pytrace=False)
@@ -72,7 +76,7 @@ def case_for(item: Any, keys: dict[str, Any], folder: Path) -> dict[str, Any]:
         value = keys[key]
         case[key] = list(map(beside_test, value)) if isinstance(value, (list, tuple)) else beside_test(value)
 
-        # A test's id may hold what a case takes for a placeholder.
+    # A test's id may hold what a case takes for a placeholder.
     *options, name = (
         re.sub(r"(?<!\$)\{(trial|seed|tmp)\}", r"{\g<0>}", word)
         for word in [*crashrate_tests.without_paths(config), crashrate_tests.name_of(item)]
@@ -116,12 +120,16 @@ def run_trials(item: Any, keys: dict[str, Any], folder: Path) -> tuple[int, str]
 
     ran = crashrate("run", str(case), "--yes", "--json", str(folder / "result.json"))
     # The first line only names the test.
-    text = textwrap.dedent(ran.stdout.partition("\n")[2]) or re.sub(re.escape(str(case)) + r":\d+", "the marker", ran.stderr)
+    text = textwrap.dedent(ran.stdout.partition("\n")[2]) or re.sub(
+        re.escape(str(case)) + r":\d+", "the marker", ran.stderr
+    )
     if ran.returncode == 1:
         result = json.loads((folder / "result.json").read_text(encoding="utf-8"))["results"][0]
         failed = [one["first_trial"] for one in result["failures"] if one["outcome"] == "failed"]
         if failed:
             text += "\n" + crashrate("show", "--trial", str(failed[0])).stdout
+    if "ERROR: not found: " in text:
+        text += "\nA fresh process has no test with this id. Give its parameters ids that do not change."
     return ran.returncode, text
 
 

@@ -246,7 +246,8 @@ Words caveats(const Arm& arm) {
                !group.ending.bug.exact.empty();
       }))
     notes.emplace_back(
-        "It faulted in code with no names, so its bug's id can also fit another crash in that code. Only the "
+        "Part of its stack has no names, so its bug's id can also fit another crash in that library. Only "
+        "the "
         "signature tells them apart, and only within one build.");
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned

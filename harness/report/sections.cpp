@@ -70,7 +70,11 @@ doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidenc
     body.push_back(doc::item(fmt::format("{}  [{}]", describe(group.ending, arm.conditions), tag(group)),
                              {group_lines(group, most_frames)}, std::to_string(group.count)));
   }
-  const std::string id = is_fault(first.ending.outcome) ? fmt::format("bug {}  ", first.bug) : "";
+  // A bug may have a second id for one build, and the headline then names that one.
+  const std::string& exact = first.ending.bug.exact;
+  const bool is_named = std::ranges::count(arm.spec.counting.match, exact, &Match::value) > 0;
+  const std::string id =
+      is_fault(first.ending.outcome) ? fmt::format("bug {}  ", is_named ? exact : first.bug) : "";
   return doc::item(fmt::format("{}  {}[{}]", title, id, tag(first)), body, std::to_string(first.bug_count));
 }
 

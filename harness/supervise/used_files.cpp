@@ -35,7 +35,7 @@ std::string bytecode_mirror(const Launch& launch) {
 
 UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& folder) {
   static const Pattern secret(
-      R"((^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?)$)",
+      R"((^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?|[^/]*(credentials?|secrets?)\.py)$)",
       Pattern::Letters::any_case);
   if (secret.found_in(file.string())) return {file, "", "its name suggests that it holds secrets"};
   const std::int64_t size = os::size_of_file(file);

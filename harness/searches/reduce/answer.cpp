@@ -109,7 +109,10 @@ Document Reduce::sections(const Run& run, Detail detail) const {
 
 Words Reduce::local_notes() const {
   if (answer.script_file.empty()) return {};
-  const std::string file = answer.script_file;
+  const bool was_moved =
+      !plan.output.empty() && answer.script_file.parent_path() != plan.output.parent_path();
+  const std::string file =
+      answer.script_file.string() + (was_moved ? ", since -o would have replaced a file of yours" : "");
   if (!answer.conclusive) return {"The best so far is in " + file};
   const bool keeps_script =
       plan.unit() == Unit::imports && plan.cases.at(0).work.source.filename() != "imports.py";

@@ -1,6 +1,7 @@
 #include "searches/reduce/project_copy.h"
 
 #include "os/files.h"
+#include "prepare/launch.h"
 
 namespace crashrate {
 
@@ -10,12 +11,16 @@ ProjectCopy::ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trial
     : root_(fs::canonical(home_folder(spec))), large_(std::move(large)) {
   const Path source = fs::canonical(spec.work.source);
   folders_ = {root_, source.parent_path()};
-  while (!os::is_within(source, root_) && root_.has_relative_path()) root_ = root_.parent_path();
+  for (const auto& path : concat({{source}, paths_named_above(spec)})) {
+    while (!os::is_within(path, root_) && root_.has_relative_path()) root_ = root_.parent_path();
+  }
   for (const auto& trial : trials) {
     const UsedFiles used = trial.ending.used.value_or(UsedFiles{});
     for (const auto& file : used.read) {
       const bool is_copied = os::is_within(file.path, root_) && !contains(file.path, "/site-packages/");
-      if (is_copied && file.path != source && file.path != spec.work.input) files_.insert(file.path);
+      if (!is_copied || file.path == source || file.path == spec.work.input) continue;
+      files_.insert(file.path);
+      if (!file.digest.empty()) shareable_.insert(file.path);
     }
     for (const auto& folder : used.folders_written) {
       if (os::is_within(folder, root_)) folders_.insert(folder);

@@ -24,12 +24,15 @@ class ProjectCopy {
   [[nodiscard]] Path place_of(const Path& path, const Path& folder) const;
 
   [[nodiscard]] Words files() const { return {files_.begin(), files_.end()}; }
+  /// Without those that a report leaves out, such as a module of secrets.
+  [[nodiscard]] Words shareable_files() const { return {shareable_.begin(), shareable_.end()}; }
   [[nodiscard]] const Path& root() const { return root_; }
 
  private:
   Path root_;
   Path large_;
   std::set<Path> files_;
+  std::set<Path> shareable_;
   std::set<Path> folders_;
 };
 

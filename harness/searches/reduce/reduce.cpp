@@ -16,6 +16,7 @@ Words ReducePlan::list() const {
 }
 
 bool Reduce::search(Campaign& campaign) {
+  own_file_ = answer.script_file;
   answer = {.items = plan.list()};
   auto* make = list_material;
   if (plan.unit() == Unit::tests) make = pytest_material;
@@ -33,10 +34,18 @@ bool Reduce::search(Campaign& campaign) {
   return has_ended && !is_out_of_time;
 }
 
+std::filesystem::path Reduce::result_file(const Campaign& campaign, const std::string& extension) const {
+  std::filesystem::path file = plan.output;
+  if (plan.for_report || extension == ".ipynb") file.replace_extension(extension);
+  const bool is_used =
+      std::ranges::any_of(users_files_, [&](const std::string& one) { return os::is_same_file(file, one); });
+  const bool was_not_named = file != plan.output && !plan.for_report && exists(file);
+  const bool is_free = !plan.output.empty() && (file == own_file_ || !(is_used || was_not_named));
+  return is_free ? file : campaign.files_folder() / ("minimal" + extension);
+}
+
 void Reduce::write_result(const Campaign& campaign, const std::string& extension) {
-  answer.script_file = plan.output.empty() ? campaign.files_folder() / "minimal" : plan.output;
-  if (plan.output.empty() || plan.for_report || extension == ".ipynb")
-    answer.script_file.replace_extension(extension);
+  own_file_ = answer.script_file = result_file(campaign, extension);
   std::filesystem::create_directories(answer.script_file.parent_path());
   // A device or a pipe must not be replaced.
   const bool is_special = exists(answer.script_file) && !is_regular_file(answer.script_file);
@@ -53,6 +62,9 @@ void Reduce::write_best(Campaign& campaign, const Material& material, const std:
 
 void Reduce::reduce(Campaign& campaign, Material& material) {
   CampaignBench bench(campaign, material, plan.cap);
+  for (const auto& trial : bench.faulting_trials()) {
+    for (const auto& file : trial.ending.used.value_or(UsedFiles{}).read) users_files_.push_back(file.path);
+  }
   answer.bug = bench.fault().bug();
   answer.signature = bench.fault().signature;
   Reducer reducer(material, bench, material.original(),

@@ -71,7 +71,12 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   void reduce(Campaign& campaign, Material& material);
   void write_best(Campaign& campaign, const Material& material, const std::string& candidate);
   void write_result(const Campaign& campaign, const std::string& extension);
+  /// In the store, if the one that was asked for would replace a file of the user's.
+  std::filesystem::path result_file(const Campaign& campaign, const std::string& extension) const;
   void verify(Campaign& campaign, Case spec, std::int64_t passes);
+
+  Words users_files_;
+  std::filesystem::path own_file_;  ///< The last that it wrote, also before a `resume`.
 };
 
 }  // namespace crashrate

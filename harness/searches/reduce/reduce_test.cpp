@@ -3,6 +3,7 @@
 #include <csignal>
 #include <set>
 
+#include "model/notebook.h"
 #include "os/files.h"
 #include "os/variables.h"
 #include "testing/model_world.h"
@@ -175,6 +176,35 @@ TEST_F(ReduceCli, AnArgumentThatAConstructorIgnoresGoesWithAllThatMadeIt) {
         "json.loads('1')\nA(size)\n");
   EXPECT_THAT(reduce({"--lines", "target.py", "--yes", "-j", "2"}).json()["script_text"],
               testing::AllOf(HasSubstr("A()"), Not(HasSubstr("json"))));
+}
+
+TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {
+  write("data/at.txt", "0");
+  write("code/util.py", "import ctypes\n");
+  write("code/x.py", "import util\nprint(1)\nutil.ctypes.string_at(int(open('../data/at.txt').read()))\n");
+  const auto in_code = [&](const Words& words) {
+    return execute(concat({{"env", "-C", "code", program_path()}, words}));
+  };
+  const Reply reply = in_code({"reduce", "--lines", "x.py", "--yes", "-o", "util.py"});
+  EXPECT_EQ(reply.code, 0) << reply.words();
+  EXPECT_THAT(reply.words(), HasSubstr("would have replaced a file of yours"));
+  EXPECT_EQ(os::read_file(folder() / "code/util.py"), "import ctypes\n");
+  in_code({"run", "-n", "1", "x.py"});
+  EXPECT_EQ(in_code({"report", "-o", "b.zip", "--verify"}).code, 0);
+  write("code/minimal.py", "mine");
+  EXPECT_THAT(in_code({"triage", "x.py", "--yes", "-o", "."}).err, HasSubstr("would overwrite"));
+}
+
+TEST_F(ReduceTests, ANotebookThatCannotBecomeAScriptIsNotWrittenOver) {
+  const std::string notebook = notebook_of({"print(1)", "%time import ctypes", "ctypes.string_at(0)"});
+  write("x.ipynb", notebook);
+  set_variable("PATH", os::find_program("pytest", variables()).value().parent_path().string() + ":" +
+                           variables().at("PATH"));
+  Running running = start({"reduce", "--lines", "x.ipynb", "--yes", "-o", "x.py", "-j", "2"});
+  wait_until([&] { return !os::glob(folder(), ".crashrate/*/*/minimal.ipynb").empty(); });
+  kill(running.pid(), SIGTERM);
+  running.finish();
+  EXPECT_EQ(os::read_file(folder() / "x.ipynb"), notebook);
 }
 
 }  // namespace

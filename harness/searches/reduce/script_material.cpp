@@ -74,8 +74,7 @@ class Statements final : public Material {
 
   std::string why_no_start() const override {
     return "it does not show in a scratch folder with copies of the files that the script read; it may need "
-           "a hidden "
-           "file, a link or its own path";
+           "a hidden file, a link, its own path, or a file outside its folder";
   }
 
   std::optional<std::string> better_form(const std::string& candidate) const override {
@@ -84,7 +83,7 @@ class Statements final : public Material {
     for (const auto& entry : split(os::lookup(campaign_.launch_of(0).environment, "PYTHONPATH"), ":"))
       folders.push_back(std::filesystem::weakly_canonical(home_folder(spec_) / entry));
     return ask_parser(campaign_, "as_one_file",
-                      {{"text", candidate}, {"folders", folders}, {"files", project().files()}})
+                      {{"text", candidate}, {"folders", folders}, {"files", project().shareable_files()}})
         .get<std::optional<std::string>>();
   }
 

@@ -149,6 +149,18 @@ TEST_F(KnownCrash, ARerunByHandAcceptsNothing) {
   EXPECT_EQ(night(134), 1);
 }
 
+TEST_F(KnownCrash, ANightReadsNoRunAfterTheOneThatSettledIt) {
+  for (int again = 0; again < 3; ++again) EXPECT_EQ(night(139), 0);
+  // Reading one of these would end the night with exit 4.
+  const Reply spoiled = execute(
+      {"python3", "-c",
+       "import sqlite3; db = sqlite3.connect('.crashrate/store.db'); "
+       "print(db.execute(\"UPDATE arms SET insights = 'x' WHERE run > 1\").rowcount > 1); db.commit()"});
+  EXPECT_EQ(spoiled.out, "True\n");
+  EXPECT_EQ(night(139), 0);
+  EXPECT_EQ(night(134), 1);
+}
+
 TEST_F(KnownCrash, AnotherRunnersNightsAcceptNothing) {
   EXPECT_EQ(night(139), 0);
   for (int again = 0; again < 2; ++again) EXPECT_EQ(crash(134, {"--tolerate", "50%", "--store", "b"}), 0);

@@ -314,7 +314,9 @@ Stage TriageStages::report() {
   const std::string problem = triage_.reporter.verify(std::max(time_left(), triage_.plan.budget / 10));
   if (problem.empty()) return {StageStatus::done, "Its bundle showed the bug again in an empty folder.", run};
   return {StageStatus::unfinished,
-          "Written, but its bundle did not show the bug in an empty folder. " + problem, run, "", false};
+          "Written, but its bundle did not show the bug in an empty folder. " + problem +
+              " If it lacks a file, add that with `crashrate report -o bundle.zip --include GLOB --verify`.",
+          run, "", false};
 }
 
 }  // namespace crashrate
