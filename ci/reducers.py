@@ -69,11 +69,13 @@ def shrinkray(text: str) -> str:
     test.write_text(f"#!/bin/sh\necho >> '{log}'\n'{sys.executable}' \"$1\" > /dev/null 2>&1\n[ $? = 139 ]\n")
     test.chmod(0o755)
     options = ["--ui", "basic", "--parallelism", "1", "--no-history", "--timeout", "2"]
-    code = measure("timeout", 240, "shrinkray", *options, test.resolve(), script).code
-    trials = len(log.read_text())
-    if code not in (0, 124):
-        return f"gave up after {trials} trials"
-    return describe(script, trials) + ("; stopped after four minutes" if code == 124 else "")
+    # It refuses a script that happens not to crash at the start, so it gets several starts.
+    for refusals in range(30):
+        code = measure("timeout", 240, "shrinkray", *options, test.resolve(), script).code
+        if code in (0, 124):
+            ending = "stopped after four minutes" if code == 124 else "finished"
+            return f"{describe(script, len(log.read_text()))}; {ending}, having refused {refusals} starts"
+    return "it refused 30 starts"
 
 
 def side_by_side() -> None:

@@ -246,9 +246,8 @@ Words caveats(const Arm& arm) {
                !group.ending.bug.exact.empty();
       }))
     notes.emplace_back(
-        "Part of its stack has no names, so its bug's id can also fit another crash in that library. Only "
-        "the "
-        "signature tells them apart, and only within one build.");
+        "Its stack names no library function at the fault, so its bug's id can also fit another crash. Only "
+        "the signature tells them apart, and only within one build.");
   const auto planned = planned_trials(arm.spec);
   const std::string progress = planned
                                    ? fmt::format("{} of {}", arm.tally.finished(), counted(*planned, "trial"))
