@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 #include <set>
+#include <vector>
 
 #include "repro_torch.h"
 
@@ -32,9 +33,10 @@ void workload(const repro::Options& options) {
   const auto draw = [&](std::int64_t least, std::int64_t most) {
     return std::uniform_int_distribution<std::int64_t>(least, most)(random);
   };
-  const at::Tensor transform = reference_transform();
 
   std::set<std::int64_t> batch_sizes;
+  std::vector<at::Tensor> inputs;
+  std::vector<at::Tensor> outputs;
   for (int step = 1; step <= options.number("iterations"); ++step) {
     const std::int64_t sequences = draw(1, most_sequences);
     const at::Tensor audio = at::randn({sequences, draw(most_samples / 2, most_samples) / sequences}, device);
@@ -45,10 +47,17 @@ void workload(const repro::Options& options) {
     batch_sizes.insert(sequences * frames);
     const std::int64_t sequence = draw(0, sequences - 1);
     const std::int64_t frame = draw(0, frames - 1);
-    const at::Tensor samples = audio[sequence].narrow(0, frame * Spectrogram::hop, Spectrogram::n_fft);
-    const double error = repro::relative_error(at::view_as_real(spectrum)[sequence].select(1, frame),
-                                               transform.matmul(samples.cpu().to(at::kDouble)));
-    repro::require_small(error, 1e-4, "the spectrum at step " + std::to_string(step));
+    inputs.push_back(audio[sequence].narrow(0, frame * Spectrogram::hop, Spectrogram::n_fft).cpu().clone());
+    outputs.push_back(at::view_as_real(spectrum)[sequence].select(1, frame).cpu().clone());
+  }
+
+  // One product for all steps: each product waits for all of OpenMP's threads, which is slow when many trials
+  // share the processors.
+  const at::Tensor expected = reference_transform().matmul(at::stack(inputs, 1).to(at::kDouble));
+  std::int64_t index = 0;
+  for (const at::Tensor& output : outputs) {
+    const double error = repro::relative_error(output, expected.select(2, index++));
+    repro::require_small(error, 1e-4, "the spectrum at step " + std::to_string(index));
   }
   std::cout << "the spectra are right, over " << batch_sizes.size() << " batch sizes\n";
 }

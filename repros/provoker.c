@@ -29,7 +29,9 @@
 typedef int64_t Micros;
 enum { millisecond = 1000, second = 1000 * millisecond, most_ranges = 32, site_slots = 4096 };
 
-static struct { bool hold, gil, wake, unlock, alloc, start, linger, one_cpu, switching; } on;
+static struct {
+  bool hold, gil, wake, unlock, alloc, start, linger, one_cpu, switching;
+} on;
 static Micros nap_length, born, until = INT64_MAX;
 static uint64_t seed;
 static pid_t main_id;
@@ -42,9 +44,9 @@ static _Atomic uint32_t site_visits[site_slots];
 static __thread __attribute__((tls_model("initial-exec"))) struct {
   uint64_t random;
   uintptr_t stack_top;
-  int locks;     // The mutexes that it holds.
+  int locks;  // The mutexes that it holds.
   bool is_main;
-  bool busy;     // It is in this library already, as from a signal handler.
+  bool busy;  // It is in this library already, as from a signal handler.
   bool has_woken;
 } self;
 
@@ -56,9 +58,11 @@ static void* find_next(const char* name) {
   return found != NULL ? found : dlsym(RTLD_NEXT, name);
 }
 
-#define EACH_WRAPPED(DO) \
-  DO(malloc) DO(free) DO(syscall) DO(sem_post) DO(pthread_create) DO(pthread_mutex_lock) DO(pthread_mutex_trylock) \
-  DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
+#define EACH_WRAPPED(DO)                                                                       \
+  DO(malloc)                                                                                   \
+  DO(free)                                                                                     \
+  DO(syscall) DO(sem_post) DO(pthread_create) DO(pthread_mutex_lock) DO(pthread_mutex_trylock) \
+      DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
 #define DECLARE(name) static __typeof__(name)* next_##name;
 EACH_WRAPPED(DECLARE)
 
@@ -104,7 +108,9 @@ static int open_to_read(const char* path) {
 struct Code {
   char name[128];    // A part of the path of its files.
   uintptr_t offset;  // Of one return address in the first such file, or 0 for all their code.
-  struct { uintptr_t start, size; } ranges[most_ranges];
+  struct {
+    uintptr_t start, size;
+  } ranges[most_ranges];
   atomic_int count;
 };
 static struct Code aim, python;
@@ -175,7 +181,8 @@ static int (*python_has_gil)(void), (*python_is_finalizing)(void);
 
 // ---- The two kinds of delay
 
-/// How long the main thread must have been in its present system call for that to mean that it needs a worker.
+/// How long the main thread must have been in its present system call for that to mean that it needs a
+/// worker.
 static Micros patience_for(const char* call, bool is_brief) {
   if (call[0] == 'r') return INT64_MAX;  // "running"
   const long number = strtol(call, NULL, 10);
@@ -236,7 +243,8 @@ __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, 
   if (!self.is_main) last_work = time;
   if (time < until && (delay == sure_nap || is_in_aim(time))) {
     if (delay == hold || delay == brief_hold) {
-      if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0) hold_thread(delay == brief_hold);
+      if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0)
+        hold_thread(delay == brief_hold);
     } else if (delay == sure_nap || deserves_nap(caller, time)) {
       const Micros length = (Micros)below(2 * nap_length);
       sleep_for(length < until - time ? length : until - time);
@@ -255,7 +263,8 @@ static void after_waking(const void* caller) {
   self.has_woken = self.locks > 0;
   if (self.has_woken) return;
   // A worker needs the GIL to drop the last reference to an object, and has the last one only if it is late.
-  if (on.hold || (on.gil && !holds(&python, (uintptr_t)caller))) provoker_delay(on.hold ? hold : brief_hold, caller);
+  if (on.hold || (on.gil && !holds(&python, (uintptr_t)caller)))
+    provoker_delay(on.hold ? hold : brief_hold, caller);
   if (on.wake) provoker_delay(nap, caller);
 }
 
@@ -313,12 +322,14 @@ long syscall(long number, ...) {
   return result;
 }
 
-/// Python's only such wait is for the GIL. When it times out, the thread that has the GIL is told to give way.
+/// Python's only such wait is for the GIL. When it times out, the thread that has the GIL is told to give
+/// way.
 int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex, const struct timespec* limit) {
   enum { nearly_all_of_the_interval = 4950 * 1000 };
   struct timespec sooner = *limit;
   if (on.switching && holds(&python, (uintptr_t)CALLER) && now() < until)
-    sooner.tv_nsec -= sooner.tv_nsec < nearly_all_of_the_interval ? sooner.tv_nsec : nearly_all_of_the_interval;
+    sooner.tv_nsec -=
+        sooner.tv_nsec < nearly_all_of_the_interval ? sooner.tv_nsec : nearly_all_of_the_interval;
   return NEXT(pthread_cond_timedwait)(condition, mutex, &sooner);
 }
 
@@ -390,12 +401,16 @@ static void in_forked_child(void) {
 }
 
 static void take_word(char* word) {
-  const struct { const char* name; bool* lever; } levers[] = {
-      {"hold", &on.hold},   {"gil", &on.gil},       {"wake", &on.wake},       {"unlock", &on.unlock},    {"alloc", &on.alloc},
-      {"start", &on.start}, {"linger", &on.linger}, {"one-cpu", &on.one_cpu}, {"switch", &on.switching}};
+  const struct {
+    const char* name;
+    bool* lever;
+  } levers[] = {{"hold", &on.hold},     {"gil", &on.gil},         {"wake", &on.wake},
+                {"unlock", &on.unlock}, {"alloc", &on.alloc},     {"start", &on.start},
+                {"linger", &on.linger}, {"one-cpu", &on.one_cpu}, {"switch", &on.switching}};
   for (size_t index = 0; index < sizeof levers / sizeof *levers; ++index)
     *levers[index].lever |= strcmp(word, levers[index].name) == 0;
-  if (strncmp(word, "nap=", 4) == 0) nap_length = strtol(word + 4, &word, 10), nap_length *= *word == 'm' ? millisecond : 1;
+  if (strncmp(word, "nap=", 4) == 0)
+    nap_length = strtol(word + 4, &word, 10), nap_length *= *word == 'm' ? millisecond : 1;
   if (strncmp(word, "in=", 3) != 0) return;
   char* offset = strstr(word, "+0x");
   if (offset != NULL) aim.offset = strtoul(offset + 1, NULL, 16), *offset = '\0';
@@ -412,7 +427,9 @@ static void find_python(void) {
     const bool is_library = strstr(found.dli_fname, ".so") != NULL;
     if (realpath(is_library ? found.dli_fname : "/proc/self/exe", path) != NULL) {
       const size_t length = strlen(path);
-      strcpy(python.name, path + length - (length < sizeof python.name ? length : sizeof python.name - 1));  // NOLINT(*.strcpy)
+      strcpy(python.name,
+             path + length -
+                 (length < sizeof python.name ? length : sizeof python.name - 1));  // NOLINT(*.strcpy)
       locate(&python);
     }
   }
@@ -430,7 +447,8 @@ __attribute__((constructor)) static void set_up(void) {
   find_all();
   born = now();
   until = (Micros)(strtod(variable("CRASHRATE_PROVOKE_UNTIL", "1e12"), NULL) * second);
-  seed = getenv("CRASHRATE_SEED") != NULL ? strtoull(variable("CRASHRATE_SEED", ""), NULL, 10) : (uint64_t)born;
+  seed =
+      getenv("CRASHRATE_SEED") != NULL ? strtoull(variable("CRASHRATE_SEED", ""), NULL, 10) : (uint64_t)born;
   main_id = getpid();
   self.is_main = true;
   self.stack_top = (uintptr_t)__builtin_frame_address(0);
@@ -442,7 +460,8 @@ __attribute__((constructor)) static void set_up(void) {
   for (char *rest = recipe, *word = NULL; (word = strsep(&rest, ",")) != NULL;) take_word(word);
   if (nap_length < 1) nap_length = 1;
   pthread_atfork(NULL, NULL, in_forked_child);
-  // exit first destroys the calling thread's variables, and then runs its handlers from the last to the first.
+  // exit first destroys the calling thread's variables, and then runs its handlers from the last to the
+  // first.
   __cxa_thread_atexit_impl(as_exit_begins, NULL, &seed);
   on_exit(after_last_destructor, NULL);
   errno = saved_errno;

@@ -20,9 +20,10 @@ void require_reached(const os::CommandResult& result, const std::string& name) {
       "loaded",
       Pattern::Letters::any_case);
   for (const auto& line : split(result.err, "\n")) {
+    // pip wraps the reason in those of three libraries.
     if (network.found_in(line))
       throw Error("the index could not be reached to list {}; check the network and its address: {}", name,
-                  one_line(line, 300));
+                  one_line(line.substr(contains(line, "[Errno") ? line.find("[Errno") : 0), 300));
   }
 }
 

@@ -16,8 +16,7 @@ bool can_take_more(const Arm& arm) {
 NextStep next_step_for(const Arm& arm) {
   const Verdict verdict = verdict_of(arm);
   const auto& gate = arm.spec.schedule.gate;
-  if (faulted_untraced(arm) && verdict != Verdict::faults &&
-      status_of(arm) == Status::failed)
+  if (faulted_untraced(arm) && verdict != Verdict::faults && status_of(arm) == Status::failed)
     return {"run it again with --trace off, since the fault showed only so"};
   const bool is_open = status_of(arm) == Status::inconclusive;
   if (!is_open && verdict != Verdict::clean) return {};
