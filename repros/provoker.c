@@ -58,11 +58,15 @@ static void* find_next(const char* name) {
   return found != NULL ? found : dlsym(RTLD_NEXT, name);
 }
 
-#define EACH_WRAPPED(DO)                                                                       \
-  DO(malloc)                                                                                   \
-  DO(free)                                                                                     \
-  DO(syscall) DO(sem_post) DO(pthread_create) DO(pthread_mutex_lock) DO(pthread_mutex_trylock) \
-      DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
+#define EACH_WRAPPED(DO)    \
+  DO(malloc)                \
+  DO(free)                  \
+  DO(syscall)               \
+  DO(sem_post)              \
+  DO(pthread_create)        \
+  DO(pthread_mutex_lock)    \
+  DO(pthread_mutex_trylock) \
+  DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
 #define DECLARE(name) static __typeof__(name)* next_##name;
 EACH_WRAPPED(DECLARE)
 

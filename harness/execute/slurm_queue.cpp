@@ -7,6 +7,7 @@
 #include "os/command.h"
 #include "os/machine.h"
 #include "os/signals.h"
+#include "os/deadline.h"
 
 namespace crashrate {
 namespace {

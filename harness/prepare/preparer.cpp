@@ -3,6 +3,7 @@
 #include <deque>
 #include <future>
 #include <mutex>
+#include <set>
 
 #include "base/error.h"
 #include "base/pattern.h"

@@ -11,6 +11,7 @@
 #include "searches/bisect/versions.h"
 #include "searches/run/run_cases.h"
 #include "searches/triage/stages.h"
+#include "searches/bisect/version_counts.h"
 
 namespace crashrate {
 namespace {
