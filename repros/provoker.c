@@ -25,9 +25,12 @@
 #include <time.h>
 #include <unistd.h>
 
+// In C, every comparison is an int.
+// NOLINTBEGIN(readability-implicit-bool-conversion)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr,*-identifier*)
 typedef int64_t Micros;
-enum { millisecond = 1000, second = 1000 * millisecond, most_ranges = 32, site_slots = 4096 };
+static const Micros millisecond = 1000, second = 1000000;
+enum { most_ranges = 32, site_slots = 4096 };
 
 static struct {
   bool hold, gil, wake, unlock, alloc, start, linger, one_cpu, switching;
@@ -239,6 +242,7 @@ static bool deserves_nap(const void* caller, Micros time) {
 enum Delay { nap, sure_nap, hold, brief_hold };
 
 /// crashrate leaves this function, and all that it calls, out of stacks.
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): only gcc clones functions.
 __attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, const void* caller) {
   if (threads_made == 0 || self.busy || ending) return;
   const int saved_errno = errno;
@@ -450,7 +454,7 @@ __attribute__((constructor)) static void set_up(void) {
   const int saved_errno = errno;
   find_all();
   born = now();
-  until = (Micros)(strtod(variable("CRASHRATE_PROVOKE_UNTIL", "1e12"), NULL) * second);
+  until = (Micros)(strtod(variable("CRASHRATE_PROVOKE_UNTIL", "1e12"), NULL) * (double)second);
   seed =
       getenv("CRASHRATE_SEED") != NULL ? strtoull(variable("CRASHRATE_SEED", ""), NULL, 10) : (uint64_t)born;
   main_id = getpid();
@@ -471,3 +475,4 @@ __attribute__((constructor)) static void set_up(void) {
   errno = saved_errno;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr,*-identifier*)
+// NOLINTEND(readability-implicit-bool-conversion)

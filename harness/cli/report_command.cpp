@@ -51,14 +51,7 @@ class ReportCommand final : public Command {
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    if (format_.empty() && extension_of(output_) == ".zip") format_ = "bundle";
-    if (format_.empty() && verify_) format_ = "bundle";
-    if (verify_ && format_ != "bundle")
-      throw InputError("--verify replays a bundle, so it needs --format bundle");
-    if (format_.empty()) format_ = extension_of(output_) == ".html" ? "html" : "md";
-    if (format_ == "bundle" && output_.empty())
-      throw InputError("a bundle is a zip, so name its file with -o");
-
+    choose_format();
     const Store store = Store::open(invocation.store);
     Run run = store.load_run(store.find_run(id_));
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
@@ -100,6 +93,16 @@ class ReportCommand final : public Command {
   }
 
  private:
+  void choose_format() {
+    if (format_.empty() && extension_of(output_) == ".zip") format_ = "bundle";
+    if (format_.empty() && verify_) format_ = "bundle";
+    if (verify_ && format_ != "bundle")
+      throw InputError("--verify replays a bundle, so it needs --format bundle");
+    if (format_.empty()) format_ = extension_of(output_) == ".html" ? "html" : "md";
+    if (format_ == "bundle" && output_.empty())
+      throw InputError("a bundle is a zip, so name its file with -o");
+  }
+
   [[nodiscard]] bool verify(const Invocation& invocation, const Store& store,
                             const Evidence& evidence) const {
     // The evidence has masked the environment's path.

@@ -210,6 +210,26 @@ Words doubts_about(const Arm& arm, const std::optional<UsedFiles>& used) {
   return doubts;
 }
 
+void point_work_at_files(Repro& repro, const Collected& all, const Layout& layout) {
+  Workload& work = repro.work;
+  work.directory =
+      !work.command.empty() || !repro.files.empty() || !repro.folders.empty() ? layout.directory() : "";
+  if (!work.source.empty())
+    work.source = repro.sources.empty() ? work.source.filename().string() : repro.sources.front().path;
+  if (!work.input.empty())
+    work.input =
+        all.files.contains(work.input) ? fs::path(layout.place_of(work.input)) : work.input.filename();
+  if (extension_of(work.source) == ".py") work.imports = work.preload = {};
+}
+
+void mask_work(Repro& repro, Mask& mask) {
+  Workload& work = repro.work;
+  const Workload plain = std::exchange(work, mask.all(Case{.work = work}).work);
+  std::tie(work.directory, work.source, work.input) = std::tie(plain.directory, plain.source, plain.input);
+  repro.was_masked |= std::tie(work.command, work.arguments, work.params, work.env) !=
+                      std::tie(plain.command, plain.arguments, plain.params, plain.env);
+}
+
 }  // namespace
 
 Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs::path& copies,
@@ -258,21 +278,10 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
            reason});
   }
 
-  Workload& work = repro.work;
   if (const Words folders = module_folders(arm, spec, layout, paths); !folders.empty())
-    work.env["PYTHONPATH"] = join(folders, ":");
-  work.directory =
-      !work.command.empty() || !repro.files.empty() || !repro.folders.empty() ? layout.directory() : "";
-  if (!work.source.empty())
-    work.source = repro.sources.empty() ? work.source.filename().string() : repro.sources.front().path;
-  if (!work.input.empty())
-    work.input =
-        all.files.contains(work.input) ? fs::path(layout.place_of(work.input)) : work.input.filename();
-  if (extension_of(work.source) == ".py") work.imports = work.preload = {};
-  const Workload plain = std::exchange(work, mask.all(Case{.work = work}).work);
-  std::tie(work.directory, work.source, work.input) = std::tie(plain.directory, plain.source, plain.input);
-  repro.was_masked |= std::tie(work.command, work.arguments, work.params, work.env) !=
-                      std::tie(plain.command, plain.arguments, plain.params, plain.env);
+    repro.work.env["PYTHONPATH"] = join(folders, ":");
+  point_work_at_files(repro, all, layout);
+  mask_work(repro, mask);
   return repro;
 }
 

@@ -259,13 +259,12 @@ std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, con
     while (at < text.size() && is_name_letter(text[at])) ++at;
     const std::string_view name = text.substr(start, at - start);
     const bool is_chosen = !name.empty() && lists(choice.mask, name);
-    if (name.size() > 200 || !(is_chosen || (name.size() > 2 && may_name_secret(name))) ||
-        lists(choice.keep, name))
-      continue;
+    if (name.size() > 200 || lists(choice.keep, name)) continue;
+    if (!is_chosen && (name.size() <= 2 || !may_name_secret(name))) continue;
     const auto span = ValueFinder(text, {start, at}, kind).find();
     const std::string_view value = span ? text.substr(span->start, span->end - span->start) : "";
-    if (!span || value.empty() || lists(choice.keep, value) || !(is_chosen || is_secret(name, value, kind)))
-      continue;
+    if (!span || value.empty() || lists(choice.keep, value)) continue;
+    if (!is_chosen && !is_secret(name, value, kind)) continue;
     found.push_back({name, value});
     at = span->end - 1;
   }
@@ -274,12 +273,13 @@ std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, con
 
 std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
   std::string masked;
-  const char* done = text.data();
+  std::size_t done = 0;
   for (const auto& [name, value] : named_secrets(text, kind, choice)) {
-    masked.append(done, value.data()).append(hidden_secret);
-    done = value.data() + value.size();
+    const std::size_t start = value.data() - text.data();
+    masked.append(text.substr(done, start - done)).append(hidden_secret);
+    done = start + value.size();
   }
-  return masked.append(done, text.data() + text.size());
+  return masked.append(text.substr(done));
 }
 
 }  // namespace crashrate

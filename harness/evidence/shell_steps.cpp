@@ -63,6 +63,24 @@ std::string provoking_steps(const std::string& recipe, Variables& variables) {
   return steps;
 }
 
+/// Sets only those of a trial's variables that `command` or the repro reads.
+std::string exports_for(const Evidence& evidence, const std::string& command) {
+  const Arm& arm = evidence.arm();
+  std::string texts = command;
+  for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
+    for (const auto& file : *list) texts += file.text;
+  }
+  std::string exports;
+  for (const auto& [name, value] :
+       Variables{{"CRASHRATE_TRIAL", "$i"},
+                 {"CRASHRATE_SEED", fmt::format("$(({} + i))", arm.spec.schedule.seed.value_or(0))},
+                 {"CRASHRATE_TMP", "$(mktemp -d)"}}) {
+    if (contains(texts, name) || (!arm.conditions.options.provoke.empty() && name == "CRASHRATE_SEED"))
+      exports += fmt::format("export {}={}; ", name, value);
+  }
+  return exports;
+}
+
 }  // namespace
 
 std::string_view provoker_source() {
@@ -106,24 +124,11 @@ std::string plain_steps(const Evidence& evidence) {
   if (!work.input.empty()) trial += " <" + shell_join(Words{from_directory(work.input)});
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
-  // Only what the repro reads is set.
-  std::string texts = trial;
-  for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
-    for (const auto& file : *list) texts += file.text;
-  }
-  std::string exports;
-  for (const auto& [name, value] :
-       Variables{{"CRASHRATE_TRIAL", "$i"},
-                 {"CRASHRATE_SEED", fmt::format("$(({} + i))", spec.schedule.seed.value_or(0))},
-                 {"CRASHRATE_TMP", "$(mktemp -d)"}}) {
-    if (contains(texts, name) || (!recipe.empty() && name == "CRASHRATE_SEED"))
-      exports += fmt::format("export {}={}; ", name, value);
-  }
   const std::string install = install_line(evidence);
   return fmt::format(
       "{}{}{}for i in $(seq {}); do {}{} >/dev/null 2>&1; echo \"exit $?\"; done | sort | uniq -c\n", install,
-      install.empty() ? "" : "\n", set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), exports,
-      trial);
+      install.empty() ? "" : "\n", set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000),
+      exports_for(evidence, trial), trial);
 }
 
 }  // namespace crashrate

@@ -296,8 +296,8 @@ Found exception_not_caught(const Facts& facts) {
   if (!crashed_with(facts, SIGABRT) || contains(message, "without an active exception")) return {};
   const bool says_so = trim(message).starts_with("what()") || contains(message, "after throwing an instance");
   const bool is_throwing = facts.culprit != nullptr && is_inside(*facts.culprit, thrown);
-  if (!is_throwing && !(says_so && (facts.culprit == nullptr || passes_through(*facts.culprit, terminating))))
-    return {};
+  const bool stack_agrees = facts.culprit == nullptr || passes_through(*facts.culprit, terminating);
+  if (!is_throwing && (!says_so || !stack_agrees)) return {};
   return Cause{uncaught_exception, "A C++ exception was thrown where nothing could catch it.",
                fmt::format("The runtime then ended the program{}{}.",
                            is_throwing && !in_own_code(*facts.culprit).empty() ? "; it was thrown" : "",

@@ -89,7 +89,7 @@ std::optional<InstalledPackage> suspected_package(const Arm& arm, const Group& g
   if (const auto& diagnosis = arm.details.diagnosis;
       diagnosis && diagnosis->culprit && diagnosis->bug == group.bug)
     return package_of(diagnosis->culprit->path, arm.conditions);
-  const auto on_stack = package_of(group.ending, arm.conditions);
+  auto on_stack = package_of(group.ending, arm.conditions);
   const auto cause = cause_of(arm, group);
   if (!cause || !cause->stack_is_victim) return on_stack;
   const auto imported = imported_packages(arm, sources);

@@ -67,7 +67,7 @@ struct Shown {
 
 struct TrialOptions {
 #define MEMBER(Type, key, initial, ...) Type key{initial};
-  CRASHRATE_TRIAL_OPTIONS(MEMBER)
+  CRASHRATE_TRIAL_OPTIONS(MEMBER)  // NOLINT(readability-redundant-string-init)
 #undef MEMBER
 };
 

@@ -211,7 +211,7 @@ std::string id_of(const Conditions& conditions) {
     if (key != "load") hashed[key] = actual.at(key);
   }
   for (auto& package : hashed["packages"]) {
-    if (package["source"] == "") package.erase("source");
+    if (package["source"].get_ref<const std::string&>().empty()) package.erase("source");
   }
   return fingerprint({to_text(hashed)}, 12);
 }

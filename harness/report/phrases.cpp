@@ -55,7 +55,7 @@ std::string faults_sentence(const Arm& arm, double confidence) {
   const std::int64_t faults = tally.of(Role::fault);
   const std::string rate = describe(estimate(arm, faults, confidence), confidence);
   const bool selected = !arm.spec.counting.match.empty();
-  const std::string first =
+  std::string first =
       selected ? fmt::format("{} in {}, counting only {}.", how_it_faults(arm), rate, matched_by(arm.spec))
                : fmt::format("{} in {}.", how_it_faults(arm), rate);
   if (tally.exit_139() == faults && contains(first, "SIGSEGV")) return first;

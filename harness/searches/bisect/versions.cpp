@@ -90,16 +90,8 @@ void use_libraries(Case& spec, const fs::path& folder, const std::vector<fs::pat
   if (os::is_folder(folder / "bin")) put_first(spec, "PATH", folder, "bin");
 }
 
-}  // namespace
-
-std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range) {
-  if (!base.software.environment.empty() && !is_recipe_file(base.software.environment)) {
-    throw InputError(
-        "each version gets an environment of its own, so {} would not be used; name its packages with "
-        "--with, "
-        "or give an environment file",
-        base.software.environment.string());
-  }
+/// What is installed beside every release.
+Recipe shared_recipe(const Case& base, const PackageRange& range) {
   Recipe fixed = base.software.environment.empty() && !base.software.recipe
                      ? Recipe{.python = base.software.python}
                      : recipe_of(base).value_or(Recipe{});
@@ -114,6 +106,20 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
   if (range.from_conda && fixed.python.empty() && !names_python && !is_cpp_source(base.work.source)) {
     fixed.python = callers_python().substr(0, callers_python().rfind('.'));
   }
+  return fixed;
+}
+
+}  // namespace
+
+std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range) {
+  if (!base.software.environment.empty() && !is_recipe_file(base.software.environment)) {
+    throw InputError(
+        "each version gets an environment of its own, so {} would not be used; name its packages with "
+        "--with, "
+        "or give an environment file",
+        base.software.environment.string());
+  }
+  Recipe fixed = shared_recipe(base, range);
   const Releases releases = range.from_conda ? conda_releases(range.spec, fixed, range.prereleases)
                                              : pip_releases(range.spec, fixed, range.prereleases);
   const std::string name = releases.name.substr(0, releases.name.find('['));

@@ -120,7 +120,7 @@ TEST_F(ReduceCli, StatementsGoAtEveryDepthAndWhatStaysKeepsItsSpelling) {
   const auto answer =
       reduce({"--lines", "target.py", "--yes", "-o", "tmp/small.py", "-j", "2", "--", "x"}).json();
   EXPECT_EQ(answer["script_text"], "import ctypes\nctypes.string_at( 0x0 )\n");
-  EXPECT_EQ(os::read_file(folder() / "tmp/small.py"), answer["script_text"]);
+  EXPECT_EQ(answer["script_text"], os::read_file(folder() / "tmp/small.py"));
   EXPECT_EQ(answer["verified"]["faults"]["count"], 30);
   EXPECT_EQ(os::read_file(folder() / "target.py"), script);
   EXPECT_EQ(os::read_file(folder() / "precious.txt"), "mine");

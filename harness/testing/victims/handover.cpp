@@ -67,6 +67,7 @@ int sum_through_queue() {
     sum += *queue.front();
     queue.pop_front();
   }
+  other.get();
   return sum == items * (items - 1) ? 0 : 1;
 }
 
