@@ -104,10 +104,19 @@ def inlined_functions(source: Source) -> Iterator[list[Edit]]:
         yield [source.replace(caller, (b"\n" + indent).join(lines)), *source.without_statements([function])]
 
 
-def inlined_constants(source: Source) -> Iterator[list[Edit]]:
+def is_plain_value(value: ast.expr) -> bool:
+    """A constant or a name, or a part of one, as in `options.size` and `config["size"]`."""
+    if isinstance(value, ast.Subscript):
+        return is_plain_value(value.value) and isinstance(value.slice, ast.Constant)
+    if isinstance(value, ast.Attribute):
+        return is_plain_value(value.value)
+    return isinstance(value, (ast.Constant, ast.Name))
+
+
+def inlined_values(source: Source) -> Iterator[list[Edit]]:
     bound = source.bindings(source.tree)
     for node in source.statements():
-        if isinstance(node, (ast.Assign, ast.AnnAssign)) and isinstance(node.value, (ast.Constant, ast.Name)):
+        if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value and is_plain_value(node.value):
             names = source.bindings(node)
             uses = [name for name in source.uses() if [name.id] == names]
             if uses and bound.count(names[0]) == 1 and len(source.of(node.value)) <= 40:
@@ -151,7 +160,8 @@ def unused_parameters(source: Source) -> Iterator[list[Edit]]:
 
 def small_parts(source: Source) -> Iterator[list[Edit]]:
     """Arguments that a call may do without, decorators, and single names of an import."""
-    used = {name.id for name in source.uses()}
+    bound = source.bindings(source.tree)
+    needed = {name.id for name in source.uses() if bound.count(name.id) == 1}
     for node in ast.walk(source.tree):
         if isinstance(node, ast.Call) and source.of(node.func) != MAGIC.encode():
             for argument in [*node.args[1:][-1:], *node.keywords]:
@@ -164,7 +174,7 @@ def small_parts(source: Source) -> Iterator[list[Edit]]:
                 if isinstance(node, ast.Import)
                 else f"from {'.' * node.level}{node.module or ''} import "
             )
-            for gone in (alias for alias in node.names if used.isdisjoint(source.bindings(alias))):
+            for gone in (alias for alias in node.names if needed.isdisjoint(source.bindings(alias))):
                 kept = (
                     one.name + (f" as {one.asname}" if one.asname else "")
                     for one in node.names
@@ -176,7 +186,7 @@ def small_parts(source: Source) -> Iterator[list[Edit]]:
 REWRITES = {
     "comments": [comments],
     "blocks": [unwrapped_blocks, inlined_functions],
-    "parts": [inlined_constants, unused_parameters, small_parts],
+    "parts": [inlined_values, unused_parameters, small_parts],
 }
 
 

@@ -178,6 +178,12 @@ TEST_F(ReduceCli, AnArgumentThatAConstructorIgnoresGoesWithAllThatMadeIt) {
               testing::AllOf(HasSubstr("A()"), Not(HasSubstr("json"))));
 }
 
+TEST_F(ReduceCli, ANameThatOnlyStandsForAPartOfAnotherGivesWayToIt) {
+  write("target.py", "import ctypes, sys\npeek = ctypes.string_at\nat = sys.argv[1]\npeek(int(at))\n");
+  EXPECT_EQ(reduce({"--lines", "target.py", "--yes", "-j", "2", "--", "0"}).json()["script_text"],
+            "import sys\nsys.argv[1:] = [\"0\"]\nimport ctypes\nctypes.string_at(int(sys.argv[1]))\n");
+}
+
 TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {
   write("data/at.txt", "0");
   write("code/util.py", "import ctypes\n");
