@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Usage: ci/reducers.py
 
-Reduces the same scripts with `crashrate reduce --lines` and with shrinkray, which must be on the PATH. The
-crash is a model: a library that is used after it was closed crashes at a given rate.
+Reduces the same scripts with `crashrate reduce --lines` and with shrinkray 26.9 or later, which must be on
+the PATH. The crash is a model: a library that is used after it was closed crashes at a given rate.
 """
 
 from __future__ import annotations
@@ -68,12 +68,12 @@ def shrinkray(text: str) -> str:
     log.write_text("")
     test.write_text(f"#!/bin/sh\necho >> '{log}'\n'{sys.executable}' \"$1\" > /dev/null 2>&1\n[ $? = 139 ]\n")
     test.chmod(0o755)
-    options = ["--ui", "basic", "--parallelism", "1", "--no-history", "--timeout", "2"]
-    # It refuses a script that happens not to crash at the start, so it gets several starts.
+    options = ["--no-llm", "--ui", "basic", "--parallelism", "1", "--no-history", "--timeout", "2"]
+    # It can refuse a script that happens not to crash at the start, so it gets several starts.
     for refusals in range(30):
-        code = measure("timeout", 240, "shrinkray", *options, test.resolve(), script).code
+        code = measure("timeout", 600, "shrinkray", *options, test.resolve(), script).code
         if code in (0, 124):
-            ending = "stopped after four minutes" if code == 124 else "finished"
+            ending = "stopped after ten minutes" if code == 124 else "finished"
             return f"{describe(script, len(log.read_text()))}; {ending}, having refused {refusals} starts"
     return "it refused 30 starts"
 
