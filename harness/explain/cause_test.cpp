@@ -191,6 +191,19 @@ TEST_F(Causes, TwoAllocatorsClashOnlyIfTheirHeapsDiffer) {
   EXPECT_EQ(kind_of(fault_with("malloc(n)")), "heap-corruption");
 }
 
+/// The Python of Debian and Ubuntu is such a program.
+TEST_F(Causes, AProgramAtAFixedAddressThatPointsToFreeHasNoAllocatorOfItsOwn) {
+  const std::string source =
+      write("fixed.c",
+            "#include <stdlib.h>\nint main() { void* (*volatile make)(size_t) = malloc; "
+            "void (*volatile take)(void*) = free; void* p = make(8); take(p); take(p); }");
+  const std::string program = folder() / "fixed";
+  ASSERT_EQ(execute({"cc", "-fno-pie", "-no-pie", source, "-o", program}).code, 0);
+  const auto result = result_of({program});
+  EXPECT_EQ(kind_of(result["signatures"].at(0)), "heap-corruption");
+  EXPECT_THAT(result["findings"], IsEmpty());
+}
+
 /// The libraries are models, with the texts and layout by which the real ones are known.
 TEST_F(Causes, AnExtensionForNumPy1IsBlamedOnlyUnderNumPy2) {
   const auto kind_with = [&](const std::string& core, const std::string& texts) {

@@ -37,11 +37,15 @@ fs::path ProcessMemory::readable(const std::string& path) const {
   return os::proc::file(tid_, "root").string() + path;
 }
 
+std::string ProcessMemory::program() const {
+  std::error_code ignored;
+  return read_symlink(os::proc::file(tid_, "exe"), ignored);
+}
+
 /// A program that uses one of libc's variables may hold it itself, and libc's own is then unused.
 std::uint64_t ProcessMemory::libc_pointer(const std::string& name) const {
   static const Pattern libc(R"(/libc[-.][^/]*so[.0-9]*$)");
-  std::error_code ignored;
-  Words holders{read_symlink(os::proc::file(tid_, "exe"), ignored)};
+  Words holders{program()};
   for (const auto& mapping : mappings_) {
     if (mapping.is_code && contains(mapping.path, "/libc") && libc.found_in(mapping.path))
       holders.push_back(mapping.path);
@@ -106,6 +110,25 @@ std::optional<MappedFile> ProcessMemory::file_at(std::uint64_t address) const {
                     room.capacity > 0 && room.available == 0};
 }
 
+/// Empty until the slot's first call, when it still leads to a stub in the caller.
+std::string ProcessMemory::provider_of(const std::string& symbol, const std::string& caller,
+                                       std::uint64_t slot) const {
+  const std::uint64_t target = os::ptrace::read_word(tid_, base_of(caller) + slot).value_or(0);
+  const auto* mapping = mapping_at(target);
+  if (mapping == nullptr) return "";
+  const std::string& file = mapping->path;
+  if (file != caller && file != program()) return file;
+  const auto is_target = [&](const DynamicSymbol& one) {
+    return one.defined && one.name == symbol && base_of(file) + one.offset == target;
+  };
+  if (std::ranges::any_of(read_dynamic_symbols(readable(file)), is_target)) return file;
+  if (file == caller) return "";
+  // Where a program at a fixed address points to a function, every library calls it through the program's
+  // stub.
+  const auto slots = read_symbol_slots(readable(file), [&](std::string_view name) { return name == symbol; });
+  return slots.empty() ? "" : provider_of(symbol, file, slots.begin()->second);
+}
+
 std::vector<Binding> ProcessMemory::allocators_of(std::span<const Frame> frames) const {
   Words callers;
   for (const auto& frame : frames) {
@@ -115,15 +138,8 @@ std::vector<Binding> ProcessMemory::allocators_of(std::span<const Frame> frames)
   std::vector<Binding> bindings;
   for (const auto& caller : callers) {
     for (const auto& [symbol, slot] : read_symbol_slots(readable(caller), is_allocator_symbol)) {
-      const std::uint64_t target = os::ptrace::read_word(tid_, base_of(caller) + slot).value_or(0);
-      const auto* provider = mapping_at(target);
-      if (provider == nullptr) continue;
-      // Until its first call, a slot leads to a stub in the caller itself.
-      const auto is_target = [&, &name = symbol](const DynamicSymbol& one) {
-        return one.defined && one.name == name && base_of(caller) + one.offset == target;
-      };
-      if (provider->path != caller || std::ranges::any_of(read_dynamic_symbols(readable(caller)), is_target))
-        bindings.push_back({caller, symbol, provider->path});
+      if (const std::string provider = provider_of(symbol, caller, slot); !provider.empty())
+        bindings.push_back({caller, symbol, provider});
     }
   }
   return bindings;

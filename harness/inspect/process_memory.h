@@ -32,7 +32,10 @@ class ProcessMemory {
   [[nodiscard]] const os::proc::Mapping* mapping_at(std::uint64_t address) const;
   [[nodiscard]] std::uint64_t base_of(const std::string& path) const;
   [[nodiscard]] std::filesystem::path readable(const std::string& path) const;
+  [[nodiscard]] std::string program() const;
   [[nodiscard]] std::uint64_t libc_pointer(const std::string& name) const;
+  [[nodiscard]] std::string provider_of(const std::string& symbol, const std::string& caller,
+                                        std::uint64_t slot) const;
 
   pid_t tid_;
   std::vector<os::proc::Mapping> mappings_;
