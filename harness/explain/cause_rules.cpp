@@ -70,15 +70,19 @@ Found overflowed_stack(const Facts& facts) {
                "ulimit -s."};
 }
 
-/// A call that lands in the wrong copy explains the fault only if the fault is still within that copy.
-bool faults_in_wrong_copy(const Finding& clash, const Thread& culprit) {
-  const auto own = own_frames(culprit.frames);
-  const auto caller =
-      std::ranges::find_if(own, [&](const Frame& frame) { return frame.path != clash.libraries.at(1).path; });
-  const bool same_package =
-      !clash.libraries[0].package.empty() && clash.libraries[0].package == clash.libraries[1].package;
-  return caller != own.begin() && caller != own.end() && caller->path == clash.libraries[0].path &&
-         !same_package;
+/// A call that lands in the wrong copy explains the fault if the fault is still within that copy, or if the
+/// library died of memory that it set up with parts of both.
+bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
+  const Library& caller = clash.libraries.at(0);
+  const Library& provider = clash.libraries.at(1);
+  if (!caller.package.empty() && caller.package == provider.package) return false;
+  const auto& diverted = facts.process->diverted;
+  if (diverted && diverted->caller == caller.path && diverted->provider == provider.path)
+    return facts.ending.signal == SIGSEGV || has_damaged_heap(facts.ending) || has_bad_free(facts.ending);
+  const auto own = own_frames(facts.culprit->frames);
+  const auto outside =
+      std::ranges::find_if(own, [&](const Frame& frame) { return frame.path != provider.path; });
+  return outside != own.begin() && outside != own.end() && outside->path == caller.path;
 }
 
 Found clashing_symbols(const Facts& facts) {
@@ -86,7 +90,7 @@ Found clashing_symbols(const Facts& facts) {
   const bool in_allocator =
       has_bad_free(facts.ending) || has_damaged_heap(facts.ending) || facts.ending.signal == SIGSEGV;
   for (const auto& finding : facts.findings) {
-    if (finding.kind == Conflict::symbol_clash && faults_in_wrong_copy(finding, *facts.culprit))
+    if (finding.kind == Conflict::symbol_clash && is_due_to_wrong_copy(finding, facts))
       return Cause{symbol_clash, "Two libraries export the same function, and a call went to the wrong one.",
                    finding.problem, finding.advice};
     const auto binds_there = [&](const Binding& one) {

@@ -167,6 +167,22 @@ TEST_F(Causes, ACallIntoTheWrongCopyIsASymbolClash) {
   EXPECT_EQ(kind_of(after_loading("fragile_crash")), "");
 }
 
+TEST_F(Causes, ALibraryThatDiesAsItSetsItselfUpWithAnothersCodeIsASymbolClash) {
+  const std::string first = library("libfirst.so", "namespace kit { int* table() { return nullptr; } }");
+  const auto kind_with = [&](const std::string& start) {
+    const std::string second =
+        library("libsecond.so",
+                "namespace kit { int one; int* table() { return &one; } int use() { return *table(); } }\n"
+                "namespace other { int use() { kit::table(); return *(volatile int*)0; } }\n"
+                "extern \"C\" int later() { return kit::use(); }\nint begun = " +
+                    start + ";");
+    return kind_of(fault_of({victim_path(), "load-global", first, "load", second, "call", "later"}));
+  };
+  EXPECT_EQ(kind_with("kit::use()"), "symbol-clash");
+  EXPECT_EQ(kind_with("other::use()"), "");
+  EXPECT_EQ(kind_with("0"), "");
+}
+
 TEST_F(Causes, TwoAllocatorsClashOnlyIfTheirHeapsDiffer) {
   const std::string taker =
       library("libtaker.so", "extern \"C\" void take(char* p, char* q) { delete p; delete q; }");

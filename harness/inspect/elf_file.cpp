@@ -102,6 +102,12 @@ Linkage read_linkage(const std::filesystem::path& file) {
   return linkage;
 }
 
+bool could_clash(const DynamicSymbol& symbol) {
+  static const Pattern allocator(
+      "^(_Z(nw|na|dl|da).*|[mc]alloc|realloc(array)?|c?free|(posix_)?memalign|aligned_alloc)$");
+  return symbol.defined && !symbol.weak && !allocator.found_in(symbol.name);
+}
+
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file) {
   const ElfFile elf(file);
   const std::uint64_t base = elf.load_base();

@@ -28,6 +28,9 @@ struct DynamicSymbol {
   std::uint64_t size = 0;
 };
 
+/// A weak symbol is an inline function or a template, and allocators are replaced on purpose.
+bool could_clash(const DynamicSymbol& symbol);
+
 /// The functions that the file exports, and the symbols that it imports.
 std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file);
 

@@ -1,8 +1,10 @@
 #include "inspect/process_memory.h"
 
 #include <fstream>
+#include <set>
 
 #include "base/pattern.h"
+#include "explain/frames.h"
 #include "inspect/elf_file.h"
 #include "os/files.h"
 #include "os/ptrace.h"
@@ -143,6 +145,34 @@ std::vector<Binding> ProcessMemory::allocators_of(std::span<const Frame> frames)
     }
   }
   return bindings;
+}
+
+std::optional<Binding> ProcessMemory::diverted_function(std::span<const Frame> frames) const {
+  const auto top = std::ranges::find_if_not(frames, is_runtime);
+  if (top == frames.end()) return std::nullopt;
+  const std::string& library = top->path;
+  const auto caller =
+      std::find_if(top, frames.end(), [&](const Frame& frame) { return frame.path != library; });
+  const std::string name = plain_name(top->function);
+  const std::size_t length = name.find("::");
+  if (caller == frames.end() || !module_of(*caller).starts_with("ld-") || length == std::string::npos)
+    return std::nullopt;
+
+  const std::string scope = std::to_string(length) + name.substr(0, length);
+  std::set<std::string, std::less<>> own;
+  for (const auto& symbol : read_dynamic_symbols(readable(library))) {
+    if ((symbol.name.starts_with("_ZN" + scope) || symbol.name.starts_with("_ZNK" + scope)) &&
+        could_clash(symbol))
+      own.insert(symbol.name);
+  }
+  const std::uint64_t base = base_of(library);
+  for (const auto& [symbol, slot] :
+       read_symbol_slots(readable(library), [&](std::string_view one) { return own.contains(one); })) {
+    const auto* target = mapping_at(os::ptrace::read_word(tid_, base + slot).value_or(0));
+    if (target != nullptr && target->is_code && target->path != library && target->path != program())
+      return Binding{library, symbol, target->path};
+  }
+  return std::nullopt;
 }
 
 }  // namespace crashrate

@@ -28,6 +28,10 @@ class ProcessMemory {
   /// Where the calls of new, delete, malloc and free go, for each library of the frames in turn.
   [[nodiscard]] std::vector<Binding> allocators_of(std::span<const Frame> frames) const;
 
+  /// If the stack is in a C++ library's initialiser: a function of that library, from the namespace of the
+  /// faulting one, whose calls go to another library's copy.
+  [[nodiscard]] std::optional<Binding> diverted_function(std::span<const Frame> frames) const;
+
  private:
   [[nodiscard]] const os::proc::Mapping* mapping_at(std::uint64_t address) const;
   [[nodiscard]] std::uint64_t base_of(const std::string& path) const;

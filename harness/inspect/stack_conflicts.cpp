@@ -16,13 +16,6 @@ std::string file_name(const std::string& path) {
   return path.substr(path.rfind('/') + 1);
 }
 
-/// A weak symbol is an inline function or a template, and allocators are replaced on purpose.
-bool could_clash(const DynamicSymbol& symbol) {
-  static const Pattern allocator(
-      "^(_Z(nw|na|dl|da).*|[mc]alloc|realloc(array)?|c?free|(posix_)?memalign|aligned_alloc)$");
-  return symbol.defined && !symbol.weak && !allocator.found_in(symbol.name);
-}
-
 /// The names under which the frame's file exports the function that holds it.
 std::set<std::string> exported_names(const Frame& frame) {
   std::set<std::string> names;
@@ -41,6 +34,17 @@ std::string also_exported(const std::set<std::string>& names, const std::string&
   return "";
 }
 
+Finding symbol_clash(const Binding& call, Catalogue& catalogue) {
+  const std::string caller = file_name(call.caller);
+  const std::string provider = file_name(call.provider);
+  return {Conflict::symbol_clash,
+          fmt::format("{} has its own {}, but its calls go to the copy in {}.", caller,
+                      one_line(plain_name(demangle(call.symbol)), 100), provider),
+          catalogue.identify({call.caller, call.provider}),
+          fmt::format("Load {} first, and tell the makers of {} that it exports these symbols.", caller,
+                      provider)};
+}
+
 void add_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue, Findings& findings) {
   std::set<std::pair<std::string, std::string>> crossings;
   for (std::size_t index = 1; index < stack.size(); ++index) {
@@ -57,12 +61,7 @@ void add_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue, Find
     // Only a call through the loader can go astray. Any other was meant, as through dlsym.
     if (read_symbol_slots(caller.path, [&](std::string_view name) { return name == symbol; }).empty())
       continue;
-    findings.push_back({Conflict::symbol_clash,
-                        fmt::format("{} calls its own {}, but gets the copy in {}.", module_of(caller),
-                                    one_line(plain_name(demangle(symbol)), 100), module_of(callee)),
-                        catalogue.identify({caller.path, callee.path}),
-                        fmt::format("Load {} first, and tell the makers of {} that it exports these symbols.",
-                                    module_of(caller), module_of(callee))});
+    findings.push_back(symbol_clash({caller.path, symbol, callee.path}, catalogue));
   }
 }
 
@@ -158,6 +157,7 @@ Findings find_stack_conflicts(const Snapshot& process, const std::vector<Words>&
   const Words libraries = found == mapped.end() ? Words{} : *found;
   Findings findings;
   add_symbol_clashes(culprit.frames, catalogue, findings);
+  if (findings.empty() && process.diverted) findings.push_back(symbol_clash(*process.diverted, catalogue));
   if (findings.empty()) add_built_in_copy(culprit, libraries, catalogue, findings);
   add_split_allocator(process.allocators, catalogue, findings);
   add_old_extension(culprit, libraries, catalogue, findings);

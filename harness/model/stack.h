@@ -93,6 +93,8 @@ struct Snapshot {
   std::optional<MappedFile> mapped_file;
   std::optional<RefusedInstruction> instruction;
   std::vector<Binding> allocators;  ///< For a fault in an allocator, those of the stack's libraries.
+  /// For a fault as a library sets itself up: one of its own functions that the loader found elsewhere.
+  std::optional<Binding> diverted;
 };
 
 enum class Phase : std::uint8_t { load, run, exit };
