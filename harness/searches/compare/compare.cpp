@@ -24,8 +24,8 @@ std::vector<Difference> libraries_across(const Run& run, const Pairing& pairing)
 std::string pairing_sentence(const Run& run, const Pairing& pairing) {
   const std::string a = short_label(run, pairing.a);
   const std::string b = short_label(run, pairing.b);
-  std::string counts = fmt::format("They ran in {}. Only {} faulted in {} of them, and only {} in {}.",
-                                   counted(pairing.pairs, "pair"), a, pairing.only_a, b, pairing.only_b);
+  std::string counts = fmt::format("Of {} of trials, {} had a fault only with {}, and {} only with {}.",
+                                   counted(pairing.pairs, "pair"), pairing.only_a, a, pairing.only_b, b);
   if (pairing.set_aside > 0)
     counts += fmt::format(" {} were set aside, as a trial neither passed nor was the fault.",
                           counted(pairing.set_aside, "more pair"));

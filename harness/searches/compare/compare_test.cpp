@@ -56,7 +56,7 @@ TEST_F(ModelWorld, CompareJudgesEachArmAgainstTheFirst) {
   EXPECT_EQ(search.answer.at(1).verdict, CompareVerdict::no_difference_shown);
   EXPECT_EQ(search.verdict(), "difference-shown");
   EXPECT_THAT(search.summary(run).at(0),
-              HasSubstr("Only model:old faulted in 8 of them, and only model:fixed in 0"));
+              HasSubstr("8 had a fault only with model:old, and 0 only with model:fixed"));
 }
 
 using CompareCli = Sandbox;
