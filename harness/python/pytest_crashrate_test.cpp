@@ -32,7 +32,7 @@ def test_plain():
   const Reply reply = pytest({"-p", "xdist.plugin", "-n", "1", "--junitxml", "out.xml"});
   EXPECT_EQ(reply.code, 1) << reply.words();
   EXPECT_THAT(reply.words(), AllOf(HasSubstr("SIGSEGV (exit 139) in 1 of 2 trials"), HasSubstr("at exit"),
-                                   HasSubstr("(_ctypes"), HasSubstr("PASSED test_a.py::test_plain")));
+                                   HasSubstr("_ctypes.cpython"), HasSubstr("PASSED test_a.py::test_plain")));
   EXPECT_THAT(os::read_file(folder() / "out.xml"), HasSubstr("failures=\"1\" skipped=\"0\" tests=\"2\""));
   const fs::path store = os::glob(folder(), "crashrate-pytest-*/store").at(0);
   EXPECT_THAT(crashrate({"report", "--store", store}).out, HasSubstr("test_a.py::test_exit"));
