@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "os/command.h"
+#include "os/deadline.h"
 #include "os/machine.h"
 #include "os/signals.h"
-#include "os/deadline.h"
 
 namespace crashrate {
 namespace {

@@ -8,10 +8,10 @@
 #include "report/estimate.h"
 #include "report/phrases.h"
 #include "searches/bisect/bisect.h"
+#include "searches/bisect/version_counts.h"
 #include "searches/bisect/versions.h"
 #include "searches/run/run_cases.h"
 #include "searches/triage/stages.h"
-#include "searches/bisect/version_counts.h"
 
 namespace crashrate {
 namespace {
