@@ -242,8 +242,11 @@ static bool deserves_nap(const void* caller, Micros time) {
 enum Delay { nap, sure_nap, hold, brief_hold };
 
 /// crashrate leaves this function, and all that it calls, out of stacks.
-// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): only gcc clones functions.
-__attribute__((noinline, noclone)) static void provoker_delay(enum Delay delay, const void* caller) {
+#if __has_attribute(noclone)
+__attribute__((noclone))
+#endif
+__attribute__((noinline)) static void
+provoker_delay(enum Delay delay, const void* caller) {
   if (threads_made == 0 || self.busy || ending) return;
   const int saved_errno = errno;
   const Micros time = now();
