@@ -259,8 +259,8 @@ std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, con
     while (at < text.size() && is_name_letter(text[at])) ++at;
     const std::string_view name = text.substr(start, at - start);
     const bool is_chosen = !name.empty() && lists(choice.mask, name);
-    if (name.size() > 200 || lists(choice.keep, name)) continue;
     if (!is_chosen && (name.size() <= 2 || !may_name_secret(name))) continue;
+    if (name.size() > 200 || lists(choice.keep, name)) continue;
     const auto span = ValueFinder(text, {start, at}, kind).find();
     const std::string_view value = span ? text.substr(span->start, span->end - span->start) : "";
     if (!span || value.empty() || lists(choice.keep, value)) continue;

@@ -70,6 +70,10 @@ Found overflowed_stack(const Facts& facts) {
                "ulimit -s."};
 }
 
+bool died_of_bad_memory(const Ending& ending) {
+  return ending.signal == SIGSEGV || has_damaged_heap(ending) || has_bad_free(ending);
+}
+
 /// A call that lands in the wrong copy explains the fault if the fault is still within that copy, or if the
 /// library died of memory that it set up with parts of both.
 bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
@@ -78,7 +82,7 @@ bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
   if (!caller.package.empty() && caller.package == provider.package) return false;
   const auto& diverted = facts.process->diverted;
   if (diverted && diverted->caller == caller.path && diverted->provider == provider.path)
-    return facts.ending.signal == SIGSEGV || has_damaged_heap(facts.ending) || has_bad_free(facts.ending);
+    return died_of_bad_memory(facts.ending);
   const auto own = own_frames(facts.culprit->frames);
   const auto outside =
       std::ranges::find_if(own, [&](const Frame& frame) { return frame.path != provider.path; });
@@ -87,8 +91,6 @@ bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
 
 Found clashing_symbols(const Facts& facts) {
   if (facts.culprit == nullptr) return {};
-  const bool in_allocator =
-      has_bad_free(facts.ending) || has_damaged_heap(facts.ending) || facts.ending.signal == SIGSEGV;
   for (const auto& finding : facts.findings) {
     if (finding.kind == Conflict::symbol_clash && is_due_to_wrong_copy(finding, facts))
       return Cause{symbol_clash, "Two libraries export the same function, and a call went to the wrong one.",
@@ -96,8 +98,8 @@ Found clashing_symbols(const Facts& facts) {
     const auto binds_there = [&](const Binding& one) {
       return std::ranges::count(finding.libraries, one.provider, &Library::path) > 0;
     };
-    if (finding.kind == Conflict::split_allocator && in_allocator && touches(finding, facts.ending) &&
-        std::ranges::any_of(facts.process->allocators, binds_there))
+    if (finding.kind == Conflict::split_allocator && died_of_bad_memory(facts.ending) &&
+        touches(finding, facts.ending) && std::ranges::any_of(facts.process->allocators, binds_there))
       return Cause{symbol_clash, "Memory from one allocator was given back to another.", finding.problem,
                    finding.advice};
   }

@@ -75,6 +75,10 @@ std::string short_frame(const Frame& frame) {
                      line.empty() ? "" : ", ", line);
 }
 
+bool is_loader(const Frame& frame) {
+  return module_of(frame).starts_with("ld-");
+}
+
 bool is_runtime(const Frame& frame) {
   static const Pattern library(
       R"(^(lib(c|pthread|dl|rt|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|gomp|i?omp5?|[atl]san)|ld(-linux[^.]*)?)(-[0-9a-f.]+)?\.so|^\[vdso)");

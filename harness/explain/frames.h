@@ -22,6 +22,9 @@ std::string short_frame(const Frame& frame);
 /// die.
 bool is_runtime(const Frame& frame);
 
+/// Whether it is part of the dynamic loader.
+bool is_loader(const Frame& frame);
+
 /// Whether it is part of Python, or of ctypes or cffi.
 bool is_interpreter(const Frame& frame);
 

@@ -29,7 +29,7 @@ int weight_of(pugi::xml_node error) {
   if (contains(error.child_value("auxwhat"), "is not stack'd")) return 0;
   if (kind == "InvalidWrite") return 2;
   const auto frames = frames_in(error.child("stack"));
-  return kind == "InvalidRead" && !frames.empty() && !module_of(frames.front()).starts_with("ld-") ? 1 : 0;
+  return kind == "InvalidRead" && !frames.empty() && !is_loader(frames.front()) ? 1 : 0;
 }
 
 /// Each sentence of the error, with the first frames of the stack that follows it.

@@ -112,7 +112,7 @@ std::optional<Phase> phase_of(const Ending& ending) {
   for (const auto& thread : ending.processes.front().threads) {
     if ((thread.is_culprit || thread.is_main) && is_exiting(thread)) return Phase::exit;
   }
-  const bool rooted_in_loader = module_of(culprit->frames.back()).starts_with("ld-");
+  const bool rooted_in_loader = is_loader(culprit->frames.back());
   return rooted_in_loader || passes_through(*culprit, loading) ? Phase::load : Phase::run;
 }
 

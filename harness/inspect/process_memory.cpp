@@ -153,10 +153,10 @@ std::optional<Binding> ProcessMemory::diverted_function(std::span<const Frame> f
   const std::string& library = top->path;
   const auto caller =
       std::find_if(top, frames.end(), [&](const Frame& frame) { return frame.path != library; });
+  if (caller == frames.end() || !is_loader(*caller)) return std::nullopt;
   const std::string name = plain_name(top->function);
   const std::size_t length = name.find("::");
-  if (caller == frames.end() || !module_of(*caller).starts_with("ld-") || length == std::string::npos)
-    return std::nullopt;
+  if (length == std::string::npos) return std::nullopt;
 
   const std::string scope = std::to_string(length) + name.substr(0, length);
   std::set<std::string, std::less<>> own;

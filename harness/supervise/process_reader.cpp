@@ -144,8 +144,8 @@ void ProcessReader::read_circumstances(pid_t tid, const Fault& cause, const Thre
   const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
   if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))
     snapshot_.allocators = memory.allocators_of(top);
-  snapshot_.diverted = memory.diverted_function(culprit.frames);
   std::erase_if(snapshot_.allocators, [](const Binding& one) { return is_provoker(one.provider); });
+  snapshot_.diverted = memory.diverted_function(culprit.frames);
 }
 
 Snapshot ProcessReader::finish() && {
