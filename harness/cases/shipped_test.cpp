@@ -4,7 +4,15 @@ namespace crashrate {
 namespace {
 
 /// Runs a shipped case against real libraries: those of $CRASHRATE_TEST_ENVIRONMENT, or else the caller's.
-class Repro : public Sandbox, public testing::WithParamInterface<const char*> {};
+class Repro : public Sandbox, public testing::WithParamInterface<const char*> {
+ protected:
+  /// Real libraries may need this machine's settings, such as CUDA_VISIBLE_DEVICES.
+  Repro() {
+    for (const auto& [name, value] : os::current_variables()) {
+      if (!variables().contains(name) && !name.starts_with("GITHUB_")) set_variable(name, value);
+    }
+  }
+};
 
 TEST_P(Repro, EndsAsItsCaseExpects) {
   Words arguments{GetParam(), "-n", "2", "--seed", "1"};

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/pattern.h"
 #include "os/deadline.h"
 
 namespace crashrate {
@@ -65,9 +66,14 @@ Reply Running::finish() {
 }
 
 Sandbox::Sandbox() : folder_(fs::canonical(root_.path()) / "my work"), variables_(os::current_variables()) {
+  // The caller's OMP_NUM_THREADS, PYTEST_ADDOPTS or GITHUB_ACTIONS would change what crashrate does and
+  // prints.
+  static const Pattern finds_tools(
+      "^(PATH|HOME|CC|CXX|CPATH|LIBRARY_PATH|LD_LIBRARY_PATH|CUDA_HOME|PYENV_.*|RUSTUP_.*|CRASHRATE_CACHE|.*"
+      "SAN_OPTIONS)$");
+  std::erase_if(variables_, [](const auto& variable) { return !finds_tools.found_in(variable.first); });
   fs::create_directories(folder_ / "tmp");
   variables_["TMPDIR"] = folder_ / "tmp";
-  std::erase_if(variables_, [](const auto& variable) { return variable.first.starts_with("GITHUB_"); });
 }
 
 fs::path Sandbox::write(const fs::path& name, std::string_view bytes) const {

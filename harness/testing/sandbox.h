@@ -58,7 +58,8 @@ class Running {
   os::Child child_;
 };
 
-/// Runs the real program in a folder of its own, whose name has a space in it.
+/// Runs the real program in a folder of its own, whose name has a space in it. Of the caller's variables it
+/// keeps only those that say where tools are.
 class Sandbox : public testing::Test {
  protected:
   Sandbox();

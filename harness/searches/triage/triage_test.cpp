@@ -29,6 +29,7 @@ TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
   // As in a venv that uv has made.
   execute({"python3", "-m", "venv", "--without-pip", ".venv"});
   set_variable("PATH", (folder() / ".venv/bin:").string() + variables().at("PATH"));
+  set_variable("OMP_NUM_THREADS", "3");
   const Words command{"triage", "job.py", "--environment", "r.txt", "-j", "2", "-o", "out", "--json", "-"};
   EXPECT_EQ(crashrate(concat({command, {"--", "7"}})).code, 2);
   const Reply reply = crashrate(concat({command, {"--yes", "--", "7"}}));
@@ -47,8 +48,8 @@ TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
                              HasSubstr("crashed with SIGSEGV while running in 30 of 30 runs"),
                              HasSubstr("Already fixed in lib 3: upgrade"), HasSubstr("lib.step(None)"),
                              HasSubstr("called from minimal.py:2."), Not(HasSubstr("Valgrind")),
-                             HasSubstr("pip install lib==1"), HasSubstr("do python3 minimal.py"),
-                             Not(HasSubstr("seed"))));
+                             HasSubstr("pip install lib==1"),
+                             HasSubstr("OMP_NUM_THREADS=3 python3 minimal.py"), Not(HasSubstr("seed"))));
   EXPECT_EQ(crashrate({"report"}).out, issue);
 }
 
