@@ -163,16 +163,23 @@ Found used_across_fork(const Facts& facts) {
 
 Found thread_needs_exiting_python(const Facts& facts) {
   static const Pattern ended("PyThread_(exit|hang)_thread");
-  static const Pattern unwound("without an active exception|exception not rethrown");
+  // As it is unwound, a guard of C++ or Rust gives back a GIL that the thread never got.
+  static const Pattern unwound(
+      "without an active exception|exception not rethrown|^Fatal Python error: PyGILState_Release");
+  static const Pattern file_is_busy(
+      "^Fatal Python error: .*could not acquire lock .* at interpreter shutdown");
+  const auto* advice =
+      "Before the script ends, stop or join that thread, and close whatever owns it, such as a connection, a "
+      "pool or a process group.";
+  if (crashed_with(facts, SIGABRT) && file_is_busy.found_in(facts.ending.message))
+    return Cause{thread_at_python_exit, "A thread was still using a file when Python began to exit.",
+                 "Python says that it could not get that file's lock back.", advice};
   if (!has_crash_stack(facts) || facts.culprit->is_main) return {};
   const Thread& culprit = *facts.culprit;
   const Thread* main = main_thread(*facts.process);
   const bool is_python = main != nullptr && std::ranges::any_of(main->frames, is_interpreter);
   const bool is_late = is_left_behind(facts) && (is_python || main == nullptr);
   const auto* what = "A thread took the GIL after Python had begun to exit.";
-  const auto* advice =
-      "Before the script ends, stop or join that thread, and close whatever owns it, such as a connection, a "
-      "pool or a process group.";
   if (waits_for_gil(culprit) && (is_late || passes_through(culprit, ended)))
     return Cause{thread_at_python_exit, what,
                  fmt::format("It was asking for the GIL{}, and Python ends such a thread where it stands.",

@@ -96,9 +96,22 @@ TEST_F(Causes, AFullFileSystemIsNoFileCutShort) {
 
 TEST_F(Causes, PythonsExitIsBlamedOnlyWherePythonIsCalled) {
   EXPECT_EQ(kind_of(fault_of(python_calling("take_gil_late"))), "thread-at-python-exit");
+  EXPECT_EQ(kind_of(fault_of(python_calling("release_gil_late"))), "thread-at-python-exit");
+  EXPECT_EQ(kind_of(fault_of(python_calling("release_gil_not_taken"))), "");
   EXPECT_EQ(kind_of(fault_of(python_calling("fault_late"))), "thread-at-exit");
   EXPECT_EQ(kind_of(fault_of(python_calling("call_python_in_destructor"))), "python-used-after-exit");
   EXPECT_EQ(kind_of(fault_of(python_calling("fault_in_destructor"))), "");
+}
+
+TEST_F(Causes, ADaemonThreadCanKeepAFileThatPythonMustFlush) {
+  write("printer.py", R"(import atexit, os, select, sys, threading
+unread, end = os.pipe()
+sys.stdout = open(end, "w")
+late = threading.Event()
+threading.Thread(target=lambda: (late.wait(), print("x" * 2**20)), daemon=True).start()
+atexit.register(lambda: (late.set(), select.select([unread], [], [])))
+)");
+  EXPECT_EQ(kind_of(fault_of({"python3", "printer.py"})), "thread-at-python-exit");
 }
 
 TEST_F(Causes, ALockAndTheGilCanDeadlock) {

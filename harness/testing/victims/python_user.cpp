@@ -4,10 +4,12 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <thread>
 
-extern "C" int PyGILState_Ensure();  // NOLINT(readability-identifier-naming)
+extern "C" int PyGILState_Ensure();             // NOLINT(readability-identifier-naming)
+extern "C" void PyGILState_Release(int state);  // NOLINT(readability-identifier-naming)
 
 namespace {
 
@@ -17,6 +19,12 @@ std::atomic<bool> held = false;
 std::mutex own_lock;
 
 void release_object() noexcept {
+  PyGILState_Ensure();
+}
+
+/// Takes the GIL back within a guard, as a thread does that had let go of it for a system call.
+void return_to_guard() {
+  const std::shared_ptr<void> guard(nullptr, [](void* /*nothing*/) { PyGILState_Release(0); });
   PyGILState_Ensure();
 }
 
@@ -41,6 +49,14 @@ extern "C" {
 
 void take_gil_late() {
   after_exit_begins(release_object);
+}
+
+void release_gil_late() {
+  after_exit_begins(return_to_guard);
+}
+
+void release_gil_not_taken() {
+  std::thread(PyGILState_Release, 0).join();
 }
 
 void fault_late() {
