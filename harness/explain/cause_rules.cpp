@@ -35,12 +35,19 @@ const Thread* main_thread(const Snapshot& process) {
   return main == process.threads.end() ? nullptr : &*main;
 }
 
-/// Whether the main thread has left the program's other threads behind. While it joins one, or runs Python's
-/// atexit functions, nothing has been destroyed yet.
+/// Whether the main thread has left the program's other threads behind. While it waits for one, or runs
+/// Python's atexit functions, what they use may well be whole.
 bool is_left_behind(const Facts& facts) {
   if (!has_crash_stack(facts) || !outlives_exit(facts.ending)) return false;
   const Thread* main = main_thread(*facts.process);
-  return main == nullptr || (!is_joining(*main) && std::ranges::none_of(main->frames, runs_python_code));
+  return main == nullptr || !(main->waits_for_thread || is_joining(*main) || runs_python_callback(*main));
+}
+
+/// Whether the innermost frame, past libc and the other runtimes, is Python's.
+bool stopped_in_python(const Thread& thread) {
+  const auto top =
+      std::ranges::find_if(thread.frames, [](const Frame& frame) { return !is_runtime({frame.path}); });
+  return top != thread.frames.end() && is_interpreter(*top);
 }
 
 /// Whether it died as code does that uses a destroyed object, and not by a check or an error of its own.
@@ -94,7 +101,8 @@ Found clashing_symbols(const Facts& facts) {
   for (const auto& finding : facts.findings) {
     if (finding.kind == Conflict::symbol_clash && is_due_to_wrong_copy(finding, facts))
       return Cause{symbol_clash, "Two libraries export the same function, and a call went to the wrong one.",
-                   finding.problem, finding.advice};
+                   finding.problem,
+                   finding.advice + " If it crashes in the other order too, the clash is harmless."};
     const auto binds_there = [&](const Binding& one) {
       return std::ranges::count(finding.libraries, one.provider, &Library::path) > 0;
     };
@@ -120,19 +128,9 @@ Found extension_for_other_release(const Facts& facts) {
   return {};
 }
 
-/// A child can also wait in vain for something that it made itself.
-bool has_pool_in_parent(const Facts& facts) {
-  const std::string code = entered_code(*facts.culprit);
-  return std::ranges::any_of(std::span(facts.ending.processes).subspan(1), [&](const Snapshot& other) {
-    return std::ranges::any_of(other.threads, [&](const Thread& one) {
-      return !one.is_main && (one.waits_for_thread || one.running) &&
-             (code.empty() || entered_code(one) == code);
-    });
-  });
-}
-
 Found used_across_fork(const Facts& facts) {
-  static const Pattern refused("re-initialize CUDA in forked|CUDA (was )?initialized before forking");
+  static const Pattern refused(
+      R"((Error|what\(\)): +(Cannot re-initialize CUDA in forked|CUDA (was )?initialized before forking))");
   const auto* advice =
       "Start child processes with multiprocessing's \"spawn\" or \"forkserver\" method, or fork before that "
       "library is first used.";
@@ -149,12 +147,15 @@ Found used_across_fork(const Facts& facts) {
       return Cause{fork_after_threads,
                    "A fork copied a lock that another thread held, so nothing in the child can release it.",
                    fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
-    const bool is_openmp = module_of(culprit.frames.front()).starts_with("libgomp");
-    if (!is_openmp && !has_pool_in_parent(facts)) return {};
+    // A child can also wait in vain for something that it made itself.
+    const auto has_its_pool = [&](const Snapshot& other) {
+      return has_pool_in(other, *facts.process, culprit);
+    };
+    if (std::ranges::none_of(std::span(facts.ending.processes).subspan(1), has_its_pool)) return {};
     return Cause{
         fork_after_threads,
         fmt::format("{} was used before a fork, and its threads do not exist in the child.",
-                    is_openmp ? "OpenMP" : "A thread pool"),
+                    is_in_openmp(culprit) ? "OpenMP" : "A thread pool"),
         fmt::format("{}, and waits{} with no thread that could wake it.", forked, in_own_code(culprit)),
         advice};
   }
@@ -192,7 +193,7 @@ Found thread_needs_exiting_python(const Facts& facts) {
                              "main thread was exiting.",
                              in_own_code(culprit)),
                  advice};
-  if (std::ranges::any_of(culprit.frames, is_interpreter) && met_destroyed_object(facts))
+  if (stopped_in_python(culprit) && met_destroyed_object(facts))
     return Cause{thread_at_python_exit, "A thread still used Python after Python had begun to exit.",
                  fmt::format("It faulted{} while the main thread was exiting.", in_own_code(culprit)),
                  advice};
@@ -210,9 +211,8 @@ Found destructor_needs_python(const Facts& facts) {
   static const Pattern exiting("^(__GI_)?(exit|__run_exit_handlers)$");
   if (!has_crash_stack(facts) || !facts.culprit->is_main) return {};
   const auto& frames = facts.culprit->frames;
-  const auto top = std::ranges::find_if(frames, [](const Frame& frame) { return !is_runtime({frame.path}); });
   // Where an extension calls exit itself, Python is still whole.
-  if (top == frames.end() || !is_interpreter(*top) || !is_interpreter(frames.back()) ||
+  if (!stopped_in_python(*facts.culprit) || !is_interpreter(frames.back()) ||
       !passes_through(*facts.culprit, exiting) || std::ranges::any_of(frames, runs_python_code) ||
       own_frames(frames).empty())
     return {};
@@ -232,20 +232,21 @@ Found misused_heap(const Facts& facts) {
                                ? "The fault is in the allocator itself"
                                : fmt::format("The allocator said \"{}\"", one_line(ending.message, 70));
   const std::string check = "--diagnose reruns it under a memory checker, to name the code that is to blame.";
-  if (has_second_caller(ending)) {
-    const std::string code = entered_code(*facts.culprit);
-    return Cause{
-        heap_corruption, "The heap was damaged while several threads were at work in the same library.",
-        fmt::format("{}, and another thread was in {} too.", seen, code),
-        "See whether it stops when no two threads share an object, or with a lock around those calls."};
-  }
+  const bool may_be_race = has_second_caller(ending);
+  const auto* beside =
+      may_be_race ? ", and another thread was at work in the same code, so it may be a race" : "";
+  const std::string advice = check + (may_be_race ? " See also whether it stops when no two threads share an "
+                                                    "object, or with a lock around those calls."
+                                                  : "");
   static const Pattern in_free("^_*(GI_+)?(libc_)?c?free$");
   if (!damaged || (facts.culprit != nullptr && in_free.found_in(facts.culprit->frames.front().function)))
     return Cause{heap_corruption,
-                 "A block was freed twice, was never allocated, or had its header overwritten.", seen + ".",
-                 check};
-  return Cause{heap_corruption, "Something wrote outside its block of memory, or to one that was freed.",
-               seen + ", so the damage was done earlier, and this stack is only the victim.", check, true};
+                 "A block was freed twice, was never allocated, or had its header overwritten.",
+                 seen + beside + ".", advice};
+  const auto* what = "Something wrote outside its block of memory, or to one that was freed.";
+  if (may_be_race) return Cause{heap_corruption, what, seen + beside + ".", advice};
+  return Cause{heap_corruption, what,
+               seen + ", so the damage was done earlier, and this stack is only the victim.", advice, true};
 }
 
 Found bad_mapping(const Facts& facts) {
@@ -304,12 +305,13 @@ Found panic_in_rust(const Facts& facts) {
 
 Found exception_not_caught(const Facts& facts) {
   static const Pattern thrown("^__cxa_(re)?throw|^std::rethrow_exception");
-  static const Pattern terminating("^std::terminate|__terminate|__cxa_call_terminate|__clang_call_terminate");
+  // Code that calls std::terminate itself, within a catch block, gets the same message.
+  static const Pattern unwinding("call_terminate|^__gxx_personality|^_Unwind_");
   const std::string& message = facts.ending.message;
   if (!crashed_with(facts, SIGABRT) || contains(message, "without an active exception")) return {};
   const bool says_so = trim(message).starts_with("what()") || contains(message, "after throwing an instance");
   const bool is_throwing = facts.culprit != nullptr && is_inside(*facts.culprit, thrown);
-  const bool stack_agrees = facts.culprit == nullptr || passes_through(*facts.culprit, terminating);
+  const bool stack_agrees = facts.culprit == nullptr || passes_through(*facts.culprit, unwinding);
   if (!is_throwing && (!says_so || !stack_agrees)) return {};
   return Cause{uncaught_exception, "A C++ exception was thrown where nothing could catch it.",
                fmt::format("The runtime then ended the program{}{}.",

@@ -58,7 +58,11 @@ INSTANTIATE_TEST_SUITE_P(Each, NativeCause,
                          testing::ValuesIn(std::to_array<Mistake>({
                              {"leave-thread", "thread-at-exit", "mistakes::write_to_null"},
                              {"join-thread-at-exit", ""},
+                             {"wait-for-thread-at-exit", ""},
                              {"abort-at-exit", ""},
+                             {"fork-own-openmp-lock", "", "", true},
+                             {"fork-own-holder", "deadlock", "no thread can release", true},
+                             {"free-twice-beside-thread", "heap-corruption", "freed twice"},
                              {"fork-own-wait", "", "", true},
                              {"free-wild", "heap-corruption", "never allocated"},
                              {"not-an-instruction", ""},
@@ -80,7 +84,11 @@ INSTANTIATE_TEST_SUITE_P(Each, NativeCause,
                              {"trap", "deliberate-trap"},
                              {"raise-ill", ""},
                              {"throw", "uncaught-exception"},
+                             {"throw-through-noexcept", "uncaught-exception"},
                              {"drop-thread", ""},
+                             {"drop-thread-in-handler", ""},
+                             {"say-corrupted", ""},
+                             {"say-assertion", ""},
                              {"say-what", ""},
                              {"say-panic", ""},
                          })));
@@ -101,6 +109,24 @@ TEST_F(Causes, PythonsExitIsBlamedOnlyWherePythonIsCalled) {
   EXPECT_EQ(kind_of(fault_of(python_calling("fault_late"))), "thread-at-exit");
   EXPECT_EQ(kind_of(fault_of(python_calling("call_python_in_destructor"))), "python-used-after-exit");
   EXPECT_EQ(kind_of(fault_of(python_calling("fault_in_destructor"))), "");
+}
+
+TEST_F(Causes, NothingIsDestroyedWhilePythonRunsItsAtexitFunctions) {
+  write("early.py", R"(import atexit, ctypes, sys, time
+atexit.register(time.sleep, 60)
+atexit.register(ctypes.CDLL(sys.argv[1]).fault_once_main_sleeps)
+)");
+  EXPECT_EQ(kind_of(fault_of({"python3", "early.py", victim_path("libpython_user.so")})), "");
+}
+
+TEST_F(Causes, CudaRefusesAForkOnlyInAnErrorOfItsOwn) {
+  const auto kind_for = [&](const std::string& message) {
+    return kind_of(
+        result_of({"python3", "-c", "import sys; raise RuntimeError(sys.argv[1])", message})["failures"].at(
+            0));
+  };
+  EXPECT_EQ(kind_for("Cannot re-initialize CUDA in forked subprocess."), "fork-after-threads");
+  EXPECT_EQ(kind_for("expected 'Cannot re-initialize CUDA in forked subprocess'"), "");
 }
 
 TEST_F(Causes, ADaemonThreadCanKeepAFileThatPythonMustFlush) {
@@ -147,6 +173,12 @@ multiprocessing.get_context("fork").Pool(1).apply(work)
   const auto forked = fault_of({"python3", "pool.py"}, "4s");
   EXPECT_EQ(kind_of(forked), "fork-after-threads");
   EXPECT_EQ(forked["location"]["line"], 6);
+
+  write("future.py", R"(import concurrent.futures, os, threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+os.wait() if os.fork() else concurrent.futures.Future().result()
+)");
+  EXPECT_EQ(kind_of(fault_of({"python3", "future.py"}, "3s")), "");
 
   write("slow.py",
         "import multiprocessing, time\ndef work():\n    "

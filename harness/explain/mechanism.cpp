@@ -30,7 +30,10 @@ bool has_bad_free(const Ending& ending) {
 
 bool has_damaged_heap(const Ending& ending) {
   static const Pattern complaint(
-      R"(^(free|malloc|realloc|malloc_consolidate|munmap_chunk|tcache_thread_shutdown)\(\): |^double free|^corrupted |^Fatal glibc error: malloc|malloc\.c:[0-9]+|^Fatal Python error: _PyMem_Debug.* bad (leading|trailing) pad)");
+      R"(^(free|malloc|realloc|malloc_consolidate|munmap_chunk|tcache_thread_shutdown)\(\): |)"
+      R"(^double free or corruption \(|^corrupted (size vs\. prev_size|double-linked list)|^Fatal glibc error: malloc|)"
+      R"(: malloc\.c:[0-9]+: (sysmalloc|_int_|__libc_|m[a-z]+map_chunk|tcache_)|)"
+      R"(^Fatal Python error: _PyMem_Debug.* bad (leading|trailing) pad)");
   if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending)) return false;
   const Thread* culprit = culprit_of(ending);
   return (ending.signal == SIGABRT && complaint.found_in(ending.message)) ||

@@ -4,6 +4,26 @@
 #include "explain/owner.h"
 
 namespace crashrate {
+namespace {
+
+bool is_openmp(const Frame& frame) {
+  return module_of(frame).starts_with("libgomp");
+}
+
+/// The module of Python's own pools that the innermost frames of the thread are in; empty if there is none.
+std::string python_pool_in(const Snapshot& process, const Thread& thread, std::size_t depth = SIZE_MAX) {
+  static const Pattern pool(R"(/(concurrent/futures/|multiprocessing/pool\.py))");
+  const PythonThread* python = python_stack_of(process, thread);
+  if (python == nullptr) return "";
+  return pool.extract(
+      join({python->frames.begin(), python->frames.begin() + std::min(depth, python->frames.size())}, "\n"));
+}
+
+}  // namespace
+
+bool is_in_openmp(const Thread& thread) {
+  return !thread.frames.empty() && is_openmp(thread.frames.front());
+}
 
 const Thread* thread_with_id(const Snapshot& process, int id) {
   const auto found = std::ranges::find_if(
@@ -14,6 +34,15 @@ const Thread* thread_with_id(const Snapshot& process, int id) {
 bool is_joining(const Thread& thread) {
   static const Pattern joining("pthread_(clock|timed)?join|^std::thread::join");
   return is_inside(thread, joining);
+}
+
+bool runs_python_callback(const Thread& main) {
+  static const Pattern calling("^(atexit_call|_PyAtExit_Call|call_py_exitfuncs)");
+  // A stripped Python has none of those names, but it never sleeps of its own accord as it exits.
+  static const Pattern sleeping("nanosleep|select");
+  const auto& frames = main.frames;
+  return std::ranges::any_of(frames, runs_python_code) || passes_through(main, calling) ||
+         (frames.size() > 1 && sleeping.found_in(frames[0].function) && is_interpreter(frames[1]));
 }
 
 bool is_stuck(const Thread& thread) {
@@ -33,12 +62,9 @@ bool is_in_lock_cycle(const Snapshot& process, const Thread& thread) {
 
 bool waits_for_lost_thread(const Snapshot& process, const Thread& thread) {
   if (process.threads_at_fork < 2 || !thread.waits_for_thread || thread.moving > 0) return false;
-  if (thread.lock_holder != 0) return thread_with_id(process, thread.lock_holder) == nullptr;
+  if (thread.lock_holder != 0)
+    return !thread.holder_has_ended && thread_with_id(process, thread.lock_holder) == nullptr;
   // Threads that it has started since may be what it waits for.
-  static const Pattern openmp("^libgomp");
-  const auto is_in_openmp = [](const Thread& one) {
-    return !one.frames.empty() && openmp.found_in(module_of(one.frames.front()));
-  };
   if (is_in_openmp(thread))
     return std::ranges::count_if(process.threads, is_in_openmp) == 1 &&
            std::ranges::all_of(process.threads,
@@ -47,12 +73,18 @@ bool waits_for_lost_thread(const Snapshot& process, const Thread& thread) {
 
   const auto caller = std::ranges::find_if_not(thread.frames, is_runtime);
   if (caller != thread.frames.end() && !comes_with_python(*caller)) return true;
-  static const Pattern pool(R"(/concurrent/futures/_base\.py|/multiprocessing/pool\.py)");
-  const PythonThread* python = python_stack_of(process, thread);
-  const auto top = python == nullptr
-                       ? std::span<const std::string>{}
-                       : std::span(python->frames).first(std::min<std::size_t>(python->frames.size(), 3));
-  return std::ranges::any_of(top, [](const std::string& frame) { return pool.found_in(frame); });
+  return !python_pool_in(process, thread, 3).empty();
+}
+
+bool has_pool_in(const Snapshot& parent, const Snapshot& child, const Thread& waiter) {
+  const std::string code = entered_code(waiter);
+  const std::string python_pool = python_pool_in(child, waiter, 3);
+  return std::ranges::any_of(parent.threads, [&](const Thread& one) {
+    if (one.is_main) return false;
+    if (is_in_openmp(waiter)) return std::ranges::any_of(one.frames, is_openmp);
+    if (!python_pool.empty()) return python_pool_in(parent, one) == python_pool;
+    return (one.waits_for_thread || one.running) && entered_code(one) == code;
+  });
 }
 
 bool runs_users_task(const Snapshot& process, const Thread& thread) {

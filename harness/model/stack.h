@@ -46,7 +46,8 @@ struct Thread {
   int moving = 0;             ///< In a hang: how many of the first frames changed while it was watched.
   /// It was blocked with no time limit, in a wait that only another thread of its process can end.
   bool waits_for_thread = false;
-  int lock_holder = 0;  ///< The thread that held the mutex that it was waiting for, if any.
+  int lock_holder = 0;            ///< The thread that held the mutex that it was waiting for, if any.
+  bool holder_has_ended = false;  ///< That thread was one of this process, and ended with the mutex.
 };
 
 struct PythonThread {

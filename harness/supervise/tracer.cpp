@@ -238,7 +238,8 @@ void Tracer::note_libraries(pid_t tid) {
 }
 
 void Tracer::on_death(pid_t tid, const os::Exit& exit) {
-  threads_.erase(tid);
+  if (const auto thread = threads_.extract(tid); thread && processes_.contains(thread.mapped()))
+    processes_[thread.mapped()].ended_threads.insert(tid);
   unreported_.erase(tid);
   awaited_.erase(tid);
   auto node = processes_.extract(tid);
@@ -294,6 +295,8 @@ void Tracer::finish_reading_hang() {
     if (found == processes_.end() || !found->second.reader || found->second.fatal) continue;
     Snapshot snapshot = std::move(*std::exchange(found->second.reader, nullptr)).finish();
     snapshot.is_root = pid == root_;
+    for (auto& thread : snapshot.threads)
+      thread.holder_has_ended = found->second.ended_threads.contains(thread.lock_holder);
     if (const auto first = std::ranges::find(traced_.hung, pid, &Snapshot::pid);
         first != traced_.hung.end()) {
       note_movement(*first, snapshot);

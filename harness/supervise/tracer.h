@@ -58,6 +58,7 @@ class Tracer {
   struct Process {
     int birth = 0;
     int threads_at_fork = 0;
+    std::set<pid_t> ended_threads;
     std::deque<Fault> caught;      ///< The latest fault at each place, of those that went to a handler.
     bool may_call_ptrace = false;  ///< So it is stopped at each system call.
     std::optional<Fault> fatal;

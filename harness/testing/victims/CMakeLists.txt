@@ -11,7 +11,7 @@ add_executable(mistakes mistakes.cpp races.cpp)
 target_compile_options(mistakes PRIVATE -fopenmp)
 target_link_options(mistakes PRIVATE -fopenmp)
 add_executable(handover handover.cpp races.cpp)
-add_library(python_user SHARED python_user.cpp)
+add_library(python_user SHARED python_user.cpp races.cpp)
 
 # Two releases of one library, whose code lies at different offsets, and a stripped copy.
 foreach(release 1 2)

@@ -1,6 +1,7 @@
 // Usage: mistakes NAME. Each makes one well-known mistake for real, or ends in a way that only looks like it.
 
 #include <fcntl.h>
+#include <omp.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -62,6 +63,15 @@ void join_thread_at_exit() {
   });
 }
 
+void wait_for_thread_at_exit() {
+  static std::promise<void> done;
+  std::thread(once_exiting, [] { victim::wait_until_other_threads_sleep(), write_to_null(); }).detach();
+  std::atexit([] {
+    exiting = true;
+    done.get_future().wait();
+  });
+}
+
 void spoil_block(char* block) {
   for (std::size_t at = 0; at < small_block + 24; ++at) block[at] = 'x';
 }
@@ -106,6 +116,13 @@ void start_holder() {
 void in_parallel() {
 #pragma omp parallel num_threads(2)
   small_block = 1;
+}
+
+void relock_in_openmp() {
+  omp_lock_t lock;
+  omp_init_lock(&lock);
+  omp_set_lock(&lock);
+  omp_set_lock(&lock);
 }
 
 void wait_for_pool_after_fork() {
@@ -157,6 +174,38 @@ void fill_file() {
   for (int at = 0; at < 1 << 20; at += 4096) bytes[at] = 1;
 }
 
+void free_twice_beside_thread() {
+  static std::atomic<bool> spinning = false;
+  std::thread([] {
+    while (true) spinning = true;
+  }).detach();
+  while (!spinning) std::this_thread::yield();
+  free_twice();
+}
+
+void drop_thread() {
+  const std::thread running(sleep_for_ever);
+}
+
+void throw_error() {
+  throw std::runtime_error("no such shape");
+}
+
+void drop_thread_in_handler() {
+  try {
+    throw_error();
+  } catch (const std::exception&) {
+    drop_thread();
+  }
+}
+
+void throw_through_noexcept() noexcept {  // NOLINT(bugprone-exception-escape)
+  [] {
+    const std::string cleaned_up(100, 'x');
+    throw_error();
+  }();
+}
+
 void say_and_abort(const char* words) {
   std::fputs(words, stderr);
   std::abort();
@@ -176,6 +225,11 @@ const std::map<std::string, void (*)()> all{
     {"free-wild", [] { free_innocently(nowhere + 0x48d0); }},
     {"not-an-instruction", [] { asm volatile(".byte 6"); }},
     {"join-thread-at-exit", join_thread_at_exit},
+    {"wait-for-thread-at-exit", wait_for_thread_at_exit},
+    {"free-twice-beside-thread", free_twice_beside_thread},
+    {"fork-own-openmp-lock", [] { start_holder(), in_child(relock_in_openmp); }},
+    {"fork-own-holder",
+     [] { start_holder(), in_child([] { std::thread([] { second.lock(); }).join(), second.lock(); }); }},
     {"overrun", overrun_block},
     {"free-twice", free_twice},
     {"null-after-malloc", [] { nowhere = std::malloc(1) == nullptr ? nowhere : nullptr, write_to_null(); }},
@@ -195,8 +249,12 @@ const std::map<std::string, void (*)()> all{
     {"old-instruction", [] { asm volatile("femms"); }},
     {"trap", [] { __builtin_trap(); }},
     {"raise-ill", [] { std::raise(SIGILL); }},
-    {"throw", [] { throw std::runtime_error("no such shape"); }},
-    {"drop-thread", [] { const std::thread running(sleep_for_ever); }},
+    {"throw", throw_error},
+    {"throw-through-noexcept", throw_through_noexcept},
+    {"drop-thread", drop_thread},
+    {"drop-thread-in-handler", drop_thread_in_handler},
+    {"say-corrupted", [] { say_and_abort("corrupted input file\n"); }},
+    {"say-assertion", [] { say_and_abort("a: pool_malloc.c:7: take: Assertion `size > 0' failed.\n"); }},
     {"say-what", [] { say_and_abort("  what():  an old message\n"); }},
     {"say-panic", [] { say_and_abort("thread 'main' panicked at a.rs:1:1:\nit was caught\n"); }},
 };

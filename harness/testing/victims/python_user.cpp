@@ -8,6 +8,8 @@
 #include <mutex>
 #include <thread>
 
+#include "races.h"
+
 extern "C" int PyGILState_Ensure();             // NOLINT(readability-identifier-naming)
 extern "C" void PyGILState_Release(int state);  // NOLINT(readability-identifier-naming)
 
@@ -61,6 +63,10 @@ void release_gil_not_taken() {
 
 void fault_late() {
   after_exit_begins(write_to_null);
+}
+
+void fault_once_main_sleeps() {
+  std::thread([] { victim::wait_until_other_threads_sleep(), write_to_null(); }).detach();
 }
 
 void call_python_in_destructor() {
