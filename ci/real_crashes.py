@@ -30,6 +30,7 @@ class Crash(NamedTuple):
 
 CRASHES = [
     Crash("duckdb-daemon", {"thread-at-python-exit"}, {"duckdb"}),
+    Crash("obstore-async", {"thread-at-python-exit"}, {"obstore"}),
     Crash("duckdb-threads", {"heap-corruption", "deadlock"}, {"duckdb"}),
     Crash("numpy-free-threaded", {"heap-corruption"}, {"numpy"}),
     Crash("polars-mapped-file", {"mapped-file-cut-short"}, {"polars"}),
