@@ -228,6 +228,12 @@ std::string expand_for_trial(std::string_view text, const std::string& trial, co
   return expanded;
 }
 
+std::string escaped_for_trial(std::string text) {
+  for (const std::string name : {"{trial}", "{seed}", "{tmp}"})
+    boost::replace_all(text, name, "{" + name + "}");
+  return text;
+}
+
 std::string suggest(std::string_view word, const Words& choices) {
   if (choices.empty()) return "there are none";
   const auto distance = [&](const std::string& choice) { return edit_distance(word, choice); };

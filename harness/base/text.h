@@ -78,6 +78,8 @@ std::string expand(std::string_view text, const Variables& values);
 /// ones.
 std::string expand_for_trial(std::string_view text, const std::string& trial, const std::string& seed,
                              const std::string& tmp);
+/// The text that expands to this one.
+std::string escaped_for_trial(std::string text);
 
 /// The end of an error about an unknown word: the likely typo, or else all the choices.
 std::string suggest(std::string_view word, const Words& choices);

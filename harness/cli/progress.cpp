@@ -82,7 +82,10 @@ Words Progress::lines_for(const Run& run, int arm, int width) const {
   };
   const LiveView view = is_stage(run.id) ? LiveView{{arm}} : search_.live_view(run, arm);
   Words lines = concat({search_.progress(), split(to_terminal(view.document), "\n")});
-  for (const int shown : view.arms) lines.push_back(line_for(run.arms.at(shown)));
+  for (const int shown : view.arms) {
+    const Arm& one = run.arms.at(shown);
+    if (on_terminal_ || lines.empty() || one.tally.finished() > 0) lines.push_back(line_for(one));
+  }
   return lines;
 }
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/signals.h"
+#include "explain/cause.h"
 #include "explain/mechanism.h"
 #include "explain/output.h"
 #include "model/library.h"
@@ -12,6 +13,10 @@ namespace {
 
 std::string bug_id(const Words& parts) {
   return fingerprint(concat({{"bug"}, parts}), 12);
+}
+
+bool is_wild(const Ending& ending) {
+  return ending.signal == SIGSEGV && !ending.stack_overflow && ending.address.value_or(-1) >= 65536;
 }
 
 /// The first names of the frames. A nameless frame stands for its library.
@@ -126,15 +131,13 @@ BugKey key_of(const Ending& ending) {
   if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code, process)};
 
   const bool hung = ending.outcome == Outcome::hung;
-  const bool is_wild =
-      ending.signal == SIGSEGV && !ending.stack_overflow && ending.address.value_or(-1) >= 65536;
   const bool among_threads = !code.empty() && (!culprit->is_main || has_second_caller(ending));
   BugKey key = hung ? key_of_hang(ending, *culprit) : key_by_place(ending, *culprit);
   if (has_damaged_heap(ending)) {
     key = {among_threads ? race_in(code) : damaged_heap_of(process)};
-  } else if (is_wild && has_second_caller(ending)) {
+  } else if (is_wild(ending) && has_second_caller(ending)) {
     key = {.id = race_in(code), .place = key.id};
-  } else if (is_wild || has_bad_free(ending) ||
+  } else if (is_wild(ending) || has_bad_free(ending) ||
              (ending.signal == SIGSEGV && code.empty() && is_interpreter(culprit->frames.front()))) {
     key.also.push_back(damaged_heap_of(process));
   }
@@ -146,6 +149,19 @@ BugKey key_of(const Ending& ending) {
   return key;
 }
 
+std::string manner_of(const Ending& ending) {
+  if (culprit_of(ending) == nullptr) return "";
+  if (ending.outcome == Outcome::hung) {
+    const auto cause = cause_of(ending, {});
+    return cause ? std::string(name_of(cause->kind)) : "no known cause";
+  }
+  // A race or earlier damage gives any address.
+  if (ending.signal != SIGSEGV || !ending.address || ending.stack_overflow || has_damaged_heap(ending) ||
+      outlives_exit(ending) || has_second_caller(ending))
+    return "";
+  return is_wild(ending) ? "wild pointer" : "null pointer";
+}
+
 }  // namespace
 
 void explain(Ending& ending) {
@@ -154,11 +170,17 @@ void explain(Ending& ending) {
     ending.phase = phase_of(ending);
     ending.signature = signature_of(ending);
   }
-  if (ending.outcome != Outcome::passed) ending.bug = key_of(ending);
+  if (ending.outcome == Outcome::passed) return;
+  ending.bug = key_of(ending);
+  ending.bug.manner = manner_of(ending);
 }
 
 bool is_bug(const BugKey& key, const std::string& id) {
   return key.id == id || key.place == id || key.exact == id || std::ranges::count(key.also, id) > 0;
+}
+
+bool differs_in_manner(const BugKey& key, const std::string& manner) {
+  return !manner.empty() && !key.manner.empty() && key.manner != manner;
 }
 
 bool may_be_same_bug(const BugKey& a, const BugKey& b) {

@@ -19,6 +19,10 @@ std::string commonest_bug(std::vector<Group> groups, bool for_any_build);
 /// Whether it is that bug, or could be its work.
 bool is_bug(const BugKey& key, const std::string& id);
 
+/// Whether it is known to have gone wrong in another manner. One program's faults in one place are taken for
+/// one bug, but an edit can make a new one there, as by passing a null pointer in place of a freed one.
+bool differs_in_manner(const BugKey& key, const std::string& manner);
+
 /// Whether anything links the two. Only what this calls different may be said to have changed into another.
 bool may_be_same_bug(const BugKey& a, const BugKey& b);
 

@@ -100,9 +100,14 @@ bool is_runtime(const Frame& frame) {
 }
 
 bool is_interpreter(const Frame& frame) {
-  static const Pattern python(
-      R"(^(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$|^libffi|^_ctypes\.|^_cffi_backend)");
-  return python.found_in(module_of(frame));
+  static const Pattern python(R"(^(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$)");
+  return python.found_in(module_of(frame)) || is_foreign_call(frame);
+}
+
+bool is_foreign_call(const Frame& frame) {
+  const std::string module = module_of(frame);
+  return module.starts_with("libffi") || module.starts_with("_ctypes.") ||
+         module.starts_with("_cffi_backend");
 }
 
 bool comes_with_python(const Frame& frame) {

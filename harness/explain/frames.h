@@ -28,7 +28,10 @@ bool is_loader(const Frame& frame);
 /// Whether it is part of Python, or of ctypes or cffi.
 bool is_interpreter(const Frame& frame);
 
-/// The same, or part of an extension module that comes with Python.
+/// Whether it is part of ctypes or cffi, which call C with whatever they are given.
+bool is_foreign_call(const Frame& frame);
+
+/// Whether it is part of the interpreter, or of an extension module that comes with Python.
 bool comes_with_python(const Frame& frame);
 
 bool runs_python_code(const Frame& frame);

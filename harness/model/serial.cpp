@@ -51,7 +51,7 @@ STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving)
 STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
               test, threads_at_fork, mapped_file, instruction, allocators, diverted)
-STORED_FIELDS(BugKey, id, also, place, exact, build)
+STORED_FIELDS(BugKey, id, also, place, exact, build, manner)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, is_partial)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,

@@ -58,11 +58,12 @@ inline std::string joined(const Output& output) {
 
 /// Which defect an ending is taken to come from. explain/bug.h makes these, and compares them.
 struct BugKey {
-  std::string id;     ///< It holds no offset, so it survives a new build.
-  Words also;         ///< Other bugs that could end in this way, if they are known to be there.
-  std::string place;  ///< For a fault among racing threads, the id that it has when no other thread is near.
-  std::string exact;  ///< Set if the place has no name: an id that holds only within...
-  std::string build;  ///< ...this build of the code.
+  std::string id;      ///< It holds no offset, so it survives a new build.
+  Words also;          ///< Other bugs that could end in this way, if they are known to be there.
+  std::string place;   ///< For a fault among racing threads, the id that it has when no other thread is near.
+  std::string exact;   ///< Set if the place has no name: an id that holds only within...
+  std::string build;   ///< ...this build of the code.
+  std::string manner;  ///< How it went wrong in that place, where that is known, such as by a null pointer.
 };
 
 /// A file of the user's project that a trial read.

@@ -9,20 +9,27 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import shlex
 from typing import Any, Iterator
 
 import pytest
 
 
-def without_paths(config: Any) -> list[str]:
-    """The command line's options. Only pytest's parser can tell a path from an option's value."""
-    words = list(map(str, config.invocation_params.args))
+def without_paths(config: Any, words: list[str]) -> list[str]:
+    """Only pytest's parser can tell a path from an option's value."""
     paths = set(config.option.file_or_dir or [])
     options: list[str] = []
     for word in words:
         if word not in paths or not config._parser.parse_known_args([*options, word]).file_or_dir:
             options.append(word)
     return options
+
+
+def options_of(config: Any) -> list[str]:
+    """Those of the command line, and what keeps the project's addopts from naming more tests."""
+    added = without_paths(config, config.getini("addopts"))
+    override = ["-o", "addopts=" + shlex.join(added)] if added != config.getini("addopts") else []
+    return without_paths(config, list(map(str, config.invocation_params.args))) + override
 
 
 def name_of(node: Any) -> str:
@@ -42,7 +49,7 @@ class Recorder:
             in_order.append("--random-order-bucket=none")
         # pytest takes the ids that it deselects from its root.
         root = os.path.relpath(config.invocation_params.dir, config.rootdir)
-        self.note(options=without_paths(config) + in_order, folder=root)
+        self.note(options=options_of(config) + in_order, folder=root)
 
     def note(self, **fields: Any) -> None:
         with open(self.file, "a", encoding="utf-8") as log:

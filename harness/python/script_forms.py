@@ -18,7 +18,13 @@ MAGIC = "__magic__"
 
 def read(file: str) -> str:
     with tokenize.open(file) as stream:
-        return stream.read().rstrip("\n") + "\n"
+        text = stream.read().rstrip("\n") + "\n"
+    # It is written as UTF-8 from here on, so a line that names another encoding would change its strings.
+    return (
+        text
+        if "utf-8" in stream.encoding
+        else re.sub(r"coding[:=]\s*[-\w.]+", "coding: utf-8", text, count=1)
+    )
 
 
 def cell_as_python(cell: str) -> str:
@@ -84,7 +90,8 @@ def with_settings(
             variable = "    os.execv(sys.executable, [sys.executable, *sys.argv])"
         lines.append(variable)
     lines += [f"sys.argv[1:] = [{', '.join(map(expression, arguments))}]"] if arguments else []
-    lines += [f"sys.path.insert(0, {expression(folder)})" for folder in path]
+    # After the script's own folder, which has copies of those modules while it is being checked.
+    lines += [f"sys.path.insert(1, {expression(folder)})" for folder in path]
     lines += [f"ctypes.CDLL({expression(library)})" for library in preload]
     needed = Source("\n".join(lines).encode()).undefined()
     lines = [f"import {name}" for name in sorted(needed)] + lines + [f"import {name}" for name in imports]

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "explain/bug.h"
 
 namespace crashrate {
 
 bool FollowedFault::shows_in(const Observation& trial) const {
-  const auto is_it = [&](const Group& group) { return !match || selects({&*match, 1}, group.ending, {}); };
+  const auto is_it = [&](const Group& group) {
+    return !match ||
+           (selects({&*match, 1}, group.ending, {}) && !differs_in_manner(group.ending.bug, manner));
+  };
   return trial.shows == Shows::fault && std::ranges::any_of(trial.groups, is_it);
 }
 
@@ -30,15 +34,18 @@ FollowedFault commonest_fault(const std::vector<Observation>& trials, const Case
   const Match match{kind, commonest_bug(groups, across_builds)};
   FollowedFault found{match};
   std::map<std::string, std::int64_t> signatures;
+  std::set<std::string> manners;
   for (const auto& trial : trials) {
     const auto same = std::ranges::find_if(trial.groups, [&](const Group& group) {
       return group.role == Role::fault && selects({&match, 1}, group.ending, {});
     });
     if (same == trial.groups.end()) continue;
     ++found.trials;
+    manners.insert(same->ending.bug.manner);
     const std::string& signature = same->ending.signature;
     if (++signatures[signature] > signatures[found.signature]) found.signature = signature;
   }
+  if (!across_builds && manners.size() == 1) found.manner = *manners.begin();
   return found;
 }
 

@@ -15,6 +15,7 @@ struct FollowedFault {
   std::optional<Match> match;  ///< Nothing if the user's own --match says what it is.
   std::string signature;       ///< Its commonest.
   std::int64_t trials = 0;     ///< Of those that it was learnt from, how many showed it.
+  std::string manner;          ///< That all of those shared, if the fault is followed within one build.
 
   [[nodiscard]] std::string bug() const { return match && match->kind == MatchKind::bug ? match->value : ""; }
   [[nodiscard]] bool shows_in(const Observation& trial) const;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "explain/frames.h"
 #include "explain/owner.h"
 #include "model/notebook.h"
 #include "report/estimate.h"
@@ -58,6 +59,23 @@ Words test_sentences(const Reduction& answer, const Arm& fresh) {
   return sentences;
 }
 
+Words script_sentences(const Reduction& answer, const Arm& fresh) {
+  Words sentences{
+      fmt::format("The same bug shows with {} of {}.", answer.left, counted(answer.size, "statement"))};
+  if (!answer.needs.empty()) add_to(sentences, "The script still reads {}.", first_few(answer.needs));
+  const Ending& ending = fresh.groups.front().ending;
+  const Thread* culprit = culprit_of(ending);
+  if (ending.outcome == Outcome::hung) {
+    sentences.emplace_back(
+        "A hang is known only by where it waits, so check that this one waits for the same reason.");
+  } else if (culprit != nullptr && std::ranges::any_of(culprit->frames, is_foreign_call)) {
+    sentences.emplace_back(
+        "ctypes and cffi pass on wrong arguments unchecked, so check that the call still gets what it "
+        "needs.");
+  }
+  return sentences;
+}
+
 }  // namespace
 
 int Reduce::subject(const Run& run) const {
@@ -74,8 +92,7 @@ Words Reduce::summary(const Run& run) const {
   }
   Words sentences;
   if (plan.unit() == Unit::statements) {
-    add_to(sentences, "The same bug shows with {} of {}.", answer.left, counted(answer.size, "statement"));
-    if (!answer.needs.empty()) add_to(sentences, "The script still reads {}.", first_few(answer.needs));
+    sentences = script_sentences(answer, run.arms.at(answer.fresh_arm));
   } else {
     sentences = plan.unit() == Unit::tests ? test_sentences(answer, run.arms.at(answer.fresh_arm))
                                            : list_sentences(answer);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "os/files.h"
 #include "searches/reduce/material.h"
@@ -129,11 +128,7 @@ Case with_items(Case spec, const Words& pattern, const Words& items) {
       words.push_back(word);
       continue;
     }
-    for (std::string item : items) {
-      for (const std::string name : {"{trial}", "{seed}", "{tmp}"})
-        boost::replace_all(item, name, fmt::format("{{{}}}", name));
-      words.push_back(item);
-    }
+    for (const auto& item : items) words.push_back(escaped_for_trial(item));
   }
   return spec;
 }

@@ -24,6 +24,10 @@ class Material : public Editor {
   virtual Words starts(const std::vector<TrialRecord>& faults) = 0;
   /// Why none of those may show it.
   [[nodiscard]] virtual std::string why_no_start() const { return ""; }
+  /// Why the result may not show it, although its candidate did.
+  [[nodiscard]] virtual std::string why_not_afresh(const Reduction& /*answer*/) const {
+    return "its faults may have been chance";
+  }
   /// A form of the result that would be better still, if it shows the fault too.
   [[nodiscard]] virtual std::optional<std::string> better_form(const std::string& /*candidate*/) const {
     return std::nullopt;

@@ -7,7 +7,7 @@ namespace crashrate {
 
 namespace fs = std::filesystem;
 
-ProjectCopy::ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trials, Path large)
+ProjectCopy::ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trials, Seconds began, Path large)
     : root_(fs::canonical(home_folder(spec))), large_(std::move(large)) {
   const Path source = fs::canonical(spec.work.source);
   folders_ = {root_, source.parent_path()};
@@ -24,6 +24,36 @@ ProjectCopy::ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trial
     }
     for (const auto& folder : used.folders_written) {
       if (os::is_within(folder, root_)) folders_.insert(folder);
+    }
+  }
+  std::set<Path> listed = folders_;
+  for (const auto& file : files_) listed.insert(file.parent_path());
+  for (const auto& one : listed) {
+    constexpr std::size_t most_others = 500;
+    std::error_code unreadable;
+    for (const auto& entry : fs::directory_iterator(one, unreadable)) {
+      if (others_.size() == most_others) break;
+      // What a trial has written, such as a cache, must be written again and not be found empty.
+      const bool is_hidden = entry.path().filename().string().starts_with('.');
+      if (!is_hidden && (os::is_folder(entry) || (os::is_file(entry) && os::modified(entry) < began)))
+        others_.push_back(entry);
+    }
+  }
+}
+
+bool ProjectCopy::has_file_in(const Path& users_folder) const {
+  return os::is_within(users_folder, root_) &&
+         std::ranges::any_of(files_, [&](const Path& file) { return os::is_within(file, users_folder); });
+}
+
+void ProjectCopy::add_stand_ins(const Path& folder) const {
+  for (const auto& entry : others_) {
+    const Path place = folder / entry.path().lexically_relative(root_);
+    if (fs::exists(place)) continue;
+    if (os::is_folder(entry)) {
+      fs::create_directory(place);
+    } else {
+      os::write_file(place, "");
     }
   }
 }

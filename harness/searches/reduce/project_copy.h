@@ -15,11 +15,16 @@ class ProjectCopy {
  public:
   using Path = std::filesystem::path;
 
-  /// `large` is the folder for the one copy of each file that is too large to copy again and again.
-  ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trials, Path large);
+  /// `began` is when the first trial did. `large` is the folder for the one copy of each file that is too
+  /// large to copy again and again.
+  ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trials, Seconds began, Path large);
 
   /// Fills the folder, whatever it held.
   void lay_out(const Path& folder) const;
+  /// Adds an empty file or folder for each other that is beside those, since a script may list or check for
+  /// them.
+  void add_stand_ins(const Path& folder) const;
+  [[nodiscard]] bool has_file_in(const Path& users_folder) const;
   /// Where one of the user's paths is in such a folder.
   [[nodiscard]] Path place_of(const Path& path, const Path& folder) const;
 
@@ -34,6 +39,7 @@ class ProjectCopy {
   std::set<Path> files_;
   std::set<Path> shareable_;
   std::set<Path> folders_;
+  std::vector<std::filesystem::directory_entry> others_;
 };
 
 }  // namespace crashrate

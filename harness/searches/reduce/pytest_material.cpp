@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "cases/shipped.h"
@@ -106,6 +107,10 @@ class Tests final : public ListMaterial {
                                   "it may need several at once";
   }
 
+  std::string why_not_afresh(const Reduction& /*answer*/) const override {
+    return "a plugin or a conftest.py may change the order of the tests that the command names";
+  }
+
   bool is_harmless(const Observation& trial) const override { return has_only_failed_tests(trial); }
 
   std::string describe(const std::string& candidate, Reduction& answer) const override {
@@ -129,6 +134,7 @@ class Tests final : public ListMaterial {
   Case case_for_result(const Reduction& answer) override {
     Case spec = spec_;
     spec.work.command = answer.command;
+    for (auto& word : spec.work.command | std::views::drop(pytest_.size())) word = escaped_for_trial(word);
     spec.name = join(answer.command, " ");
     return spec;
   }

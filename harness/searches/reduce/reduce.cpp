@@ -100,7 +100,9 @@ void Reduce::reduce(Campaign& campaign, Material& material) {
   }
   const bool has_fault = shows_afresh();
   if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
-  if (!has_fault) throw Inconclusive("the result did not show the fault when it was run afresh");
+  if (!has_fault)
+    throw Inconclusive("the result did not show the fault when it was run afresh; {}",
+                       material.why_not_afresh(answer));
   answer.conclusive = true;
 }
 

@@ -126,6 +126,24 @@ TEST_F(ReduceCli, StatementsGoAtEveryDepthAndWhatStaysKeepsItsSpelling) {
   EXPECT_EQ(os::read_file(folder() / "precious.txt"), "mine");
 }
 
+TEST_F(ReduceCli, APointerToMemoryThatIsGoneDoesNotBecomeANullOne) {
+  write("target.py", "import ctypes\nat = 0\nat += 1 << 40\nctypes.string_at(at)\n");
+  const Reply reply = reduce({"--lines", "target.py", "--yes", "-j", "2"});
+  EXPECT_THAT(reply.json()["script_text"], HasSubstr("1 << 40"));
+  EXPECT_THAT(reply.words(), HasSubstr("check that the call still gets what it needs"));
+}
+
+TEST_F(ReduceCli, AScriptInLatin1FindsCopiesOfItsModulesAndOfTheFilesThatItChecksFor) {
+  write("src/app.py", "open(__file__ + '.log', 'a').write(__file__ + '\\n')\n");
+  write("wanted.txt", "");
+  write("target.py",
+        "# coding: latin-1\nimport app, ctypes, os\nif os.path.exists('wanted.txt') and len('\xE9') == 1:\n  "
+        "ctypes.string_at(0)\n");
+  set_variable("PYTHONPATH", folder() / "src");
+  EXPECT_EQ(reduce({"--lines", "target.py", "--yes"}).json()["left"], 2);
+  EXPECT_EQ(lines_of("src/app.py.log").size(), crashrate({"show", "--json", "-"}).result()["trials"]);
+}
+
 TEST_F(ReduceCli, AKilledSearchLeavesTheBestSoFarAndResumeGoesOn) {
   write("target.py", "import ctypes\nprint(1)\nprint(2)\nprint(3)\nctypes.string_at(0)\nprint(4)\n");
   Running running = start({"reduce", "--lines", "target.py", "--yes", "-o", "small.py"});
@@ -143,7 +161,7 @@ class ReduceTests : public ReduceCli {
     if (!os::find_program("pytest", variables())) GTEST_SKIP() << "pytest is not installed";
     set_variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1");
     write("suite/test_a.py",
-          "import os, pytest\n@pytest.mark.parametrize('n', ['a b', 'c::d', 'e'])\n"
+          "import os, pytest\n@pytest.mark.parametrize('n', ['a b', 'c::d', 'e{tmp}'])\n"
           "def test_set(n): os.environ['SET_' + n[0]] = '1'\ndef test_fails(): assert 0\n");
     write("suite/test_z.py", "import os\nos.environ['COLLECTED'] = '1'\ndef test_z(): pass\n");
   }
@@ -153,13 +171,16 @@ TEST_F(ReduceTests, FindsSeveralCulpritsAndOneThatActsWhenItIsCollected) {
   write("suite/test_m.py",
         "import ctypes, os\ndef test_dies():\n  if {'SET_a', 'SET_e', 'COLLECTED'} <= set(os.environ): "
         "ctypes.string_at(0)\n");
-  const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest", "-q", "suite"});
+  write("pytest.ini", "[pytest]\naddopts = -q suite\n");
+  const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest"});
   EXPECT_EQ(reply.json()["minimal"].get<Words>(),
-            (Words{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e]",
+            (Words{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e{tmp}]",
                    "suite/test_m.py::test_dies"}));
   EXPECT_THAT(reply.words(),
               HasSubstr("It dies in suite/test_m.py::test_dies. To blame: collecting suite/test_z.py"));
-  EXPECT_EQ(execute(reply.json()["command"].get<Words>()).code, 139);
+  const auto command = reply.json()["command"].get<Words>();
+  EXPECT_EQ(execute(command).code, 139);
+  EXPECT_THAT(execute(concat({command, {"--collect-only"}})).out, Not(HasSubstr("test_fails")));
 }
 
 TEST_F(ReduceTests, FindsACrashAtExitInAWorkerOfXdist) {

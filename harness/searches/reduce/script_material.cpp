@@ -46,7 +46,9 @@ class Statements final : public Material {
   Case case_for(const std::string& candidate) override {
     if (candidate == original()) return spec_;
     const Path name = spec_.work.source.filename().replace_extension(extension_for(candidate));
-    Case spec = placed(file_text(candidate), scratch_ / "candidates" / fingerprint({candidate}), name);
+    const Path folder = scratch_ / "candidates" / fingerprint({candidate});
+    Case spec = placed(file_text(candidate), folder, name);
+    project().add_stand_ins(folder);
     spec.variant = "candidate " + fingerprint({candidate}, 6);
     return spec;
   }
@@ -54,7 +56,7 @@ class Statements final : public Material {
   void clear_away() override { os::remove_tree(scratch_ / "candidates"); }
 
   Words starts(const std::vector<TrialRecord>& faults) override {
-    const ProjectCopy& project = project_.emplace(spec_, faults, scratch_ / "large");
+    const ProjectCopy& project = project_.emplace(spec_, faults, campaign_.run().started, scratch_ / "large");
     // A whole path would lead back to the user's own files.
     Case spec = spec_;
     if (const Path home = spec.work.directory; home.has_relative_path())
@@ -77,11 +79,14 @@ class Statements final : public Material {
            "a hidden file, a link, its own path, or a file outside its folder";
   }
 
+  std::string why_not_afresh(const Reduction& /*answer*/) const override {
+    return "it may list or check for files that it does not read, and so need your own folder";
+  }
+
   std::optional<std::string> better_form(const std::string& candidate) const override {
     if (project().files().empty()) return std::nullopt;
-    Words folders{std::filesystem::canonical(spec_.work.source).parent_path()};
-    for (const auto& entry : split(os::lookup(campaign_.launch_of(0).environment, "PYTHONPATH"), ":"))
-      folders.push_back(std::filesystem::weakly_canonical(home_folder(spec_) / entry));
+    const Words folders =
+        concat({{std::filesystem::canonical(spec_.work.source).parent_path()}, python_path()});
     return ask_parser(campaign_, "as_one_file",
                       {{"text", candidate}, {"folders", folders}, {"files", project().shareable_files()}})
         .get<std::optional<std::string>>();
@@ -144,7 +149,20 @@ class Statements final : public Material {
     if (!spec.file.empty()) spec.file = spec.work.source;
     if (!spec.work.directory.empty() || is_notebook(spec_.work.source))
       spec.work.directory = project().place_of(home_folder(spec_), folder);
+    // A module that is imported from the user's folder finds their files beside it.
+    Words search_path = python_path();
+    for (auto& entry : search_path) {
+      if (project().has_file_in(entry)) entry = project().place_of(entry, folder);
+    }
+    if (search_path != python_path()) spec.work.env["PYTHONPATH"] = join(search_path, ":");
     return spec;
+  }
+
+  [[nodiscard]] Words python_path() const {
+    Words folders;
+    for (const auto& entry : split(os::lookup(campaign_.launch_of(0).environment, "PYTHONPATH"), ":"))
+      folders.push_back(std::filesystem::weakly_canonical(home_folder(spec_) / entry));
+    return folders;
   }
 
   const ReducePlan& plan_;
