@@ -2,8 +2,8 @@
 """Usage: ci/real_crashes.py [NAME...]
 
 Runs real crashes against the real packages, and checks the cause and the package that each is given. It
-installs about 12 GB into crashrate's cache. It exits 1 if an answer is wrong, or if fewer than four in five
-of the crashes that showed have a cause.
+installs about 12 GB into crashrate's cache, but two cases need torch in the caller's python3. It exits 1 if
+an answer is wrong, or if fewer than four in five of the crashes that showed have a cause.
 """
 
 from __future__ import annotations
@@ -88,8 +88,10 @@ def main() -> int:
             explained += bool(causes)
             wrong += is_wrong
             count = result["reason"] or f"{result['faults']['count']} of {result['trials']}"
+            count += "".join(f"; {one['count']} failed: {one['message']}" for one in result["failures"])
             cells = [", ".join(sorted(names)) or "none" for names in (causes, packages)]
-            print(crash.name, count, *cells, "WRONG" if is_wrong else "ok", sep=" | ", flush=True)
+            seen = "ok" if result["signatures"] else "not seen"
+            print(crash.name, count, *cells, "WRONG" if is_wrong else seen, sep=" | ", flush=True)
     print(f"{shown} of {len(chosen)} showed; {explained} have a cause; {wrong} are wrong.")
     return int(wrong > 0 or shown == 0 or 5 * explained < 4 * shown)
 
