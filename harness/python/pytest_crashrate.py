@@ -79,7 +79,7 @@ def case_for(item: Any, keys: dict[str, Any], folder: Path) -> dict[str, Any]:
     # A test's id may hold what a case takes for a placeholder.
     *options, name = (
         re.sub(r"(?<!\$)\{(trial|seed|tmp)\}", r"{\g<0>}", word)
-        for word in [*crashrate_tests.without_paths(config), crashrate_tests.name_of(item)]
+        for word in [*crashrate_tests.options_of(config), crashrate_tests.name_of(item)]
     )
     options += ["-p", __name__, "--runxfail", "--basetemp={tmp}/pytest"]
     if config.pluginmanager.hasplugin("cacheprovider"):

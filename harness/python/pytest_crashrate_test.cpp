@@ -51,7 +51,10 @@ class TestA:
     @pytest.mark.parametrize("text", ["a {seed}"])
     def test_one(self, log, text):
         print(text, __import__("os").environ["X"], file=log)
+def test_unmarked():
+    assert "CRASHRATE_TRIAL" not in __import__("os").environ
 )");
+  write("pytest.ini", "[pytest]\naddopts = suite\n");
   const Reply reply = pytest({"--device", "suite", "suite"});
   EXPECT_EQ(reply.code, 0) << reply.words();
   EXPECT_THAT(lines_of("ran"),
