@@ -1,7 +1,6 @@
 // Usage: mistakes NAME. Each makes one well-known mistake for real, or ends in a way that only looks like it.
 
 #include <fcntl.h>
-#include <omp.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -119,10 +118,8 @@ void in_parallel() {
 }
 
 void relock_in_openmp() {
-  omp_lock_t lock;
-  omp_init_lock(&lock);
-  omp_set_lock(&lock);
-  omp_set_lock(&lock);
+#pragma omp critical
+  relock_in_openmp();
 }
 
 void wait_for_pool_after_fork() {
