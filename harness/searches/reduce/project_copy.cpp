@@ -26,6 +26,10 @@ ProjectCopy::ProjectCopy(const Case& spec, const std::vector<TrialRecord>& trial
       if (os::is_within(folder, root_)) folders_.insert(folder);
     }
   }
+  find_others(began);
+}
+
+void ProjectCopy::find_others(Seconds began) {
   std::set<Path> listed = folders_;
   for (const auto& file : files_) listed.insert(file.parent_path());
   for (const auto& one : listed) {

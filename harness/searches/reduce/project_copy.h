@@ -34,6 +34,8 @@ class ProjectCopy {
   [[nodiscard]] const Path& root() const { return root_; }
 
  private:
+  void find_others(Seconds began);
+
   Path root_;
   Path large_;
   std::set<Path> files_;

@@ -134,7 +134,10 @@ TEST_F(ReduceCli, APointerToMemoryThatIsGoneDoesNotBecomeANullOne) {
 }
 
 TEST_F(ReduceCli, AScriptInLatin1FindsCopiesOfItsModulesAndOfTheFilesThatItChecksFor) {
-  write("src/app.py", "open(__file__ + '.log', 'a').write(__file__ + '\\n')\n");
+  write("src/app.py", R"(import os
+open(__file__ + '.log', 'a').write('imported\n')
+int(open('cache').read()) if os.path.exists('cache') else open('cache', 'w').write('1')
+)");
   write("wanted.txt", "");
   write("target.py",
         "# coding: latin-1\nimport app, ctypes, os\nif os.path.exists('wanted.txt') and len('\xE9') == 1:\n  "

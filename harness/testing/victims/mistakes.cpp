@@ -117,9 +117,13 @@ void in_parallel() {
   small_block = 1;
 }
 
-void relock_in_openmp() {
+void in_critical_section(void (*work)()) {
 #pragma omp critical
-  relock_in_openmp();
+  work();
+}
+
+void relock_in_openmp() {
+  in_critical_section([] { in_critical_section(write_to_null); });
 }
 
 void wait_for_pool_after_fork() {
@@ -198,7 +202,7 @@ void drop_thread_in_handler() {
 
 void throw_through_noexcept() noexcept {  // NOLINT(bugprone-exception-escape)
   [] {
-    const std::string cleaned_up(100, 'x');
+    const std::scoped_lock released_by_unwinding(first);
     throw_error();
   }();
 }
