@@ -4,7 +4,9 @@
 
 #include <csignal>
 
+#include "explain/cause.h"
 #include "explain/frames.h"
+#include "explain/owner.h"
 
 namespace crashrate {
 namespace {
@@ -82,6 +84,49 @@ TEST(Bugs, AThreadLeftAtExitIsOneWhereverItDiesButNotTheSameUnderPython) {
   };
   EXPECT_TRUE(same(left("plan", "/app"), left("free_plan", "/app")));
   EXPECT_FALSE(same(left("plan", "/app"), left("plan", "/usr/bin/python3.11")));
+}
+
+Ending fault_beside(Thread culprit, const Thread& other) {
+  culprit.is_culprit = true;
+  Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
+  ending.processes.emplace_back().threads = {culprit, other};
+  explain(ending);
+  return ending;
+}
+
+TEST(Bugs, AStackThatNoticedDamageIsTheVictimWhateverItsBugsCause) {
+  const Thread worker{.frames = {{"/env/libdemo.so", 1, "work"}, {"/app", 2, "loop"}}};
+  const Thread main{.is_main = true,
+                    .frames = {{"/lib/libc.so.6", 3, "calloc"},
+                               {"/env/libother.so", 4, "tidy_up"},
+                               {"/lib/libc.so.6", 5, "exit"},
+                               {"/app", 6, "_start"}}};
+  Arm arm{.groups = {{.count = 1, .ending = fault_beside(worker, main)},
+                     {.count = 1, .ending = fault_beside(main, worker)}}};
+  group_into_bugs(arm.groups);
+
+  const Cause of_worker = cause_of(arm, arm.groups[0]).value_or(Cause{});
+  const Cause of_main = cause_of(arm, arm.groups[1]).value_or(Cause{});
+  EXPECT_EQ(of_worker.kind, CauseKind::thread_at_exit);
+  EXPECT_EQ(of_main.kind, CauseKind::thread_at_exit);
+  EXPECT_FALSE(of_worker.stack_is_victim);
+  EXPECT_TRUE(of_main.stack_is_victim);
+}
+
+TEST(Bugs, DamageAmongThreadsPointsToTheInnermostPackageThatTheyShare) {
+  const Conditions conditions{.libraries = {{.path = "/env/libdemo.so", .package = "demo 1 (pip)"},
+                                            {.path = "/env/libother.so", .package = "other 2 (pip)"}}};
+  const Frame allocator{"/lib/libc.so.6", 1, "calloc"};
+  const Frame other{"/env/libother.so", 2, "helper"};
+  const Frame demo{"/env/libdemo.so", 3, "work"};
+  const Frame app{"/app", 4, "loop"};
+  const auto blamed = [&](const std::vector<Frame>& culprit, const std::vector<Frame>& second) {
+    const Ending ending = fault_beside({.is_main = true, .frames = culprit}, {.frames = second});
+    return package_of(ending, conditions).value_or(InstalledPackage{}).name;
+  };
+  EXPECT_EQ(blamed({allocator, other, demo, app}, {demo, app}), "demo");
+  EXPECT_EQ(blamed({allocator, other, demo, app}, {other, demo, app}), "other");
+  EXPECT_EQ(blamed({other, demo, app}, {demo, app}), "other");
 }
 
 TEST(Bugs, AFunctionIsNotTheLoaderForTheStartOfItsName) {

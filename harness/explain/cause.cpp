@@ -32,12 +32,15 @@ std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& 
 
 std::optional<Cause> cause_of(const Arm& arm, const Group& group) {
   auto best = cause_of(group.ending, arm.details.findings);
+  const bool is_victim = best && best->stack_is_victim;
   for (const auto& other : arm.groups) {
     if (&other == &group || other.bug != group.bug || other.ending.outcome != group.ending.outcome) continue;
     auto theirs = cause_of(other.ending, arm.details.findings);
     if (!theirs || (best && best->kind <= theirs->kind)) continue;
     theirs->evidence.insert(theirs->evidence.size() - 1,
                             fmt::format(" (seen in trial {})", other.first_trial));
+    // A stack that only noticed the damage is no more to blame once another trial shows what did it.
+    theirs->stack_is_victim = theirs->stack_is_victim || is_victim;
     best = theirs;
   }
   return best;

@@ -15,6 +15,19 @@ bool is_in_allocator(const Thread& thread) {
                      [](const Frame& frame) { return allocator.found_in(frame.function); });
 }
 
+/// The other threads that are at work in the code that the culprit entered.
+std::vector<const Thread*> other_callers(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  const std::string code = culprit == nullptr ? "" : entered_code(*culprit);
+  std::vector<const Thread*> others;
+  if (code.empty()) return others;
+  for (const auto& thread : ending.processes.front().threads) {
+    if (&thread != culprit && is_callers_thread(thread) && !is_idle(thread) && entered_code(thread) == code)
+      others.push_back(&thread);
+  }
+  return others;
+}
+
 }  // namespace
 
 bool has_bad_free(const Ending& ending) {
@@ -47,12 +60,16 @@ bool outlives_exit(const Ending& ending) {
 }
 
 bool has_second_caller(const Ending& ending) {
-  const Thread* culprit = culprit_of(ending);
-  const std::string code = culprit == nullptr ? "" : entered_code(*culprit);
-  return !code.empty() && std::ranges::any_of(ending.processes.front().threads, [&](const Thread& thread) {
-    return &thread != culprit && is_callers_thread(thread) && !is_idle(thread) &&
-           entered_code(thread) == code;
-  });
+  return !other_callers(ending).empty();
+}
+
+bool is_bystander(const Frame& frame, const Ending& ending) {
+  const auto others = other_callers(ending);
+  const auto is_in_it = [&](const Thread* thread) {
+    return std::ranges::any_of(
+        thread->frames, [&](const Frame& one) { return code_name(one.path) == code_name(frame.path); });
+  };
+  return has_damaged_heap(ending) && !others.empty() && std::ranges::none_of(others, is_in_it);
 }
 
 }  // namespace crashrate

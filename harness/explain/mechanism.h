@@ -17,4 +17,7 @@ bool outlives_exit(const Ending& ending);
 /// Whether another thread that Python or the program runs was at work in the same code as the culprit.
 bool has_second_caller(const Ending& ending);
 
+/// Whether the heap was damaged while threads shared some code, and this frame of the culprit is outside it.
+bool is_bystander(const Frame& frame, const Ending& ending);
+
 }  // namespace crashrate

@@ -1,6 +1,7 @@
 #include "explain/owner.h"
 
 #include "explain/frames.h"
+#include "explain/mechanism.h"
 
 namespace crashrate {
 namespace {
@@ -99,7 +100,7 @@ std::optional<InstalledPackage> package_of(const Ending& ending, const Condition
   if (culprit == nullptr) return std::nullopt;
   for (const auto& frame : own_frames(culprit->frames)) {
     if (!comes_with_python(frame) && !module_of(frame).starts_with("libcuda.so") &&
-        !module_of(frame).starts_with("libcudadebugger"))
+        !module_of(frame).starts_with("libcudadebugger") && !is_bystander(frame, ending))
       return package_of(frame.path, conditions);
   }
   return std::nullopt;
