@@ -22,6 +22,14 @@ Ending crash(int signal, std::vector<Frame> frames, const std::string& message =
   return ending;
 }
 
+Ending fault_beside(Thread culprit, const Thread& other) {
+  culprit.is_culprit = true;
+  Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
+  ending.processes.emplace_back().threads = {culprit, other};
+  explain(ending);
+  return ending;
+}
+
 bool same(const Ending& a, const Ending& b) {
   return may_be_same_bug(a.bug, b.bug);
 }
@@ -70,28 +78,17 @@ TEST(Bugs, ADamagedHeapIsOneWhereverItIsNoticed) {
 
 TEST(Bugs, AThreadLeftAtExitIsOneWhereverItDiesButNotTheSameUnderPython) {
   const auto left = [](const std::string& top, const std::string& program) {
-    Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
-    ending.processes.emplace_back().threads = {{.is_culprit = true,
-                                                .frames = {{"/env/libdemo.so", 1, top},
-                                                           {"/env/libdemo.so", 2, "work"},
-                                                           {"/lib/libc.so.6", 3, "start_thread"}}},
-                                               {.is_main = true,
-                                                .frames = {{"/lib/libc.so.6", 4, "__run_exit_handlers"},
-                                                           {"/lib/libc.so.6", 5, "exit"},
-                                                           {program, 6, "_start"}}}};
-    explain(ending);
-    return ending;
+    const Thread worker{.frames = {{"/env/libdemo.so", 1, top},
+                                   {"/env/libdemo.so", 2, "work"},
+                                   {"/lib/libc.so.6", 3, "start_thread"}}};
+    const Thread main{.is_main = true,
+                      .frames = {{"/lib/libc.so.6", 4, "__run_exit_handlers"},
+                                 {"/lib/libc.so.6", 5, "exit"},
+                                 {program, 6, "_start"}}};
+    return fault_beside(worker, main);
   };
   EXPECT_TRUE(same(left("plan", "/app"), left("free_plan", "/app")));
   EXPECT_FALSE(same(left("plan", "/app"), left("plan", "/usr/bin/python3.11")));
-}
-
-Ending fault_beside(Thread culprit, const Thread& other) {
-  culprit.is_culprit = true;
-  Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
-  ending.processes.emplace_back().threads = {culprit, other};
-  explain(ending);
-  return ending;
 }
 
 TEST(Bugs, AStackThatNoticedDamageIsTheVictimWhateverItsBugsCause) {

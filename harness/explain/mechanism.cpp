@@ -64,12 +64,13 @@ bool has_second_caller(const Ending& ending) {
 }
 
 bool is_bystander(const Frame& frame, const Ending& ending) {
+  if (!has_damaged_heap(ending)) return false;
   const auto others = other_callers(ending);
+  const std::string code = code_name(frame.path);
   const auto is_in_it = [&](const Thread* thread) {
-    return std::ranges::any_of(
-        thread->frames, [&](const Frame& one) { return code_name(one.path) == code_name(frame.path); });
+    return std::ranges::any_of(thread->frames, [&](const Frame& one) { return code_name(one.path) == code; });
   };
-  return has_damaged_heap(ending) && !others.empty() && std::ranges::none_of(others, is_in_it);
+  return !others.empty() && std::ranges::none_of(others, is_in_it);
 }
 
 }  // namespace crashrate
