@@ -17,6 +17,7 @@ dependencies:
   - libarchive
   - libboost-headers
   - liblzma-devel
+  - libseccomp
   - libsqlite
   - nettle
   - nlohmann_json

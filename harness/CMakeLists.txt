@@ -39,7 +39,7 @@ endfunction()
 # Layer 1
 crashrate_library(base NEEDS boost nettle)
 crashrate_library(stats NEEDS boost)
-crashrate_library(os)
+crashrate_library(os NEEDS seccomp)
 # Layer 2
 crashrate_library(model USES base NEEDS boost json)
 crashrate_library(document USES base)
@@ -49,22 +49,24 @@ crashrate_library(cases USES base model os NEEDS boost toml)
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
 crashrate_library(store USES base model os explain NEEDS sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
+crashrate_library(fence USES base model os NEEDS boost)
+crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
-crashrate_library(supervise USES base model os explain inspect NEEDS boost)
+crashrate_library(supervise USES base model os explain fence inspect privacy NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
 crashrate_library(compile USES base model os cases environments NEEDS boost)
-crashrate_library(prepare USES base model os cases compile environments inspect NEEDS boost json)
+crashrate_library(prepare USES base model os cases compile environments fence inspect privacy NEEDS boost json)
 crashrate_library(report USES base model stats document explain NEEDS boost json xml)
 # Layer 5
 crashrate_library(campaign USES base model os stats execute inspect prepare store)
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
-crashrate_library(searches USES base model os stats campaign cases document environments explain prepare report store
+crashrate_library(searches USES base model os stats campaign cases document environments explain fence prepare report store
                   NEEDS boost json)
-crashrate_library(evidence USES base model os stats cases document environments explain prepare report searches store
+crashrate_library(evidence USES base model os stats cases document environments explain prepare privacy report searches store
                   NEEDS archive boost json)
 # Layer 6
-crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute inspect
-                  prepare report searches store NEEDS boost cli11 json)
+crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence
+                  inspect prepare privacy report searches store NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
 foreach(name cases environments compile prepare doctor document report searches evidence cli)

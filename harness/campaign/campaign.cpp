@@ -344,7 +344,7 @@ void Campaign::record(const std::vector<TrialRecord>& trials) {
     if (trial.examination) {
       for (auto& [path, digest] : found.code) digest = digest_of_code(path);
     }
-    if (add_to_arm(found, trial.notes, arm)) save(trial.request.arm);
+    if (add_to_arm(found, trial, arm)) save(trial.request.arm);
   }
 }
 

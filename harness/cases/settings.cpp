@@ -66,6 +66,15 @@ void set_directory(Case& spec, const Given& given) {
   if (!os::is_folder(spec.work.directory)) throw InputError("{} is not a folder", given.one());
 }
 
+void add_writable(Case& spec, const Given& given) {
+  for (const auto& name : given.values) {
+    const fs::path path = fs::weakly_canonical(resolved(name, given.base));
+    if (!fs::exists(path))
+      throw InputError("there is no file or folder {}; name the folder that it will be in", name);
+    if (std::ranges::count(spec.fence.writable, path.string()) == 0) spec.fence.writable.push_back(path);
+  }
+}
+
 void set_uses(Case& spec, const Given& given) {
   auto& uses = spec.work.uses.emplace();
   for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
@@ -173,6 +182,12 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--core", "", "Keep core files"},
     {"keep_limit", Shape::single, [](Case& c, const Given& g) { c.after_fault.keep_limit = parse_size(g.one()); },
      "--keep-limit", "SIZE", "The most that --collect and --core keep of one run (4G)"},
+    {"allow_write", Shape::list, add_writable,
+     "--allow-write", "PATH", "Let fenced trials really change this file or folder"},
+    {"allow_network", Shape::toggle, [](Case& c, const Given& g) { c.fence.allows_network = on_or_off(g.one()); },
+     "--allow-network", "", "Let fenced trials reach servers that they did not start"},
+    {"fence", Shape::toggle, [](Case& c, const Given& g) { c.fence.is_wanted = on_or_off(g.one()); },
+     "--no-fence{false}", "", "Run changed code with all your rights"},
 });
 // clang-format on
 

@@ -1,7 +1,7 @@
 #include "base/pattern.h"
 #include "cli/output.h"
-#include "evidence/bundle.h"
-#include "evidence/gather.h"
+#include "evidence/outbox.h"
+#include "evidence/output_kind.h"
 #include "os/signals.h"
 #include "os/variables.h"
 #include "report/ci.h"
@@ -9,34 +9,21 @@
 namespace crashrate {
 namespace {
 
-void add_to_summaries(const Invocation& invocation, const Document& summary) {
-  // GitHub drops a step's summary of over 1 MiB.
-  const std::string markdown = to_markdown(summary, 900'000, 2);
-  for (const auto& file :
-       std::set{invocation.ci.summary, os::lookup(os::current_variables(), "GITHUB_STEP_SUMMARY")}) {
-    if (!file.empty()) os::append_file(file, markdown);
-  }
-}
-
-std::map<int, TrialRecord> surprising_trials(const Store& store, RunKey key, const Run& run) {
-  std::map<int, TrialRecord> trials;
-  for (int index = 0; const auto& arm : run.arms) {
-    if (const Group* group = surprising_group(arm))
-      trials[index] = store.load_trial(key, index, group->first_trial).value();
-    ++index;
-  }
-  return trials;
+std::set<std::string> summary_files(const Invocation& invocation) {
+  std::set files{invocation.ci.summary, os::lookup(os::current_variables(), "GITHUB_STEP_SUMMARY")};
+  files.erase("");
+  return files;
 }
 
 void write_bundles(const std::filesystem::path& folder, const Store& store, const Run& run) {
   static const Pattern unsafe("[^A-Za-z0-9_-]+");
   for (int index = 0; index < std::ssize(run.arms); ++index) {
     if (status_of(run.arms[index]) != Status::failed) continue;
-    Mask mask = mask_for(run);
-    Evidence evidence = gather(store, run, index, mask);
-    const std::string name = unsafe.replace(label(evidence.arm().spec), [](const Words&) { return "-"; });
+    Outbox outbox(store, run);
+    const std::string name =
+        unsafe.replace(label(outbox.choose_subject(index).arm().spec), [](const Words&) { return "-"; });
     const auto file = folder / fmt::format("{}-{}.zip", index + 1, name.substr(0, 80));
-    os::write_file(file, make_bundle(evidence, store, mask));
+    outbox.write_report(file, ReportFormat::bundle);
     say("wrote " + file.string());
   }
 }
@@ -44,13 +31,14 @@ void write_bundles(const std::filesystem::path& folder, const Store& store, cons
 }  // namespace
 
 void declare_summary_flag(Flags& flags, CiFiles& files) {
-  flags.value("--summary", "FILE", "Add a summary in Markdown to this file",
-              [&](const std::string& file) { require_writable(files.summary = file); });
+  flags.value("--summary", "FILE", "Add a summary in Markdown to this file", [&](const std::string& file) {
+    require_replaceable(files.summary = file, OutputKind::summary);
+  });
 }
 
 void declare_ci_flags(Flags& flags, CiFiles& files) {
   flags.value("--junit", "FILE", "Write JUnit XML, with a test for each case and variant",
-              [&](const std::string& file) { require_writable(files.junit = file); });
+              [&](const std::string& file) { require_replaceable(files.junit = file, OutputKind::junit); });
   declare_summary_flag(flags, files);
   flags.value("--bundles", "DIR", "Write a bundle there for each case that fails",
               [&](const std::string& folder) {
@@ -63,17 +51,20 @@ void declare_ci_flags(Flags& flags, CiFiles& files) {
 }
 
 void write_for_ci(const Invocation& invocation, const Store& store, const Run& run, bool no_skips) {
-  const RunKey key = store.key_of(run.id).value();
-  if (!invocation.ci.junit.empty())
-    os::write_file(invocation.ci.junit, junit_xml(run, no_skips, surprising_trials(store, key, run)));
-  add_to_summaries(invocation, ci_summary(run, no_skips));
-  annotate(invocation, annotations(run, no_skips, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
+  if (const auto summaries = summary_files(invocation);
+      !invocation.ci.junit.empty() || !summaries.empty() || under_github_actions()) {
+    Outbox outbox(store, run);
+    if (!invocation.ci.junit.empty()) outbox.write_junit(invocation.ci.junit, no_skips);
+    for (const auto& file : summaries) outbox.add_summary(file, no_skips);
+    annotate(invocation,
+             outbox.github_annotations(no_skips, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
+  }
   if (!invocation.ci.bundles.empty() && os::pending_interrupt() == 0)
     write_bundles(invocation.ci.bundles, store, run);
 }
 
 void write_for_ci(const Invocation& invocation, const History& history) {
-  add_to_summaries(invocation, ci_summary(history));
+  for (const auto& file : summary_files(invocation)) add_summary(file, history);
   annotate(invocation, annotations(history));
 }
 

@@ -52,16 +52,6 @@ void hint_at_whole_trial(const Invocation& invocation, const Search& search, con
   say("for a whole trial: " + shell_join(concat({words, store_flag(invocation)})));
 }
 
-void require_inputs_kept(const Invocation& invocation, const Plan& plan) {
-  for (const auto& spec : plan.cases) {
-    for (const auto& file : {spec.file, spec.work.source, spec.work.input, spec.software.environment}) {
-      if (os::is_same_file(file, invocation.json))
-        throw InputError("--json would overwrite {}, which the run reads; choose another file",
-                         file.string());
-    }
-  }
-}
-
 /// Returns whether it warned.
 bool warn_of_dropped_input(const Plan& plan) {
   if (!os::has_piped_input() ||
@@ -74,7 +64,7 @@ bool warn_of_dropped_input(const Plan& plan) {
 void warn_of_rewritten_code(const Plan& plan) {
   static const Pattern in_f_string(
       R"re((^|[^A-Za-z0-9_])f("([^"]*[^{$"])?|'([^']*[^{$'])?)\{(trial|seed|tmp)\})re");
-  for (const auto& word : plan.cases.empty() ? Words{} : plan.cases.front().work.command) {
+  for (const auto& word : plan.cases.empty() ? UserCommand{} : plan.cases.front().work.command) {
     if (const std::string name = in_f_string.extract(word); !name.empty())
       say(fmt::format(
           "warning: {{{0}}} in the command is replaced before Python sees it; to keep it, write {{{{{0}}}}}",
@@ -104,7 +94,6 @@ Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store,
 }
 
 ExitCode execute_search(const Invocation& invocation, AnySearch search, std::optional<Seconds> budget) {
-  require_inputs_kept(invocation, search->shared());
   warn_of_rewritten_code(search->shared());
   Run run = search->new_run(invocation.command_line, invocation.confidence());
   Store store = Store::open_or_create(invocation.store);
@@ -137,9 +126,12 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
   const auto show = [&] {
     const Run stored = store.load_run(campaign.stored());
     const std::string next = next_step_text(invocation, *search, stored);
-    Json json = search->json(stored);
-    json["next"] = text_or_null(next);
-    present(invocation, to_terminal(search->document(stored, Detail::brief)), json);
+    present(invocation, to_terminal(search->document(stored, Detail::brief)), store, stored,
+            [&](const Run& shown, Mask*) {
+              Json json = AnySearch(shown)->json(shown);
+              json["next"] = text_or_null(next);
+              return json;
+            });
     if (!has_warned) warn_of_dropped_input(search->shared());
     if (!next.empty()) say(next);
     hint_at_whole_trial(invocation, *search, stored);

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "evidence/gather.h"
+#include "evidence/outbox.h"
+#include "evidence/output_kind.h"
 
 namespace crashrate {
 namespace {
@@ -10,14 +11,13 @@ class HistoryCommand final : public Command {
   void declare(Flags& flags) override {
     flags.values("CASE", "", "Only these cases, each NAME or NAME:VARIANT", into(cases_));
     flags.value("-o,--html", "FILE", "Write a page with plots too",
-                [this](const std::string& file) { require_writable(page_ = file); });
+                [this](const std::string& file) { require_replaceable(page_ = file, OutputKind::report); });
     flags.toggle("--all", "Every run, and every difference across a change", into(all_));
   }
 
   ExitCode execute(const Invocation& invocation) override {
     const History history = gather_history(Store::open(invocation.store), cases_, invocation.confidence());
-    if (!page_.empty())
-      os::write_file(page_, to_html("Fault rates over time", history_document(history, Detail::full)));
+    if (!page_.empty()) write_page(page_, history);
     present(invocation, to_terminal(history_document(history, all_ ? Detail::full : Detail::brief)),
             history_json(history));
     write_for_ci(invocation, history);

@@ -4,9 +4,23 @@
 
 namespace crashrate {
 
+namespace {
+
+Words fence_keys() {
+  return {"allow_write", "allow_network", "fence"};
+}
+
+}  // namespace
+
+void CaseFlags::declare_fence(Flags& flags) {
+  declare(flags, fence_keys());
+}
+
 void CaseFlags::declare(Flags& flags, const Words& only) {
   for (const Setting& setting : settings()) {
-    if (setting.flag.empty() || (!only.empty() && std::ranges::count(only, setting.key) == 0)) continue;
+    const bool is_wanted = only.empty() ? std::ranges::count(fence_keys(), setting.key) == 0
+                                        : std::ranges::count(only, setting.key) > 0;
+    if (setting.flag.empty() || !is_wanted) continue;
     const auto take = [this, &setting](const Words& values) {
       const Given given{values, std::filesystem::current_path()};
       setting.apply(given_, given);
@@ -33,7 +47,8 @@ void CaseFlags::declare_for_search(Flags& flags, const std::string& cap_help, co
   searching_ = true;
   flags.value("-n,--trials", "N", cap_help,
               [this](const std::string& text) { setting_named("trials").apply(given_, {{text}}); });
-  const Words unwanted = concat({{"trials", "until_fault", "max_rate", "tolerate", "diagnose"}, except});
+  const Words unwanted =
+      concat({{"trials", "until_fault", "max_rate", "tolerate", "diagnose"}, fence_keys(), except});
   Words keys;
   for (const Setting& setting : settings()) {
     if (std::ranges::count(unwanted, setting.key) == 0) keys.emplace_back(setting.key);

@@ -81,8 +81,10 @@ class Command {
 /// The flags that override a case's keys.
 class CaseFlags {
  public:
-  /// Declares them all, or only those with the given keys.
+  /// Declares all but those of the fence, or only those with the given keys.
   void declare(Flags& flags, const Words& only = {});
+  /// For a command that runs changed code.
+  void declare_fence(Flags& flags);
 
   /// Declares those that make sense in a search, where -n is a cap on the whole.
   void declare_for_search(Flags& flags, const std::string& cap_help, const Words& except = {});

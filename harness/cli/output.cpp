@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "os/files.h"
+#include "evidence/outbox.h"
 #include "os/machine.h"
 #include "os/variables.h"
 #include "report/ci.h"
@@ -14,16 +14,16 @@ namespace {
 
 int first_print_error = 0;
 
-bool under_github_actions() {
-  static const bool is_set = os::lookup(os::current_variables(), "GITHUB_ACTIONS") == "true";
-  return is_set;
-}
-
 std::ostream& text_stream(const Invocation& invocation) {
   return invocation.json == "-" ? std::cerr : std::cout;
 }
 
 }  // namespace
+
+bool under_github_actions() {
+  static const bool is_set = os::lookup(os::current_variables(), "GITHUB_ACTIONS") == "true";
+  return is_set;
+}
 
 std::string harmless(std::string_view text) {
   return under_github_actions() ? without_commands(printable(text)) : printable(text);
@@ -61,18 +61,21 @@ void present(const Invocation& invocation, std::string_view text, const Json& fi
   if (invocation.json == "-") {
     if (!(std::cout << json_document(fields) << std::flush)) throw Error("cannot write to standard output");
   } else if (!invocation.json.empty()) {
-    os::write_file(invocation.json, json_document(fields));
+    write_json(invocation.json, fields);
   }
 }
 
-void require_writable(const std::filesystem::path& file) {
-  if (file.filename().string().starts_with("store.db") || os::starts_with_bytes(file, "SQLite format 3"))
-    throw InputError("\"{}\" is a store or another database, which this would overwrite; choose another file",
-                     file.string());
-  if (file.empty() || !os::can_write(file)) {
-    throw InputError("cannot write \"{}\"; name a file in a folder that exists and is writable",
-                     file.string());
+void present(const Invocation& invocation, std::string_view text, const Store& store, const Run& run,
+             const JsonOfRun& fields) {
+  if (invocation.json == "-") {
+    present(invocation, text, fields(run, nullptr));
+    return;
   }
+  print(invocation, text);
+  if (invocation.json.empty()) return;
+  Outbox(store, run).write_json(invocation.json, [&](const Run& masked, Mask& mask) {
+    return fields(masked, &mask);
+  });
 }
 
 }  // namespace crashrate

@@ -3,12 +3,15 @@
 #include <string_view>
 
 #include "cli/options.h"
+#include "privacy/mask.h"
 #include "report/history.h"
 #include "report/json.h"
 #include "store/store.h"
 
 // The only ways out to the user. Each makes its text safe for a terminal.
 namespace crashrate {
+
+bool under_github_actions();
 
 /// Text that neither a terminal nor a CI runner obeys.
 std::string harmless(std::string_view text);
@@ -31,8 +34,11 @@ bool confirm(const Invocation& invocation, std::string_view plan);
 /// A command's result, as text and, if it was asked for, as JSON.
 void present(const Invocation& invocation, std::string_view text, const Json& fields);
 
-/// Throws InputError, so that a bad output path is found before the trials and not after them.
-void require_writable(const std::filesystem::path& file);
+/// The same for a stored run. For a file, `fields` gets the run without its secrets, and a mask for whatever
+/// else it adds. For standard output, which is the user's own, it gets the run as it is and no mask.
+using JsonOfRun = std::function<Json(const Run&, Mask*)>;
+void present(const Invocation& invocation, std::string_view text, const Store& store, const Run& run,
+             const JsonOfRun& fields);
 
 void declare_summary_flag(Flags& flags, CiFiles& files);
 /// That one, `--junit` and `--bundles`.

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "evidence/output_kind.h"
 #include "execute/slurm_folder.h"
 #include "inspect/gpu.h"
 #include "os/files.h"
@@ -39,7 +40,7 @@ void declare_common(Flags& flags, Invocation& invocation) {
   });
   flags.value("--json", "FILE", "Write the result as JSON too; - for standard output alone",
               [&](const std::string& file) {
-                if (file != "-") require_writable(file);
+                if (file != "-") require_replaceable(file, OutputKind::json);
                 invocation.json = file;
               });
   flags.toggle("-y,--yes", "Answer yes to every question", into(invocation.yes));

@@ -5,6 +5,8 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
+#include "evidence/output_kind.h"
+#include "fence/fence.h"
 #include "model/notebook.h"
 #include "os/files.h"
 
@@ -27,6 +29,7 @@ class ReduceCommand final : public Command {
                   plan_.output = std::filesystem::absolute(file);
                 });
     case_flags_.declare_for_search(flags, "The most trials of the whole, to learn its fault (300)");
+    case_flags_.declare_fence(flags);
   }
 
   ExitCode execute(const Invocation& invocation) override {
@@ -39,14 +42,11 @@ class ReduceCommand final : public Command {
     plan_.cap = case_flags_.cap();
 
     const Case spec = plan_.cases.front();
-    for (const auto& file : {spec.work.source, spec.file, spec.work.input, std::filesystem::path(items_)}) {
-      if (os::is_same_file(plan_.output, file))
-        throw InputError("-o names the target itself, or another of its files; choose another");
-    }
+    require_free_output(invocation, spec);
     if (std::ranges::count(std::array{lines_, tests_, !items_.empty()}, true) > 1)
       throw InputError("give only one of --lines, --tests and --items");
     if (lines_) {
-      plan_lines(invocation, spec);
+      plan_lines(spec);
     } else if (tests_) {
       if (pytest_words(spec.work.command) == 0)
         throw InputError("--tests needs a pytest command, as in: reduce --tests -- python3 -m pytest tests");
@@ -59,16 +59,40 @@ class ReduceCommand final : public Command {
             "say what to reduce: --lines, --tests, --items FILE, --imports a,b,c or --preload LIB...");
       plan_.what = Unit::preloads;
     }
+    require_fence(invocation, spec.fence);
     return execute_search(invocation, search_, case_flags_.budget());
   }
 
  private:
-  void plan_lines(const Invocation& invocation, const Case& spec) {
+  void require_free_output(const Invocation& invocation, const Case& spec) const {
+    for (const auto& file : {spec.work.source, spec.file, spec.work.input, std::filesystem::path(items_)}) {
+      if (os::is_same_file(plan_.output, file))
+        throw InputError("-o names the target itself, or another of its files; choose another");
+    }
+    if (has_content(plan_.output) &&
+        !(os::is_folder(invocation.store) &&
+          is_earlier_result(Store::open_or_create(invocation.store), plan_.output)))
+      throw InputError(
+          "-o would overwrite {}, which is not the result of an earlier reduction; name another file to "
+          "write, or remove that one",
+          plan_.output.string());
+  }
+
+  static void require_fence(const Invocation& invocation, const Fencing& fence) {
+    if (!fence.is_wanted) {
+      if (!confirm(invocation, unfenced_warning))
+        throw InputError("nothing was run; pass --yes to agree without being asked");
+    } else if (const std::string obstacle = obstacle_to_fencing(); !obstacle.empty()) {
+      throw InputError(
+          "reducing runs your code with parts missing, and {}. Reduce on another machine, or if "
+          "there is nothing that the code could destroy, pass --no-fence",
+          obstacle);
+    }
+  }
+
+  void plan_lines(const Case& spec) {
     if (extension_of(spec.work.source) != ".py" && !is_notebook(spec.work.source))
       throw InputError("--lines needs a .py or .ipynb target, as in: reduce --lines train.py -- ARGUMENTS");
-    if (!confirm(invocation, fmt::format("this removes statements from a copy of {}. {}",
-                                         spec.work.source.filename().string(), reduction_warning)))
-      throw InputError("nothing was run; pass --yes to agree without being asked");
     plan_.what = Unit::statements;
   }
 

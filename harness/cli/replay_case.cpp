@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "environments/packages.h"
 #include "environments/requirements.h"
+#include "fence/fence.h"
 #include "os/files.h"
 #include "os/scratch.h"
 #include "report/phrases.h"
@@ -52,6 +53,10 @@ Case case_to_replay(const BundledCase& replay) {
   return spec;
 }
 
+void fence_if_possible(Case& spec) {
+  spec.fence.is_up = spec.fence.is_wanted && obstacle_to_fencing().empty();
+}
+
 std::optional<Recipe> recipe_to_replay(const Reported& reported) {
   const auto at_home = [](const std::string& address) {
     return boost::replace_first_copy(address, "file://~", file_address(own_identity().home));
@@ -83,13 +88,17 @@ std::optional<Recipe> recipe_to_replay(const Reported& reported) {
 }
 
 std::string verify_bundle(const Invocation& invocation, const std::filesystem::path& zip,
-                          const std::filesystem::path& prefix, std::optional<Seconds> budget) {
+                          const std::filesystem::path& prefix, const Fencing& fence,
+                          std::optional<Seconds> budget) {
   const OpenedBundle bundle = open_bundle(zip);
   const os::ScratchFolder empty;
   Replay search;
   search.plan = {{{case_to_replay(bundle.replay)}}, bundle.replay.reported};
   Case& spec = search.plan.cases.front();
   spec.software.environment = prefix;
+  spec.fence = fence;
+  spec.fence.fills_caches = false;
+  fence_if_possible(spec);
   // The caller's could lead back to the files that the bundle lacks.
   spec.work.env.try_emplace("PYTHONPATH");
   unpack_sources(bundle, empty.path() / "sources", spec);

@@ -3,7 +3,8 @@
 #include "cli/output.h"
 #include "cli/replay_case.h"
 #include "evidence/bundle.h"
-#include "evidence/mask.h"
+#include "fence/fence.h"
+#include "privacy/mask.h"
 
 namespace crashrate {
 namespace {
@@ -21,16 +22,21 @@ std::string files_text(const std::vector<Source>& files) {
   return text;
 }
 
+std::string rights_sentence(const Fencing& fence) {
+  if (fence.is_up) return "Its code would run behind the fence, where it can still read your files.";
+  return fmt::format("Its code would run with all your rights, because {}.",
+                     fence.is_wanted ? obstacle_to_fencing() : "you passed --no-fence");
+}
+
 /// Nothing that the bundle can make happen is left out or cut short, but the text of long sources.
 std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   const auto whole = [](const std::string& text) { return one_line(text, std::string::npos); };
   std::string text = fmt::format(
-      "this bundle reports: {}\nIts code would run as you, with no sandbox: up to {}, {} at a time, of\n  "
-      "{}\n",
-      one_line(bundle.replay.reported.title, 200), counted(planned_trials(spec).value_or(0), "trial"),
-      spec.options.jobs,
+      "this bundle reports: {}\n{}\nIt would run up to {}, {} at a time, of\n  {}\n",
+      one_line(bundle.replay.reported.title, 200), rights_sentence(spec.fence),
+      counted(planned_trials(spec).value_or(0), "trial"), spec.options.jobs,
       whole(shell_join(spec.work.command.empty() ? concat({{spec.work.source}, spec.work.arguments})
-                                                 : spec.work.command)));
+                                                 : Words(spec.work.command))));
   for (const auto& [name, value] : spec.work.params)
     text += fmt::format("  with the parameter {}\n", whole(fmt::format("{}={}", name, value)));
   for (const auto& [name, value] : spec.work.env)
@@ -60,6 +66,7 @@ class ReplayCommand final : public Command {
     flags.value("BUNDLE", "", "A zip from `crashrate report --format bundle`", into(bundle_));
     flags.toggle("--here", "Use the present environment, and list how it differs", into(here_));
     case_flags_.declare(flags);
+    case_flags_.declare_fence(flags);
   }
 
   ExitCode execute(const Invocation& invocation) override {
@@ -74,6 +81,7 @@ class ReplayCommand final : public Command {
     if (!here_ && case_flags_.given().software.environment.empty())
       spec.software.recipe = recipe_to_replay(reported);
     case_flags_.apply(plan.cases);
+    fence_if_possible(spec);
     if (!confirm(invocation, plan_text(bundle, plan.cases.front())))
       throw InputError("nothing was run; pass --yes to agree without being asked");
 

@@ -4,6 +4,8 @@
 #include "cli/replay_case.h"
 #include "evidence/bundle.h"
 #include "evidence/issue.h"
+#include "evidence/outbox.h"
+#include "evidence/output_kind.h"
 
 namespace crashrate {
 namespace {
@@ -30,15 +32,10 @@ class ReportCommand final : public Command {
   void declare(Flags& flags) override {
     flags.value("RUN", "", "A run's id, or its start (the latest run)", into(id_));
     flags.value("--format", "md|html|bundle", "By default, that of the output's name, or else md",
-                [this](const std::string& format) {
-                  const Words formats{"md", "html", "bundle"};
-                  if (std::ranges::count(formats, format) == 0)
-                    throw InputError("unknown format \"{}\"; {}", format, suggest(format, formats));
-                  format_ = format;
-                });
+                [this](const std::string& word) { format_ = parse_choice<ReportFormat>(word, "format"); });
     flags.value("-o,--output", "FILE", "Where to write it (standard output)",
                 [this](const std::string& file) {
-                  if (file != "-") require_writable(output_ = file);
+                  if (file != "-") require_replaceable(output_ = file, OutputKind::report);
                 });
     flags.value("--case", "NAME[:VARIANT]", "The case to report on (the one that shows the fault best)",
                 into(case_));
@@ -48,31 +45,25 @@ class ReportCommand final : public Command {
     declare_mask_flags(flags, mask_choice_.mask, mask_choice_.keep);
     flags.toggle("--verify", "Replay the bundle in an empty folder, and exit 3 if the bug does not show",
                  into(verify_));
+    case_flags_.declare_fence(flags);
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    choose_format();
+    const ReportFormat format = choose_format();
     const Store store = Store::open(invocation.store);
     Run run = store.load_run(store.find_run(id_));
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
     const AnySearch search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 
-    Mask mask = mask_for(run, mask_choice_);
-    Evidence evidence =
-        gather(store, run, case_.empty() ? std::nullopt : std::optional(arms_named(run, case_).front()), mask,
-               choice_);
+    Outbox outbox(store, run, mask_choice_);
+    const Evidence& evidence = outbox.choose_subject(
+        case_.empty() ? std::nullopt : std::optional(arms_named(run, case_).front()), choice_);
     if (verify_ && evidence.arm().tally.of(Role::fault) == 0)
       throw InputError("no trial faulted, so there is no bug to verify");
-    if (format_ == "bundle") say(listing(evidence.repro));
-
-    std::string bytes;
-    if (format_ == "bundle") {
-      bytes = make_bundle(evidence, store, mask);
-    } else {
-      bytes = format_ == "html" ? html_report(evidence) : markdown_report(evidence);
-    }
-    if (!output_.empty()) os::write_file(output_, bytes);
+    if (format == ReportFormat::bundle) say(listing(evidence.repro));
+    const std::string printed = output_.empty() ? outbox.report(format) : "";
+    if (!output_.empty()) outbox.write_report(output_, format);
     say(fmt::format("{}{} Read it before you share it.", output_.empty() ? "" : "wrote " + output_ + ". ",
                     masking_sentence(evidence)));
     const bool is_sound = !verify_ || verify(invocation, store, evidence);
@@ -80,9 +71,9 @@ class ReportCommand final : public Command {
       return {{"path", file.path}, {"reason", file.reason}};
     };
     present(
-        invocation, output_.empty() ? bytes : "",
+        invocation, printed,
         {{"run", run.id},
-         {"format", format_},
+         {"format", name_of(format)},
          {"file", text_or_null(output_)},
          {"title", suggested_title(evidence)},
          {"masked", evidence.masked},
@@ -93,27 +84,33 @@ class ReportCommand final : public Command {
   }
 
  private:
-  void choose_format() {
-    if (format_.empty() && extension_of(output_) == ".zip") format_ = "bundle";
-    if (format_.empty() && verify_) format_ = "bundle";
-    if (verify_ && format_ != "bundle")
+  [[nodiscard]] ReportFormat choose_format() const {
+    ReportFormat usual = extension_of(output_) == ".html" ? ReportFormat::html : ReportFormat::md;
+    if (verify_ || extension_of(output_) == ".zip") usual = ReportFormat::bundle;
+    const ReportFormat format = format_.value_or(usual);
+    if (verify_ && format != ReportFormat::bundle)
       throw InputError("--verify replays a bundle, so it needs --format bundle");
-    if (format_.empty()) format_ = extension_of(output_) == ".html" ? "html" : "md";
-    if (format_ == "bundle" && output_.empty())
+    if (format == ReportFormat::bundle && output_.empty())
       throw InputError("a bundle is a zip, so name its file with -o");
+    return format;
   }
 
   [[nodiscard]] bool verify(const Invocation& invocation, const Store& store,
                             const Evidence& evidence) const {
     // The evidence has masked the environment's path.
-    const Arm arm = store.load_run(store.key_of(evidence.run.id).value()).arms.at(evidence.subject);
-    const std::string problem = verify_bundle(invocation, output_, arm.conditions.environment);
+    const Arm arm = store.load_run(store.key_of(evidence.run.id).value())
+                        .arms.at(evidence.stored_arms.at(evidence.subject));
+    std::vector cases{arm.spec};
+    case_flags_.apply(cases);
+    const std::string problem =
+        verify_bundle(invocation, output_, arm.conditions.environment, cases.front().fence);
     say("replayed in an empty folder. " + (problem.empty() ? "The same bug showed." : problem));
     return problem.empty();
   }
 
   std::string id_;
-  std::string format_;
+  std::optional<ReportFormat> format_;
+  CaseFlags case_flags_;
   std::string output_;
   std::string case_;
   FileChoice choice_;

@@ -12,6 +12,7 @@ class ResumeCommand final : public Command {
     flags.value("--more", "N", "Allow N more trials than it was given; for `compare`, pairs",
                 [this](const std::string& text) { more_ = whole_number(text, 1, most_trials); });
     case_flags_.declare(flags);
+    case_flags_.declare_fence(flags);
   }
 
   ExitCode execute(const Invocation& invocation) override {

@@ -33,22 +33,25 @@ class ShowCommand final : public Command {
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
     const std::vector<int> arms = arms_named(run, case_);
 
-    Run shown = run;
-    shown.arms.clear();
-    for (const int arm : arms) shown.arms.push_back(run.arms[arm]);
-    // A search's answer is about all of its arms, whichever are shown.
-    Json json = search->json(run);
-    json["next"] = text_or_null(next_step_text(invocation, *search, run));
-    json.update({{"complete", search->is_complete(shown)}, {"results", results_json(shown)}});
+    const Run shown = with_only(arms, run);
+    std::optional<TrialRecord> trial;
+    const auto fields = [&](const Run& whole, Mask* mask) {
+      // A search's answer is about all of its arms, whichever are shown.
+      Json json = AnySearch(whole)->json(whole);
+      json["next"] = text_or_null(next_step_text(invocation, *search, run));
+      json.update(
+          {{"complete", search->is_complete(shown)}, {"results", results_json(with_only(arms, whole))}});
+      if (trial) json["trial"] = trial_json(mask == nullptr ? *trial : mask->all(*trial));
+      return json;
+    };
 
     if (trial_) {
       if (arms.size() > 1)
         throw InputError("the run has several cases; choose one with --case: {}", labels(shown));
-      const auto trial = store.load_trial(key, arms.at(0), *trial_);
+      trial = store.load_trial(key, arms.at(0), *trial_);
       if (!trial)
         throw InputError("{} has no trial {}; --trials lists them", label(shown.arms[0].spec), *trial_);
-      json["trial"] = trial_json(*trial);
-      present(invocation, to_terminal(trial_document(shown.arms[0], *trial)), json);
+      present(invocation, to_terminal(trial_document(shown.arms[0], *trial)), store, run, fields);
       return ExitCode::as_expected;
     }
 
@@ -66,18 +69,24 @@ class ShowCommand final : public Command {
             doc::item(fmt::format("{}: {} mapped", label(arm.spec), arm.conditions.libraries.size()),
                       {doc::Code{libraries_list(arm)}}));
     }
-    present(invocation, to_terminal(document), json);
+    present(invocation, to_terminal(document), store, run, fields);
     for (const int arm : trials_ ? arms : std::vector<int>{}) {
       print(invocation, fmt::format("\n{}\n{}", label(run.arms[arm].spec), trial_heading));
-      store.for_each_trial(key, arm, [&](const StoredTrial& trial) {
+      store.for_each_trial(key, arm, [&](const StoredTrial& one) {
         os::throw_if_interrupted();
-        print(invocation, trial_line(trial.record, trial.counted));
+        print(invocation, trial_line(one.record, one.counted));
       });
     }
     return ExitCode::as_expected;
   }
 
  private:
+  static Run with_only(const std::vector<int>& arms, Run run) {
+    const auto all = std::exchange(run.arms, {});
+    for (const int arm : arms) run.arms.push_back(all.at(arm));
+    return run;
+  }
+
   static std::string labels(const Run& run) {
     Words all;
     for (const auto& arm : run.arms) all.push_back(label(arm.spec));

@@ -3,7 +3,8 @@
 #include "cli/execute_search.h"
 #include "cli/output.h"
 #include "environments/environment_cache.h"
-#include "model/notebook.h"
+#include "evidence/output_kind.h"
+#include "fence/fence.h"
 #include "os/files.h"
 #include "os/variables.h"
 #include "prepare/preparer.h"
@@ -41,8 +42,12 @@ std::string triage_question(const TriagePlan& plan) {
       one_line(label(spec), 100), format_duration(plan.budget), plan.folder.string());
   if (const auto recipe = recipe_of(spec); recipe && !is_built(*recipe))
     text += fmt::format("It first installs, into the cache:\n{}\n", trim(recipe_summary(*recipe)));
-  if (extension_of(spec.work.source) == ".py" || is_notebook(spec.work.source))
-    text += fmt::format("It removes statements from a copy of your script. {}\n", reduction_warning);
+  if (const std::string obstacle = spec.fence.is_wanted ? obstacle_to_fencing() : ""; !obstacle.empty()) {
+    text +=
+        fmt::format("It cannot reduce, and replays its report with all your rights, because {}.\n", obstacle);
+  } else if (!spec.fence.is_wanted) {
+    text += fmt::format("{}\n", unfenced_warning);
+  }
   return text + (plan.installs ? "It may install other releases of the package that crashes, into the cache; "
                                  "--no-install forbids that."
                                : "");
@@ -53,12 +58,13 @@ class TriageCommand final : public Command {
   void declare(Flags& flags) override {
     flags.values("TARGET", "", "A script, notebook, .cpp file or case; or a command after --",
                  into(targets_));
-    flags.value("-o,--output", "DIR", "Where to write the report (triage-DATE-TIME)", into(folder_));
+    flags.value("-o,--output", "DIR", "Where to write the report (triage-DATE-TIME-ID)", into(folder_));
     flags.toggle("--no-install{false}", "Do not install other releases of the package that crashes",
                  into(plan_.installs));
     declare_mask_flags(flags, plan_.mask, plan_.keep);
     case_flags_.declare_for_search(
         flags, "The most trials of the first stage (300); --time-budget is 1h unless it is given");
+    case_flags_.declare_fence(flags);
   }
 
   ExitCode execute(const Invocation& invocation) override {
@@ -86,16 +92,19 @@ class TriageCommand final : public Command {
     if (spec.work.source.stem() == "minimal" &&
         os::is_same_file(spec.work.source.parent_path(), plan_.folder))
       throw InputError("the minimal script would overwrite the target; choose another folder with -o");
-    // An earlier report may be replaced.
-    if (const auto files = os::glob(plan_.folder, "{minimal.{py,ipynb,sh},issue.{md,html},bundle.zip}");
-        !files.empty() &&
-        !(os::is_file(plan_.folder / "bundle.zip") && os::is_file(plan_.folder / "issue.html")))
-      throw InputError("the report would overwrite {}; choose another folder with -o",
-                       files.front().string());
+    // An earlier report may be replaced, with the script that came with it.
+    const auto reports = os::glob(plan_.folder, "{issue.{md,html},bundle.zip}");
+    for (const auto& file : reports) require_replaceable(file, OutputKind::report);
+    for (const auto& script : os::glob(plan_.folder, "minimal.{py,ipynb,sh}")) {
+      if (reports.size() < 3 || os::modified(script) > os::modified(plan_.folder / "issue.md") + Seconds(2))
+        throw InputError(
+            "the report would overwrite {}, which no triage left as it is; choose another folder with -o",
+            script.string());
+    }
   }
 
   Words targets_;
-  std::string folder_ = "triage-" + format_time(unix_now(), "%Y%m%d-%H%M%S");
+  std::string folder_ = "triage-" + new_run_id(unix_now());
   CaseFlags case_flags_;
   Triage search_;
   TriagePlan& plan_ = search_.plan;

@@ -122,6 +122,12 @@ std::string to_terminal(const Document& document);
 /// GitHub's Markdown. To stay within `most_bytes` it shortens long code and long lists, and says so.
 std::string to_markdown(const Document& document, std::size_t most_bytes, int first_level = 3);
 
+/// How every such page starts.
+inline constexpr std::string_view page_start = R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+)";
+
 /// One page that loads nothing and runs no script.
 std::string to_html(std::string_view title, const Document& document);
 

@@ -146,14 +146,11 @@ struct Html {
 }  // namespace
 
 std::string to_html(std::string_view title, const Document& document) {
-  return fmt::format(R"(<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{0}</title><style>{1}</style></head>
+  return fmt::format(R"({3}<title>{0}</title><style>{1}</style></head>
 <body><h1>{0}</h1>
 {2}</body></html>
 )",
-                     escaped(title), style, Html{2}(document));
+                     escaped(title), style, Html{2}(document), page_start);
 }
 
 }  // namespace crashrate::doc

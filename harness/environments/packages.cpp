@@ -124,7 +124,8 @@ Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes) {
       recipe.python = python_release(packages);
     } else if (package.manager == "conda") {
       recipe.conda.push_back(package.address.empty() ? pin_of(package) : package.address);
-      add_once(recipe.channels, package.source.empty() ? package.channel : package.source);
+      add_once(recipe.channels,
+               package.source.empty() ? std::string(package.channel) : std::string(package.source));
     } else {
       const std::string build = torch_build.extract(pin_of(package));
       if (!build.empty() && !contains(join(indexes, " "), "/" + build))

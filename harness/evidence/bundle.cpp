@@ -48,7 +48,7 @@ BundledCase replay_of(const Evidence& evidence) {
     (group.role == Role::fault ? replay.reported.signatures : replay.reported.other_signatures)
         .push_back(group.ending.signature);
     // An id that holds only within one build would be of no use to the reader.
-    for (const auto& id : {group.ending.bug.id, group.bug}) {
+    for (const auto& id : Words{group.ending.bug.id, group.bug}) {
       Words& bugs = replay.reported.bugs;
       if (group.role == Role::fault && id != group.ending.bug.exact && std::ranges::count(bugs, id) == 0)
         bugs.push_back(id);
@@ -58,6 +58,7 @@ BundledCase replay_of(const Evidence& evidence) {
   spec.options.jobs = arm.conditions.options.jobs;
   spec.work = evidence.repro.work;
   spec.software = {};
+  spec.fence = {};
   spec.schedule.gate.reset();
   spec.origin.clear();
   spec.file.clear();
@@ -89,15 +90,17 @@ void add_lock_file(const Arm& arm, Files& files) {
 }
 
 /// Every arm's trials as a table, and the stacks and output of the first few of each signature.
-void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, Files& files) {
+void add_trials(const Evidence& evidence, const Store& store, Mask& mask, Files& files) {
+  const RunKey key = store.key_of(evidence.run.id).value();
   constexpr std::size_t largest_table = 24 << 20;
   constexpr int most_logs = 40;
   std::string& table = files["trials.csv"] = "case,trial,seed,seconds,outcome,signal,signature,counted\n";
   std::int64_t left_out = 0;
   int logs = 0;
-  for (int index = 0; const auto& arm : run.arms) {
+  for (int index = 0; const auto& arm : evidence.run.arms) {
+    const int stored_arm = evidence.stored_arms.at(index);
     std::map<std::string, int> seen;
-    store.for_each_trial(key, index, [&](const StoredTrial& stored) {
+    store.for_each_trial(key, stored_arm, [&](const StoredTrial& stored) {
       const TrialRequest& request = stored.record.request;
       const Ending& ending = stored.record.ending;
       if (table.size() < largest_table) {
@@ -109,7 +112,7 @@ void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, File
         ++left_out;
       }
       const auto whole = ++seen[ending.signature] <= (stored.role == Role::fault ? 3 : 1) && logs < most_logs
-                             ? store.load_trial(key, index, request.number)
+                             ? store.load_trial(key, stored_arm, request.number)
                              : std::nullopt;
       if (!whole) return;
       files[fmt::format("logs/case-{}-trial-{}.txt", index + 1, request.number)] =
@@ -125,7 +128,7 @@ void add_trials(const Run& run, const Store& store, RunKey key, Mask& mask, File
 
 std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   Files files;
-  add_trials(evidence.run, store, store.key_of(evidence.run.id).value(), mask, files);
+  add_trials(evidence, store, mask, files);
   evidence.masked = mask.masked();
   add_lock_file(evidence.arm(), files);
   for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {

@@ -114,6 +114,7 @@ BundledCase read_replay(std::string_view text) {
   Case spec{.name = one_line(theirs.name, 200), .variant = one_line(theirs.variant, 200)};
   spec.work = theirs.work;
   spec.work.imports.clear();
+  spec.work.place.clear();
   if (!spec.work.command.empty()) spec.work.source.clear();
   spec.options = theirs.options;
   spec.options.jobs = std::max(1, theirs.options.jobs);

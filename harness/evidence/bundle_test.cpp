@@ -1,4 +1,4 @@
-#include "evidence/mask.h"
+#include "privacy/mask.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {

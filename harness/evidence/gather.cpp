@@ -1,6 +1,5 @@
 #include "evidence/gather.h"
 
-#include "base/pattern.h"
 #include "environments/environment.h"
 #include "evidence/versions.h"
 #include "explain/needed_packages.h"
@@ -40,50 +39,31 @@ std::string collect_env_for(const Conditions& conditions) {
   }
 }
 
-Arm masked_arm(Arm arm, Mask& mask) {
-  arm.spec = mask.all(arm.spec);
-  arm.conditions = mask.all(arm.conditions);
-  for (auto& package : arm.conditions.packages) package.source = mask.code(package.source);
-  arm.details.sources.clear();
-  arm.details.own_libraries.clear();
-  arm.details.code.clear();
-  arm.details = mask.all(arm.details);
-  arm.reason = mask.text(arm.reason);
-  for (auto& group : arm.groups) group.ending = mask.all(group.ending);
-  for (auto& place : arm.places) {
-    place.node = mask.node(place.node);
-    place.gpu = place.gpu.substr(0, 8);
+/// The other cases of a night are nothing to the reader of this one's report. Its other variants are, unless
+/// one was chosen.
+void leave_out_other_cases(bool keeps_variants, Evidence& evidence) {
+  Run& run = evidence.run;
+  const Case subject = evidence.arm().spec;
+  const AnySearch search(run);
+  const bool has_cases = search.as<RunCases>() != nullptr;
+  std::vector<Arm> kept;
+  for (int index = 0; index < std::ssize(run.arms); ++index) {
+    const Case& spec = run.arms[index].spec;
+    const bool is_variant = keeps_variants && spec.name == subject.name && spec.origin == subject.origin;
+    if (has_cases && index != evidence.subject && !is_variant) continue;
+    kept.push_back(run.arms[index]);
+    evidence.stored_arms.push_back(index);
   }
-  return arm;
+  evidence.subject = static_cast<int>(std::ranges::find(evidence.stored_arms, evidence.subject) -
+                                      evidence.stored_arms.begin());
+  run.arms = std::move(kept);
+  if (has_cases) search->shared().cases.clear();
+  search->shared().slurm.reset();
+  run.search = search->stored();
 }
 
-}  // namespace
-
-Mask mask_for(const Run& run, MaskChoice choice) {
-  static const Pattern flag_with_value("^([^=]+)=(.*)$");
-  if (const auto plan = run.search.kind == Triage::command ? std::optional(AnySearch(run).as<Triage>()->plan)
-                                                           : std::nullopt)
-    choice = {concat({choice.mask, plan->mask}), concat({choice.keep, plan->keep})};
-  Mask mask(own_identity(), std::move(choice));
-  for (const auto& arm : run.arms) {
-    for (const auto& place : arm.places) mask.node(place.node);
-    for (const auto* table : {&arm.spec.work.env, &arm.spec.work.params}) {
-      for (const auto& [name, value] : *table) mask.learn(name, value);
-    }
-    for (std::string before; const auto& word : concat({arm.spec.work.command, arm.spec.work.arguments})) {
-      for (const auto& piece : concat({{word}, split(word, " \t\n;")})) {
-        if (const auto parts = flag_with_value.search(piece)) mask.learn(parts->at(1), parts->at(2));
-      }
-      if (before.starts_with('-')) mask.learn(before, word);
-      before = word;
-    }
-  }
-  return mask;
-}
-
-namespace {
-
-Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask, const FileChoice& choice) {
+Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_chosen, Mask& mask,
+                    const FileChoice& choice) {
   const RunKey key = store.key_of(run.id).value();
   const Arm& arm = run.arms.at(subject);
   Evidence evidence{run, subject};
@@ -95,13 +75,9 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask,
   const auto used =
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
   evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
-  // A reduced script ran in the store, which is nothing to its reader.
-  for (const auto& folder : {home_folder(arm.spec), arm.spec.work.source.parent_path()}) {
-    if (os::is_within(folder, store.files_folder(split(run.id, ".").at(0)))) mask.start_paths_at(folder);
-  }
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
-    evidence.untraced = masked_arm(*twin, mask);
+    evidence.untraced = masked(*twin, mask);
   auto sources = evidence.repro.sources;
   sources.insert(sources.end(), evidence.repro.files.begin(), evidence.repro.files.end());
   evidence.needed = needed_packages(arm, sources);
@@ -110,15 +86,8 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, Mask& mask,
   if (evidence.package) evidence.tracker = tracker_of(*evidence.package, arm.conditions);
   if (evidence.is_for_pytorch()) evidence.collect_env = mask.text(collect_env_for(arm.conditions));
 
-  for (auto& one : evidence.run.arms) one = masked_arm(one, mask);
-  evidence.run.command_line = mask.all(run.command_line);
-  AnySearch search(run);
-  search->shared().slurm.reset();
-  const StoredSearch stored = search->stored();
-  const auto masked = [&](const std::string& json) {
-    return to_text(mask.all(from_text<nlohmann::json>(json)));
-  };
-  evidence.run.search = {stored.kind, masked(stored.plan), masked(stored.answer)};
+  leave_out_other_cases(!is_chosen, evidence);
+  evidence.run = masked(evidence.run, mask);
   evidence.masked = mask.masked();
   return evidence;
 }
@@ -130,12 +99,12 @@ Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, M
   const AnySearch search(run);
   const Triage* triage = search.as<Triage>();
   if (triage == nullptr || chosen || triage->answer.subject.run.empty())
-    return gather_arm(store, run, chosen.value_or(search->subject(run)), mask, choice);
+    return gather_arm(store, run, chosen.value_or(search->subject(run)), chosen.has_value(), mask, choice);
 
   const auto& [id, index] = triage->answer.subject;
   Run stage = store.load_run(store.key_of(id).value());
   triage->answer.add_diagnosis(stage.arms.at(index));
-  Evidence evidence = gather_arm(store, stage, index, mask, choice);
+  Evidence evidence = gather_arm(store, stage, index, true, mask, choice);
   evidence.findings = mask.all(triage->findings());
   return evidence;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "evidence/mask.h"
+#include "evidence/masked_run.h"
 #include "evidence/repro.h"
 #include "explain/owner.h"
 #include "report/history.h"
@@ -18,8 +18,9 @@ struct Mark {
 /// All that a report for upstream says, gathered and already masked.
 struct Evidence {
   Run run;
-  int subject = 0;          ///< The arm that shows the fault best.
-  std::vector<Mark> marks;  ///< The subject's trials, in order.
+  int subject = 0;               ///< The arm that shows the fault best.
+  std::vector<int> stored_arms;  ///< For each arm of `run`, its place in the store.
+  std::vector<Mark> marks;       ///< The subject's trials, in order.
   Repro repro;
   std::optional<TrialRecord> example;       ///< The first trial of the subject's leading group.
   std::optional<Arm> untraced;              ///< The same case with --trace off, if the store has it.
@@ -45,9 +46,6 @@ inline const Group* leading_group(const Arm& arm) {
   const Group* surprise = arm.spec.schedule.searched ? nullptr : surprising_group(arm);
   return surprise != nullptr || arm.groups.empty() ? surprise : &arm.groups.front();
 }
-
-/// A mask that also knows the secrets that were passed to the run.
-Mask mask_for(const Run& run, MaskChoice choice = {});
 
 /// All of it is masked. It is about the arm that shows the fault best, unless one is chosen. For a bug of
 /// torch's, this runs collect_env.

@@ -51,7 +51,7 @@ void add_changes(const Store& store, StoredSeries& stored) {
   const auto conditions_at = [&](std::size_t position) {
     const auto& [key, index] = stored.arms.at(runs.at(position));
     const Run run = store.load_run(key);
-    return mask_for(run).all(run.arms.at(index).conditions);
+    return mask_for(store, run).all(run.arms.at(index).conditions);
   };
   for (stats::Alarm alarm : stats::find_changes(counts)) {
     const Conditions before = conditions_at(alarm.earliest - 1);
@@ -84,11 +84,11 @@ History gather_history(const Store& store, const Words& cases, double confidence
         continue;
       StoredSeries& stored = series_of(arm, all);
       if (stored.arms.empty()) {
-        Mask mask = mask_for(run);
+        Mask mask = mask_for(store, run);
         stored.series = {mask.all(arm.spec), settings_of({mask.all(arm.spec), mask.all(arm.conditions)})};
       }
       if (stored.series.spec.origin.empty() && !arm.spec.origin.empty())
-        stored.series.spec.origin = mask_for(run).text(arm.spec.origin);
+        stored.series.spec.origin = mask_for(store, run).text(arm.spec.origin);
       stored.series.runs.push_back(history_run_of(run, arm, confidence));
       stored.arms.emplace_back(entry.key, index);
     }

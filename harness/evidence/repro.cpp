@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
-#include "cases/settings.h"
 #include "environments/checkout.h"
 #include "environments/packages.h"
 #include "environments/requirements.h"
@@ -102,28 +101,15 @@ void note_named_files(const Case& spec, Collected& all) {
   });
 }
 
-TextKind kind_of(const fs::path& file, const std::string& bytes) {
-  const bool is_code =
-      is_source(file) || bytes.starts_with("#!") ||
-      std::ranges::count(Words{".h", ".hpp", ".c", ".cu", ".sh", ".pyx"}, extension_of(file)) > 0;
-  return is_code ? TextKind::code : TextKind::settings;
-}
-
 std::string masked_file(const fs::path& file, const std::string& bytes, const Layout& layout, Mask& mask,
                         bool& was_masked) {
-  const bool is_code = kind_of(file, bytes) == TextKind::code;
-  const auto masked = [&](const std::string& original) {
-    const std::string text = layout.with_names(original);
-    std::string result = is_code ? mask.code(text) : mask.settings(text);
-    was_masked |= result != text;
-    return result;
-  };
   if (is_binary(bytes)) return bytes;
-  if (!is_notebook(file) || !contains(bytes, "\"cell_type\"")) return masked(bytes);
-  // Its quotes are escaped, which would hide a secret from the patterns.
-  Words cells = code_cells(bytes);
-  std::ranges::transform(cells, cells.begin(), masked);
-  return notebook_of(cells);
+  std::string text = layout.with_names(bytes);
+  // Its outputs may hold anything, and a maintainer needs none of them.
+  if (is_notebook(file) && contains(text, "\"cell_type\"")) text = notebook_of(code_cells(text));
+  std::string masked = mask.file(file, text);
+  was_masked |= masked != text;
+  return masked;
 }
 
 /// The folders among the files that Python must search, besides those that it does by itself.
@@ -170,6 +156,7 @@ Words without_entry_point(const Arm& arm, Words command) {
 
 Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
   Workload work = spec.work;
+  work.place.clear();
   work.env = variables_to_set(arm);
   if (!spec.work.env.contains("PYTHONPATH")) work.env.erase("PYTHONPATH");
   const fs::path folder = home_folder(spec);
@@ -197,11 +184,12 @@ Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
 
 Words doubts_about(const Arm& arm, const std::optional<UsedFiles>& used) {
   Words doubts;
-  if (!used)
-    doubts.emplace_back("No trial's use of files was recorded, so it has only the files that the run named.");
-  if (used && used->is_partial)
+  if (!used || !used->was_watched)
     doubts.emplace_back(
-        "The project has too many files to see all that the trial used, so some may be missing.");
+        "No trial's use of files was recorded, which takes tracing, so it has only the files that the run "
+        "named.");
+  if (used && used->is_partial)
+    doubts.emplace_back("The trial used too many files to record them all, so some may be missing.");
   for (const auto& package : arm.conditions.packages) {
     if (package.source.starts_with("file://") && package.manager == "pip" && project_of(package).empty())
       add_to(doubts, "{} was installed from {}, which is not included.", package.name,
@@ -246,8 +234,9 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
     all.left_out.try_emplace(spec.work.input, "no copy of it was kept");
   apply_choice(choice, all);
   std::erase_if(all.files, [&](const auto& entry) { return is_source_file(entry.first); });
-  for (const auto& [path, text] : arm.details.sources) mask.learn_from(text, TextKind::code);
-  for (const auto& [path, bytes] : all.files) mask.learn_from(bytes, kind_of(path, bytes));
+  for (const auto& file : all.chosen) {
+    if (all.files.contains(file)) mask.learn_from_file(file, all.files[file]);
+  }
   leave_out_binary_secrets(mask, all);
 
   std::set<fs::path> paths;

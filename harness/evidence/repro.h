@@ -1,7 +1,7 @@
 #pragma once
 
-#include "evidence/mask.h"
 #include "model/run.h"
+#include "privacy/mask.h"
 
 namespace crashrate {
 

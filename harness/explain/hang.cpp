@@ -81,7 +81,7 @@ void blame_stuck_thread(std::vector<Snapshot>& processes) {
   Thread& main = processes.front().threads.front();
   const auto [bar_within, bar_beyond] = bar_for_others(processes.front(), main);
   // Which of two equals comes first in the list is chance, so the name decides.
-  std::pair<int, std::string> worst;
+  std::pair<int, Identifier> worst;
   auto guilty = processes.begin();
   auto stuck = guilty->threads.begin();
   for (auto process = processes.begin(); process != processes.end(); ++process) {

@@ -107,7 +107,7 @@ Words changed_code(const Arm& arm) {
   return changed;
 }
 
-bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm) {
+bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm) {
   bool changed = false;
   for (const auto& library : examination.libraries) changed |= add_library(library, arm);
   for (const auto& finding : examination.findings) changed |= add_finding(finding, arm);
@@ -117,7 +117,13 @@ bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm) {
     if (digest.empty() || arm.details.code.size() >= most_files) continue;
     changed |= std::exchange(arm.details.code[path], digest) != digest;
   }
-  for (const auto& note : notes) changed |= add_once(note, arm.details.notes);
+  for (const auto& note : trial.notes) changed |= add_once(note, arm.details.notes);
+  for (const auto& refusal : trial.refusals) {
+    auto& known = arm.details.refusals;
+    if (known.size() >= most_refusals || std::ranges::count(known, refusal) > 0) continue;
+    known.push_back(refusal);
+    changed = true;
+  }
   return changed;
 }
 

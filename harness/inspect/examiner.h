@@ -26,6 +26,6 @@ class Examiner {
 Words changed_code(const Arm& arm);
 
 /// Adds to the arm what it does not yet hold. Returns whether there was any.
-bool add_to_arm(const Examination& examination, const Words& notes, Arm& arm);
+bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm);
 
 }  // namespace crashrate

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "model/notebook.h"
-#include "os/files.h"
 
 namespace crashrate {
 namespace {
@@ -34,19 +33,18 @@ struct Cell {
 };
 
 /// By hash. Cells with the same text cannot be told apart, so they get no number.
-std::map<std::string, Cell> cells_of(const std::filesystem::path& notebook) {
+std::map<std::string, Cell> cells_of(const std::string& path, const std::string& notebook) {
   std::map<std::string, Cell> found;
   try {
-    for (int number = 0; const auto& text : code_cells(os::try_read_file(notebook).value_or(""))) {
+    for (int number = 0; const auto& text : code_cells(notebook)) {
       // IPython drops the blank lines at the start, and runs a cell with a magic as one call.
       const std::string blank = text.substr(0, text.find_first_not_of(" \t\r\n"));
       const auto skipped = trim(text).starts_with("%%")
                                ? std::nullopt
                                : std::optional(static_cast<int>(std::ranges::count(blank, '\n')));
-      const auto [entry, is_new] =
-          found.try_emplace(std::to_string(hash_of_cell(text)),
-                            Cell{fmt::format("{}#{}", notebook.string(), ++number), skipped});
-      if (!is_new) entry->second = {notebook};
+      const auto [entry, is_new] = found.try_emplace(std::to_string(hash_of_cell(text)),
+                                                     Cell{fmt::format("{}#{}", path, ++number), skipped});
+      if (!is_new) entry->second = {path};
     }
   } catch (const InputError&) {
     return {};
@@ -56,10 +54,10 @@ std::map<std::string, Cell> cells_of(const std::filesystem::path& notebook) {
 
 }  // namespace
 
-void name_cells(const std::vector<std::filesystem::path>& notebooks, Ending& ending) {
+void name_cells(const Variables& notebooks, Ending& ending) {
   static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
   std::map<std::string, Cell> names;
-  for (const auto& notebook : notebooks) names.merge(cells_of(notebook));
+  for (const auto& [path, text] : notebooks) names.merge(cells_of(path, text));
   const auto rename = [&](Words& frames) {
     for (auto& frame : frames) {
       CodePlace place = parse_place(frame);

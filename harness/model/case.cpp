@@ -20,15 +20,16 @@ std::string label(const Case& spec) {
 }
 
 std::filesystem::path home_folder(const Case& spec) {
-  if (is_notebook(spec.work.source)) return spec.work.source.parent_path();
+  if (is_notebook(spec.work.source)) return spec.work.source_place().parent_path();
   const auto& directory = spec.work.directory;
   const bool is_elsewhere = !directory.empty() && !spec.file.string().starts_with((directory / "").string());
   return spec.file.empty() || is_elsewhere ? directory : spec.file.parent_path();
 }
 
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {
-  for (auto* words : {&work.command, &work.arguments, &work.preload}) std::ranges::for_each(*words, edit);
-  for (auto* table : {&work.params, &work.env}) {
+  for (auto* words : std::array<Words*, 3>{&work.command, &work.arguments, &work.preload})
+    std::ranges::for_each(*words, edit);
+  for (auto* table : std::array<Variables*, 2>{&work.params, &work.env}) {
     for (auto& [name, text] : *table) edit(text);
   }
 }

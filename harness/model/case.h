@@ -50,15 +50,20 @@ inline constexpr std::int64_t largest_seed = std::int64_t{1} << 62;
 struct Workload {
   std::filesystem::path directory;  ///< Where it runs. Empty for a fresh folder in each trial.
   std::filesystem::path source;     ///< Exactly one of `source` and `command` is set.
-  Words command;
-  Variables params;
-  Variables env;
+  UserCommand command;
+  UserParams params;
+  UserVariables env;
   Words imports;  ///< Imported in order before a Python source.
   Words preload;
   std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
   std::optional<bool> gpu;               ///< Follows from `uses` when absent.
-  Words arguments;                       ///< For a source, before its parameters.
+  UserCommand arguments;                 ///< For a source, before its parameters.
   std::filesystem::path input;           ///< Each trial's standard input. Empty for none.
+  /// For a reduced source, which lies in the store: the path in the user's project at which it runs.
+  std::filesystem::path place;
+
+  /// Where the source is, as its trials and its reports see it.
+  [[nodiscard]] const std::filesystem::path& source_place() const { return place.empty() ? source : place; }
 };
 
 /// A commit of the user's repository, in a folder of its own.
@@ -125,6 +130,7 @@ struct Case {
   Schedule schedule;
   Counting counting;
   AfterFault after_fault;
+  Fencing fence;
 };
 
 /// "name", or "name:variant".

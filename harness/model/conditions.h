@@ -45,6 +45,7 @@ struct Shown {
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \
   CONDITION(int, gpus_spread_over, "spread over", "over {} GPUs") \
   CONDITION(bool, slurm, "Slurm", "on Slurm") \
+  CONDITION(std::string, fence, "fence", "fenced by {}") /* Its kind. */ \
   CONDITION(std::string, gpu, .label = "GPU", .phrase = "{}", .otherwise = "no GPU", .splits_history = false) \
   CONDITION(int, gpus, "GPUs") \
   CONDITION(std::string, driver, .label = "driver", .phrase = "driver {}", .splits_history = false) \
@@ -56,10 +57,10 @@ struct Shown {
   CONDITION(std::string, environment, "environment") /* Its prefix. */ \
   CONDITION(std::string, workload, "the case's source") /* A hash. */ \
   CONDITION(Variables, built_with, "built with") \
-  CONDITION(Variables, params, "parameter") \
-  CONDITION(Words, arguments, "argument") \
+  CONDITION(UserParams, params, "parameter") \
+  CONDITION(UserCommand, arguments, "argument") \
   CONDITION(std::string, input, "standard input") /* A hash. */ \
-  CONDITION(Variables, variables, "variable") /* Also some inherited. */ \
+  CONDITION(UserVariables, variables, "variable") /* Also some inherited. */ \
   CONDITION(Words, preload, "preload") /* The files that were found. */ \
   CONDITION(Words, imports, "import") \
   CONDITION(Words, counting, "counts") /* --match, --reached */

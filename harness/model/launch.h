@@ -33,6 +33,8 @@ struct Launch {
   KeptFileRules keeping;
   std::filesystem::path input;  ///< Empty for none.
   Words project;                ///< The folders and files in which to see what a trial uses.
+  std::optional<FencePlan> fence;
+  Words secrets;  ///< The values of inherited variables that must not reach the store.
 };
 
 /// How trials are sent to a cluster.

@@ -32,7 +32,7 @@ std::vector<Difference> differences(const std::vector<Package>& before, const st
   const auto versions = [](const std::vector<Package>& packages) {
     Variables by_name;
     for (const auto& package : packages) {
-      by_name[package.name] = package.build.empty() ? package.version : package.version + " " + package.build;
+      by_name[package.name] = package.version + (package.build.empty() ? "" : " " + package.build);
       if (!package.source.empty()) by_name[package.name] += " (" + package.source + ")";
     }
     return by_name;

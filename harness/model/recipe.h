@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "base/user_text.h"
 
 namespace crashrate {
 
@@ -16,7 +17,7 @@ struct Recipe {
   Words pip;                     ///< Lines of a requirements file, with every path absolute.
   Words forced;                  ///< Installed by pip afterwards, whatever the other packages ask for.
   bool pip_is_complete = false;  ///< `pip` lists every package, so their own requirements are not looked at.
-  Variables variables;
+  UserVariables variables;
   Words remarks;      ///< What had to be changed on reading it, for the plan.
   Words constraints;  ///< Lines of constraints files.
   std::string lock;   ///< A uv.lock, which is installed before `pip`.
@@ -24,16 +25,16 @@ struct Recipe {
 
 /// One that is installed.
 struct Package {
-  std::string name;  ///< For pip, in lower case with hyphens.
-  std::string version;
-  std::string manager;  ///< "pip" or "conda"; empty for a Python that neither installed.
-  std::string build;
-  std::string channel;
+  Identifier name;  ///< For pip, in lower case with hyphens.
+  Identifier version;
+  Identifier manager;  ///< "pip" or "conda"; empty for a Python that neither installed.
+  Identifier build;
+  Identifier channel;
   std::string address;  ///< Of conda's archive. It is never stored, since it can hold a token.
 
   /// Where it came from, if its name and version do not say: pip's direct address, conda's whole channel, or
   /// `free_threaded` for a Python.
-  std::string source;
+  UserCode source;
 
   bool operator==(const Package&) const = default;
 };

@@ -91,7 +91,7 @@ struct Diagnosis {
 
 struct Source {
   std::string path;
-  std::string text;
+  UserCode text;
 };
 
 /// All that is known of an arm besides its counts and conditions.
@@ -99,6 +99,7 @@ struct ArmDetails {
   std::vector<Finding> findings;
   Words notes;     ///< What could not be seen or kept, as sentences.
   Words mixtures;  ///< A sentence for each library that was not the same in all its trials.
+  std::vector<Refusal> refusals;
   std::optional<Diagnosis> diagnosis;
   std::optional<UntracedCheck> untraced;
   Variables code;               ///< By path, a digest of each program and library that its trials ran.
@@ -142,7 +143,7 @@ struct StoredSearch {
 struct Run {
   std::string id;  ///< A stage of another run has that run's id, a dot and its own name.
   Seconds started{};
-  Words command_line;
+  UserCommand command_line;
   std::string version;  ///< Of the program that made it.
   double confidence = 0;
   StoredSearch search;

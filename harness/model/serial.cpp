@@ -20,11 +20,13 @@ STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
 #define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
-              input)
+              input, place)
 STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files, checkout)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
+STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
+STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
 STORED_FIELDS(Library, path, version, package)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
 STORED_FIELDS(Examination, libraries, findings, code)
@@ -32,13 +34,13 @@ STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culp
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags, indexes)
+              sources, build_flags, indexes, refusals)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
-              gpus, has_gpu, py_spy, provoker, keeping, input, project)
+              gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -53,19 +55,19 @@ STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_i
               test, threads_at_fork, mapped_file, instruction, allocators, diverted)
 STORED_FIELDS(BugKey, id, also, place, exact, build, manner)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
-STORED_FIELDS(UsedFiles, read, folders_written, is_partial)
+STORED_FIELDS(UsedFiles, read, folders_written, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, former_signature, kernel, printed_python, was_sent,
               test, bug, later, used)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
-              programs, examination, files, notes, obstacle)
+              programs, examination, files, notes, refusals, obstacle)
 
 // The parts of a case, and of conditions, are stored side by side in one object.
 
 void to_json(nlohmann::json& out, const Case& spec) {
   out = {{"name", spec.name},         {"variant", spec.variant}, {"title", spec.title},
          {"upstream", spec.upstream}, {"status", spec.status},   {"file", spec.file},
-         {"origin", spec.origin}};
+         {"origin", spec.origin},     {"fence", spec.fence}};
   const auto add = [&](const auto&... parts) { (to_json(out, parts), ...); };
   add(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
 }
@@ -75,8 +77,25 @@ void from_json(const nlohmann::json& in, Case& spec) {
           in.value("title", ""),  in.value("upstream", Words{}),
           in.value("status", ""), in.value("file", ""),
           in.value("origin", "")};
+  spec.fence = in.value("fence", Fencing{});
   const auto read = [&](auto&... parts) { (from_json(in, parts), ...); };
   read(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
+}
+
+void visit_texts(Case& spec, TextVisitor& visitor) {
+  // Naming every field makes this fail to compile when one is added.
+  auto& [name, variant, title, upstream, status, file, origin, work, software, options, schedule, counting,
+         after_fault, fence] = spec;
+  const auto visit = [&](auto&... parts) { (visit_texts(parts, visitor), ...); };
+  visit(name, variant, title, upstream, status, file, origin, work, software, options, schedule, counting,
+        after_fault, fence);
+}
+
+void visit_texts(Conditions& conditions, TextVisitor& visitor) {
+  visit_texts(conditions.packages, visitor);
+  visit_texts(conditions.libraries, visitor);
+  for_each_condition(conditions,
+                     [&](const char*, auto& value, const Shown&) { visit_texts(value, visitor); });
 }
 
 void to_json(nlohmann::json& out, const Conditions& conditions) {
@@ -126,56 +145,27 @@ Words differing_fields(const T& a, const T& b) {
 template Words differing_fields(const Case&, const Case&);
 template Words differing_fields(const Conditions&, const Conditions&);
 
-namespace {
-
-void map_in_place(nlohmann::json& node, const std::string& after, const TextMap& map) {
-  static const Words fixed{"outcome",          "kind", "observed", "phase",    "verdict",
-                           "expect",           "uses", "packages", "function", "signature",
-                           "former_signature", "bug",  "bugs",     "what"};
-  if (node.is_string()) {
-    node = map(node.get<std::string>(), after);
-  } else if (node.is_array()) {
-    for (std::string before; auto& item : node) {
-      std::string own =
-          item.is_string() && item.get<std::string>().starts_with('-') ? item.get<std::string>() : "";
-      map_in_place(item, std::exchange(before, std::move(own)), map);
-    }
-  } else if (node.is_object()) {
-    // A key can be a path.
-    auto mapped = nlohmann::json::object();
-    // In these, a key is the user's own name for its value.
-    const bool is_users = after == "params" || after == "env" || after == "variables";
-    for (const auto& [key, value] : node.items()) {
-      if (is_users || std::ranges::count(fixed, key) == 0)
-        map_in_place(value, after == "params" ? "--" + key : key, map);
-      mapped[key.starts_with('/') ? map(key, "") : key] = std::move(value);
-    }
-    node = std::move(mapped);
-  }
-}
-
-}  // namespace
-
 template <typename T>
-T map_texts(const T& value, const TextMap& map) {
-  nlohmann::json tree(value);
-  map_in_place(tree, "", map);
-  return tree.get<T>();
+T visited(T value, TextVisitor& visitor) {
+  visit_texts(value, visitor);
+  return value;
 }
-template TrialRecord map_texts(const TrialRecord&, const TextMap&);
+template TrialRecord visited(TrialRecord, TextVisitor&);
 
-#define STORED(T)                                 \
-  template T map_texts(const T&, const TextMap&); \
-  template std::string to_text(const T&);         \
+#define STORED(T)                         \
+  template T visited(T, TextVisitor&);    \
+  template std::string to_text(const T&); \
   template T from_text(std::string_view)
-STORED(nlohmann::json);
 STORED(Words);
+STORED(UserCommand);
 STORED(Case);
 STORED(Conditions);
 STORED(Ending);
 STORED(ArmDetails);
 STORED(Recipe);
 #undef STORED
+template std::string to_text(const nlohmann::json&);
+template nlohmann::json from_text(std::string_view);
 
 #define SENT(T)                           \
   template std::string to_wire(const T&); \

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/user_text.h"
 
 // The model's values as bytes. serial.cpp lists the types, and is the only place that knows their fields.
 namespace crashrate {
@@ -20,12 +21,9 @@ T from_text(std::string_view text);
 template <typename T>
 std::vector<std::string> differing_fields(const T& a, const T& b);
 
-/// Gets a text, and its field's name or else the text before it in its list.
-using TextMap = std::function<std::string(const std::string& text, const std::string& after)>;
-
-/// The value with each of its texts mapped, other than enums and the names of functions and packages.
+/// The value after the visitor has seen each of its texts.
 template <typename T>
-T map_texts(const T& value, const TextMap& map);
+T visited(T value, TextVisitor& visitor);
 
 /// MessagePack, between the harness's own processes. Unlike JSON, it carries bytes that are not UTF-8.
 template <typename T>

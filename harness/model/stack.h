@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "base/names.h"
+#include "base/user_text.h"
 
 namespace crashrate {
 
 struct Frame {
   std::string path;          ///< Of the mapped file. Empty for code in none, such as a JIT's.
   std::uint64_t offset = 0;  ///< From the file's load base; with no file, the address.
-  std::string function;      ///< Demangled. Empty where the file is stripped.
+  Identifier function;       ///< Demangled. Empty where the file is stripped.
   std::string source;        ///< "file:line", where there is debug information.
   std::string rust_symbol;   ///< If it is Rust's, as it is mangled.
   Words inlined;  ///< The calls that were inlined here, innermost first, as "function (file:line)".
@@ -82,7 +83,7 @@ struct Binding {
 struct Snapshot {
   int pid = 0;
   bool is_root = false;
-  Words command;
+  UserCommand command;
   std::string directory;
   std::optional<std::int64_t> rank;
   std::vector<Thread> threads;  ///< The culprit first.

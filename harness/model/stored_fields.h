@@ -7,8 +7,15 @@
 
 // For a file that gives types of its own a stored form.
 
-/// Lists a struct's stored fields. A field that a stored text lacks keeps its default.
-#define STORED_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+#define VISIT_TEXTS_OF(field) visit_texts(value.field, visitor);
+
+/// Lists a struct's fields, for the store and for masking. A field that a stored text lacks keeps its
+/// default.
+#define STORED_FIELDS(Type, ...)                                           \
+  NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Type, __VA_ARGS__)       \
+  inline void visit_texts(Type& value, TextVisitor& visitor) {             \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(VISIT_TEXTS_OF, __VA_ARGS__)) \
+  }
 
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
@@ -36,8 +43,12 @@ struct nlohmann::adl_serializer<E, void> {
 
 namespace crashrate {
 
+STORED_FIELDS(Refusal, kind, target)
+
 void to_json(nlohmann::json& out, const Case& spec);
 void from_json(const nlohmann::json& in, Case& spec);
+void visit_texts(Case& spec, TextVisitor& visitor);
+void visit_texts(Conditions& conditions, TextVisitor& visitor);
 void to_json(nlohmann::json& out, const Conditions& conditions);
 void from_json(const nlohmann::json& in, Conditions& conditions);
 

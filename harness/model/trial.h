@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "model/fence.h"
 #include "model/library.h"
 #include "model/stack.h"
 
@@ -58,7 +59,7 @@ inline std::string joined(const Output& output) {
 
 /// Which defect an ending is taken to come from. explain/bug.h makes these, and compares them.
 struct BugKey {
-  std::string id;      ///< It holds no offset, so it survives a new build.
+  Identifier id;       ///< It holds no offset, so it survives a new build.
   Words also;          ///< Other bugs that could end in this way, if they are known to be there.
   std::string place;   ///< For a fault among racing threads, the id that it has when no other thread is near.
   std::string exact;   ///< Set if the place has no name: an id that holds only within...
@@ -79,7 +80,8 @@ inline constexpr auto used_files_folder = "used";
 struct UsedFiles {
   std::vector<UsedFile> read;
   Words folders_written;
-  bool is_partial = false;  ///< There were too many folders or files to see them all.
+  bool is_partial = false;  ///< There were too many files to see them all.
+  bool was_watched = true;  ///< If not, only its standard input is known.
 };
 
 /// How a trial ended, and all that is known of why.
@@ -95,7 +97,7 @@ struct Ending {
   std::vector<Snapshot> processes;  ///< The one that crashed, or all those that hung with the culprit first.
   std::string cuda_error;           ///< The runtime's name for the sticky error of a gpu_fault.
   std::string message;              ///< The line of its output, or the reason, that best explains it.
-  std::string signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
+  Identifier signature;             ///< Equal for trials that ended in the same way. Empty for a pass.
   std::string former_signature;     ///< The one that release 0.1 gave it, which matches and stores may hold.
   std::string kernel;               ///< Of a gpu_fault, if its output names one.
   Words printed_python;             ///< The Python stack in its output, as in PythonThread.
@@ -134,8 +136,9 @@ struct TrialRecord {
   Words programs;             ///< Those that its processes ran.
   /// From a Slurm task, since the coordinator may have other files at those paths.
   std::optional<Examination> examination;
-  Words files;           ///< Those that were kept.
-  Words notes;           ///< What could not be seen or kept, as sentences.
+  Words files;  ///< Those that were kept.
+  Words notes;  ///< What could not be seen or kept, as sentences.
+  std::vector<Refusal> refusals;
   std::string obstacle;  ///< Why no further trial should run on this machine, if anything.
 };
 

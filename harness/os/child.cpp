@@ -5,7 +5,10 @@
 #include "os/child.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -34,8 +37,15 @@ struct Handover {
   rlimit core{};
   std::uint64_t ignored_signals = 0;
   pid_t parent = 0;
+  bool is_confined = false;
+  const int* namespaces = nullptr;  ///< Ended by -1.
+  int landlock = -1;
+  sock_fprog filter{};
+  volatile int listener = -1;
+  volatile int has_own_files = 0;  ///< Until then, a child with a filter shares the parent's descriptors.
   volatile int may_run = 0;
   volatile pid_t sharing = 1;  ///< The kernel clears it when the child leaves this memory.
+  volatile bool is_shut_in = false;
   volatile bool entered = false;
   volatile int error = 0;
 };
@@ -44,8 +54,58 @@ namespace {
 
 constexpr timespec one_second{.tv_sec = 1};
 
+/// These return 0, or an error as a negative number.
+__attribute__((no_sanitize("address", "undefined"))) long confine(const Handover& given) {
+  for (const int* one = given.namespaces; *one >= 0; ++one) {
+    if (const long error = raw_call(SYS_setns, *one)) return error;
+  }
+  constexpr std::uint32_t kept = CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) |
+                                 CAP_TO_MASK(CAP_FOWNER) | CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_SETGID) |
+                                 CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_NET_BIND_SERVICE) |
+                                 CAP_TO_MASK(CAP_IPC_LOCK) | CAP_TO_MASK(CAP_SYS_NICE) |
+                                 CAP_TO_MASK(CAP_SYS_RESOURCE);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct rights[2];  // NOLINT(*-avoid-c-arrays): std::array's members would be calls.
+  if (const long error = raw_call(SYS_capget, &header, rights)) return error;
+  rights[0] = {rights[0].effective & kept, rights[0].permitted & kept, 0};
+  rights[1] = {0, 0, 0};
+  if (const long error = raw_call(SYS_capset, &header, rights)) return error;
+  constexpr long landlock_restrict_self = 446;
+  return given.landlock < 0 ? 0 : raw_call(landlock_restrict_self, given.landlock);
+}
+
+__attribute__((no_sanitize("address", "undefined"))) long add_filter(Handover& given) {
+  // Without this, older kernels would slow the program down with defences against speculation.
+  constexpr long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+  // From Linux 5.19, a signal does not interrupt a call that is being answered.
+  constexpr long wait_killable = 1 << 5;
+  long made = raw_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | wait_killable, &given.filter);
+  if (made == -EINVAL) made = raw_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &given.filter);
+  if (made < 0) return made;
+  given.listener = static_cast<int>(made);
+  return 0;
+}
+
+__attribute__((no_sanitize("address", "undefined"))) long shut_in(Handover& given) {
+  const bool has_filter = given.filter.len != 0;
+  if (!has_filter && !given.is_confined) return 0;
+  long error = raw_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+  if (error == 0 && given.is_confined) error = confine(given);
+  if (error == 0 && has_filter) error = add_filter(given);
+  // Container runtimes forbid unshare, but closing no descriptor with CLOSE_RANGE_UNSHARE does the same.
+  constexpr long close_range = 436;
+  if (error == 0 && has_filter && raw_call(close_range, ~0U, ~0U, 1 << 1) != 0)
+    error = raw_call(SYS_unshare, CLONE_FILES);
+  return error;
+}
+
 __attribute__((no_sanitize("address", "undefined"))) int become_program(void* argument) {
   Handover& given = *static_cast<Handover*>(argument);
+  given.error = static_cast<int>(-shut_in(given));
+  given.has_own_files = 1;
+  if (given.filter.len != 0) raw_call(SYS_futex, &given.has_own_files, FUTEX_WAKE, 1);
+  if (given.error != 0) return 127;
+  given.is_shut_in = true;
   raw_call(SYS_setsid);
   raw_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   // Under Yama, this lets the tracer's own children, such as py-spy, read this process.
@@ -100,6 +160,8 @@ struct Child::Start {
   std::vector<std::string> entries;
   std::vector<char*> argv;
   std::vector<char*> envp;
+  std::vector<int> namespaces;
+  std::vector<sock_filter> filter;
   Handover handover;
   alignas(16) std::array<char, 8192> stack;
 };
@@ -141,10 +203,29 @@ Child::Child(const Spawn& spawn) : program_(spawn.command.at(0)) {
               ignored,
               getpid()};
 
-  pid_ = clone(become_program, start->stack.data() + start->stack.size(),
-               CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, &handover, nullptr, nullptr, &handover.sharing);
+  if (spawn.confinement != nullptr) {
+    for (const Fd& one : spawn.confinement->namespaces) start->namespaces.push_back(one.get());
+    start->namespaces.push_back(-1);
+    handover.is_confined = true;
+    handover.namespaces = start->namespaces.data();
+    handover.landlock = spawn.confinement->landlock.get();
+  }
+  const bool has_filter = !spawn.call_filter.empty();
+  if (has_filter) {
+    start->filter.resize(spawn.call_filter.size() / sizeof(sock_filter));
+    std::memcpy(start->filter.data(), spawn.call_filter.data(), spawn.call_filter.size());
+    handover.filter = {static_cast<unsigned short>(start->filter.size()), start->filter.data()};
+  }
+
+  // The filter's listener is made in the child, and sharing descriptors is the quickest way to pass it on.
+  const int flags = CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD | (has_filter ? CLONE_FILES : 0);
+  pid_ = clone(become_program, start->stack.data() + start->stack.size(), flags, &handover, nullptr, nullptr,
+               &handover.sharing);
   if (pid_ < 0) throw_errno("start a process");
   start_.reset(start.release());
+  while (has_filter && handover.has_own_files == 0 && handover.sharing != 0)
+    raw_call(SYS_futex, &handover.has_own_files, FUTEX_WAIT, 0, &one_second);
+  if (handover.listener >= 0) listener_ = Fd(handover.listener, "");
   traced_ = spawn.trace && ptrace::seize(pid_);
   handover.may_run = 1;
   raw_call(SYS_futex, &handover.may_run, FUTEX_WAKE, 1);
@@ -154,7 +235,9 @@ std::optional<std::string> Child::start_failure() const {
   const int error = start_->handover.error;
   if (error == 0) return std::nullopt;
   std::string cause = std::strerror(error);
-  if (!start_->handover.entered) {
+  if (!start_->handover.is_shut_in) {
+    cause = "the kernel refused to confine it: " + cause;
+  } else if (!start_->handover.entered) {
     cause = "its working folder cannot be entered: " + cause;
   } else if (start_->file.empty()) {
     cause = "it is not on the PATH; check its name, or give its path";

@@ -11,6 +11,12 @@
 
 namespace crashrate::os {
 
+/// What a child is shut in before it starts its program.
+struct Confinement {
+  std::vector<Fd> namespaces;  ///< Entered in this order.
+  Fd landlock;                 ///< Its rules, if it is open.
+};
+
 struct Spawn {
   std::vector<std::string> command;
   Variables variables;
@@ -20,6 +26,9 @@ struct Spawn {
   bool trace = false;           ///< It is seized before it runs.
   std::int64_t core_limit = 0;  ///< In bytes.
   std::filesystem::path input = "/dev/null";
+  /// With this, root also keeps only its rights over files, users and its own resources.
+  const Confinement* confinement = nullptr;
+  std::string_view call_filter;  ///< From `compile_filter`. Empty for none.
 };
 
 /// A program started in a session of its own, with default signals.
@@ -32,6 +41,9 @@ class Child {
   /// False also if tracing was asked for and refused.
   [[nodiscard]] bool is_traced() const { return traced_; }
 
+  /// The answering end of its filter, for the caller to keep. Even the start of the program may wait for it.
+  [[nodiscard]] Fd take_listener() { return std::move(listener_); }
+
   /// Once the child has ended: why the program never started, if it did not.
   [[nodiscard]] std::optional<std::string> start_failure() const;
 
@@ -43,6 +55,7 @@ class Child {
 
   std::string program_;
   std::unique_ptr<Start, Release> start_;
+  Fd listener_;
   bool traced_ = false;
   pid_t pid_ = 0;
 };

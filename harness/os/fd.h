@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <chrono>
 #include <span>
 #include <string>
@@ -13,6 +14,11 @@ using Seconds = std::chrono::duration<double>;
 
 /// Throws std::system_error for errno, saying what could not be done.
 [[noreturn]] void throw_errno(const std::string& what);
+
+/// The result of a system call as the kernel gives it, with an error as a negative number.
+inline long or_errno(long result) {
+  return result < 0 ? -errno : result;
+}
 
 /// The one owner of a close-on-exec descriptor.
 class Fd {
@@ -28,6 +34,8 @@ class Fd {
 
   [[nodiscard]] int get() const { return descriptor_; }
   [[nodiscard]] bool is_open() const { return descriptor_ >= 0; }
+  /// A path to the same open file, for this process only.
+  [[nodiscard]] std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
   void close();
 
  private:

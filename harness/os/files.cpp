@@ -77,8 +77,35 @@ void append_file(const fs::path& file, std::string_view bytes) {
 
 void publish_file(const fs::path& file, std::string_view bytes) {
   const fs::path draft = file.parent_path() / (".draft-" + host_name() + "-" + std::to_string(getpid()));
-  write_file(draft, bytes);
-  fs::rename(draft, file);
+  try {
+    write_file(draft, bytes);
+    fs::rename(draft, file);
+  } catch (const std::system_error& failure) {
+    unlink(draft.c_str());
+    throw std::system_error(failure.code(), "cannot write " + file.string());
+  }
+}
+
+void replace_file(const fs::path& file, std::string_view bytes) {
+  const fs::file_status old = fs::status(file);
+  // /dev/stdout may lead to a regular file, which its opener must go on seeing.
+  const bool is_stream =
+      (exists(old) && !is_regular_file(old)) || is_within(file, "/dev") || is_within(file, "/proc");
+  const fs::path place = is_stream ? file : fs::weakly_canonical(fs::absolute(file));
+  if (is_stream || access(place.parent_path().c_str(), W_OK) != 0) {
+    write_file(place, bytes);
+    return;
+  }
+  publish_file(place, bytes);
+  if (exists(old)) fs::permissions(place, old.permissions());
+}
+
+bool make_private_folder(const fs::path& folder) {
+  const fs::path whole = (fs::absolute(folder) / "").parent_path();
+  fs::create_directories(whole.parent_path());
+  if (mkdir(whole.c_str(), S_IRWXU) == 0) return true;
+  if (!is_folder(whole)) throw_errno("make " + folder.string());
+  return false;
 }
 
 bool can_write(const fs::path& file) {

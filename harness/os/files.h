@@ -28,6 +28,12 @@ void write_file(const fs::path& file, std::string_view bytes);
 void append_file(const fs::path& file, std::string_view bytes);
 /// The file appears whole or not at all, also to other machines.
 void publish_file(const fs::path& file, std::string_view bytes);
+/// The same through a link, and with the old file's mode. A pipe or a device is written to, and so is a file
+/// whose folder takes no new one.
+void replace_file(const fs::path& file, std::string_view bytes);
+
+/// Makes a folder that only its owner can enter, unless it is there. Returns whether it made it.
+bool make_private_folder(const fs::path& folder);
 
 /// Whether `write_file` can be expected to work. It changes nothing.
 bool can_write(const fs::path& file);

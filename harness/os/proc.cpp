@@ -1,5 +1,7 @@
 #include "os/proc.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <charconv>
 #include <sstream>
@@ -36,6 +38,12 @@ fs::path file(pid_t tid, const char* name) {
 std::string name(pid_t tid) {
   const std::string line = contents(tid, "comm");
   return line.substr(0, line.rfind('\n'));
+}
+
+std::string open_file(pid_t tid, int descriptor) {
+  std::error_code gone;
+  return fs::read_symlink(
+      descriptor == AT_FDCWD ? file(tid, "cwd") : file(tid, "fd") / std::to_string(descriptor), gone);
 }
 
 Status status(pid_t tid) {

@@ -14,6 +14,9 @@ std::filesystem::path file(pid_t tid, const char* name);
 
 std::string name(pid_t tid);
 
+/// Where one of its descriptors leads, or with AT_FDCWD its working folder.
+std::string open_file(pid_t tid, int descriptor);
+
 struct Status {
   pid_t process = 0;
   pid_t parent = 0;

@@ -35,9 +35,18 @@ struct Registers {
   }
 };
 
-/// The number and first four arguments of the system call that a thread is stopped at.
-inline std::array<std::uint64_t, 5> system_call_in(const user_regs_struct& r) {
-  return {r.orig_rax, r.rdi, r.rsi, r.rdx, r.r10};
+struct SystemCall {
+  int number = 0;
+  std::array<std::uint64_t, 6> arguments{};
+};
+
+/// The one that a thread is stopped at.
+inline SystemCall system_call_in(const user_regs_struct& r) {
+  return {static_cast<int>(r.orig_rax), {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}};
+}
+
+inline auto& result_of_call(user_regs_struct& r) {
+  return r.rax;
 }
 
 /// Whether the bytes begin with ud2 or ud1, which compilers emit in order to stop a program.
@@ -60,15 +69,16 @@ inline const char* instruction_family(std::uint64_t bytes) {
              : "";
 }
 
-/// A system call that touches neither libc nor errno. It returns an error as a negative number.
+/// A system call that touches neither libc nor errno. It returns an error as a negative number. A fifth
+/// argument is 0.
 template <typename A = long, typename B = long, typename C = long, typename D = long>
 __attribute__((no_sanitize("address", "undefined"))) long raw_call(long number, A a = 0, B b = 0, C c = 0,
                                                                    D d = 0) {
   // NOLINTBEGIN(*-cast*)
-  asm volatile("mov %4, %%r10\n\tsyscall"
+  asm volatile("mov %4, %%r10\n\txor %%r8d, %%r8d\n\tsyscall"
                : "+a"(number)
                : "D"((long)a), "S"((long)b), "d"((long)c), "r"((long)d)
-               : "rcx", "r10", "r11", "memory");
+               : "rcx", "r8", "r10", "r11", "memory");
   // NOLINTEND(*-cast*)
   return number;
 }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstring>
 
@@ -74,7 +75,9 @@ void detach(pid_t tid, int signal) {
 std::optional<pid_t> wanted_for_tracing(pid_t tid) {
   user_regs_struct raw{};
   if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
-  const auto [number, what, target, address, data] = system_call_in(raw);
+  const auto [number, arguments] = system_call_in(raw);
+  const std::uint64_t what = arguments[0];
+  const std::uint64_t target = arguments[1];
   if (number != SYS_ptrace) return std::nullopt;
   if (what == PTRACE_TRACEME) return tid;
   return what == PTRACE_ATTACH || what == PTRACE_SEIZE ? std::optional(static_cast<pid_t>(target))
@@ -84,17 +87,32 @@ std::optional<pid_t> wanted_for_tracing(pid_t tid) {
 std::optional<std::uint64_t> endless_wait(pid_t tid) {
   user_regs_struct raw{};
   if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
-  const auto [number, address, operation, value, timeout] = system_call_in(raw);
+  const auto [number, arguments] = system_call_in(raw);
+  const std::uint64_t address = arguments[0];
+  const std::uint64_t operation = arguments[1];
+  const std::uint64_t timeout = arguments[3];
   const auto command = static_cast<int>(operation) & FUTEX_CMD_MASK;
   if (number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) || timeout != 0)
     return std::nullopt;
   // pthread_join and std::future do not say that their waits are private.
-  const auto shares_it = [at = address](const proc::Mapping& one) {
-    return one.is_shared && one.start <= at && at < one.end;
+  const auto shares_it = [&](const proc::Mapping& one) {
+    return one.is_shared && one.start <= address && address < one.end;
   };
   const bool is_private =
       (operation & FUTEX_PRIVATE_FLAG) != 0 || std::ranges::none_of(proc::mappings(tid), shares_it);
   return is_private ? std::optional(address) : std::nullopt;
+}
+
+void restart_interrupted_call(pid_t tid, const std::function<bool(const SystemCall&)>& wanted) {
+  // The kernel's own codes: the first becomes EINTR for a handler without SA_RESTART, and the second never.
+  constexpr long may_restart = -512;
+  constexpr long must_restart = -513;
+  user_regs_struct raw{};
+  if (!request(PTRACE_GETREGS, tid, &raw) || static_cast<long>(result_of_call(raw)) != may_restart ||
+      !wanted(system_call_in(raw)))
+    return;
+  result_of_call(raw) = must_restart;
+  request(PTRACE_SETREGS, tid, &raw);
 }
 
 std::optional<Registers> registers(pid_t tid) {
@@ -135,6 +153,21 @@ std::string read_bytes(pid_t tid, std::uint64_t address, std::size_t size) {
   const iovec there{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
   bytes.resize(std::max<ssize_t>(0, process_vm_readv(tid, &here, 1, &there, 1, 0)));
   return bytes;
+}
+
+std::optional<std::string> read_path(pid_t tid, std::uint64_t address) {
+  // Most are short, and copying is much of the cost.
+  for (const std::size_t size : {256, PATH_MAX}) {
+    const std::string bytes = read_bytes(tid, address, size);
+    if (const auto end = bytes.find('\0'); end != std::string::npos) return bytes.substr(0, end);
+  }
+  return std::nullopt;
+}
+
+bool write_bytes(pid_t tid, std::uint64_t address, std::string bytes) {
+  const iovec here{bytes.data(), bytes.size()};
+  const iovec there{reinterpret_cast<void*>(address), bytes.size()};  // NOLINT(performance-no-int-to-ptr)
+  return process_vm_writev(tid, &here, 1, &there, 1, 0) == std::ssize(bytes);
 }
 
 }  // namespace crashrate::os::ptrace

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -32,6 +33,10 @@ std::optional<pid_t> wanted_for_tracing(pid_t tid);
 /// no other process could end it.
 std::optional<std::uint64_t> endless_wait(pid_t tid);
 
+/// At a stop for a signal: if that has interrupted a call, and the call is wanted, the thread makes it again
+/// after the handler, in place of seeing EINTR.
+void restart_interrupted_call(pid_t tid, const std::function<bool(const SystemCall&)>& wanted);
+
 std::optional<Registers> registers(pid_t tid);
 
 struct Delivery {
@@ -53,5 +58,10 @@ std::optional<std::uint64_t> read_word(pid_t tid, std::uint64_t address);
 
 /// As many of the bytes as can be read.
 std::string read_bytes(pid_t tid, std::uint64_t address, std::size_t size);
+
+/// A text that ends with a NUL within the longest path. Nothing if there is none.
+std::optional<std::string> read_path(pid_t tid, std::uint64_t address);
+
+[[nodiscard]] bool write_bytes(pid_t tid, std::uint64_t address, std::string bytes);
 
 }  // namespace crashrate::os::ptrace

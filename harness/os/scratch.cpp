@@ -63,4 +63,15 @@ ScratchFolder::ScratchFolder(const fs::path& parent) {
   } while (!is_folder(path_));
 }
 
+ClaimedFolder::ClaimedFolder(fs::path path)
+    : path_(std::move(path)),
+      was_made_(fs::create_directories(path_)),
+      lock_(try_open(path_)),
+      // Some network file systems have no such locks.
+      is_ours_(flock(lock_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {}
+
+ClaimedFolder::~ClaimedFolder() {
+  if (was_made_ && is_ours_) remove_if_empty(path_);
+}
+
 }  // namespace crashrate::os

@@ -44,4 +44,23 @@ class ScratchFolder {
   Fd lock_;
 };
 
+/// A folder that only one harness at a time may write into. It is made if it is missing, and then removed if
+/// it stays empty.
+class ClaimedFolder {
+ public:
+  explicit ClaimedFolder(fs::path path);
+  ClaimedFolder(const ClaimedFolder&) = delete;
+  ClaimedFolder& operator=(const ClaimedFolder&) = delete;
+  ~ClaimedFolder();
+
+  /// False if another has it.
+  [[nodiscard]] bool is_ours() const { return is_ours_; }
+
+ private:
+  fs::path path_;
+  bool was_made_;
+  Fd lock_;
+  bool is_ours_;
+};
+
 }  // namespace crashrate::os

@@ -58,6 +58,13 @@ std::vector<pid_t> descendants(std::span<const pid_t> spared) {
   return found;
 }
 
+bool is_descendant(pid_t tid) {
+  for (pid_t parent = proc::status(tid).parent; parent != 0; parent = proc::status(parent).parent) {
+    if (parent == getpid()) return true;
+  }
+  return false;
+}
+
 void send_signal(pid_t pid, int signal) {
   kill(pid, signal);
 }

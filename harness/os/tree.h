@@ -17,6 +17,9 @@ void adopt_orphans();
 /// The live descendants of this process, parents first, without the `spared` ones and theirs.
 std::vector<pid_t> descendants(std::span<const pid_t> spared = {});
 
+/// Whether the process or thread is one of this process's descendants.
+bool is_descendant(pid_t tid);
+
 void send_signal(pid_t pid, int signal);
 
 void signal_descendants(int signal);

@@ -25,7 +25,7 @@ void reject_misspelt_placeholder(const Case& spec) {
   }
   Variables known = placeholders_of(spec);
   known.insert({{"trial", ""}, {"seed", ""}, {"tmp", ""}});
-  for (const auto& word : unused.empty() ? Words{} : spec.work.command) {
+  for (const auto& word : unused.empty() ? UserCommand{} : spec.work.command) {
     const std::string name = placeholder.extract(expand(word, known));
     if (const auto advice = suggest(name, unused); !name.empty() && advice.ends_with('?')) {
       throw InputError("{}: its command has {{{}}}, which is no parameter; {}", label(spec), name, advice);

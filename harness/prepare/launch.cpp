@@ -8,6 +8,7 @@
 #include "os/files.h"
 #include "os/machine.h"
 #include "os/variables.h"
+#include "privacy/secrets.h"
 
 namespace crashrate {
 namespace {
@@ -101,6 +102,10 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
   for (const auto& [name, value] : spec.work.env) {
     if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
   }
+  // A later `report` may not have these variables, and then could not know their values.
+  Variables inherited = variables;
+  for (const auto& [name, value] : spec.work.env) inherited.erase(name);
+  launch.secrets = secret_values(inherited);
   if (!os::is_same_file(os::lookup(variables, "PWD"), launch.directory))
     launch.environment["PWD"] = launch.directory;
   ask_for_gpu_dumps(launch);

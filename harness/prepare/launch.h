@@ -32,6 +32,12 @@ Words paths_named_above(const Case& spec);
 /// Where the workload's own modules and data may be: its folders, and those of packages installed from one.
 Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python);
 
+/// Whether the fence shows a reduced source at its `place`. Otherwise it runs where it lies.
+bool runs_in_its_place(const Case& spec);
+
+/// For a case whose fence is up. Throws Unavailable if this machine has none.
+FencePlan fence_plan_for(const Case& spec, const Launch& launch, const PythonInfo& python);
+
 /// The conditions that follow from the case and the machine, with `-j auto` made a number.
 Conditions conditions_for(const Case& spec, const Environment& environment, const Machine& machine);
 

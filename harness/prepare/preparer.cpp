@@ -74,7 +74,8 @@ ArmDetails first_details(const Case& spec, const Environment& environment, const
   }
   for (const auto& file : sources_of(spec)) {
     if (std::string text = source_text(file); text.size() <= largest_source)
-      details.sources.push_back({fs::canonical(file), std::move(text)});
+      details.sources.push_back(
+          {spec.work.place.empty() ? fs::canonical(file) : spec.work.place, std::move(text)});
   }
   if (const auto recipe = recipe_of(spec)) details.indexes = public_indexes(*recipe);
   if (is_cpp_source(spec.work.source)) {
@@ -234,13 +235,13 @@ void Preparer::compile_ahead(const std::vector<Case>& cases) {
 }
 
 Words Preparer::source_command(const Case& spec, const Survey& found) const {
-  if (is_notebook(spec.work.source))
+  fs::path workload = runs_in_its_place(spec) ? spec.work.place : spec.work.source;
+  if (is_notebook(workload))
     return concat(
-        {{python_of(found.environment), shipped_root() / "harness/python/run_notebook.py", spec.work.source},
+        {{python_of(found.environment), shipped_root() / "harness/python/run_notebook.py", workload},
          found.preload});
 
   Words words;
-  fs::path workload = spec.work.source;
   const bool hosted = !found.preload.empty() || !spec.work.imports.empty();
   const Notify& notify = dialogue_.notify;
   if (found.compiler) {
@@ -305,6 +306,8 @@ Prepared Preparer::prepare_in_place(const Case& spec) {
       launch_for(spec, spec.work.command.empty() ? source_command(spec, found) : plain_command(spec),
                  found.environment.variables, conditions, found.machine);
   launch.project = project_folders(spec, found.environment.variables, found.python);
+  if (spec.fence.is_up)
+    conditions.fence = name_of(launch.fence.emplace(fence_plan_for(spec, launch, found.python)).kind);
   details.notes = settle_watching(spec, found.machine, conditions.options.jobs, launch);
   conditions.options.trace = launch.options.trace;
   return {std::move(launch), std::move(conditions), std::move(details), found.hold};

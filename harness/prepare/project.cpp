@@ -35,7 +35,8 @@ Words project_folders(const Case& spec, const Variables& variables, const Python
   namespace fs = std::filesystem;
   std::vector folders{home_folder(spec)};
   for (const auto& file : sources_of(spec)) {
-    if (extension_of(file) == ".py") folders.push_back(file.parent_path());
+    if (extension_of(file) == ".py")
+      folders.push_back((spec.work.place.empty() ? file : spec.work.place).parent_path());
   }
   for (const auto& entry : split(os::lookup(variables, "PYTHONPATH"), ":")) {
     // Clusters and images put whole installations there.

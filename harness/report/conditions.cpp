@@ -9,9 +9,9 @@ namespace {
 template <typename T>
 Words values_of(const T& value) {
   if (value == T{}) return {};
-  if constexpr (std::is_same_v<T, Words>) {
+  if constexpr (std::is_base_of_v<Words, T>) {
     return value;
-  } else if constexpr (std::is_same_v<T, Variables>) {
+  } else if constexpr (std::is_base_of_v<Variables, T>) {
     Words pairs;
     for (const auto& [name, text] : value) add_to(pairs, "{}={}", name, text);
     return pairs;
@@ -38,7 +38,7 @@ Words phrases_for(const Conditions& conditions, bool Shown::* wanted) {
 Variables values_by_label(const Conditions& conditions) {
   Variables all{{"driver's CUDA", conditions.driver_cuda == 0 ? "" : cuda_release(conditions.driver_cuda)}};
   for_each_condition(conditions, [&]<typename T>(const char*, const T& value, const Shown& shown) {
-    if constexpr (std::is_same_v<T, Variables>) {
+    if constexpr (std::is_base_of_v<Variables, T>) {
       for (const auto& [name, text] : value) all[fmt::format("{} {}", shown.label, name)] = text;
     } else if (!shown.label.empty()) {
       const bool is_off = std::is_same_v<T, bool> && value == T{};

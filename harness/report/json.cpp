@@ -116,6 +116,7 @@ Json conditions_json(const Conditions& conditions) {
                {"driver_cuda", text_or_null(cuda)},
                {"environment", text_or_null(conditions.environment)},
                {"provoke", text_or_null(conditions.options.provoke)},
+               {"fence", text_or_null(conditions.fence)},
                {"input", text_or_null(conditions.input)},
                {"packages", array_of(conditions.packages,
                                      [](const Package& one) -> Json {

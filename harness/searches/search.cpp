@@ -8,14 +8,17 @@
 
 namespace crashrate {
 
+std::string new_run_id(Seconds now) {
+  return fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), std::random_device()() >> 8);
+}
+
 Run Search::new_run(Words command_line, double confidence) {
   // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
   std::random_device random;
   const std::int64_t seed = random() >> 2;
   for (auto& spec : shared().cases) spec.schedule.seed = spec.schedule.seed.value_or(seed);
   const Seconds now = unix_now();
-  const auto id = fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), random() >> 8);
-  return {id, now, std::move(command_line), CRASHRATE_VERSION, confidence, stored()};
+  return {new_run_id(now), now, std::move(command_line), CRASHRATE_VERSION, confidence, stored()};
 }
 
 void Search::carry_out(Campaign& campaign) {

@@ -34,6 +34,9 @@ struct NextStep {
   std::int64_t more = 0;  ///< For `resume --more`.
 };
 
+/// The date, the time and a random part.
+std::string new_run_id(Seconds now);
+
 /// The reason that an answer has until its search ends.
 inline constexpr auto stopped_early = "it was stopped before its end";
 
@@ -97,6 +100,8 @@ class Search {
   virtual Plan& shared() = 0;
   virtual StoredSearch stored() const = 0;
   virtual void load(const StoredSearch& stored) = 0;
+  /// Shows it each text of the plan and of the answer.
+  virtual void accept(TextVisitor& visitor) = 0;
 
   bool finished = false;    ///< Resuming it would do nothing.
   bool wants_more = false;  ///< It ended for want of trials.
@@ -139,6 +144,12 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
     finished = whole_answer.value("finished", false);
     wants_more = whole_answer.value("wants_more", false);
     if (const auto& own = whole_answer[Self::answer_key]; !own.is_null()) answer = own.template get<Answer>();
+  }
+
+  void accept(TextVisitor& visitor) final {
+    visit_texts(shared(), visitor);
+    visit_texts(plan, visitor);
+    visit_texts(answer, visitor);
   }
 
   OwnPlan plan;

@@ -120,6 +120,20 @@ std::vector<Group> merged_groups(const std::vector<std::vector<Group>>& kinds) {
   return groups;
 }
 
+/// A store holds sources, copies of files, cores and output, none of them masked. The folder may be one that
+/// the user made and keeps other things in.
+void make_private_store(const fs::path& folder) {
+  const bool is_all_ours = os::make_private_folder(folder) || fs::is_empty(folder);
+  if (!os::is_file(database_in(folder))) {
+    if (!fs::exists(folder / ".gitignore"))
+      os::write_file(folder / ".gitignore", is_all_ours ? "*\n" : "/store.db*\n/.gitignore\n");
+    // SQLite gives its journals the mode of this file.
+    os::append_file(database_in(folder), "");
+    fs::permissions(database_in(folder), fs::perms::owner_read | fs::perms::owner_write);
+  }
+  if (os::make_private_folder(folder / "files")) os::write_file(folder / "files/.gitignore", "*\n");
+}
+
 }  // namespace
 
 Store::Store(fs::path folder, sqlite::Database::Access access)
@@ -128,11 +142,11 @@ Store::Store(fs::path folder, sqlite::Database::Access access)
 }
 
 Store Store::open_or_create(const fs::path& folder) {
-  std::error_code error;
-  if (fs::create_directories(folder, error)) os::write_file(folder / ".gitignore", "*\n");
-  if (error) {
+  try {
+    make_private_store(folder);
+  } catch (const std::system_error& failure) {
     throw Error("cannot make the store {}: {}; choose another with --store", folder.string(),
-                error.message());
+                failure.code().message());
   }
   Store store(folder, sqlite::Database::Access::read_write);
   // A write-ahead log needs shared memory, which a network file system does not share between machines.

@@ -33,14 +33,14 @@ void add_written(const fs::path& folder, const std::string& pattern, const Trial
   }
 }
 
-std::set<fs::path> cores_of(const TrialRecord& trial, const fs::path& directory) {
+std::set<fs::path> cores_of(const TrialRecord& trial, const TrialFolders& folders) {
   const auto& processes = trial.ending.processes;
   const std::string pattern = os::core_pattern();
   std::set<fs::path> cores;
   // Without a pid, a file in a shared folder might be the core of someone else's process.
   if (pattern.starts_with('|') || (processes.empty() && pattern.starts_with('/'))) return cores;
   const bool located = !processes.empty() && !processes.front().directory.empty();
-  add_written(located ? fs::path(processes.front().directory) : directory,
+  add_written(folders.written_in(located ? fs::path(processes.front().directory) : folders.working),
               core_glob(pattern, located ? processes.front().pid : 0), trial, cores);
   std::erase_if(cores, [](const fs::path& file) { return !os::starts_with_bytes(file, "\177ELF"); });
   return cores;
@@ -48,16 +48,15 @@ std::set<fs::path> cores_of(const TrialRecord& trial, const fs::path& directory)
 
 }  // namespace
 
-void keep_files(const KeptFileRules& keeping, const os::Spawn& spawn, const fs::path& tmp,
-                TrialRecord& trial) {
-  const auto cores = keeping.core ? cores_of(trial, spawn.directory) : std::set<fs::path>{};
+void keep_files(const KeptFileRules& keeping, const TrialFolders& folders, TrialRecord& trial) {
+  const auto cores = keeping.core ? cores_of(trial, folders) : std::set<fs::path>{};
   std::set<fs::path> files = cores;
   for (const auto& pattern : keeping.collect) {
     const std::string filled = expand_for_trial(pattern, std::to_string(trial.request.number),
                                                 std::to_string(trial.request.seed), ".");
-    for (const auto& folder : {tmp, spawn.directory}) {
-      if (folder == tmp || !pattern.starts_with("{tmp}")) add_written(folder, filled, trial, files);
-    }
+    add_written(folders.tmp, filled, trial, files);
+    if (!pattern.starts_with("{tmp}") && folders.working != folders.tmp)
+      add_written(folders.written_in(folders.working), filled, trial, files);
   }
   if (files.size() == cores.size() && !keeping.collect.empty())
     trial.notes.emplace_back("--collect matched no file that some faulting trials had written.");

@@ -1,13 +1,21 @@
 #pragma once
 
+#include <functional>
+
 #include "model/launch.h"
-#include "os/child.h"
 
 namespace crashrate {
 
+/// Where a trial may have left files.
+struct TrialFolders {
+  std::filesystem::path working;
+  std::filesystem::path tmp;  ///< Its private one.
+  /// Where its writes to a folder really are, since a fence diverts them.
+  std::function<std::filesystem::path(const std::filesystem::path&)> written_in;
+};
+
 /// Keeps a faulting trial's core and collected files, as far as the run's limit allows, and lists them in the
-/// record. `spawn` is how the trial was started, and `tmp` its private folder.
-void keep_files(const KeptFileRules& keeping, const os::Spawn& spawn, const std::filesystem::path& tmp,
-                TrialRecord& trial);
+/// record.
+void keep_files(const KeptFileRules& keeping, const TrialFolders& folders, TrialRecord& trial);
 
 }  // namespace crashrate

@@ -14,6 +14,7 @@
 #include "os/scratch.h"
 #include "os/tree.h"
 #include "os/variables.h"
+#include "privacy/mask.h"
 #include "supervise/keep_files.h"
 #include "supervise/used_files.h"
 #include "supervise/watch.h"
@@ -54,10 +55,14 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   return spawn;
 }
 
-std::vector<fs::path> notebooks_in(const os::Spawn& spawn) {
-  std::vector<fs::path> notebooks;
+/// The text of each, by the path that the trial knows it by.
+Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
+  Variables notebooks;
   for (const auto& word : spawn.command) {
-    if (is_notebook(word)) notebooks.push_back((spawn.directory / word).lexically_normal());
+    if (!is_notebook(word)) continue;
+    const fs::path path = (spawn.directory / word).lexically_normal();
+    const bool is_shown = launch.fence && launch.fence->shown_place == path;
+    notebooks[path] = os::try_read_file(is_shown ? launch.fence->shown_file : path).value_or("");
   }
   return notebooks;
 }
@@ -98,16 +103,23 @@ class Supervisor {
     if (!launch_.gpus.empty()) record.gpu = launch_.gpus[slot_ % launch_.gpus.size()];
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
-    used_files_.before_trial(launch_);
-    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, tools_);
+    CallWatch calls(launch_, tmp_.path(), spawn);
+    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
     if (!watched) return std::nullopt;
 
     record.duration = watched->duration;
     classify(watched->events, std::move(watched->captured), launch_, record);
-    used_files_.after_trial(launch_, record);
-    if (is_fault(record.ending.outcome)) name_cells(notebooks_in(spawn), record.ending);
-    if (is_fault(record.ending.outcome) || selects(launch_.match, record))
-      keep_files(launch_.keeping, spawn, tmp_.path(), record);
+    used_files_.after_trial(launch_, calls.uses(), record);
+    const auto& fence = calls.fence();
+    if (fence) record.refusals = fence->refusals();
+    if (is_fault(record.ending.outcome)) name_cells(notebooks_in(launch_, spawn), record.ending);
+    if (is_fault(record.ending.outcome) || selects(launch_.match, record)) {
+      const auto written_in = [&](const fs::path& folder) {
+        return fence ? fence->written_in(folder) : folder;
+      };
+      keep_files(launch_.keeping, {spawn.directory, tmp_.path(), written_in}, record);
+    }
+    if (!launch_.secrets.empty()) record = without_values(record, launch_.secrets);
 
     const bool suspect_gpu =
         launch_.has_gpu &&

@@ -1,9 +1,11 @@
 #include "supervise/used_files.h"
 
-#include "base/pattern.h"
+#include <fcntl.h>
+
 #include "os/cache.h"
 #include "os/files.h"
 #include "os/variables.h"
+#include "privacy/secrets.h"
 
 namespace crashrate {
 namespace {
@@ -20,6 +22,41 @@ bool is_no_part_of_project(const fs::path& folder) {
          os::is_prefix(folder) || os::is_file(folder / "store.db");
 }
 
+/// The files and folders that belong to a workload.
+class Project {
+ public:
+  Project(const Words& roots, fs::path scratch)
+      : roots_(roots), ours_{std::move(scratch), os::cache_root()} {}
+
+  /// By its name alone.
+  bool has(const fs::path& path) {
+    if (std::ranges::count(roots_, path.string()) > 0) return true;
+    const auto [known, is_new] = folders_.try_emplace(path.parent_path(), false);
+    const fs::path& folder = known->first;
+    if (is_new && folder.has_relative_path()) {
+      known->second =
+          std::ranges::count(roots_, folder.string()) > 0 ||
+          (std::ranges::count(ours_, folder) == 0 && has(folder) && !is_no_part_of_project(folder));
+    }
+    return known->second;
+  }
+
+  /// The name that it has in the project, which may be that of a link. Empty if it has none.
+  fs::path name_of(const fs::path& given) {
+    std::error_code error;
+    // What comes before ".." may be a link.
+    if (std::ranges::count(given, "..") == 0 && has(given.lexically_normal()))
+      return given.lexically_normal();
+    const fs::path real = fs::canonical(given.parent_path(), error) / given.filename();
+    return !error && has(real) ? real : fs::path();
+  }
+
+ private:
+  const Words& roots_;
+  std::array<fs::path, 2> ours_;
+  std::map<fs::path, bool> folders_;
+};
+
 /// Once Python has compiled a module, it opens only that copy. Empty for any other file.
 fs::path source_of_bytecode(const fs::path& file, const std::string& mirror) {
   const std::string name = file.filename();
@@ -29,15 +66,10 @@ fs::path source_of_bytecode(const fs::path& file, const std::string& mirror) {
   return folder.filename() == "__pycache__" ? folder.parent_path() / source : fs::path();
 }
 
-std::string bytecode_mirror(const Launch& launch) {
-  return os::lookup(launch.environment, "PYTHONPYCACHEPREFIX");
-}
-
 UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& folder) {
-  static const Pattern secret(
-      R"((^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?|[^/]*(credentials?|secrets?)\.py)$)",
-      Pattern::Letters::any_case);
-  if (secret.found_in(file.string())) return {file, "", "its name suggests that it holds secrets"};
+  std::error_code missing;
+  if (is_named_for_secrets(file) || is_named_for_secrets(fs::canonical(file, missing)))
+    return {file, "", "its name suggests that it holds secrets"};
   const std::int64_t size = os::size_of_file(file);
   if (size > room)
     return {file, "",
@@ -53,54 +85,89 @@ UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& fold
   }
 }
 
-}  // namespace
-
-UsedFileFinder::UsedFileFinder(const fs::path& scratch)
-    : watch_([scratch, cache = os::cache_root()](const fs::path& folder) {
-        return folder == scratch || folder == cache || is_no_part_of_project(folder);
-      }) {}
-
-void UsedFileFinder::before_trial(const Launch& launch) {
-  const std::string mirror = bytecode_mirror(launch);
-  for (const auto& root : launch.project) {
-    watch_.add(root);
-    if (!mirror.empty() && os::is_folder(mirror + root)) watch_.add(mirror + root);
+/// The folders that must be there for its writes. It makes the others itself.
+Words folders_written(const FileUses& uses, Project& project, const std::string& mirror) {
+  std::set<fs::path> created;
+  for (const auto& path : uses.created) created.insert(fs::path(path + "/").lexically_normal().parent_path());
+  std::set<std::string> folders;
+  for (const auto& file : uses.written) {
+    if (!source_of_bytecode(file, mirror).empty()) continue;
+    fs::path place = fs::path(file).lexically_normal();
+    while (created.contains(place.parent_path()) && place.has_relative_path()) place = place.parent_path();
+    if (const fs::path name = project.name_of(place); !name.empty()) folders.insert(name.parent_path());
   }
-  watch_.take();
+  return {folders.begin(), folders.end()};
 }
 
-void UsedFileFinder::after_trial(const Launch& launch, TrialRecord& trial) {
+void add_files_read(const Words& paths, Project& project, const Launch& launch, UsedFiles& used) {
+  const std::string mirror = os::lookup(launch.environment, "PYTHONPYCACHEPREFIX");
+  std::set<fs::path> met{launch.input};
+  std::int64_t room = most_bytes;
+  for (const fs::path path : paths) {
+    const fs::path source = source_of_bytecode(path, mirror);
+    const fs::path file = project.name_of(source.empty() ? path : source);
+    if (file.empty() || !met.insert(file).second || !os::is_file(file)) continue;
+    if (used.read.size() == most_files) {
+      used.is_partial = true;
+      return;
+    }
+    std::error_code missing;
+    if (!project.has(fs::canonical(file, missing))) {
+      used.read.push_back({file, "", "a link leads to it, and it is outside the project's folders"});
+      continue;
+    }
+    used.read.push_back(
+        keep_copy(file, std::min(room, largest_file), launch.keeping.folder / used_files_folder));
+    if (!used.read.back().digest.empty()) room -= os::size_of_file(file);
+  }
+}
+
+}  // namespace
+
+void FileUses::add(const FileCall& call) {
+  // A data set must not fill the supervisor's memory.
+  constexpr std::size_t most_paths = 100'000;
+  const bool opens_file = call.action == FileAction::open && (call.open_flags & (O_DIRECTORY | O_PATH)) == 0;
+  if (call.paths.empty() ||
+      (!opens_file && call.action != FileAction::create && call.action != FileAction::rename))
+    return;
+  const std::string& path = call.paths.back();
+  if (met.size() == most_paths) {
+    is_partial = true;
+    return;
+  }
+  // A file that was looked for in vain, and then made, is the trial's own.
+  const bool is_replaced = (call.open_flags & O_ACCMODE) == O_WRONLY || (call.open_flags & O_TRUNC) != 0;
+  const bool is_made = call.action == FileAction::rename || (call.open_flags & O_CREAT) != 0;
+  const bool is_new = is_made && !os::is_file(path);
+  if (is_new && met.contains(path)) std::erase(read, path);
+  if (call.action == FileAction::create) {
+    created.insert(path);
+  } else if (is_made || call.opens_to_write()) {
+    written.insert(path);
+  }
+  if (met.insert(path).second && opens_file && !is_replaced && !is_new) read.push_back(path);
+}
+
+void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileUses>& uses,
+                                 TrialRecord& trial) {
   Ending& ending = trial.ending;
   const bool passed = ending.outcome == Outcome::passed && !selects(launch.match, trial);
-  if (passed || ending.outcome == Outcome::not_run) return;
+  if (passed || ending.outcome == Outcome::not_run || launch.keeping.folder.empty()) return;
   bool is_new = false;
   for (const Ending* crash : endings_in(ending))
     is_new |= seen_.emplace(trial.request.arm, crash->signature).second;
   if (!is_new) return;
 
-  const auto uses = watch_.take();
-  UsedFiles& used = ending.used.emplace(UsedFiles{.is_partial = uses.is_partial});
-  const fs::path copies = launch.keeping.folder / used_files_folder;
-  if (!launch.input.empty()) used.read.push_back(keep_copy(launch.input, most_bytes, copies));
-
-  std::set<fs::path> met{launch.input};
-  std::set<std::string> folders;
-  std::int64_t room = most_bytes;
-  for (const auto& use : uses.in_order) {
-    const fs::path source = source_of_bytecode(use.file, bytecode_mirror(launch));
-    const fs::path& file = source.empty() ? use.file : source;
-    const auto holds_it = [&](const std::string& root) { return os::is_within(file, root); };
-    if (!met.insert(file).second || std::ranges::none_of(launch.project, holds_it)) continue;
-    if (use.changed && source.empty()) {
-      folders.insert(file.parent_path());
-    } else if (used.read.size() == most_files) {
-      used.is_partial = true;
-    } else if (os::is_file(file)) {
-      used.read.push_back(keep_copy(file, std::min(room, largest_file), copies));
-      if (!used.read.back().digest.empty()) room -= os::size_of_file(file);
-    }
-  }
-  used.folders_written = {folders.begin(), folders.end()};
+  UsedFiles& used =
+      ending.used.emplace(UsedFiles{.is_partial = uses && uses->is_partial, .was_watched = uses.has_value()});
+  if (!launch.input.empty())
+    used.read.push_back(keep_copy(launch.input, most_bytes, launch.keeping.folder / used_files_folder));
+  if (!uses) return;
+  Project project(launch.project, scratch_);
+  add_files_read(concat({uses->read, trial.programs}), project, launch, used);
+  used.folders_written =
+      folders_written(*uses, project, os::lookup(launch.environment, "PYTHONPYCACHEPREFIX"));
 }
 
 }  // namespace crashrate

@@ -1,26 +1,36 @@
 #pragma once
 
 #include <set>
+#include <unordered_set>
 
+#include "fence/file_call.h"
 #include "model/launch.h"
 #include "model/trial.h"
-#include "os/folder_watch.h"
 
 namespace crashrate {
+
+/// The paths that one trial's own processes gave to the kernel. They are resolved only if they are needed.
+struct FileUses {
+  Words read;                     ///< In order, without those that it wrote first.
+  std::set<std::string> written;  ///< Files.
+  std::set<std::string> created;  ///< Folders and links.
+  std::unordered_set<std::string> met;
+  bool is_partial = false;
+
+  void add(const FileCall& call);
+};
 
 /// Finds the files of the user's project that a trial read, and keeps copies for a bundle.
 class UsedFileFinder {
  public:
   /// `scratch` holds the trials' private folders.
-  explicit UsedFileFinder(const std::filesystem::path& scratch);
-
-  void before_trial(const Launch& launch);
+  explicit UsedFileFinder(std::filesystem::path scratch) : scratch_(std::move(scratch)) {}
 
   /// Fills in the ending's `used`, unless it passed or its signature has been seen.
-  void after_trial(const Launch& launch, TrialRecord& trial);
+  void after_trial(const Launch& launch, const std::optional<FileUses>& uses, TrialRecord& trial);
 
  private:
-  os::FolderWatch watch_;
+  std::filesystem::path scratch_;
   std::set<std::pair<int, std::string>> seen_;  ///< Arms and signatures.
 };
 

@@ -26,8 +26,13 @@ os::Child start(os::Spawn& spawn, const os::Pipe& output) {
 
 class Watch {
  public:
-  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls, StackTools& tools)
-      : launch_(launch), controls_(controls), capture_(texts_to_watch(launch)), root_(start(spawn, output_)) {
+  Watch(os::Spawn& spawn, const Launch& launch, const Controls& controls, CallWatch& calls, StackTools& tools)
+      : launch_(launch),
+        controls_(controls),
+        calls_(calls),
+        capture_(texts_to_watch(launch)),
+        root_(start(spawn, output_)) {
+    calls_.listen(root_);
     if (root_.is_traced()) tracer_.emplace(root_.pid(), tools, [this] { take_signals(); });
   }
 
@@ -70,15 +75,16 @@ class Watch {
     const os::Fd none;
     const Seconds longest = backlog_ ? Seconds(0) : std::clamp(timeout, Seconds(0), Seconds(1));
     const os::Stopwatch waiting;
-    const auto ready =
-        os::wait_readable(std::array<const os::Fd*, 3>{&output_.read, &controls_.signals.fd(),
-                                                       cancelled_ ? &none : &controls_.coordinator},
-                          longest);
+    const auto ready = os::wait_readable(
+        std::array<const os::Fd*, 4>{&output_.read, &controls_.signals.fd(),
+                                     cancelled_ ? &none : &controls_.coordinator, &calls_.fd()},
+        longest);
     // Slurm's suspend and `docker pause` freeze the supervisor with its trial, and give no warning.
     if (const Seconds overslept = waiting.elapsed() - longest; !paused_ && overslept > Seconds(1))
       clock_.exclude(overslept);
     if (ready[0]) read_output();
     if (ready[2]) cancelled_ = true;
+    if (ready[3]) calls_.answer_next();
     // SIGCHLDs coalesce, so each is taken as early as can be. The bound keeps a tree that never stops making
     // events from outrunning its timeout.
     constexpr int most_events = 256;
@@ -87,6 +93,7 @@ class Watch {
       const auto event = os::poll_child(os::any_child);
       backlog_ = event.has_value();
       if (!event) break;
+      if (event->stop && event->stop->kind == os::Stop::Kind::signal) calls_.hide_interruption(event->pid);
       if (tracer_) tracer_->handle(*event);
       if (event->pid == root_.pid() && !event->stop) root_exit_ = event->exit;
     }
@@ -160,6 +167,7 @@ class Watch {
 
   const Launch& launch_;
   const Controls& controls_;
+  CallWatch& calls_;
   Capture capture_;
   os::Pipe output_ = os::make_pipe();
   os::Stopwatch clock_;
@@ -174,8 +182,8 @@ class Watch {
 }  // namespace
 
 std::optional<Watched> watch(os::Spawn& spawn, const Launch& launch, const Controls& controls,
-                             StackTools& tools) {
-  return Watch(spawn, launch, controls, tools).run();
+                             CallWatch& calls, StackTools& tools) {
+  return Watch(spawn, launch, controls, calls, tools).run();
 }
 
 }  // namespace crashrate

@@ -5,6 +5,7 @@
 #include "os/child.h"
 #include "os/deadline.h"
 #include "os/signals.h"
+#include "supervise/call_watch.h"
 #include "supervise/classify.h"
 
 namespace crashrate {
@@ -25,6 +26,6 @@ struct Watched {
 /// Runs one process tree, from its start until the last of it is reaped. Nothing if it was cancelled.
 /// The caller must adopt orphans, and have no other children.
 std::optional<Watched> watch(os::Spawn& spawn, const Launch& launch, const Controls& controls,
-                             StackTools& tools);
+                             CallWatch& calls, StackTools& tools);
 
 }  // namespace crashrate

@@ -5,6 +5,7 @@
 #include "model/notebook.h"
 #include "report/estimate.h"
 #include "report/phrases.h"
+#include "report/refusals.h"
 #include "searches/reduce/reduce.h"
 
 namespace crashrate {
@@ -97,6 +98,12 @@ Words Reduce::summary(const Run& run) const {
     sentences = plan.unit() == Unit::tests ? test_sentences(answer, run.arms.at(answer.fresh_arm))
                                            : list_sentences(answer);
   }
+  if (!answer.refusals.empty()) {
+    sentences = concat(
+        {sentences,
+         refusal_sentences(answer.refusals),
+         {"A refusal can itself make a program crash, so compare this bug with that of `crashrate run`."}});
+  }
   add_to(sentences,
          "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
          "trials.",
@@ -118,7 +125,7 @@ Document Reduce::sections(const Run& run, Detail detail) const {
     return {doc::item("To run it:", {doc::Code{shell_join(answer.command), "sh"}})};
   if (plan.unit() != Unit::statements) return {};
   const std::string code =
-      is_notebook(answer.script_file) ? join(code_cells(answer.script), "\n\n") : answer.script;
+      is_notebook(answer.script_file) ? join(code_cells(answer.script), "\n\n") : std::string(answer.script);
   return std::ranges::count(code, '\n') > 40
              ? Document{}
              : Document{doc::item("What is left:", {doc::Code{code, "python"}})};

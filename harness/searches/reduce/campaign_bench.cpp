@@ -1,8 +1,10 @@
 #include "searches/reduce/campaign_bench.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/trim.hpp>
 #include <cmath>
 
+#include "report/refusals.h"
 #include "searches/reduce/reduction.h"
 #include "searches/run/run_cases.h"
 #include "searches/untraced.h"
@@ -48,6 +50,14 @@ class FirstToFault final : public Policy {
 
 }  // namespace
 
+FencedOut::FencedOut(const Arm& original, std::string_view what_it_does)
+    : Inconclusive("behind the fence, the original {}. {}", what_it_does,
+                   boost::trim_right_copy_if(join(refusal_sentences(original.details.refusals), " "),
+                                             boost::is_any_of("."))),
+      lacks_overlay(original.conditions.fence == name_of(FenceKind::namespaces) &&
+                    std::ranges::count(original.details.refusals, Refusal::Kind::write, &Refusal::kind) > 0) {
+}
+
 CampaignBench::CampaignBench(Campaign& campaign, Material& material, std::optional<std::int64_t> cap)
     : campaign_(campaign), material_(material) {
   learn_fault(cap);
@@ -58,20 +68,29 @@ CampaignBench::CampaignBench(Campaign& campaign, Material& material, std::option
 }
 
 void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
-  const Case original = material_.case_for(material_.original());
-  const int arm = campaign_.add_arm(original);
+  Case spec = material_.case_for(material_.original());
+  spec.fence.fills_caches = true;
+  const int arm = original_ = campaign_.add_arm(spec);
   if (!campaign_.is_prepared(arm))
     throw Inconclusive("the case with the fault cannot run: {}", campaign_.run().arms[arm].reason);
 
   Sampling sample(arm, cap.value_or(usual_baseline_cap), [&](const Sampling& so_far) {
-    return commonest_fault(so_far.trials, original, false).trials >= 3;
+    return commonest_fault(so_far.trials, spec, false).trials >= 3;
   });
   sample.is_harmless = [&](const Observation& trial) { return material_.is_harmless(trial); };
   campaign_.drive(sample, jobs());
   campaign_.stop_arm(arm, sample.decided() ? Stop::adaptive : Stop::time_budget);
   if (!sample.decided()) throw OutOfTime();
+  fault_ = commonest_fault(sample.trials, spec, false);
+  if (!original().details.refusals.empty()) {
+    const auto has_hung = [&](const Observation& trial) {
+      return fault_.shows_in(trial) && trial.outcome == Outcome::hung;
+    };
+    if (sample.limit.is_reached() || fault_.trials == 0) throw FencedOut(original(), "does not show the bug");
+    if (fault_.match && std::ranges::any_of(sample.trials, has_hung))
+      throw FencedOut(original(), "hangs, and may only be waiting for what it was refused");
+  }
   if (sample.limit.is_reached()) throw Inconclusive("trial after trial neither passed nor was the fault");
-  fault_ = commonest_fault(sample.trials, original, false);
   if (fault_.trials == 0) {
     if (!cap) require_clean_untraced(campaign_, arm);
     throw TooFewTrials("there was no fault to follow in {}", counted(sample.limit.usable(), "trial"));
@@ -91,7 +110,7 @@ void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
   }
   // A candidate that has lost the end of a loop must not take the whole timeout.
   const Seconds ample(std::ceil(1 + (3 * longest.count())));
-  timeout_ = longest > Seconds{} ? std::min(ample, original.options.timeout) : original.options.timeout;
+  timeout_ = longest > Seconds{} ? std::min(ample, spec.options.timeout) : spec.options.timeout;
   reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / jobs()));
 }
 
@@ -141,11 +160,15 @@ Seen CampaignBench::seen(const std::string& candidate) const {
   return found == records_.end() ? Seen{} : found->second.seen;
 }
 
+std::vector<Refusal> CampaignBench::refusals() const {
+  return fault_.match ? original().details.refusals : std::vector<Refusal>{};
+}
+
 std::vector<TrialRecord> CampaignBench::faulting_trials() const {
   std::vector<TrialRecord> trials;
   trials.reserve(faulting_.size());
   for (const auto number : faulting_)
-    trials.push_back(campaign_.store().load_trial(campaign_.stored(), 0, number).value());
+    trials.push_back(campaign_.store().load_trial(campaign_.stored(), original_, number).value());
   return trials;
 }
 

@@ -72,6 +72,7 @@ class Tests final : public ListMaterial {
       spec.work.command =
           concat({plugin, {spec_.work.command.begin() + pytest_.size(), spec_.work.command.end()}});
       spec.work.env["CRASHRATE_TEST_LOGS"] = folder_;
+      spec.fence.writable.push_back(folder_);
       return spec;
     }
     // Thousands of ids would not fit a command line.

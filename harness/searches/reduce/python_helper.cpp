@@ -11,9 +11,15 @@
 
 namespace crashrate {
 
+const Launch& first_launch(const Campaign& campaign) {
+  int arm = 0;
+  while (!campaign.is_prepared(arm)) ++arm;
+  return campaign.launch_of(arm);
+}
+
 nlohmann::json ask_parser(const Campaign& campaign, const std::string& function,
                           const nlohmann::json& arguments) {
-  const Launch& launch = campaign.launch_of(0);
+  const Launch& launch = first_launch(campaign);
   const os::ScratchFolder folder;
   os::write_file(folder.path() / "request", to_text(nlohmann::json::array({function, arguments})));
   Variables variables = launch.environment;

@@ -7,7 +7,10 @@
 
 namespace crashrate {
 
-/// Calls a function of python/reduce_script.py, under the Python of the run's first arm. Throws Inconclusive.
+/// How the original is started. A resumed run may have older arms before it.
+const Launch& first_launch(const Campaign& campaign);
+
+/// Calls a function of python/reduce_script.py, under the original's Python. Throws Inconclusive.
 nlohmann::json ask_parser(const Campaign& campaign, const std::string& function,
                           const nlohmann::json& arguments);
 

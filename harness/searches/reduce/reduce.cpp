@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/files.h"
+#include "os/landlock.h"
 #include "prepare/script.h"
 #include "searches/reduce/campaign_bench.h"
 #include "searches/reduce/material.h"
@@ -15,17 +16,25 @@ Words ReducePlan::list() const {
   return unit() == Unit::preloads ? cases.at(0).work.preload : items;
 }
 
+bool is_earlier_result(const Store& store, const std::filesystem::path& file) {
+  const auto text = os::try_read_file(file);
+  return std::ranges::any_of(store.runs(), [&](const RunEntry& entry) {
+    if (entry.kind != Reduce::command) return false;
+    Reduce earlier;
+    earlier.load(store.load_run(entry.key).search);
+    return os::is_same_file(earlier.answer.script_file, file) && text == std::string(earlier.answer.script);
+  });
+}
+
 bool Reduce::search(Campaign& campaign) {
   own_file_ = answer.script_file;
   answer = {.items = plan.list()};
-  auto* make = list_material;
-  if (plan.unit() == Unit::tests) make = pytest_material;
-  if (plan.unit() == Unit::statements) make = script_material;
-  const auto material = make(plan, campaign);
+  Fencing& fence = plan.cases.at(0).fence;
+  fence.is_up = fence.is_wanted;
   bool is_out_of_time = false;
   const bool has_ended = conclude(campaign, answer.reason, [&] {
     try {
-      reduce(campaign, *material);
+      reduce_behind_any_fence(campaign);
     } catch (const OutOfTime&) {
       is_out_of_time = true;
       throw;
@@ -34,22 +43,31 @@ bool Reduce::search(Campaign& campaign) {
   return has_ended && !is_out_of_time;
 }
 
+/// Overlays cannot take every write, as in a folder that has another mounted in it. A scratch copy can.
+void Reduce::reduce_behind_any_fence(Campaign& campaign) {
+  try {
+    reduce(campaign);
+  } catch (const FencedOut& failure) {
+    if (!failure.lacks_overlay || !os::has_landlock()) throw;
+    plan.cases.at(0).fence.kind = FenceKind::landlock;
+    reduce(campaign);
+  }
+}
+
 std::filesystem::path Reduce::result_file(const Campaign& campaign, const std::string& extension) const {
   std::filesystem::path file = plan.output;
-  if (plan.for_report || extension == ".ipynb") file.replace_extension(extension);
-  const bool is_used =
-      std::ranges::any_of(users_files_, [&](const std::string& one) { return os::is_same_file(file, one); });
-  const bool was_not_named = file != plan.output && !plan.for_report && exists(file);
-  const bool is_free = !plan.output.empty() && (file == own_file_ || !(is_used || was_not_named));
-  return is_free ? file : campaign.files_folder() / ("minimal" + extension);
+  if (extension == ".ipynb") file.replace_extension(extension);
+  // The command line has seen to the file that was named.
+  const bool is_free = file == plan.output || file == own_file_ || !exists(file);
+  return !plan.for_report && !plan.output.empty() && is_free
+             ? file
+             : campaign.files_folder() / ("minimal" + extension);
 }
 
 void Reduce::write_result(const Campaign& campaign, const std::string& extension) {
   own_file_ = answer.script_file = result_file(campaign, extension);
   std::filesystem::create_directories(answer.script_file.parent_path());
-  // A device or a pipe must not be replaced.
-  const bool is_special = exists(answer.script_file) && !is_regular_file(answer.script_file);
-  (is_special ? os::write_file : os::publish_file)(weakly_canonical(answer.script_file), answer.script);
+  os::replace_file(answer.script_file, answer.script);
 }
 
 void Reduce::write_best(Campaign& campaign, const Material& material, const std::string& candidate) {
@@ -60,11 +78,14 @@ void Reduce::write_best(Campaign& campaign, const Material& material, const std:
   campaign.save_search(stored());
 }
 
-void Reduce::reduce(Campaign& campaign, Material& material) {
+void Reduce::reduce(Campaign& campaign) {
+  auto* make = list_material;
+  if (plan.unit() == Unit::tests) make = pytest_material;
+  if (plan.unit() == Unit::statements) make = script_material;
+  const auto made = make(plan, campaign);
+  Material& material = *made;
   CampaignBench bench(campaign, material, plan.cap);
-  for (const auto& trial : bench.faulting_trials()) {
-    for (const auto& file : trial.ending.used.value_or(UsedFiles{}).read) users_files_.push_back(file.path);
-  }
+  answer.refusals = bench.refusals();
   answer.bug = bench.fault().bug();
   answer.signature = bench.fault().signature;
   Reducer reducer(material, bench, material.original(),

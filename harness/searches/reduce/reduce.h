@@ -19,14 +19,18 @@ struct ReducePlan : Plan {
   bool reduce_preloads = false;  ///< Release 0.1 stored this in place of `what`.
   std::filesystem::path output;
   Words items;
-  Words pattern;            ///< The command or the arguments, with `items_word` among them.
-  bool for_report = false;  ///< The result goes into a bundle, with the modules that it needs.
+  UserCommand pattern;  ///< The command or the arguments, with `items_word` among them.
+  /// The result goes into a bundle, with the modules that it needs. It stays in the store until it is masked.
+  bool for_report = false;
 
   [[nodiscard]] Unit unit() const { return reduce_preloads ? Unit::preloads : what; }
   /// Empty for tests and statements.
   [[nodiscard]] Words list() const;
 };
 STORED_FIELDS(ReducePlan, what, reduce_preloads, output, items, pattern, for_report)
+
+/// Whether the file is still as one of the store's reductions left it, so that another may replace it.
+bool is_earlier_result(const Store& store, const std::filesystem::path& file);
 
 inline constexpr std::string_view items_word = "{items}";
 Case with_items(Case spec, const Words& pattern, const Words& items);
@@ -36,12 +40,10 @@ std::size_t pytest_words(const Words& command);
 /// Whether pytest ran to its end, though a test failed or none was chosen.
 bool has_only_failed_tests(const Observation& trial);
 
-/// What the user agrees to before statements are removed.
-inline constexpr auto reduction_warning =
-    "It runs your code with lines missing, which can be destructive: a check or a loop's end may be gone. It "
-    "runs in a "
-    "scratch folder with copies of your files, but absolute paths, databases and the network are not "
-    "protected.";
+/// What the user agrees to before changed code runs without the fence.
+inline constexpr auto unfenced_warning =
+    "With --no-fence, your code runs with parts missing and with all your rights, so it can destroy files "
+    "and data.";
 
 class Material;
 
@@ -68,14 +70,14 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;
-  void reduce(Campaign& campaign, Material& material);
+  void reduce_behind_any_fence(Campaign& campaign);
+  void reduce(Campaign& campaign);
   void write_best(Campaign& campaign, const Material& material, const std::string& candidate);
   void write_result(const Campaign& campaign, const std::string& extension);
-  /// In the store, if the one that was asked for would replace a file of the user's.
+  /// In the store, unless one was asked for that holds nothing else.
   std::filesystem::path result_file(const Campaign& campaign, const std::string& extension) const;
   void verify(Campaign& campaign, Case spec, std::int64_t passes);
 
-  Words users_files_;
   std::filesystem::path own_file_;  ///< The last that it wrote, also before a `resume`.
 };
 

@@ -116,7 +116,6 @@ TEST_F(ReduceCli, StatementsGoAtEveryDepthAndWhatStaysKeepsItsSpelling) {
       "print(json.dumps(n))\r\n"
       "  finally:\r\n    os.remove('precious.txt')\r\n  os.abort()\r\nif __name__ == '__main__':\r\n  main()";
   write("target.py", script);
-  EXPECT_EQ(reduce({"--lines", "target.py", "--", "x"}).code, 2);
   const auto answer =
       reduce({"--lines", "target.py", "--yes", "-o", "tmp/small.py", "-j", "2", "--", "x"}).json();
   EXPECT_EQ(answer["script_text"], "import ctypes\nctypes.string_at( 0x0 )\n");
@@ -133,7 +132,7 @@ TEST_F(ReduceCli, APointerToMemoryThatIsGoneDoesNotBecomeANullOne) {
   EXPECT_THAT(reply.words(), HasSubstr("check that the call still gets what it needs"));
 }
 
-TEST_F(ReduceCli, AScriptInLatin1FindsCopiesOfItsModulesAndOfTheFilesThatItChecksFor) {
+TEST_F(ReduceCli, AScriptInLatin1FindsItsModulesAndTheFilesThatItChecksFor) {
   write("src/app.py", R"(import os
 open(__file__ + '.log', 'a').write('imported\n')
 int(open('cache').read()) if os.path.exists('cache') else open('cache', 'w').write('1')
@@ -144,7 +143,7 @@ int(open('cache').read()) if os.path.exists('cache') else open('cache', 'w').wri
         "ctypes.string_at(0)\n");
   set_variable("PYTHONPATH", folder() / "src");
   EXPECT_EQ(reduce({"--lines", "target.py", "--yes"}).json()["left"], 2);
-  EXPECT_EQ(lines_of("src/app.py.log").size(), crashrate({"show", "--json", "-"}).result()["trials"]);
+  EXPECT_FALSE(fs::exists(folder() / "src/app.py.log"));
 }
 
 TEST_F(ReduceCli, AKilledSearchLeavesTheBestSoFarAndResumeGoesOn) {
@@ -215,9 +214,8 @@ TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {
   const auto in_code = [&](const Words& words) {
     return execute(concat({{"env", "-C", "code", program_path()}, words}));
   };
-  const Reply reply = in_code({"reduce", "--lines", "x.py", "--yes", "-o", "util.py"});
-  EXPECT_EQ(reply.code, 0) << reply.words();
-  EXPECT_THAT(reply.words(), HasSubstr("would have replaced a file of yours"));
+  EXPECT_EQ(in_code({"reduce", "--lines", "x.py"}).code, 0);
+  EXPECT_THAT(in_code({"reduce", "--lines", "x.py", "-o", "util.py"}).err, HasSubstr("would overwrite"));
   EXPECT_EQ(os::read_file(folder() / "code/util.py"), "import ctypes\n");
   in_code({"run", "-n", "1", "x.py"});
   EXPECT_EQ(in_code({"report", "-o", "b.zip", "--verify"}).code, 0);

@@ -25,16 +25,18 @@ struct Reduction {
   std::string signature;
   int fresh_arm = -1;       ///< The trials of the result that were run after it was chosen.
   std::int64_t passes = 0;  ///< How many a candidate needs before it is called clean.
-  std::string script;
+  UserCode script;
   std::filesystem::path script_file;
   std::int64_t size = 0;  ///< Statements, tests or items, at the start.
   std::int64_t left = 0;
   std::int64_t trials = 0;  ///< Those of the candidates that are no arms of the run.
-  Words command;            ///< That runs the result.
-  Words needs;              ///< The user's files that a script still reads.
+  UserCommand command;      ///< That runs the result.
+  /// What the fence refused the original, if no --match says which bug is meant.
+  std::vector<Refusal> refusals;
+  Words needs;  ///< The user's files that a script still reads.
 };
 STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
-              passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs)
+              passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs, refusals)
 
 Json reduction_json(const Reduction& reduction);
 

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
+#include <set>
 
+#include "cases/settings.h"
 #include "model/notebook.h"
 #include "os/files.h"
 #include "os/variables.h"
+#include "prepare/launch.h"
 #include "searches/reduce/material.h"
-#include "searches/reduce/project_copy.h"
 #include "searches/reduce/python_helper.h"
 
 namespace crashrate {
@@ -20,6 +22,7 @@ class Statements final : public Material {
   Statements(const ReducePlan& plan, const Campaign& campaign)
       : plan_(plan),
         spec_(plan.cases.at(0)),
+        source_(std::filesystem::weakly_canonical(spec_.work.source)),
         campaign_(campaign),
         scratch_(campaign.files_folder() / "scratch") {}
   Statements(const Statements&) = delete;
@@ -45,10 +48,8 @@ class Statements final : public Material {
 
   Case case_for(const std::string& candidate) override {
     if (candidate == original()) return spec_;
-    const Path name = spec_.work.source.filename().replace_extension(extension_for(candidate));
-    const Path folder = scratch_ / "candidates" / fingerprint({candidate});
-    Case spec = placed(file_text(candidate), folder, name);
-    project().add_stand_ins(folder);
+    const Path name = source_.filename().replace_extension(extension_for(candidate));
+    Case spec = placed(file_text(candidate), scratch_ / "candidates" / fingerprint({candidate}), name);
     spec.variant = "candidate " + fingerprint({candidate}, 6);
     return spec;
   }
@@ -56,8 +57,16 @@ class Statements final : public Material {
   void clear_away() override { os::remove_tree(scratch_ / "candidates"); }
 
   Words starts(const std::vector<TrialRecord>& faults) override {
-    const ProjectCopy& project = project_.emplace(spec_, faults, campaign_.run().started, scratch_ / "large");
-    // A whole path would lead back to the user's own files.
+    for (const auto& trial : faults) {
+      for (const auto& file : trial.ending.used.value_or(UsedFiles{}).read) {
+        if (file.path == source_ || file.path == spec_.work.input || contains(file.path, "/site-packages/"))
+          continue;
+        files_.insert(file.path);
+        // Not a module of secrets, which a report would leave out.
+        if (!file.digest.empty()) shareable_.insert(file.path);
+      }
+    }
+    // In a result that is to run elsewhere, a whole path would lead back here.
     Case spec = spec_;
     if (const Path home = spec.work.directory; home.has_relative_path())
       edit_texts(spec.work, [&](std::string& text) { boost::replace_all(text, home.string() + "/", "./"); });
@@ -67,28 +76,26 @@ class Statements final : public Material {
       forms.insert(forms.begin(), ask_parser(campaign_, "without_cells", {{"text", forms.front()}}));
     Words texts;
     for (const auto& form : forms) {
-      if (const auto whole = project.files().empty() ? std::nullopt : better_form(form))
-        texts.push_back(*whole);
+      if (const auto whole = better_form(form)) texts.push_back(*whole);
       texts.push_back(form);
     }
     return texts;
   }
 
   std::string why_no_start() const override {
-    return "it does not show in a scratch folder with copies of the files that the script read; it may need "
-           "a hidden file, a link, its own path, or a file outside its folder";
+    return "it does not show when its arguments and variables are written into it; it may need one of them "
+           "before Python starts";
   }
 
   std::string why_not_afresh(const Reduction& /*answer*/) const override {
-    return "it may list or check for files that it does not read, and so need your own folder";
+    return "it may depend on the name of its file";
   }
 
   std::optional<std::string> better_form(const std::string& candidate) const override {
-    if (project().files().empty()) return std::nullopt;
-    const Words folders =
-        concat({{std::filesystem::canonical(spec_.work.source).parent_path()}, python_path()});
+    if (shareable_.empty()) return std::nullopt;
+    const Words folders = concat({{source_.parent_path()}, python_path()});
     return ask_parser(campaign_, "as_one_file",
-                      {{"text", candidate}, {"folders", folders}, {"files", project().shareable_files()}})
+                      {{"text", candidate}, {"folders", folders}, {"files", shareable_}})
         .get<std::optional<std::string>>();
   }
 
@@ -106,7 +113,12 @@ class Statements final : public Material {
   }
 
   Case case_for_result(const Reduction& answer) override {
-    Case spec = placed(answer.script, result_folder(), answer.script_file.filename());
+    // It must not take the place of one of the user's modules.
+    Path name = answer.script_file.filename();
+    if (!is_source(name) || files_.contains(source_.parent_path() / name))
+      name =
+          source_.filename().replace_extension(answer.script_file.extension() == ".ipynb" ? ".ipynb" : ".py");
+    Case spec = placed(answer.script, campaign_.files_folder() / "result", name);
     spec.name = answer.script_file.stem();
     spec.variant = default_variant;
     return spec;
@@ -114,10 +126,8 @@ class Statements final : public Material {
 
   void note_fresh_fault(const Ending& ending, Reduction& answer) const override {
     for (const auto& file : ending.used.value_or(UsedFiles{}).read) {
-      const Path name = Path(file.path).lexically_relative(result_folder());
-      if (std::ranges::count(project().files(), (project().root() / name).string()) > 0 &&
-          name.filename() != answer.script_file.filename())
-        answer.needs.push_back(name);
+      if (files_.contains(file.path))
+        answer.needs.push_back(Path(file.path).lexically_relative(home_folder(spec_)));
     }
   }
 
@@ -125,8 +135,6 @@ class Statements final : public Material {
   static std::string extension_for(const std::string& candidate) {
     return contains(candidate, "# %% crashrate: a cell") ? ".ipynb" : ".py";
   }
-  [[nodiscard]] const ProjectCopy& project() const { return project_.value(); }
-  [[nodiscard]] Path result_folder() const { return campaign_.files_folder() / "result"; }
 
   const nlohmann::json& units_of(const std::string& candidate) const {
     auto& units = units_[candidate];
@@ -140,36 +148,36 @@ class Statements final : public Material {
                : notebook_of(ask_parser(campaign_, "to_cells", {{"text", candidate}}).get<Words>());
   }
 
+  /// The text is saved in `folder`, and runs as if it had that name beside the original.
   [[nodiscard]] Case placed(const std::string& text, const Path& folder, const Path& name) const {
-    project().lay_out(folder);
-    Case spec = case_for_written(
-        spec_,
-        project().place_of(std::filesystem::canonical(spec_.work.source).parent_path(), folder) / name);
-    os::write_file(spec.work.source, text);
-    if (!spec.file.empty()) spec.file = spec.work.source;
-    if (!spec.work.directory.empty() || is_notebook(spec_.work.source))
-      spec.work.directory = project().place_of(home_folder(spec_), folder);
-    // A module that is imported from the user's folder finds their files beside it.
-    Words search_path = python_path();
-    for (auto& entry : search_path) {
-      if (project().has_file_in(entry)) entry = project().place_of(entry, folder);
+    os::remove_tree(folder);
+    std::filesystem::create_directories(folder);
+    os::write_file(folder / name, text);
+    Case spec = case_for_written(spec_, folder / name);
+    spec.work.place = source_.parent_path() / name;
+    if (is_notebook(source_)) spec.work.directory = home_folder(spec_);
+    if (runs_in_its_place(spec)) return spec;
+    for (const auto& neighbour : os::glob(source_.parent_path(), "{*,.[!.]*}")) {
+      if (neighbour.filename() != name && !os::is_within(folder, neighbour))
+        create_symlink(neighbour, folder / neighbour.filename());
     }
-    if (search_path != python_path()) spec.work.env["PYTHONPATH"] = join(search_path, ":");
     return spec;
   }
 
   [[nodiscard]] Words python_path() const {
     Words folders;
-    for (const auto& entry : split(os::lookup(campaign_.launch_of(0).environment, "PYTHONPATH"), ":"))
+    for (const auto& entry : split(os::lookup(first_launch(campaign_).environment, "PYTHONPATH"), ":"))
       folders.push_back(std::filesystem::weakly_canonical(home_folder(spec_) / entry));
     return folders;
   }
 
   const ReducePlan& plan_;
   Case spec_;
+  Path source_;
   const Campaign& campaign_;
   Path scratch_;
-  std::optional<ProjectCopy> project_;
+  std::set<std::string> files_;  ///< Those of the user's that the original read.
+  std::set<std::string> shareable_;
   mutable std::map<std::string, nlohmann::json> units_;  ///< By candidate, how many each pass has.
 };
 

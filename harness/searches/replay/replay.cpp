@@ -3,6 +3,7 @@
 #include "environments/packages.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
+#include "report/refusals.h"
 #include "searches/untraced.h"
 
 namespace crashrate {
@@ -14,15 +15,14 @@ std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
   // A replay changes these itself: it matches the reported crash, and its source holds the imports.
   std::tie(theirs.counting, theirs.workload, theirs.imports, theirs.preload) =
       std::tie(ours.counting, ours.workload, ours.imports, ours.preload);
-  std::tie(theirs.arguments, theirs.input) = std::tie(ours.arguments, ours.input);
+  std::tie(theirs.arguments, theirs.input, theirs.fence) = std::tie(ours.arguments, ours.input, ours.fence);
   // What the trial used of a local project has come along, and is found through PYTHONPATH.
   std::erase_if(theirs.packages, [](const Package& package) { return !project_of(package).empty(); });
   for (Conditions* side : {&theirs, &ours}) {
     side->variables.erase("PYTHONPATH");
     // A bundle has masked the home folder.
     for (auto& package : side->packages) {
-      if (contains(package.source, "file://"))
-        package.source = std::filesystem::path(package.source).filename();
+      if (contains(package.source, "file://")) package.source.erase(0, package.source.rfind('/') + 1);
     }
   }
   const auto variables = differences(std::exchange(theirs.variables, {}), std::exchange(ours.variables, {}));
@@ -50,7 +50,7 @@ Words Replay::summary(const Run& run) const {
     Words sentences{
         "Nothing was learnt of the reported crash, because every trial failed before it could show."};
     if (!reported.left_out.empty()) add_to(sentences, "The bundle lacks {}.", first_few(reported.left_out));
-    return concat({sentences, {theirs}});
+    return concat({sentences, refusal_sentences(arm.details.refusals), {theirs}});
   }
   const bool same_signature = std::ranges::any_of(run.arms.front().groups, [&](const Group& group) {
     return std::ranges::count(reported.signatures, group.ending.signature) +
@@ -62,8 +62,10 @@ Words Replay::summary(const Run& run) const {
                         same_signature ? "signature appeared" : "bug appeared, though with another signature",
                         theirs)};
   }
-  return {fmt::format("The reported crash did not appear. Its rate here could still be as high as {}. {}",
-                      percent(clean_bound(run.arms.front(), run.confidence)), theirs)};
+  return concat(
+      {{fmt::format("The reported crash did not appear. Its rate here could still be as high as {}. {}",
+                    percent(clean_bound(run.arms.front(), run.confidence)), theirs)},
+       refusal_sentences(run.arms.front().details.refusals)});
 }
 
 Document Replay::sections(const Run& run, Detail detail) const {

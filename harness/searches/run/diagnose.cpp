@@ -12,9 +12,14 @@
 namespace crashrate {
 namespace {
 
+void allow_logs(const os::ScratchFolder& logs, Launch& launch) {
+  if (launch.fence) launch.fence->writable.push_back(logs.path());
+}
+
 Diagnosis with_sanitizer(Campaign& campaign, int arm, std::int64_t number, Launch launch,
                          const std::filesystem::path& tool) {
   const os::ScratchFolder logs;
+  allow_logs(logs, launch);
   launch.command.insert(launch.command.begin(),
                         {tool, "--tool", "memcheck", "--target-processes", "all", "--report-api-errors", "no",
                          "--print-limit", "1", "--log-file", logs.path() / "%p.log"});
@@ -69,13 +74,17 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
     return;
   }
   const os::ScratchFolder logs;
+  allow_logs(logs, launch);
   // Python's own allocator would hide its small blocks, and checking for values that were never set doubles
   // the time.
   launch.environment["PYTHONMALLOC"] = "malloc";
-  launch.command.insert(launch.command.begin(),
-                        {*valgrind, "--quiet", "--trace-children=yes", "--undef-value-errors=no",
-                         "--leak-check=no", "--fair-sched=try", "--redzone-size=64", "--num-callers=24",
-                         "--xml=yes", "--xml-file=" + (logs.path() / "%p-%n.xml").string()});
+  // With a log file, valgrind puts its core beside that, and not in the working folder.
+  launch.command.insert(
+      launch.command.begin(),
+      {*valgrind, "--quiet", "--vgdb=no", "--log-file=" + (logs.path() / "%p-%n.log").string(),
+       "--trace-children=yes", "--undef-value-errors=no", "--leak-check=no", "--fair-sched=try",
+       "--redzone-size=64", "--num-callers=24", "--xml=yes",
+       "--xml-file=" + (logs.path() / "%p-%n.xml").string()});
   launch.options.trace = false;
   launch.options.timeout *= 50;
   const TrialRecord rerun = campaign.run_aside(arm, number, launch);

@@ -6,6 +6,7 @@
 #include "explain/bug.h"
 #include "explain/cause.h"
 #include "explain/frames.h"
+#include "fence/fence.h"
 #include "model/notebook.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -104,6 +105,7 @@ Case TriageStages::best_case() const {
   Case spec = arm.spec;
   spec.options.timeout = triage_.plan.cases.at(0).options.timeout;
   spec.schedule = {.searched = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  spec.fence.is_up = spec.fence.is_wanted && !answer_.script.empty();
   if (spec.counting.match.empty()) spec.counting.match = {{MatchKind::bug, commonest_bug(arm.groups, false)}};
   return spec;
 }
@@ -219,22 +221,22 @@ Stage TriageStages::reduce() {
   if (!unit)
     return skipped(
         "Only a Python script, a notebook, a pytest command or a list of preloads can be reduced.");
+  if (const std::string obstacle = spec.fence.is_wanted ? obstacle_to_fencing() : ""; !obstacle.empty())
+    return skipped(fmt::format("It would run your code with parts missing, and {}.", obstacle));
   const Case& given = triage_.plan.cases.at(0);
   std::tie(spec.name, spec.variant) = std::tie(given.name, given.variant);
   search.plan.what = *unit;
-  search.plan.output = triage_.plan.folder / "minimal.py";
+  search.plan.output = "minimal.py";
   search.plan.for_report = true;
   const Run run = run_stage(search, "reduce", time_left() / 2);
 
   const Reduction& found = search.answer;
   Stage stage = unfinished(search, run);
-  if (found.fresh_arm < 0 || !has_faults(run.arms.at(found.fresh_arm))) {
-    // A script that was not run afresh must not pass for the result.
-    if (!found.script_file.empty()) os::remove_tree(found.script_file);
-    return stage;
-  }
+  // A script that was not run afresh must not pass for the result.
+  if (found.fresh_arm < 0 || !has_faults(run.arms.at(found.fresh_arm))) return stage;
   answer_.best = answer_.subject = {run.id, found.fresh_arm};
-  std::tie(answer_.script, answer_.script_file) = std::tie(found.script, found.script_file);
+  answer_.script = found.script;
+  answer_.script_file = triage_.plan.folder / found.script_file.filename();
   if (found.conclusive) {
     Words sentences = search.summary(run);
     sentences.pop_back();

@@ -59,7 +59,7 @@ struct TriageAnswer {
   ArmAddress best;        ///< The smallest case that shows the fault, under the recipe that shows it most.
   ArmAddress subject;     ///< What the report is about: that, or the same without delays.
   std::string diagnosed;  ///< The stored form of the details that hold a diagnosis.
-  std::string script;
+  UserCode script;
   std::filesystem::path script_file;
   std::string fixed_in;
   std::string title;  ///< Of the report. Empty until one is written.

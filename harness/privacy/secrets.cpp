@@ -1,4 +1,4 @@
-#include "evidence/secrets.h"
+#include "privacy/secrets.h"
 
 #include <algorithm>
 #include <boost/algorithm/string.hpp>
@@ -27,12 +27,6 @@ Words words_of_name(std::string_view name) {
     before = c;
   }
   return split(spaced, " ");
-}
-
-bool looks_random(std::string_view value) {
-  const auto digits = std::ranges::count_if(value, boost::is_digit());
-  return value.size() >= 12 && digits >= 2 && std::ranges::any_of(value, boost::is_alpha()) &&
-         value.find_first_of(" <[(") == std::string_view::npos;
 }
 
 bool is_upper_case(std::string_view name) {
@@ -218,6 +212,29 @@ class ValueFinder {
 };
 
 }  // namespace
+
+bool looks_random(std::string_view value) {
+  const auto digits = std::ranges::count_if(value, boost::is_digit());
+  return value.size() >= 12 && digits >= 2 && std::ranges::any_of(value, boost::is_alpha()) &&
+         value.find_first_of(" <[(") == std::string_view::npos;
+}
+
+bool is_named_for_secrets(const std::string& path) {
+  static const Pattern secret(
+      R"((^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?|[^/]*(credentials?|secrets?)\.py)$)",
+      Pattern::Letters::any_case);
+  return secret.found_in(path);
+}
+
+Words secret_values(const Variables& variables) {
+  Words values;
+  for (const auto& [name, value] : variables) {
+    if (value.size() >= shortest_distinct_secret && is_secret(name, value)) values.push_back(value);
+  }
+  // One that holds another comes first.
+  std::ranges::sort(values, std::greater(), &std::string::size);
+  return values;
+}
 
 bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
   const Words words = words_of_name(name);

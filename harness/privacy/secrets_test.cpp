@@ -1,5 +1,5 @@
-#include "evidence/mask.h"
 #include "os/files.h"
+#include "privacy/mask.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -44,13 +44,13 @@ TEST(Secrets, AreNotSeenInWhatOnlyLooksLikeThem) {
         "if token == other", "password=${DB}", "PASSWORD=\"$db_password\"", "password = f'{given}'",
         "password: {{ a }}"}) {
     EXPECT_EQ(Mask({}).text(line), line);
-    EXPECT_EQ(Mask({}).settings(line), line);
+    EXPECT_EQ(Mask({}).file("a.yaml", line), line);
     EXPECT_EQ(Mask({}).code(line), line);
   }
 }
 
 TEST(Secrets, InSettingsGoOnToTheirEnd) {
-  EXPECT_EQ(Mask({}).settings("password: a b\r\ndb:\n  secret: >\n    c\n\n    d\n  host: e\n"),
+  EXPECT_EQ(Mask({}).file("a.yaml", "password: a b\r\ndb:\n  secret: >\n    c\n\n    d\n  host: e\n"),
             "password: [secret]\r\ndb:\n  secret: [secret]\n  host: e\n");
   EXPECT_EQ(Mask({.variables = {{"DB_PASSWORD", "$planted"}}}).text("a $planted"), "a [secret]");
 }

@@ -21,6 +21,18 @@ enum class TextKind : std::uint8_t {
 /// tell.
 bool is_secret(std::string_view name, std::string_view value, TextKind kind = TextKind::output);
 
+/// Whether a value is so like a token that it is no word and no number.
+bool looks_random(std::string_view value);
+
+/// Whether a file's name suggests that it holds secrets, as .env and credentials.py do.
+bool is_named_for_secrets(const std::string& path);
+
+/// A shorter value may well stand for something else, so it is not masked wherever it appears.
+inline constexpr std::size_t shortest_distinct_secret = 6;
+
+/// The values of those variables that are secrets, and are that long.
+Words secret_values(const Variables& variables);
+
 inline constexpr std::string_view hidden_secret = "[secret]";
 
 /// The user's own word on names and texts, which beats every rule.

@@ -1,0 +1,87 @@
+#include "evidence/masked_run.h"
+
+#include "os/files.h"
+#include "searches/any_search.h"
+
+namespace crashrate {
+namespace {
+
+void learn_from_files(const UsedFiles& used, const std::filesystem::path& copies, std::set<std::string>& met,
+                      Mask& mask) {
+  constexpr std::int64_t largest = 1 << 20;
+  for (const auto& file : used.read) {
+    // A file of secrets has no copy, and the trial may have printed what is in it.
+    const std::filesystem::path place =
+        !file.digest.empty() && os::is_file(copies / file.digest) ? copies / file.digest : file.path.c_str();
+    if (met.insert(place).second && os::is_file(place) && os::size_of_file(place) <= largest)
+      mask.learn_from_file(file.path, os::try_read_file(place).value_or(""));
+  }
+}
+
+void learn_from_run(const Store& store, const Run& run, Mask& mask) {
+  const RunKey key = store.key_of(run.id).value();
+  std::set<std::string> met;
+  mask.learn_from(run.command_line);
+  for (int index = 0; const auto& arm : run.arms) {
+    for (const auto& place : arm.places) mask.node(place.node);
+    mask.learn_from(arm.spec);
+    for (const auto& [path, text] : arm.details.sources) {
+      if (met.insert(text).second) mask.learn_from_file(path, text);
+    }
+    for (const auto& group : arm.groups) {
+      const auto trial = store.load_trial(key, index, group.first_trial);
+      if (!trial) continue;
+      mask.learn_from(Words{joined(trial->output)});
+      if (const auto& used = trial->ending.used)
+        learn_from_files(*used, store.files_folder(run.id) / used_files_folder, met, mask);
+    }
+    ++index;
+  }
+}
+
+}  // namespace
+
+Mask mask_for(const Store& store, const Run& run, MaskChoice choice) {
+  const std::string whole_id = split(run.id, ".").at(0);
+  const auto whole_key = is_stage(run.id) ? store.key_of(whole_id) : std::nullopt;
+  const Run whole = whole_key ? store.load_run(*whole_key) : run;
+  const bool is_triage = whole.search.kind == Triage::command;
+  if (is_triage) {
+    const TriagePlan plan = AnySearch(whole).as<Triage>()->plan;
+    choice = {concat({choice.mask, plan.mask}), concat({choice.keep, plan.keep})};
+  }
+  Mask mask(own_identity(), std::move(choice));
+  learn_from_run(store, whole, mask);
+  if (whole_key) learn_from_run(store, run, mask);
+  for (const auto& entry : is_triage ? store.runs() : std::vector<RunEntry>{}) {
+    if (const Words parts = split(entry.id, "."); parts.size() == 2 && parts[0] == whole_id)
+      learn_from_run(store, store.load_run(entry.key), mask);
+  }
+  return mask;
+}
+
+Arm masked(Arm arm, Mask& mask) {
+  arm.spec = mask.all(arm.spec);
+  arm.conditions = mask.all(arm.conditions);
+  arm.details.sources.clear();
+  arm.details.code.clear();
+  arm.details = mask.all(arm.details);
+  arm.reason = mask.text(arm.reason);
+  for (auto& group : arm.groups) group.ending = mask.all(group.ending);
+  for (auto& place : arm.places) {
+    place.node = mask.node(place.node);
+    if (mask.hides_identity()) place.gpu = place.gpu.substr(0, 8);
+  }
+  return arm;
+}
+
+Run masked(Run run, Mask& mask) {
+  const AnySearch search(run);
+  search->accept(mask);
+  run.search = search->stored();
+  run.command_line = mask.all(run.command_line);
+  for (auto& arm : run.arms) arm = masked(std::move(arm), mask);
+  return run;
+}
+
+}  // namespace crashrate
