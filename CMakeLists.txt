@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(crashrate VERSION 0.1.0 LANGUAGES C CXX)
+project(crashrate VERSION 0.2.0 LANGUAGES C CXX)
 
 option(CRASHRATE_TESTS "Build the tests and benchmarks" OFF)
 option(CRASHRATE_SANITIZE "Build the harness with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Usage: ci/benchmark.py [empty] [crash] [reading] [nights] [gpu] [cold]
+"""Usage: ci/benchmark.py [empty] [crash] [reading] [nights] [fence] [gpu] [cold]
 
 Measures build/bin/crashrate, or $CRASHRATE, beside its peers, with stacks and storage on. Rivals take turns,
-and each figure is a median. `crash` needs gdb and cc; `gpu` and `cold` need a GPU and torch, and run only
-when named.
+and each figure is a median. `crash` needs gdb and cc, and `fence` bubblewrap and torch. `gpu` and `cold`
+need a GPU and torch, and run only when named.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import os
 import sqlite3
 import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
@@ -130,6 +131,35 @@ def nights() -> None:
     print(f"20 known crashes: {took['full']:.2f} s after 1,800 runs, {took['empty']:.2f} s in an empty store")
 
 
+def fence() -> None:
+    """`replay` can run the same trials behind each kind of fence and with none."""
+    Path("forbidden").mkdir()
+    Path("forbidden/bwrap").symlink_to("/bin/false")
+    paths = {
+        "namespaces": os.environ["PATH"],
+        "landlock": f"{Path('forbidden').resolve()}:{os.environ['PATH']}",
+    }
+
+    def replay(trials: int, kind: str | None) -> float:
+        flags = ["--here", "--yes", "--json", "-", "-n", trials, *([] if kind else ["--no-fence"])]
+        path = paths.get(kind or "", os.environ["PATH"])
+        finished = succeeded(measure("env", f"PATH={path}", PROGRAM, "replay", "b.zip", *flags))
+        result = finished.result()
+        require(result["outcomes"]["passed"] == trials and result["conditions"]["fence"] == kind, finished)
+        return finished.seconds / trials
+
+    for trials, command in {
+        500: ["true"],
+        100: ["python3", "-c", "pass"],
+        4: ["python3", "-c", "import torch"],
+    }.items():
+        succeeded(crashrate("run", "-n", 1, "--", *command))
+        succeeded(crashrate("report", "-o", "b.zip"))
+        took = medians(5, **{str(kind): partial(replay, trials, kind) for kind in (None, *paths)})
+        costs = ", ".join(f"{kind} {1e3 * (took[kind] - took['None']):+.1f} ms" for kind in paths)
+        print(f"{' '.join(command)}: {1e3 * took['None']:.1f} ms a trial with no fence; {costs}")
+
+
 def cold() -> None:
     os.environ["CRASHRATE_CACHE"] = os.path.abspath("cache")
     cases = ("conv1x1-backward", "cufft-plan-many", "chunk-index-backward")
@@ -161,4 +191,4 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([empty, crash, reading, nights, gpu, cold], usual=4)
+    run_parts([empty, crash, reading, nights, fence, gpu, cold], usual=5)

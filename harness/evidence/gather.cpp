@@ -75,6 +75,11 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
   const auto used =
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
   evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
+  // Where a reduced script lay or ran is nothing to its reader.
+  if (const Workload& work = arm.spec.work; !work.place.empty()) {
+    mask.shorten(work.place);
+    mask.shorten(work.source);
+  }
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked(*twin, mask);

@@ -50,30 +50,24 @@ void hide_value(std::string& bytes, const std::string& secret) {
   }
 }
 
-class ValueHider final : public TextVisitor {
- public:
-  explicit ValueHider(const Words& secrets) : secrets_(secrets) {}
+void hide_values(std::string& bytes, const Words& secrets) {
+  for (const auto& secret : secrets) hide_value(bytes, secret);
+}
 
-  void visit_prose(std::string& text) override {
-    for (const auto& secret : secrets_) hide_value(text, secret);
+void hide_values(Ending& ending, const Words& secrets) {
+  hide_values(ending.message, secrets);
+  for (auto& process : ending.processes) {
+    for (auto& word : process.command) hide_values(word, secrets);
   }
-  void visit_code(std::string& text) override { visit_prose(text); }
-  void visit_value(const std::string& /*name*/, std::string& value) override { visit_prose(value); }
-
- private:
-  const Words& secrets_;
-};
+  for (auto& crash : ending.later) hide_values(crash, secrets);
+}
 
 }  // namespace
 
-TrialRecord without_values(TrialRecord trial, const Words& secrets) {
-  // The harness itself goes on to open or compare these.
-  TrialRecord own{.texts_seen = std::move(trial.texts_seen), .mapped = std::move(trial.mapped)};
-  ValueHider hider(secrets);
-  trial = visited(std::move(trial), hider);
-  trial.texts_seen = std::move(own.texts_seen);
-  trial.mapped = std::move(own.mapped);
-  return trial;
+void hide_in_output(const Words& secrets, TrialRecord& trial) {
+  hide_values(trial.output.head, secrets);
+  hide_values(trial.output.tail, secrets);
+  hide_values(trial.ending, secrets);
 }
 
 Identity own_identity() {
@@ -255,6 +249,7 @@ std::string Mask::text(std::string bytes) {
     masked_.insert("secrets");
     return found[1] + std::string(hidden_secret);
   });
+  for (const auto& [path, name] : short_names_) boost::replace_all(bytes, path, name);
   bytes = without_secrets(std::move(bytes), TextKind::output);
   if (!hides_identity_) return bytes;
   for (const auto& [name, number] : nodes_) replace_word(bytes, name, number, "the names of nodes");

@@ -42,6 +42,9 @@ class Mask final : public TextVisitor {
   /// A cluster's node gets a number, which from now on stands for it wherever it appears.
   std::string node(const std::string& name);
 
+  /// From now on, `text` gives this file by its name alone.
+  void shorten(const std::filesystem::path& file) { short_names_[file] = file.filename(); }
+
   std::string text(std::string bytes);
   /// Masks only what is surely private, since a name such as `token` is common in code. A notebook is masked
   /// cell by cell.
@@ -93,10 +96,11 @@ class Mask final : public TextVisitor {
   /// Of variables, parameters and flags. Where the user names one, its value is meant.
   std::set<std::string> names_;
   Variables nodes_;
+  Variables short_names_;
   std::set<std::string> masked_;
 };
 
-/// The trial with `hidden_secret` in place of each of these.
-TrialRecord without_values(TrialRecord trial, const Words& secrets);
+/// Hides these in what the trial printed, and in the commands that it ran. Its paths stay, to be opened later.
+void hide_in_output(const Words& secrets, TrialRecord& trial);
 
 }  // namespace crashrate

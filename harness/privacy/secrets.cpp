@@ -47,7 +47,8 @@ bool is_likely_secret(std::string_view name, const Words& words, std::string_vie
   if (is_among(before, of_programs) || (to_number(value) && value.size() < 8)) return false;
   if (is_among(before, of_access) || looks_random(value)) return true;
   if (words.back() == "key") return is_upper_case(name) && words.size() > 1;
-  const bool is_plain_word = value.find_first_of("<[") == std::string_view::npos;
+  // A tokenizer's are like "</s>" and "[PAD]".
+  const bool is_plain_word = !value.starts_with('<') && !value.starts_with('[');
   if (words.back() == "token")
     return is_plain_word && (kind == TextKind::output || is_upper_case(name) || name.starts_with('-'));
   return is_upper_case(name) || (name.starts_with('-') && words.size() == 1);

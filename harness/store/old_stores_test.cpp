@@ -94,8 +94,16 @@ TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
       EXPECT_EQ(resumed.json().value("verdict", nlohmann::json()), expected.verdict);
       // A search that goes on does so by today's rules, which may take another number of trials.
       const auto trials = trials_of(resumed.json());
-      EXPECT_EQ(id == finished ? trials : fs::file_size(folder() / "log") + 2,
-                id == finished ? expected.trials : trials);
+      const auto logged = fs::file_size(folder() / "log");
+      if (id == finished) {
+        EXPECT_EQ(trials, expected.trials);
+      } else if (expected.kind == "reduce") {
+        // It goes on behind the fence, so its trials are not pooled with the old ones, and leave no log.
+        EXPECT_EQ(resumed.result()["trials"], 2);
+        EXPECT_EQ(logged, 0);
+      } else {
+        EXPECT_EQ(logged + 2, trials);
+      }
     }
   }
 }

@@ -126,7 +126,7 @@ void make_private_store(const fs::path& folder) {
   const bool is_all_ours = os::make_private_folder(folder) || fs::is_empty(folder);
   if (!os::is_file(database_in(folder))) {
     if (!fs::exists(folder / ".gitignore"))
-      os::write_file(folder / ".gitignore", is_all_ours ? "*\n" : "/store.db*\n/.gitignore\n");
+      os::write_file(folder / ".gitignore", is_all_ours ? "*\n" : "/store.db*\n/runs.lock\n/.gitignore\n");
     // SQLite gives its journals the mode of this file.
     os::append_file(database_in(folder), "");
     fs::permissions(database_in(folder), fs::perms::owner_read | fs::perms::owner_write);

@@ -119,7 +119,7 @@ class Supervisor {
       };
       keep_files(launch_.keeping, {spawn.directory, tmp_.path(), written_in}, record);
     }
-    if (!launch_.secrets.empty()) record = without_values(record, launch_.secrets);
+    hide_in_output(launch_.secrets, record);
 
     const bool suspect_gpu =
         launch_.has_gpu &&

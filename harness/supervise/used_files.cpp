@@ -41,6 +41,16 @@ class Project {
     return known->second;
   }
 
+  /// Whether the file stays within the nearest of the project's folders once its links are followed.
+  bool really_has(const fs::path& file) {
+    fs::path root = file;
+    while (std::ranges::count(roots_, root.string()) == 0 && root.has_relative_path())
+      root = root.parent_path();
+    std::error_code missing;
+    const fs::path real = fs::canonical(file, missing);
+    return os::is_within(real, root) && has(real);
+  }
+
   /// The name that it has in the project, which may be that of a link. Empty if it has none.
   fs::path name_of(const fs::path& given) {
     std::error_code error;
@@ -111,8 +121,7 @@ void add_files_read(const Words& paths, Project& project, const Launch& launch, 
       used.is_partial = true;
       return;
     }
-    std::error_code missing;
-    if (!project.has(fs::canonical(file, missing))) {
+    if (!project.really_has(file)) {
       used.read.push_back({file, "", "a link leads to it, and it is outside the project's folders"});
       continue;
     }

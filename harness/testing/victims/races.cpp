@@ -1,12 +1,12 @@
 #include "races.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <memory>
 #include <string>
 #include <thread>
@@ -14,11 +14,22 @@
 namespace victim {
 namespace {
 
-void wait_for_status(pid_t tid, const std::string& line) {
-  for (std::string status; status.find(line) == std::string::npos; std::this_thread::yield()) {
-    std::getline(std::ifstream("/proc/" + std::to_string(tid) + "/status"), status, '\0');
+/// It is opened beforehand, since a traced program can open nothing while its tracer is stopped.
+class Status {
+ public:
+  explicit Status(pid_t tid) : file_(open(("/proc/" + std::to_string(tid) + "/status").c_str(), O_RDONLY)) {}
+  Status(const Status&) = delete;
+  Status& operator=(const Status&) = delete;
+  ~Status() { close(file_); }
+
+  void wait_for(const std::string& line) const {
+    for (std::string text(8192, '\0'); text.find(line) == std::string::npos; std::this_thread::yield())
+      std::ignore = pread(file_, text.data(), text.size(), 0);
   }
-}
+
+ private:
+  int file_;
+};
 
 struct Registry {
   std::atomic<int*> counter{new int(0)};
@@ -39,7 +50,7 @@ void fault_when_told(const std::atomic<int*>* target, std::atomic<pid_t>* id) {
 void wait_until_other_threads_sleep() {
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
     const pid_t tid = std::stoi(task.path().filename());
-    if (tid != gettid()) wait_for_status(tid, "State:\tS");
+    if (tid != gettid()) Status(tid).wait_for("State:\tS");
   }
 }
 
@@ -58,23 +69,26 @@ void fault_and_lose_to_exit() {
   std::thread(fault_when_told, &target, &faulting).detach();
   while (faulting == 0) std::this_thread::yield();
 
+  const Status of_tracer(tracer);
+  const Status of_self(self);
+  const Status of_faulting(faulting);
   const pid_t helper = fork();
   if (helper == 0) {
     prctl(PR_SET_NAME, "ready");
-    wait_for_status(tracer, "State:\tT");
-    wait_for_status(self, "State:\tt");
+    of_tracer.wait_for("State:\tT");
+    of_self.wait_for("State:\tt");
     kill(tracer, SIGCONT);
     pause();
   }
-  wait_for_status(helper, "Name:\tready");
-  wait_for_status(tracer, "ShdPnd:\t0000000000000000");
-  wait_for_status(tracer, "State:\tS");
+  Status(helper).wait_for("Name:\tready");
+  of_tracer.wait_for("ShdPnd:\t0000000000000000");
+  of_tracer.wait_for("State:\tS");
   kill(tracer, SIGSTOP);
-  wait_for_status(tracer, "State:\tT");
+  of_tracer.wait_for("State:\tT");
   target = nullptr;
-  wait_for_status(faulting, "State:\tt");
+  of_faulting.wait_for("State:\tt");
   // The kernel sends the SIGCHLD just after the thread's state has changed.
-  wait_for_status(tracer, "ShdPnd:\t0000000000010000");
+  of_tracer.wait_for("ShdPnd:\t0000000000010000");
   _exit(0);
 }
 
