@@ -70,7 +70,8 @@ void add_writable(Case& spec, const Given& given) {
   for (const auto& name : given.values) {
     const fs::path path = fs::weakly_canonical(resolved(name, given.base));
     if (!fs::exists(path))
-      throw InputError("there is no file or folder {}; name the folder that it will be in", name);
+      throw InputError("there is no file or folder {}; make it first, or name the folder that it will be in",
+                       name);
     if (std::ranges::count(spec.fence.writable, path.string()) == 0) spec.fence.writable.push_back(path);
   }
 }

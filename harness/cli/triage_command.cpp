@@ -3,6 +3,7 @@
 #include "cli/execute_search.h"
 #include "cli/output.h"
 #include "environments/environment_cache.h"
+#include "evidence/outbox.h"
 #include "evidence/output_kind.h"
 #include "fence/fence.h"
 #include "os/files.h"
@@ -78,14 +79,14 @@ class TriageCommand final : public Command {
     plan_.cap = case_flags_.cap();
     plan_.budget = case_flags_.budget().value_or(plan_.budget);
     plan_.folder = std::filesystem::absolute(folder_).lexically_normal();
-    require_folder(spec);
+    require_folder(invocation, spec);
     if (!confirm(invocation, triage_question(plan_)))
       throw InputError("nothing was run; pass --yes to agree without being asked");
     return execute_search(invocation, search_, plan_.budget);
   }
 
  private:
-  void require_folder(const Case& spec) const {
+  void require_folder(const Invocation& invocation, const Case& spec) const {
     std::filesystem::path existing = plan_.folder;
     while (!exists(existing)) existing = existing.parent_path();
     if (!os::can_write(existing / "issue.md")) throw InputError("cannot write in the folder \"{}\"", folder_);
@@ -93,10 +94,11 @@ class TriageCommand final : public Command {
         os::is_same_file(spec.work.source.parent_path(), plan_.folder))
       throw InputError("the minimal script would overwrite the target; choose another folder with -o");
     // An earlier report may be replaced, with the script that came with it.
-    const auto reports = os::glob(plan_.folder, "{issue.{md,html},bundle.zip}");
-    for (const auto& file : reports) require_replaceable(file, OutputKind::report);
+    for (const auto& file : os::glob(plan_.folder, "{issue.{md,html},bundle.zip}"))
+      require_replaceable(file, OutputKind::report);
     for (const auto& script : os::glob(plan_.folder, "minimal.{py,ipynb,sh}")) {
-      if (reports.size() < 3 || os::modified(script) > os::modified(plan_.folder / "issue.md") + Seconds(2))
+      if (!os::is_folder(invocation.store) ||
+          !Outbox::is_earlier_script(Store::open_or_create(invocation.store), script))
         throw InputError(
             "the report would overwrite {}, which no triage left as it is; choose another folder with -o",
             script.string());

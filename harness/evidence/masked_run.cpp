@@ -9,7 +9,9 @@ namespace {
 void learn_from_files(const UsedFiles& used, const std::filesystem::path& copies, std::set<std::string>& met,
                       Mask& mask) {
   constexpr std::int64_t largest = 1 << 20;
-  for (const auto& file : used.read) {
+  std::vector<UsedFile> files = used.read;
+  for (const auto& path : used.other_texts) files.push_back({path});
+  for (const auto& file : files) {
     // A file of secrets has no copy, and the trial may have printed what is in it.
     const std::filesystem::path place =
         !file.digest.empty() && os::is_file(copies / file.digest) ? copies / file.digest : file.path.c_str();

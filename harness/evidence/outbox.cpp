@@ -65,6 +65,17 @@ void Outbox::write_folder(const Path& folder) {
   if (!answer.script_file.empty()) os::replace_file(answer.script_file, mask_.code(answer.script));
 }
 
+bool Outbox::is_earlier_script(const Store& store, const Path& file) {
+  return std::ranges::any_of(store.runs(), [&](const RunEntry& entry) {
+    if (entry.kind != Triage::command) return false;
+    const Run run = store.load_run(entry.key);
+    const TriageAnswer answer = AnySearch(run).as<Triage>()->answer;
+    if (!os::is_same_file(answer.script_file, file)) return false;
+    Outbox outbox(store, run);
+    return os::try_read_file(file) == outbox.mask_.code(answer.script);
+  });
+}
+
 void Outbox::write_junit(const Path& file, bool no_skips) {
   std::map<int, TrialRecord> examples;
   for (int index = 0; const auto& arm : run_.arms) {

@@ -29,6 +29,9 @@ class Outbox {
   /// The reports of a triage, and its minimal script if it has one. An earlier triage's are replaced.
   void write_folder(const Path& folder);
 
+  /// Whether the file is a triage's script, still as `write_folder` left it.
+  [[nodiscard]] static bool is_earlier_script(const Store& store, const Path& file);
+
   void write_junit(const Path& file, bool no_skips);
   void add_summary(const Path& file, bool no_skips);
   [[nodiscard]] std::string github_annotations(bool no_skips, const Path& workspace);

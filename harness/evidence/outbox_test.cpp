@@ -169,6 +169,36 @@ TEST_F(Outputs, HaveNoLinkedFileFromOutsideAndNoneThatAnotherProgramRead) {
                                             HasSubstr("link.txt (a link leads to it")));
 }
 
+TEST_F(Outputs, HaveNoSecretFromAnyFileThatWasReadAndNoneThatIsAWord) {
+  write("elsewhere/c.yaml", "api_token: planted1x\n");
+  write("project/.hidden/c.yaml", "api_token: planted2x\n");
+  write("project/c.yaml", "api_token: planted3x\n");
+  write("project/x.py", R"(import os, sys
+PASSWORD = "plantedflower"
+DB_PASSWORD = "tiger"
+print("mysql -pplantedflower", "scott/tiger@db", *[open(name).read()[11:] for name in sys.argv[1:]], flush=True)
+os.abort())");
+  fs::create_directory(folder() / "out");
+  for (const Words& rest : std::vector<Words>{{"--", "../elsewhere/c.yaml", ".hidden/c.yaml"},
+                                              {"--trace", "off", "--", "c.yaml"}}) {
+    const Words in_project{"env", "-C", "project", program_path()};
+    execute(concat({in_project, {"run", "-n", "1", "x.py", "--junit", "../out/j.xml"}, rest}));
+    execute(concat({in_project, {"report", "-o", "../out/b.zip"}}));
+    EXPECT_THAT(all_in("out"), testing::AllOf(Not(HasSubstr("planted")), Not(HasSubstr("tiger")),
+                                              HasSubstr("scott/[secret]@db [secret]")));
+  }
+}
+
+TEST_F(Outputs, OfATriageReplaceOnlyAScriptThatIsAsOneLeftIt) {
+  write("x.py", "import os\nPASSWORD = 'q7z3q7z3'\nos.abort() or print(PASSWORD)\n");
+  const Words command{"triage", "x.py", "--yes", "--no-install", "-j", "2", "-o", "out"};
+  for (int round = 0; round < 2; ++round) ASSERT_EQ(crashrate(command).code, 0);
+  const fs::path own = write("out/minimal.sh", "mine");
+  fs::last_write_time(own, fs::last_write_time(own) - std::chrono::hours(1));
+  EXPECT_THAT(crashrate(command).err, HasSubstr("would overwrite " + own.string()));
+  EXPECT_EQ(os::read_file(own), "mine");
+}
+
 TEST_F(Outputs, OfOneCaseHoldNothingOfTheOthersOfItsNight) {
   write("cases/first.toml", R"(command = ["sh", "-c", "echo words-of-first; exit 139"])");
   write("cases/second.toml", R"(command = ["sh", "-c", "echo words-of-second; exit 134"])");
@@ -191,7 +221,7 @@ TEST_F(Outputs, ReplaceOnlyTheirOwnKind) {
   }
   write("small.py", script + "# edited\n");
   for (const auto& [name, text] : Variables{{"train.py", script},
-                                            {"config.json", "{\"a\": 1}"},
+                                            {"config.json", "{\"schema\": 2, \"a\": 1}"},
                                             {"notes.html", "<p>a"},
                                             {"small.py", script + "#"}}) {
     write(name, text);

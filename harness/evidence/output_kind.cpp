@@ -10,7 +10,7 @@ namespace crashrate {
 namespace {
 
 bool is_of_kind(const std::filesystem::path& file, OutputKind kind) {
-  static const Pattern json(R"(\`\{\s*"schema": *[0-9]+,)");
+  static const Pattern json("\\`\\{\n  \"schema\": 1,\n  \"");
   static const Pattern junit(R"(\`(<\?xml[^>]*>)?\s*<testsuites?\b)");
   static const Pattern issue(R"(\`.{0,20}Suggested title: )");
   os::Fd source = os::try_open(file);

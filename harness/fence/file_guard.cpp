@@ -47,9 +47,16 @@ bool FileGuard::is_writable(const std::string& path) const {
   return std::ranges::any_of(writable_, [&](const std::string& one) { return os::is_within(path, one); });
 }
 
-os::CallAnswer FileGuard::refuse(const std::string& path) {
+os::CallAnswer FileGuard::refuse(const std::string& path, int error) {
   note_({Refusal::Kind::write, path});
-  return os::CallAnswer::fail(EROFS);
+  return os::CallAnswer::fail(error);
+}
+
+/// As app.db-journal is to app.db. To keep the writes to one and drop those to the other would damage it.
+bool FileGuard::is_companion(const std::string& path) const {
+  return !is_writable(path) && std::ranges::any_of(writable_, [&](const std::string& one) {
+    return path.starts_with(one) && os::is_file(one);
+  });
 }
 
 int FileGuard::lack_of_rights(const FileCall& call, const FoundFile& file) const {
@@ -87,7 +94,12 @@ os::CallAnswer FileGuard::answer(const FileCall& call) {
   if (is_special(call, changed)) return change_special(call, changed);
   for (const FoundFile& file : files) {
     if (const int error = lack_of_rights(call, file)) return os::CallAnswer::fail(error);
+    if (is_companion(file.path)) return refuse(file.path);
   }
+  // What is kept and what is dropped are on two file systems.
+  if (is_writable(files.front().path) != is_writable(files.back().path) &&
+      !os::is_within(files.front().path, "/proc"))
+    return refuse(is_writable(files.front().path) ? files.back().path : files.front().path, EXDEV);
   if (call.action == FileAction::create && created_.size() < 10'000) created_.insert(changed.path);
   return change(call, files);
 }

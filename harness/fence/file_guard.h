@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <functional>
 
 #include "fence/file_call.h"
@@ -35,10 +36,11 @@ class FileGuard {
   /// For a change to ordinary files, which the user's own rights allow. There is one for each of its paths.
   virtual os::CallAnswer change(const FileCall& call, const std::vector<FoundFile>& files) = 0;
 
-  os::CallAnswer refuse(const std::string& path);
+  os::CallAnswer refuse(const std::string& path, int error = EROFS);
 
  private:
   [[nodiscard]] int lack_of_rights(const FileCall& call, const FoundFile& file) const;
+  [[nodiscard]] bool is_companion(const std::string& path) const;
   os::CallAnswer change_special(const FileCall& call, const FoundFile& file);
 
   FileView view_;

@@ -160,6 +160,11 @@ std::string Overlays::place_for_socket(const FoundFile& file) {
 }
 
 os::CallAnswer Overlays::change(const FileCall& call, const std::vector<FoundFile>& files) {
+  // An overlay cannot rename a real folder. `mv` and `shutil.move` then copy it.
+  const FoundFile& first = files.front();
+  if (call.action == FileAction::rename && first.type == S_IFDIR && !is_writable(first.path) &&
+      !has_created(first.path) && os::is_folder(first.path))
+    return refuse(first.path, EXDEV);
   for (const FoundFile& file : std::span(files).subspan(call.action == FileAction::link ? 1 : 0)) {
     // Removing a file does not copy it.
     const bool is_removed = call.action == FileAction::remove;

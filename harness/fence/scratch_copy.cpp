@@ -9,6 +9,15 @@ namespace crashrate {
 
 using os::CallAnswer;
 
+namespace {
+
+bool can_be_copied(const FoundFile& file) {
+  return file.is_copied || file.type == 0 || file.type == S_IFREG || file.type == S_IFDIR ||
+         file.type == S_IFLNK;
+}
+
+}  // namespace
+
 void ScratchCopy::show(const std::filesystem::path& file, const std::string& place) {
   std::filesystem::copy_file(file, make_way(view().find(place, false, 0)));
 }
@@ -51,17 +60,13 @@ CallAnswer ScratchCopy::change(const FileCall& call, const std::vector<FoundFile
   const FoundFile& first = files.front();
   const FoundFile& last = files.back();
   const bool has_no_name = os::is_within(first.path, "/proc");
-  if (is_writable(first.path) != is_writable(last.path) && !has_no_name) return CallAnswer::fail(EXDEV);
   if (is_writable(last.path)) {
     const bool is_direct = first.side == FoundFile::Side::real && last.side == FoundFile::Side::real;
     return is_direct ? CallAnswer::proceed() : carry_out(call, {first.path, last.path});
   }
   if (call.action == FileAction::remove) return remove(call, first);
   if (call.action == FileAction::rename) return rename(call, first, last);
-  // Only a file, a folder or a link can be copied.
-  if (!first.is_copied && first.type != 0 && first.type != S_IFREG && first.type != S_IFDIR &&
-      first.type != S_IFLNK)
-    return refuse(first.path);
+  if (!can_be_copied(first)) return refuse(first.path);
   if (call.action == FileAction::link)
     return carry_out(call, {has_no_name ? first.path : view().make_copy(first), view().make_copy(last)});
   return write(call, first);
@@ -91,15 +96,23 @@ CallAnswer ScratchCopy::remove(const FileCall& call, const FoundFile& file) {
   return file.is_copied ? carry_out(call, {view().place_of_copy(file.path)}) : CallAnswer{0};
 }
 
+bool ScratchCopy::copy_whole(const FoundFile& file) {
+  if (!can_be_copied(file)) return false;
+  view().make_copy(file);
+  return file.type != S_IFDIR || !file.is_real ||
+         std::ranges::all_of(view().entries_of(file), [&](const auto& entry) {
+           return copy_whole(view().find(file.path + "/" + entry.first, false, 0));
+         });
+}
+
 CallAnswer ScratchCopy::rename(const FileCall& call, const FoundFile& from, const FoundFile& to) {
   if (from.path == to.path) return {0};
   if (os::is_within(from.path, to.path)) return CallAnswer::fail(ENOTEMPTY);
-  // As with the kernel's overlays. `mv` and `shutil.move` then copy it.
-  if (from.is_real && from.type != S_IFREG && from.type != S_IFLNK) return CallAnswer::fail(EXDEV);
   if ((call.rename_flags & ~RENAME_NOREPLACE) != 0) return CallAnswer::fail(EINVAL);
   if (const int error = obstacle_to_replacing(to, from.type == S_IFDIR)) return CallAnswer::fail(error);
-  const std::string source = view().make_copy(from);
-  CallAnswer answer = carry_out(call, {source, to.is_real ? make_way(to) : view().make_copy(to)});
+  if (!copy_whole(from)) return refuse(from.path, EXDEV);
+  CallAnswer answer =
+      carry_out(call, {view().place_of_copy(from.path), to.is_real ? make_way(to) : view().make_copy(to)});
   if (answer.result == 0 && from.is_real) view().hide(from.path);
   return answer;
 }

@@ -21,6 +21,8 @@ class ScratchCopy final : public FileGuard {
   os::CallAnswer enter(const FoundFile& file);
   os::CallAnswer write(const FileCall& call, const FoundFile& file);
   os::CallAnswer remove(const FileCall& call, const FoundFile& file);
+  /// With all that is in it. False if some of that is a pipe, a socket or a device.
+  bool copy_whole(const FoundFile& file);
   os::CallAnswer rename(const FileCall& call, const FoundFile& from, const FoundFile& to);
   /// The error for putting a file or a folder in this one's place, or for removing it as that; or 0.
   int obstacle_to_replacing(const FoundFile& file, bool as_folder);

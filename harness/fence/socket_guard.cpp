@@ -192,7 +192,7 @@ CallAnswer SocketGuard::reach_internet(const Use& use, const std::string& addres
 
   const Words receivers = receivers_at(protocol, host, port);
   if (receivers.empty()) {
-    if (protocol == "tcp" && unanswered_.size() < most_refusals) unanswered_.insert(text);
+    if (unanswered_.size() < most_refusals) unanswered_.insert(text);
     return CallAnswer::fail(ECONNREFUSED);
   }
   if (!std::ranges::all_of(receivers, [&](const std::string& inode) { return sockets_.contains(inode); }))

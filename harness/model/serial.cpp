@@ -55,7 +55,7 @@ STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_i
               test, threads_at_fork, mapped_file, instruction, allocators, diverted)
 STORED_FIELDS(BugKey, id, also, place, exact, build, manner)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
-STORED_FIELDS(UsedFiles, read, folders_written, is_partial, was_watched)
+STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, former_signature, kernel, printed_python, was_sent,
               test, bug, later, used)

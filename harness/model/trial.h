@@ -80,6 +80,7 @@ inline constexpr auto used_files_folder = "used";
 struct UsedFiles {
   std::vector<UsedFile> read;
   Words folders_written;
+  Words other_texts;        ///< No part of the project, but it may have printed a secret from one.
   bool is_partial = false;  ///< There were too many files to see them all.
   bool was_watched = true;  ///< If not, only its standard input is known.
 };

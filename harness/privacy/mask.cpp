@@ -126,7 +126,9 @@ void Mask::learn_from_text(const std::string& bytes, TextKind kind) {
       learn(std::string(name), std::string(value));
     } else if (kind != TextKind::output || looks_random(value)) {
       // Output says such things as "password: incorrect".
-      remember(std::string(value), !std::ranges::all_of(value, boost::is_alpha()));
+      constexpr std::size_t longest_usual_word = 9;
+      remember(std::string(value),
+               value.size() > longest_usual_word || !std::ranges::all_of(value, boost::is_alpha()));
     }
   }
 }
@@ -177,11 +179,16 @@ void Mask::replace_word(std::string& bytes, const std::string& word, std::string
 
 void Mask::hide_learnt(std::string& bytes, TextKind kind) {
   for (const auto& secret : secrets_) hide_value(bytes, secret);
-  for (const auto& secret : plain_secrets_) {
-    if (kind == TextKind::output) replace_word(bytes, secret, hidden_secret, "secrets");
-    for (const char quote : {'"', '\''})
-      boost::replace_all(bytes, quote + secret + quote, quote + std::string(hidden_secret) + quote);
-  }
+  if (plain_secrets_.empty()) return;
+  const auto without_words = [&](std::string text) {
+    for (const auto& secret : plain_secrets_) replace_word(text, secret, hidden_secret, "secrets");
+    return text;
+  };
+  // In code, the same word outside a string is a name.
+  static const Pattern string("\"[^\"\n]*\"|'[^'\n]*'");
+  bytes = kind == TextKind::code
+              ? string.replace(bytes, [&](const Words& found) { return without_words(found[0]); })
+              : without_words(std::move(bytes));
 }
 
 std::string Mask::without_secrets(std::string bytes, TextKind kind) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/pattern.h"
 #include "os/cache.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -109,6 +110,40 @@ Words folders_written(const FileUses& uses, Project& project, const std::string&
   return {folders.begin(), folders.end()};
 }
 
+/// Settings, keys and the user's own modules are small, and were not installed.
+Words other_texts(const Words& paths, const UsedFiles& used, const Launch& launch) {
+  constexpr std::int64_t largest_text = 64 << 10;
+  static const Pattern installed(
+      R"(^/(proc|sys|dev|lib|usr/(lib|share|include))/|/lib/python|/site-packages/)");
+  const std::string mirror = os::lookup(launch.environment, "PYTHONPYCACHEPREFIX");
+  const auto is_public = [](const fs::path& file) {
+    for (fs::path folder = file.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+      if (os::is_prefix(folder)) return true;
+    }
+    return os::is_within(file, "/etc") &&
+           (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none;
+  };
+  Words texts;
+  for (const std::string& path : paths) {
+    const fs::path source = source_of_bytecode(path, mirror);
+    const std::string file = source.empty() ? path : source.string();
+    if (installed.found_in(file) || (texts.size() >= most_files && !is_named_for_secrets(file))) continue;
+    if (os::is_file(file) && os::size_of_file(file) <= largest_text && !is_public(file) &&
+        std::ranges::count(used.read, file, &UsedFile::path) == 0)
+      texts.push_back(file);
+  }
+  return texts;
+}
+
+/// For a trial that was not watched: the likeliest to have been read.
+Words files_at_top_of(const Words& folders) {
+  Words files;
+  for (const auto& folder : folders) {
+    for (const auto& file : os::glob(folder, "{*,.*}")) files.push_back(file);
+  }
+  return files;
+}
+
 void add_files_read(const Words& paths, Project& project, const Launch& launch, UsedFiles& used) {
   const std::string mirror = os::lookup(launch.environment, "PYTHONPYCACHEPREFIX");
   std::set<fs::path> met{launch.input};
@@ -172,9 +207,13 @@ void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileU
       ending.used.emplace(UsedFiles{.is_partial = uses && uses->is_partial, .was_watched = uses.has_value()});
   if (!launch.input.empty())
     used.read.push_back(keep_copy(launch.input, most_bytes, launch.keeping.folder / used_files_folder));
-  if (!uses) return;
+  if (!uses) {
+    used.other_texts = other_texts(files_at_top_of(launch.project), used, launch);
+    return;
+  }
   Project project(launch.project, scratch_);
   add_files_read(concat({uses->read, trial.programs}), project, launch, used);
+  used.other_texts = other_texts(uses->read, used, launch);
   used.folders_written =
       folders_written(*uses, project, os::lookup(launch.environment, "PYTHONPYCACHEPREFIX"));
 }

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "os/files.h"
+#include "os/landlock.h"
 #include "testing/fenced_sandbox.h"
 
 namespace crashrate {
@@ -113,6 +114,45 @@ if socket.socket().connect_ex(('127.0.0.1', {})) == 0:
   EXPECT_THAT(refused.json()["reason"], HasSubstr("a connection to 127.0.0.1:" + port + "; --allow-network"));
   EXPECT_THAT(lines_of("requests"), IsEmpty());
   expect_reduced(reduce(script, {"--allow-network"}));
+}
+
+TEST_P(Accidents, ADatabaseThatIsAllowedWithoutItsJournalIsLeftWhole) {
+  write("data/a.db", "");
+  execute({"python3", "-c", R"(import sqlite3
+with sqlite3.connect('data/a.db') as d:
+    d.execute('create table t(x)')
+    d.executemany('insert into t values (?)', [('a' * 300,)] * 999))"});
+  const std::string before = os::read_file(folder() / "data/a.db");
+  const Reply reply = reduce(R"(import ctypes, sqlite3
+d = sqlite3.connect('DATA/a.db')
+d.execute('pragma cache_size = 2')
+d.execute('update t set x = 1')
+ctypes.string_at(0)
+)",
+                             {"-n", "5", "--allow-write", folder() / "data/a.db"});
+  EXPECT_THAT(reply.json()["reason"], HasSubstr("a.db-journal; --allow-write"));
+  EXPECT_TRUE(os::read_file(folder() / "data/a.db") == before);
+}
+
+TEST_P(Accidents, AnOriginalCanRenameAFolder) {
+  if (!os::has_landlock()) GTEST_SKIP() << "this machine has no Landlock";
+  write("data/best/part/weights", "kept");
+  const Reply reply = reduce(R"(import ctypes, os
+os.rename('DATA/best', 'DATA/old')
+if open('DATA/old/part/weights').read() == 'kept' and os.listdir('DATA') == ['old']:
+    ctypes.string_at(0)
+)",
+                             {"-n", "5"});
+  EXPECT_EQ(reply.code, 0) << reply.words();
+  EXPECT_THAT(os::glob(folder(), "data/*/*/*"), ElementsAre(folder() / "data/best/part/weights"));
+}
+
+TEST_P(Accidents, AnOriginalThatReplacesAnAllowedFileIsToldWhatStoppedIt) {
+  write("data/best", "kept");
+  const Reply reply = reduce(
+      "import ctypes, os\nopen('DATA/new', 'w')\nos.replace('DATA/new', 'DATA/best')\nctypes.string_at(0)\n",
+      {"-n", "5", "--allow-write", folder() / "data/best"});
+  EXPECT_THAT(reply.json()["reason"], HasSubstr("data/new; --allow-write"));
 }
 
 TEST_P(Accidents, ACacheIsWarmedByTheOriginalAndByNoCandidate) {
