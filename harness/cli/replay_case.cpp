@@ -19,9 +19,8 @@ namespace {
 
 /// Enough to see the fault with 99% probability, at the lower bound of its reported rate.
 std::int64_t trials_to_replay(const Reported& reported) {
-  if (reported.faults == 0) return std::clamp<std::int64_t>(reported.trials, 1, 5000);
-  const double lowest = stats::clopper_pearson({reported.faults, reported.trials}, 0.95).lower;
-  return std::clamp<std::int64_t>(stats::clean_trials_needed(lowest, 0.99), 10, 5000);
+  if (reported.faults == 0) return std::clamp<std::int64_t>(reported.trials, 1, stats::most_passes);
+  return stats::passes_needed(stats::clopper_pearson({reported.faults, reported.trials}, 0.95));
 }
 
 /// Whether it is not the address of a local file, or else that file is here.

@@ -43,6 +43,7 @@ void build_checkout(const Checkout& checkout, Variables variables, const fs::pat
                                        without_git_variables(variables),
                                        os::Seconds(24 * 3600),
                                        folder});
+  fs::remove(build_log(checkout));
   if (result.succeeded()) return;
   os::write_file(build_log(checkout), fmt::format("$ {}\n{}", checkout.build, result.out));
   throw Unavailable("it does not build ({}):\n    {}", result.failure, last_words(result));

@@ -58,12 +58,12 @@ Document opening(const Evidence& evidence, const Search& search) {
     if (found.cause) why = {found.cause->what, found.cause->evidence};
     if (found.diagnosis != nullptr && found.diagnosis->culprit)
       add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
+    const bool was_noticed = found.kernel.empty() && was_only_noticed(found, group->ending);
     // The package alone is in the first sentence already.
-    if (std::string where = where_sentence(found, group->ending);
-        !where.empty() && where != "In " + package_text(evidence) + ".") {
-      where.front() = static_cast<char>(std::tolower(where.front()));
-      why.push_back(fmt::format("It {} {}", where.starts_with("noticed") ? "was" : "happened", where));
-    }
+    const bool adds_nothing = !found.location && found.kernel.empty() &&
+                              (!found.package || (!was_noticed && found.package == evidence.package));
+    if (!adds_nothing)
+      add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group->ending));
   }
   Words paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
                    join(evidence.findings.value_or(search.summary(evidence.run)), " ")};

@@ -44,9 +44,8 @@ doc::Table versions_that_matter(const Evidence& evidence) {
   for (const auto& [name, version] : conditions.built_with) add("built with " + name, version);
   const auto libc = std::ranges::find_if(conditions.libraries,
                                          [](const Library& one) { return one.path.ends_with("/libc.so.6"); });
-  add("system",
-      conditions.kernel +
-          (libc == conditions.libraries.end() || libc->package.empty() ? "" : ", " + libc->package));
+  add("system", conditions.kernel +
+                    (libc == conditions.libraries.end() || !libc->package ? "" : ", " + owner_text(*libc)));
   add("processor", fmt::format("{} x {}", conditions.cpus, conditions.cpu));
   add("GPU",
       conditions.gpu.empty() ? "none" : fmt::format("{}, driver {}", conditions.gpu, conditions.driver));
@@ -62,7 +61,7 @@ std::string tracker_of(const InstalledPackage& package, const Conditions& condit
   constexpr std::string_view folder = "-packages/";
   for (const auto& library : conditions.libraries) {
     const auto end = library.path.rfind(folder);
-    if (end == std::string::npos || !library.package.starts_with(package.name + " ")) continue;
+    if (end == std::string::npos || !library.package || library.package->name != package.name) continue;
     for (const auto& file : os::glob(library.path.substr(0, end + folder.size()),
                                      "*-" + package.version + ".dist-info/METADATA")) {
       const std::string name = file.parent_path().filename();

@@ -16,7 +16,7 @@ std::string bug_id(const Words& parts) {
 }
 
 bool is_wild(const Ending& ending) {
-  return ending.signal == SIGSEGV && !ending.stack_overflow && ending.address.value_or(-1) >= 65536;
+  return ending.signal == SIGSEGV && !ending.stack_overflow && !is_near_null(ending);
 }
 
 /// The first names of the frames. A nameless frame stands for its library.

@@ -111,8 +111,9 @@ TEST(Bugs, AStackThatNoticedDamageIsTheVictimWhateverItsBugsCause) {
 }
 
 TEST(Bugs, DamageAmongThreadsPointsToTheInnermostPackageThatTheyShare) {
-  const Conditions conditions{.libraries = {{.path = "/env/libdemo.so", .package = "demo 1 (pip)"},
-                                            {.path = "/env/libother.so", .package = "other 2 (pip)"}}};
+  const Conditions conditions{
+      .libraries = {{.path = "/env/libdemo.so", .package = InstalledPackage{"demo", "1", "pip"}},
+                    {.path = "/env/libother.so", .package = InstalledPackage{"other", "2", "pip"}}}};
   const Frame allocator{"/lib/libc.so.6", 1, "calloc"};
   const Frame other{"/env/libother.so", 2, "helper"};
   const Frame demo{"/env/libdemo.so", 3, "work"};

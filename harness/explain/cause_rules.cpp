@@ -86,7 +86,7 @@ bool died_of_bad_memory(const Ending& ending) {
 bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
   const Library& caller = clash.libraries.at(0);
   const Library& provider = clash.libraries.at(1);
-  if (!caller.package.empty() && caller.package == provider.package) return false;
+  if (caller.package && caller.package == provider.package) return false;
   const auto& diverted = facts.process->diverted;
   if (diverted && diverted->caller == caller.path && diverted->provider == provider.path)
     return died_of_bad_memory(facts.ending);

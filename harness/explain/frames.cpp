@@ -68,7 +68,8 @@ std::string place_of(const Frame& frame) {
 std::string short_frame(const Frame& frame) {
   if (frame.function.empty()) return place_of(frame);
   if (frame.path.empty()) return frame.function;
-  const std::string line = frame.source.substr(frame.source.rfind('/') + 1);
+  const auto& [file, number] = frame.source;
+  const std::string line = to_string(SourceLine{file.substr(file.rfind('/') + 1), number});
   if (frame.path == "[reported]")
     return fmt::format("{} ({})", one_line(plain_name(frame.function), 80), line);
   return fmt::format("{} ({}{}{})", one_line(plain_name(frame.function), 80), module_of(frame),

@@ -53,8 +53,8 @@ void note_movement(Snapshot& first, const Snapshot& later) {
             std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_function));
     }
   }
-  const auto same_but_for_line = [](std::string_view a, std::string_view b) {
-    return a.substr(0, a.rfind(':')) == b.substr(0, b.rfind(':'));
+  const auto same_but_for_line = [](const CodePlace& a, const CodePlace& b) {
+    return a.function == b.function && a.file == b.file;
   };
   for (auto& thread : first.python) {
     for (const auto& again : later.python) {

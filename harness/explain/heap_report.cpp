@@ -14,9 +14,8 @@ std::vector<Frame> frames_in(pugi::xml_node stack) {
     if (contains(frame.child_value("obj"), "/vgpreload_")) continue;
     frames.push_back({.path = frame.child_value("obj"),
                       .function = frame.child_value("fn"),
-                      .source = file.empty() ? ""
-                                             : fmt::format("{}/{}:{}", frame.child_value("dir"), file,
-                                                           frame.child_value("line"))});
+                      .source = {file.empty() ? "" : fmt::format("{}/{}", frame.child_value("dir"), file),
+                                 frame.child("line").text().as_int()}});
   }
   return frames;
 }

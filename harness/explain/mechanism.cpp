@@ -30,6 +30,10 @@ std::vector<const Thread*> other_callers(const Ending& ending) {
 
 }  // namespace
 
+bool is_near_null(const Ending& ending) {
+  return ending.address && *ending.address < 64 << 10;
+}
+
 bool has_bad_free(const Ending& ending) {
   static const Pattern refusal(
       R"(\(\): invalid pointer|double free detected in tcache|double free or corruption \((fasttop|top)\))");
@@ -38,7 +42,7 @@ bool has_bad_free(const Ending& ending) {
   static const Pattern in_free("^_*(GI_+)?(libc_)?c?free$");
   const Thread* culprit = culprit_of(ending);
   return ending.signal == SIGSEGV && culprit != nullptr &&
-         in_free.found_in(culprit->frames.front().function) && ending.address.value_or(-1) < 4096;
+         in_free.found_in(culprit->frames.front().function) && is_near_null(ending);
 }
 
 bool has_damaged_heap(const Ending& ending) {

@@ -5,6 +5,9 @@
 // How a process came to die, as far as its stacks and last words show.
 namespace crashrate {
 
+/// Whether the fault touched the first 64 KiB, which Linux leaves unmapped so that null pointers fault.
+bool is_near_null(const Ending& ending);
+
 /// Whether the allocator found its own records damaged, or faulted on them. The damage was then done earlier.
 bool has_damaged_heap(const Ending& ending);
 

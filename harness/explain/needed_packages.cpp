@@ -73,8 +73,8 @@ std::vector<Package> needed_packages(const Arm& arm, const std::vector<Source>& 
   // A crash often needs the release of NumPy or the like that came with them.
   std::set<std::string> mapped;
   for (const auto& library : conditions.libraries) {
-    if (library.package.ends_with("(pip)"))
-      mapped.insert(normal_name(library.package.substr(0, library.package.find(' '))));
+    if (library.package && library.package->manager == "pip")
+      mapped.insert(normal_name(library.package->name));
   }
   if (mapped.size() <= 5) names.merge(mapped);
   std::vector<Package> needed;
@@ -97,8 +97,9 @@ std::optional<InstalledPackage> suspected_package(const Arm& arm, const Group& g
     return imported == std::set{normal_name(one.name)};
   });
 
-  return only == arm.conditions.packages.end() ? std::nullopt
-                                               : std::optional(InstalledPackage{only->name, only->version});
+  return only == arm.conditions.packages.end()
+             ? std::nullopt
+             : std::optional(InstalledPackage{only->name, only->version, only->manager});
 }
 
 }  // namespace crashrate

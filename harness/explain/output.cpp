@@ -12,6 +12,11 @@
 namespace crashrate {
 namespace {
 
+/// From a match whose first two groups are a file and a line.
+SourceLine source_line(const Words& match) {
+  return {match.at(1), static_cast<int>(to_integer(match.at(2)).value_or(0))};
+}
+
 Words last_lines(const Output& output) {
   constexpr std::size_t searched = 16384;
   const std::string end = output.omitted == 0 ? output.head + output.tail : output.tail;
@@ -47,7 +52,7 @@ std::string without_particulars(const std::string& message) {
 std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
   static const Pattern frame(R"(^ +#[0-9]+ (0x[0-9a-f]+ +)?(in )?(.*)$)");
   static const Pattern module(R"( ?\(([^()]*)\+0x([0-9a-f]+)\)( \(BuildId.*)?$)");
-  static const Pattern source(R"( (/[^:]*:[0-9]+|[^ :]+:[0-9]+)(:[0-9]+)?$)");
+  static const Pattern source(R"( (/[^:]*|[^ :]+):([0-9]+)(:[0-9]+)?$)");
   std::vector<Frame> frames;
   for (const auto& line : lines) {
     const auto found = frame.search(line);
@@ -60,23 +65,25 @@ std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
               next.function.substr(0, next.function.size() - place->front().size())};
     }
     if (const auto place = source.search(next.function)) {
-      next.source = place->at(1);
+      next.source = source_line(*place);
       next.function.resize(next.function.size() - place->front().size());
     }
-    if (contains(next.source, "/sysdeps/") || contains(next.source, "/libsanitizer/")) next.path = "libc.so";
+    if (contains(next.source.file, "/sysdeps/") || contains(next.source.file, "/libsanitizer/"))
+      next.path = "libc.so";
   }
   return frames;
 }
 
 std::vector<Frame> go_frames(std::span<const std::string> lines) {
   static const Pattern call(R"(^([^[:space:]]+)\(.*\)$)");
-  static const Pattern source(R"(^[[:space:]]+([^[:space:]][^:]*:[0-9]+))");
+  static const Pattern source(R"(^[[:space:]]+([^[:space:]][^:]*):([0-9]+))");
   std::vector<Frame> frames;
   auto line =
       std::ranges::find_if(lines, [](const std::string& one) { return one.starts_with("goroutine "); });
   for (line += line == lines.end() ? 0 : 1; lines.end() - line >= 2 && call.found_in(*line); line += 2)
-    frames.push_back(
-        {.path = "[reported]", .function = call.extract(*line), .source = source.extract(line[1])});
+    frames.push_back({.path = "[reported]",
+                      .function = call.extract(*line),
+                      .source = source_line(source.search(line[1]).value_or(Words(3)))});
   return frames;
 }
 

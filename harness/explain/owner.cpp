@@ -22,19 +22,18 @@ std::optional<Location> native_location(const Thread& thread, const Conditions& 
     // A runtime's function that is compiled into the program may still have the user's lambda inlined in it.
     if (is_runtime({frame->path}) || comes_with_python(*frame) || is_package_file(frame->path, conditions))
       continue;
-    const Words own = is_runtime(*frame) ? Words{} : Words{fmt::format(" ({})", frame->source)};
-    for (const auto& text : concat({frame->inlined, own})) {
-      const CodePlace place = parse_place(text);
+    auto places = frame->inlined;
+    if (!is_runtime(*frame)) places.push_back({frame->function, frame->source.file, frame->source.line});
+    for (const auto& place : places) {
       if (place.line > 0 && !is_installed(place.file)) return Location{place.file, place.line};
     }
   }
   return std::nullopt;
 }
 
-std::optional<Location> python_location(const Words& frames, const Snapshot& process) {
+std::optional<Location> python_location(std::span<const CodePlace> frames, const Snapshot& process) {
   static const Pattern cell(R"(^(.*\.ipynb)#([0-9]+)$)", Pattern::Letters::any_case);
-  for (const auto& frame : frames) {
-    const CodePlace place = parse_place(frame);
+  for (const auto& place : frames) {
     if (!is_users_python(place.file, process)) continue;
     const auto found = cell.search(place.file);
     if (!found) return Location{place.file, place.line};
@@ -63,8 +62,7 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
           ending.outcome == Outcome::gpu_fault ? std::nullopt : native_location(*culprit, conditions))
     return place;
   if (const PythonThread* stack = python_stack_of(process, *culprit)) {
-    if (auto place = python_location({stack->frames.begin() + stack->moving, stack->frames.end()}, process))
-      return place;
+    if (auto place = python_location(std::span(stack->frames).subspan(stack->moving), process)) return place;
   }
   if (auto place = python_location(ending.printed_python, process)) return place;
   return is_callers_thread(*culprit) || ending.phase == Phase::exit ? std::nullopt
@@ -91,8 +89,7 @@ bool is_users_python(const std::string& file, const Snapshot& process) {
 
 std::optional<InstalledPackage> package_of(const std::string& path, const Conditions& conditions) {
   const auto library = std::ranges::find(conditions.libraries, path, &Library::path);
-  const Words words = library == conditions.libraries.end() ? Words{} : split(library->package, " ");
-  return words.size() < 3 ? std::nullopt : std::optional(InstalledPackage{words[0], words[1]});
+  return library == conditions.libraries.end() ? std::nullopt : library->package;
 }
 
 std::optional<InstalledPackage> package_of(const Ending& ending, const Conditions& conditions) {

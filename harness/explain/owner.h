@@ -5,11 +5,6 @@
 // Whose code a fault is in.
 namespace crashrate {
 
-struct InstalledPackage {
-  std::string name;
-  std::string version;
-};
-
 /// The package that installed the file; nothing if none did.
 std::optional<InstalledPackage> package_of(const std::string& path, const Conditions& conditions);
 

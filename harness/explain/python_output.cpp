@@ -18,14 +18,15 @@ std::string unescaped(const std::string& path) {
 }
 
 /// The frames among the indented lines at the start.
-Words frames_in(std::span<const std::string> lines) {
+std::vector<CodePlace> frames_in(std::span<const std::string> lines) {
   constexpr std::size_t most_frames = 256;
   static const Pattern frame(R"re(^ +File "(.*)", line ([0-9]+),? in ([^ ]+)$)re");
-  Words frames;
+  std::vector<CodePlace> frames;
   for (const auto& line : lines) {
     if (!line.starts_with(' ') || frames.size() == most_frames) break;
     if (const auto found = frame.search(line))
-      add_to(frames, "{} ({}:{})", found->at(3), unescaped(found->at(1)), found->at(2));
+      frames.push_back(
+          {found->at(3), unescaped(found->at(1)), static_cast<int>(to_integer(found->at(2)).value_or(0))});
   }
   return frames;
 }

@@ -84,8 +84,7 @@ Words python_functions(const Ending& ending) {
       culprit == nullptr ? nullptr : python_stack_of(ending.processes.front(), *culprit);
   if (stack == nullptr) return {};
   Words names;
-  for (const auto& frame : std::span(stack->frames).subspan(stack->moving))
-    names.push_back(frame.substr(0, frame.find(" (")));
+  for (const auto& frame : std::span(stack->frames).subspan(stack->moving)) names.push_back(frame.function);
   return names;
 }
 

@@ -15,8 +15,10 @@ std::string python_pool_in(const Snapshot& process, const Thread& thread, std::s
   static const Pattern pool(R"(/(concurrent/futures/|multiprocessing/pool\.py))");
   const PythonThread* python = python_stack_of(process, thread);
   if (python == nullptr) return "";
-  return pool.extract(
-      join({python->frames.begin(), python->frames.begin() + std::min(depth, python->frames.size())}, "\n"));
+  for (const auto& frame : std::span(python->frames).first(std::min(depth, python->frames.size()))) {
+    if (pool.found_in(frame.file)) return pool.extract(frame.file);
+  }
+  return "";
 }
 
 }  // namespace
@@ -88,23 +90,23 @@ bool has_pool_in(const Snapshot& parent, const Snapshot& child, const Thread& wa
 }
 
 bool runs_users_task(const Snapshot& process, const Thread& thread) {
-  static const Pattern worker(
-      R"(^(run|_process_worker) \(.*/concurrent/futures/|^worker \(.*/multiprocessing/pool\.py)");
+  const auto is_worker = [](const CodePlace& frame) {
+    if (frame.function == "worker") return frame.file.ends_with("/multiprocessing/pool.py");
+    return (frame.function == "run" || frame.function == "_process_worker") &&
+           contains(frame.file, "/concurrent/futures/");
+  };
   const PythonThread* python = python_stack_of(process, thread);
   if (python == nullptr) return false;
-  const auto pool =
-      std::ranges::find_if(python->frames, [](const std::string& frame) { return worker.found_in(frame); });
+  const auto pool = std::ranges::find_if(python->frames, is_worker);
   return pool != python->frames.end() &&
-         std::any_of(python->frames.begin(), pool, [&](const std::string& frame) {
-           return is_users_python(parse_place(frame).file, process);
-         });
+         std::any_of(python->frames.begin(), pool,
+                     [&](const CodePlace& frame) { return is_users_python(frame.file, process); });
 }
 
 bool waits_in_users_python(const Snapshot& process, const Thread& thread) {
   const PythonThread* python = python_stack_of(process, thread);
   return thread.waits_for_thread && thread.moving == 0 && python != nullptr &&
-         own_frames(thread.frames).empty() &&
-         is_users_python(parse_place(python->frames.front()).file, process);
+         own_frames(thread.frames).empty() && is_users_python(python->frames.front().file, process);
 }
 
 }  // namespace crashrate

@@ -133,7 +133,7 @@ Library Catalogue::describe(const std::string& path, const std::optional<Package
   static const Pattern release("^([0-9]+:)?([0-9]+(\\.[0-9]+)*)");
   const LibraryName name = parse_library_name(path);
   Library library{path, name.version};
-  if (owner) library.package = fmt::format("{} {} ({})", owner->name, owner->version, owner->manager);
+  if (owner) library.package = {owner->name, owner->version, owner->manager};
   if (std::ranges::count(name.version, '.') >= 2) return library;
   if (const auto found =
           owner && is_release_of(owner->name, name) ? release.search(owner->version) : std::nullopt) {

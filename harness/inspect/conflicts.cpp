@@ -96,7 +96,7 @@ void add_replacements(const Libraries& libraries, Catalogue& catalogue, Findings
       findings.push_back(
           {Conflict::replaced_library,
            fmt::format("{} comes with {} {}, but gets {}.",
-                       user.package.empty() ? fs::path(user.path).filename().string() : user.package,
+                       user.package ? owner_text(user) : fs::path(user.path).filename().string(),
                        parse_library_name(own).stem, release_of(expected), theirs),
            {loaded->second, expected},
            "Unless that is meant, take the first off LD_LIBRARY_PATH and any preload, or import the "

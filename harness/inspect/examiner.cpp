@@ -24,7 +24,7 @@ bool add_once(const std::string& sentence, Words& sentences) {
 }
 
 std::string edition_of(const Library& library) {
-  if (!library.package.empty()) return library.package;
+  if (library.package) return owner_text(library);
   return library.version.empty() ? "an unknown version" : "version " + library.version;
 }
 

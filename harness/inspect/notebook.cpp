@@ -58,14 +58,12 @@ void name_cells(const Variables& notebooks, Ending& ending) {
   static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
   std::map<std::string, Cell> names;
   for (const auto& [path, text] : notebooks) names.merge(cells_of(path, text));
-  const auto rename = [&](Words& frames) {
-    for (auto& frame : frames) {
-      CodePlace place = parse_place(frame);
+  const auto rename = [&](std::vector<CodePlace>& frames) {
+    for (auto& place : frames) {
       const auto name = names.find(cell_file.extract(place.file));
       if (name == names.end()) continue;
       const auto& [file, skipped] = name->second;
       place = {place.function, file, skipped ? place.line + *skipped : 0};
-      frame = to_string(place);
     }
   };
   rename(ending.printed_python);

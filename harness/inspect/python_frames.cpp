@@ -41,8 +41,8 @@ std::vector<PythonThread> threads_in(const std::string& dump) {
       if (const auto& id = dumped.at("os_thread_id"); id.is_number()) thread.id = id;
       for (const auto& frame : dumped.at("frames")) {
         if (thread.frames.size() == most_frames) break;
-        thread.frames.push_back(to_string(
-            CodePlace{frame.value("name", ""), frame.value("filename", ""), frame.value("line", 0)}));
+        thread.frames.push_back(
+            {frame.value("name", ""), frame.value("filename", ""), frame.value("line", 0)});
       }
       if (!thread.frames.empty()) threads.push_back(std::move(thread));
     }
@@ -61,6 +61,7 @@ bool maps_python(const Words& files) {
 
 void add_python_threads(const std::filesystem::path& py_spy, Snapshot& process) {
   if (py_spy.empty()) {
+    process.lacks_py_spy = true;
     process.python_problem = "py-spy is not on the trial's PATH; `pip install py-spy` adds it";
     return;
   }

@@ -79,8 +79,7 @@ void add_built_in_copy(const Thread& culprit, const Words& mapped, Catalogue& ca
     return name.stem.starts_with("lib") && !name.vendored;
   };
   for (const auto& other : catalogue.identify(mapped)) {
-    const bool is_kin = other.path == ours.path ||
-                        (!other.package.empty() && other.package == ours.package) ||
+    const bool is_kin = other.path == ours.path || (other.package && other.package == ours.package) ||
                         parse_library_name(other.path).stem == parse_library_name(ours.path).stem;
     if (is_kin || is_runtime({other.path}) || (!is_plain_library(other.path) && !is_plain_library(ours.path)))
       continue;

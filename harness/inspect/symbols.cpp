@@ -58,7 +58,7 @@ class Symbols::File {
     const auto [known, is_new] = places_.try_emplace(offset);
     if (!is_new) return known->second;
     const std::string symbol = function_at(base_ + offset);
-    known->second = {demangle(symbol), "", build_id_, is_rust_symbol(symbol) ? symbol : ""};
+    known->second = {demangle(symbol), {}, build_id_, is_rust_symbol(symbol) ? symbol : ""};
     add_source(base_ + offset, known->second);
     return known->second;
   }
@@ -115,12 +115,12 @@ class Symbols::File {
     for (auto call = calls.rbegin(); call != calls.rend() && file != nullptr; ++call) {
       const char* name = dwarf_diename(&*call);
       const std::string_view function = name == nullptr ? "?" : name;
-      place.inlined.push_back(to_string(
-          CodePlace{std::string(function.substr(0, function.find_first_of(" <", 1))), whole(file), line}));
+      place.inlined.push_back(
+          {std::string(function.substr(0, function.find_first_of(" <", 1))), whole(file), line});
       file = dwarf_filesrc(files, number_of(*call, DW_AT_call_file), nullptr, nullptr);
       line = static_cast<int>(number_of(*call, DW_AT_call_line));
     }
-    if (file != nullptr) place.source = fmt::format("{}:{}", whole(file), line);
+    if (file != nullptr) place.source = {whole(file), line};
   }
 
   static constexpr Dwfl_Callbacks callbacks{.find_debuginfo = dwfl_standard_find_debuginfo};

@@ -16,10 +16,10 @@ class Symbols {
 
   struct Place {
     std::string function;
-    std::string source;
+    SourceLine source;
     std::string build_id;
     std::string rust_symbol;
-    Words inlined;
+    std::vector<CodePlace> inlined;
   };
 
   /// Takes an offset from the file's load base. What is not known is empty.

@@ -11,6 +11,11 @@ std::string_view file_name(std::string_view path) {
 
 }  // namespace
 
+std::string owner_text(const Library& library) {
+  const auto& package = library.package;
+  return package ? fmt::format("{} {} ({})", package->name, package->version, package->manager) : "";
+}
+
 LibraryName parse_library_name(std::string_view path) {
   static const Pattern parts(R"(^(.*)\.so(\.([0-9][0-9.]*))?)");
   static const Pattern hashed(R"(^(.*)[-.][0-9a-f]{8}$)");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,13 +8,24 @@
 
 namespace crashrate {
 
+struct InstalledPackage {
+  std::string name;
+  std::string version;
+  std::string manager;  ///< Such as "pip", "conda" or "dpkg".
+
+  bool operator==(const InstalledPackage&) const = default;
+};
+
 struct Library {
   std::string path;
-  std::string version;  ///< Empty if nothing gives it.
-  std::string package;  ///< Its owner, such as "nvidia-cudnn-cu13 9.19.0.56 (pip)". Empty if it has none.
+  std::string version;                      ///< Empty if nothing gives it.
+  std::optional<InstalledPackage> package;  ///< The one that installed it.
 
   bool operator==(const Library&) const = default;
 };
+
+/// Such as "nvidia-cudnn-cu13 9.19.0.56 (pip)". Empty if it is in no package.
+std::string owner_text(const Library& library);
 
 /// A library's file name, taken apart.
 struct LibraryName {

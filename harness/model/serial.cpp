@@ -2,12 +2,74 @@
 
 #include <utility>
 
+#include "base/pattern.h"
 #include "model/launch.h"
 #include "model/machine.h"
 #include "model/run.h"
 #include "model/stored_fields.h"
 
 namespace crashrate {
+
+// The store has each of the next three as one string, which the id of a run's conditions is made from too.
+
+namespace {
+
+/// The pattern's groups, after the whole. Text of another shape is all in the first.
+Words parts_of(const nlohmann::json& stored, const Pattern& shape) {
+  const auto text = stored.get<std::string>();
+  return shape.search(text).value_or(Words{text, text, "", ""});
+}
+
+int line_number(const std::string& text) {
+  return static_cast<int>(to_integer(text).value_or(0));
+}
+
+}  // namespace
+
+inline void to_json(nlohmann::json& out, const SourceLine& source) {
+  out = to_string(source);
+}
+
+inline void from_json(const nlohmann::json& in, SourceLine& source) {
+  const auto text = in.get<std::string>();
+  const auto colon = text.rfind(':');
+  source = {text.substr(0, colon), line_number(text.substr(colon + 1))};
+}
+
+inline void visit_texts(SourceLine& source, TextVisitor& visitor) {
+  visit_texts(source.file, visitor);
+}
+
+inline void to_json(nlohmann::json& out, const CodePlace& place) {
+  out = to_string(place);
+}
+
+inline void from_json(const nlohmann::json& in, CodePlace& place) {
+  static const Pattern shape(R"(^([^ ]*|[^(]*) \((.*):(-?[0-9]+)\)$)");
+  const Words parts = parts_of(in, shape);
+  place = {parts[1], parts[2], line_number(parts[3])};
+}
+
+inline void visit_texts(CodePlace& place, TextVisitor& visitor) {
+  visit_texts(place.function, visitor);
+  visit_texts(place.file, visitor);
+}
+
+inline void to_json(nlohmann::json& out, const Library& library) {
+  out = {{"path", library.path}, {"version", library.version}, {"package", owner_text(library)}};
+}
+
+inline void from_json(const nlohmann::json& in, Library& library) {
+  static const Pattern shape(R"(^([^ ]*) (.*) \(([^(]*)\)$)");
+  library = {in.value("path", ""), in.value("version", "")};
+  if (in.value("package", "").empty()) return;
+  const Words parts = parts_of(in.at("package"), shape);
+  library.package = {parts[1], parts[2], parts[3]};
+}
+
+inline void visit_texts(Library& library, TextVisitor& visitor) {
+  visit_texts(library.path, visitor);
+}
 
 STORED_FIELDS(Match, kind, value)
 STORED_FIELDS(Gate, kind, rate)
@@ -27,7 +89,6 @@ STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
-STORED_FIELDS(Library, path, version, package)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
 STORED_FIELDS(Examination, libraries, findings, code)
 STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit)
@@ -52,7 +113,7 @@ STORED_FIELDS(RefusedInstruction, is_trap, family)
 STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving)
 STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
-              test, threads_at_fork, mapped_file, instruction, allocators, diverted)
+              lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted)
 STORED_FIELDS(BugKey, id, also, place, exact, build, manner)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)

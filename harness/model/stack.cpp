@@ -1,18 +1,19 @@
 #include "model/stack.h"
 
-#include "base/pattern.h"
-
 namespace crashrate {
 
-CodePlace parse_place(const std::string& text) {
-  static const Pattern parts(R"(^([^ ]*) \((.*):([0-9]+)\)$)");
-  const auto found = parts.search(text);
-  if (!found) return {text};
-  return {found->at(1), found->at(2), static_cast<int>(to_integer(found->at(3)).value_or(0))};
+std::string to_string(const SourceLine& source) {
+  return source.file.empty() ? "" : fmt::format("{}:{}", source.file, source.line);
 }
 
 std::string to_string(const CodePlace& place) {
   return fmt::format("{} ({}:{})", place.function, place.file, place.line);
+}
+
+Words to_strings(const std::vector<CodePlace>& places) {
+  Words texts;
+  for (const auto& place : places) texts.push_back(to_string(place));
+  return texts;
 }
 
 }  // namespace crashrate

@@ -10,13 +10,35 @@
 
 namespace crashrate {
 
+struct SourceLine {
+  std::string file;  ///< Empty if it is not known.
+  int line = 0;
+
+  bool operator==(const SourceLine&) const = default;
+};
+
+/// A frame of Python, or a call that was inlined.
+struct CodePlace {
+  std::string function;
+  std::string file;
+  int line = 0;  ///< 0 if it is not known.
+
+  bool operator==(const CodePlace&) const = default;
+};
+
+/// "file:line", or empty.
+std::string to_string(const SourceLine& source);
+/// "function (file:line)".
+std::string to_string(const CodePlace& place);
+Words to_strings(const std::vector<CodePlace>& places);
+
 struct Frame {
-  std::string path;          ///< Of the mapped file. Empty for code in none, such as a JIT's.
-  std::uint64_t offset = 0;  ///< From the file's load base; with no file, the address.
-  Identifier function;       ///< Demangled. Empty where the file is stripped.
-  std::string source;        ///< "file:line", where there is debug information.
-  std::string rust_symbol;   ///< If it is Rust's, as it is mangled.
-  Words inlined;  ///< The calls that were inlined here, innermost first, as "function (file:line)".
+  std::string path;                ///< Of the mapped file. Empty for code in none, such as a JIT's.
+  std::uint64_t offset = 0;        ///< From the file's load base; with no file, the address.
+  Identifier function;             ///< Demangled. Empty where the file is stripped.
+  SourceLine source;               ///< Where there is debug information.
+  std::string rust_symbol;         ///< If it is Rust's, as it is mangled.
+  std::vector<CodePlace> inlined;  ///< The calls that were inlined here, innermost first.
 
   bool operator==(const Frame&) const = default;
 };
@@ -25,16 +47,6 @@ struct Frame {
 inline std::string module_of(const Frame& frame) {
   return frame.path.substr(frame.path.rfind('/') + 1);
 }
-
-/// The parts of "function (file:line)".
-struct CodePlace {
-  std::string function;
-  std::string file;
-  int line = 0;
-};
-
-CodePlace parse_place(const std::string& text);
-std::string to_string(const CodePlace& place);
 
 /// One or more threads with the same stack.
 struct Thread {
@@ -53,9 +65,9 @@ struct Thread {
 
 struct PythonThread {
   std::string name;
-  int id = 0;      ///< The kernel's, where it is known.
-  Words frames;    ///< Innermost first, as "function (file:line)".
-  int moving = 0;  ///< As in Thread.
+  int id = 0;                     ///< The kernel's, where it is known.
+  std::vector<CodePlace> frames;  ///< Innermost first.
+  int moving = 0;                 ///< As in Thread.
 };
 
 /// A file whose mapping a SIGBUS touched.
@@ -90,8 +102,9 @@ struct Snapshot {
   Variables build_ids;          ///< By path, for the files in the frames.
   std::vector<PythonThread> python;
   std::string python_problem;  ///< Why a Python process has no Python frames.
-  std::string test;            ///< The pytest test that was running.
-  int threads_at_fork = 0;     ///< How many its parent had. 0 if it has called exec since.
+  bool lacks_py_spy = false;
+  std::string test;         ///< The pytest test that was running.
+  int threads_at_fork = 0;  ///< How many its parent had. 0 if it has called exec since.
   std::optional<MappedFile> mapped_file;
   std::optional<RefusedInstruction> instruction;
   std::vector<Binding> allocators;  ///< For a fault in an allocator, those of the stack's libraries.

@@ -101,9 +101,9 @@ struct Ending {
   Identifier signature;             ///< Equal for trials that ended in the same way. Empty for a pass.
   std::string former_signature;     ///< The one that release 0.1 gave it, which matches and stores may hold.
   std::string kernel;               ///< Of a gpu_fault, if its output names one.
-  Words printed_python;             ///< The Python stack in its output, as in PythonThread.
-  bool was_sent = false;            ///< Its signal came from kill or raise, and not from a fault.
-  std::string test;                 ///< The pytest test that its output blames.
+  std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
+  bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
+  std::string test;                       ///< The pytest test that its output blames.
   BugKey bug;
   std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
   std::optional<UsedFiles> used;  ///< Only for a slot's first trial with this signature.

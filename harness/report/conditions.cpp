@@ -115,9 +115,8 @@ std::vector<Difference> library_differences(const Conditions& before, const Cond
       const bool shared = std::ranges::count(other.libraries, library) > 0;
       if (shared) continue;
       std::string& copies = names[stem.substr(0, stem.find(".cpython-"))];
-      copies += (copies.empty() ? "" : ", ") + (library.package.empty() ? library.path : library.package);
-      if (library.package.empty() && !library.path.ends_with(library.version))
-        copies += " " + library.version;
+      copies += (copies.empty() ? "" : ", ") + (library.package ? owner_text(library) : library.path);
+      if (!library.package && !library.path.ends_with(library.version)) copies += " " + library.version;
     }
     return names;
   };

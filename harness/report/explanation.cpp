@@ -33,20 +33,27 @@ Explanation explanation_of(const Arm& arm, const Group& group) {
   return found;
 }
 
-std::string where_sentence(const Explanation& explanation, const Ending& ending) {
-  const bool is_later =
-      ending.outcome == Outcome::gpu_fault || (explanation.cause && explanation.cause->stack_is_victim);
+bool was_only_noticed(const Explanation& explanation, const Ending& ending) {
+  return ending.outcome == Outcome::gpu_fault || (explanation.cause && explanation.cause->stack_is_victim);
+}
+
+std::string where_phrase(const Explanation& explanation, const Ending& ending) {
   const auto& place = explanation.location;
   Words parts;
   if (explanation.package) parts.push_back("in " + describe(*explanation.package));
   if (place && (place->line > 0 || place->test.empty()))
     parts.push_back((explanation.package ? "called from " : "at ") + describe(*place));
   if (place && !place->test.empty()) parts.push_back("during the test " + place->test);
-  std::string text = (is_later && !parts.empty() ? "noticed " : "") + join(parts, ", ");
-  if (const std::string& kernel = explanation.kernel; !kernel.empty()) {
-    const std::string name = contains(kernel, ".py:") ? "at " + kernel : one_line(plain_name(kernel), 120);
-    text = fmt::format("in the kernel {}{}{}", name, text.empty() ? "" : "; ", text);
-  }
+  std::string text =
+      (was_only_noticed(explanation, ending) && !parts.empty() ? "noticed " : "") + join(parts, ", ");
+  const std::string& kernel = explanation.kernel;
+  if (kernel.empty()) return text;
+  const std::string name = contains(kernel, ".py:") ? "at " + kernel : one_line(plain_name(kernel), 120);
+  return fmt::format("in the kernel {}{}{}", name, text.empty() ? "" : "; ", text);
+}
+
+std::string where_sentence(const Explanation& explanation, const Ending& ending) {
+  std::string text = where_phrase(explanation, ending);
   if (text.empty()) return "";
   text.front() = static_cast<char>(std::toupper(text.front()));
   return text + ".";
@@ -63,7 +70,7 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
   }
   if (explanation.cause) {
     const bool was_tried =
-        explanation.diagnosis != nullptr && explanation.cause->advice.starts_with("--diagnose");
+        explanation.diagnosis != nullptr && explanation.cause->kind == CauseKind::heap_corruption;
     return was_tried ? "Valgrind runs one thread at a time, so see whether the crash needs several."
                      : explanation.cause->advice;
   }
@@ -95,7 +102,7 @@ Words missing_python_notes(const Arm& arm) {
       continue;
     const Snapshot& process = group.ending.processes.front();
     if (!process.python.empty()) continue;
-    if (group.ending.phase == Phase::exit && !contains(process.python_problem, "PATH")) {
+    if (group.ending.phase == Phase::exit && !process.lacks_py_spy) {
       notes.insert("There are no Python frames, because Python was shutting down.");
     } else {
       // Release 0.1 did not store the reason.

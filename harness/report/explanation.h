@@ -18,7 +18,11 @@ struct Explanation {
 
 Explanation explanation_of(const Arm& arm, const Group& group);
 
-/// "In numpy 2.3.4, called from x.py:7, in the test x.py::test_a." Empty if nothing is known.
+/// Whether the stack shows where an earlier fault came to light, and not where it happened.
+bool was_only_noticed(const Explanation& explanation, const Ending& ending);
+
+/// Such as "in numpy 2.3.4, called from x.py:7". Both are empty if nothing is known.
+std::string where_phrase(const Explanation& explanation, const Ending& ending);
 std::string where_sentence(const Explanation& explanation, const Ending& ending);
 
 /// What to try; empty if there is nothing particular.

@@ -38,8 +38,8 @@ Json frames_json(const std::vector<Frame>& frames, const Snapshot& process) {
     return {{"module", text_or_null(module_of(frame))},
             {"offset", fmt::format("{:#x}", frame.offset)},
             {"function", text_or_null(frame.function)},
-            {"source", text_or_null(frame.source)},
-            {"inlined", frame.inlined},
+            {"source", text_or_null(to_string(frame.source))},
+            {"inlined", to_strings(frame.inlined)},
             {"build_id", id == process.build_ids.end() ? Json() : Json(id->second)}};
   });
 }
@@ -50,7 +50,7 @@ Json process_json(const Snapshot& process) {
           {"command", process.command},
           {"rank", or_null(process.rank)},
           {"python", array_of(process.python, [](const PythonThread& thread) -> Json {
-             return {{"name", thread.name}, {"frames", thread.frames}};
+             return {{"name", thread.name}, {"frames", to_strings(thread.frames)}};
            })}};
 }
 
@@ -202,7 +202,7 @@ Json text_or_null(const std::string& text) {
 Json library_json(const Library& library) {
   return {{"path", library.path},
           {"version", text_or_null(library.version)},
-          {"package", text_or_null(library.package)}};
+          {"package", text_or_null(owner_text(library))}};
 }
 
 Json differences_json(const std::vector<Difference>& differences) {

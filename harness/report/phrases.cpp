@@ -184,7 +184,7 @@ std::string describe(const Estimate& estimate, double confidence) {
 }
 
 std::string describe(const Library& library) {
-  const std::string owner = library.package.empty() ? "in no package" : "from " + library.package;
+  const std::string owner = library.package ? "from " + owner_text(library) : "in no package";
   const bool version_is_plain =
       library.version.empty() || library.path.ends_with(library.version) || contains(owner, library.version);
   return fmt::format("{}, {}{}", library.path, version_is_plain ? "" : library.version + ", ", owner);

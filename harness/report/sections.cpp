@@ -126,7 +126,7 @@ Document fault_details(const Arm& arm, double confidence, Detail detail) {
   const auto cause = arm.groups.empty() ? std::nullopt : cause_of(arm, arm.groups.front());
   const bool is_explained = cause && detail == Detail::brief;
   for (const auto& finding : on_stack) {
-    if (!is_explained || !cause->evidence.starts_with(finding.problem.substr(0, finding.problem.size() - 1)))
+    if (!is_explained || cause->evidence != finding.problem)
       details.push_back(conflict_item(finding, detail));
   }
   for (const auto& finding : elsewhere)
@@ -185,7 +185,7 @@ doc::Block conflict_item(const Finding& finding, Detail detail, const std::strin
   // In brief, only the first file of each folder and version is named.
   std::map<std::pair<std::string, std::string>, int> alike;
   const auto kind_of = [](const Library& one) {
-    return std::pair(one.path.substr(0, one.path.rfind('/')), one.version + one.package);
+    return std::pair(one.path.substr(0, one.path.rfind('/')), one.version + owner_text(one));
   };
   for (const auto& library : finding.libraries) ++alike[kind_of(library)];
   const bool folded = detail == Detail::brief && finding.libraries.size() > 2;

@@ -23,9 +23,10 @@ std::string thread_heading(const Thread& thread, bool hung) {
 std::string frames_text(const std::vector<Frame>& frames) {
   std::string text;
   for (int index = 0; const auto& frame : frames) {
-    for (const auto& call : frame.inlined) text += fmt::format("       inlined: {}\n", call);
+    for (const auto& call : frame.inlined) text += fmt::format("       inlined: {}\n", to_string(call));
     text += fmt::format("  #{:<3} {}{}{}{}{}\n", index++, place_of(frame), frame.function.empty() ? "" : "  ",
-                        one_line(frame.function, 240), frame.source.empty() ? "" : " at ", frame.source);
+                        one_line(frame.function, 240), frame.source.file.empty() ? "" : " at ",
+                        to_string(frame.source));
   }
   return text;
 }
@@ -73,10 +74,12 @@ std::string stacks_text(const Ending& ending) {
                           frames_text(thread.frames));
     }
     for (const auto& thread : process.python) {
-      text += fmt::format("\nPython thread \"{}\":\n  {}\n", thread.name, join(thread.frames, "\n  "));
+      text += fmt::format("\nPython thread \"{}\":\n  {}\n", thread.name,
+                          join(to_strings(thread.frames), "\n  "));
     }
     if (process.python.empty() && !ending.printed_python.empty() && &process == &ending.processes.front())
-      text += fmt::format("\nPython, as it printed:\n  {}\n", join(ending.printed_python, "\n  "));
+      text +=
+          fmt::format("\nPython, as it printed:\n  {}\n", join(to_strings(ending.printed_python), "\n  "));
     if (!process.build_ids.empty()) text += "\nBuild ids:\n";
     for (const auto& [path, id] : process.build_ids) text += fmt::format("  {}  {}\n", id, path);
   }

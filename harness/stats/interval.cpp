@@ -73,4 +73,9 @@ std::int64_t clean_trials_needed(double rate, double confidence) {
   return static_cast<std::int64_t>(std::clamp(needed, 1.0, 1e18));
 }
 
+std::int64_t passes_needed(Interval rate) {
+  return rate.lower > 0 ? std::clamp(clean_trials_needed(rate.lower, 0.99), fewest_passes, most_passes)
+                        : most_passes;
+}
+
 }  // namespace crashrate::stats

@@ -43,4 +43,11 @@ double chance_of_excess(Count a, Count b);
 /// that shows a fault of that rate at least once, with probability `confidence`.
 std::int64_t clean_trials_needed(double rate, double confidence);
 
+inline constexpr std::int64_t fewest_passes = 10;
+inline constexpr std::int64_t most_passes = 5000;
+
+/// How many clean trials show that a fault has gone: they would miss it once in 100 at the lowest rate in the
+/// interval. It is kept within those two bounds, so `most_passes` may be too few.
+std::int64_t passes_needed(Interval rate);
+
 }  // namespace crashrate::stats

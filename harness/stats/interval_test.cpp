@@ -85,6 +85,13 @@ TEST(ConfidenceSequence, RarelyMissesThoughLookedAtAfterEveryTrial) {
   EXPECT_GT(fixed_misses, 10);
 }
 
+TEST(PassesNeeded, MissTheLowestRateOnceInAHundredWithinTheirBounds) {
+  EXPECT_EQ(passes_needed({0.1, 0.5}), 44);
+  EXPECT_EQ(passes_needed({0.9, 1}), 10);
+  EXPECT_EQ(passes_needed({1e-5, 1}), 5000);
+  EXPECT_EQ(passes_needed({0, 1}), 5000);
+}
+
 TEST(CleanTrialsNeeded, IsTheLeastThatMeetsTheBound) {
   EXPECT_EQ(clean_trials_needed(0.1, 0.95), 29);
   EXPECT_EQ(clean_trials_needed(0.01, 0.95), 299);

@@ -1,11 +1,19 @@
 // What a bisection's answer says of itself.
 
 #include "environments/checkout.h"
+#include "os/files.h"
 #include "report/phrases.h"
 #include "searches/bisect/bisect.h"
 
 namespace crashrate {
 namespace {
+
+/// Empty unless the version is a commit that was set aside because it does not build.
+std::string failed_build_log(const VersionRow& row, const Case& spec) {
+  if (row.set_aside.empty() || !spec.software.checkout) return "";
+  const std::filesystem::path log = build_log(*spec.software.checkout);
+  return os::is_file(log) ? log.string() : "";
+}
 
 /// The versions within the change that were set aside.
 std::vector<VersionRow> gap_of(const Bisection& bisection, const Change& change) {
@@ -160,10 +168,8 @@ Words BisectVersions::summary(const Run& run) const {
 Words BisectVersions::local_notes() const {
   Words notes;
   for (int version = 0; const auto& row : answer.versions) {
-    if (plan.git && row.set_aside.starts_with("it does not build"))
-      add_to(notes, "The build log of {} is {}", row.short_name(),
-             build_log(plan.case_at(version).software.checkout.value()).string());
-    ++version;
+    if (const std::string log = failed_build_log(row, plan.case_at(version++)); !log.empty())
+      add_to(notes, "The build log of {} is {}", row.short_name(), log);
   }
   return notes;
 }
@@ -218,12 +224,9 @@ Json BisectVersions::fields(const Run& run) const {
     const Arm untried{plan.case_at(place), {}, Stop::adaptive};
     if (plan.git) {
       const Commit& commit = plan.git->commits.at(place);
-      const bool has_log = row.set_aside.starts_with("it does not build");
-      version.update(
-          {{"subject", commit.subject},
-           {"author", commit.author},
-           {"build_log",
-            text_or_null(has_log ? build_log(untried.spec.software.checkout.value()).string() : "")}});
+      version.update({{"subject", commit.subject},
+                      {"author", commit.author},
+                      {"build_log", text_or_null(failed_build_log(row, untried.spec))}});
     }
     version.update(result_json(row.arm < 0 ? untried : run.arms.at(row.arm), run.confidence));
     return version;

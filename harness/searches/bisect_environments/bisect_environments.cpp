@@ -63,8 +63,8 @@ class EnvironmentMixer {
     Words names;
     for (const auto& frame : culprit == nullptr ? std::vector<Frame>{} : culprit->frames) {
       const auto library = std::ranges::find(bad.conditions.libraries, frame.path, &Library::path);
-      if (library == bad.conditions.libraries.end()) continue;
-      const std::string owner = normal_name(library->package.substr(0, library->package.find(' ')));
+      if (library == bad.conditions.libraries.end() || !library->package) continue;
+      const std::string owner = normal_name(library->package->name);
       const auto item = std::ranges::find(result_.items, owner, normal_name);
       if (item != result_.items.end() && std::ranges::count(names, *item) == 0) names.push_back(*item);
     }

@@ -7,12 +7,6 @@
 #include "stats/interval.h"
 
 namespace crashrate {
-namespace {
-
-constexpr std::int64_t fewest_passes = 10;
-constexpr std::int64_t most_passes = 5000;
-
-}  // namespace
 
 void SameFault::run_to_end(Policy& policy, int arm, const std::function<Stop()>& why) {
   campaign_.drive(policy, campaign_.run().arms[arm].conditions.options.jobs);
@@ -34,14 +28,13 @@ SameFault::SameFault(Campaign& campaign, const Case& faulting, std::optional<std
     return stats::Count{commonest_fault(seen.trials, faulting, true, kind).trials, seen.limit.usable()};
   };
   const auto passes_for = [&](stats::Count count) {
-    return std::max(fewest_passes, stats::clean_trials_needed(
-                                       stats::confidence_sequence(count, run.confidence).lower, 0.99));
+    return stats::passes_needed(stats::confidence_sequence(count, run.confidence));
   };
 
   // More faults raise the lower bound, which saves passes on every set that is clean.
   Sampling baseline(arm, cap.value_or(usual_baseline_cap), [&](const Sampling& seen) {
     const stats::Count count = count_of(seen);
-    return count.k >= 20 || passes_for(count) == fewest_passes;
+    return count.k >= 20 || passes_for(count) == stats::fewest_passes;
   });
   run_to_end(baseline, arm, [] { return Stop::adaptive; });
   const stats::Count count = count_of(baseline);
@@ -52,7 +45,7 @@ SameFault::SameFault(Campaign& campaign, const Case& faulting, std::optional<std
   }
   fault_ = commonest_fault(baseline.trials, faulting, true, kind);
   passes_ = passes_for(count);
-  if (passes_ > most_passes) {
+  if (passes_ == stats::most_passes) {
     throw TooFewTrials("{} in {} trials leaves the rate too uncertain to call any part clean",
                        counted(count.k, "fault"), count.n);
   }

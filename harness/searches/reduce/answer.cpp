@@ -91,6 +91,15 @@ Words Reduce::summary(const Run& run) const {
     if (answer.left < answer.size) add_to(sentences, "So far, {}.", progress().at(0));
     return sentences;
   }
+  Words sentences = findings(run);
+  add_to(sentences,
+         "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
+         "trials.",
+         answer.passes);
+  return sentences;
+}
+
+Words Reduce::findings(const Run& run) const {
   Words sentences;
   if (plan.unit() == Unit::statements) {
     sentences = script_sentences(answer, run.arms.at(answer.fresh_arm));
@@ -104,10 +113,6 @@ Words Reduce::summary(const Run& run) const {
          refusal_sentences(answer.refusals),
          {"A refusal can itself make a program crash, so compare this bug with that of `crashrate run`."}});
   }
-  add_to(sentences,
-         "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
-         "trials.",
-         answer.passes);
   return sentences;
 }
 

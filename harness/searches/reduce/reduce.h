@@ -57,6 +57,8 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
     return answer.conclusive ? "reduced" : "inconclusive";
   }
   Words summary(const Run& run) const override;
+  /// Of a conclusive reduction: its summary, less how it was judged.
+  [[nodiscard]] Words findings(const Run& run) const;
   Document sections(const Run& run, Detail detail) const override;
   Words local_notes() const override;
   Words progress() const override;

@@ -35,8 +35,7 @@ double Reducer::recent_rate() const {
 }
 
 std::int64_t Reducer::passes() const {
-  const double lowest = stats::clopper_pearson(bench_.seen(best()).faults, 0.95).lower;
-  return std::clamp<std::int64_t>(stats::clean_trials_needed(std::max(lowest, 1e-4), 0.99), 10, 5000);
+  return stats::passes_needed(stats::clopper_pearson(bench_.seen(best()).faults, 0.95));
 }
 
 /// A wrong "clean" only leaves a unit in until the next round, so a quick test may miss one fault in four.

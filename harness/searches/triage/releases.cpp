@@ -47,6 +47,9 @@ bool damages_heap(const Arm& arm) {
   return cause && cause->kind == CauseKind::heap_corruption;
 }
 
+/// A release may only have made the fault rarer, so one that is called fixed has a rate below 10%.
+constexpr std::int64_t fewest_for_a_fix = 30;
+
 class ReleaseSearch {
  public:
   ReleaseSearch(TriageStages& stages, const Arm& arm, Package package, std::vector<Case> releases)
@@ -54,9 +57,8 @@ class ReleaseSearch {
         package_(std::move(package)),
         releases_(std::move(releases)),
         damages_heap_(damages_heap(arm)),
-        trials_(std::clamp<std::int64_t>(
-            stats::clean_trials_needed(stats::clopper_pearson(usable_count(arm), 0.95).lower, 0.99), 30,
-            1000)) {}
+        trials_(std::max(fewest_for_a_fix,
+                         stats::passes_needed(stats::clopper_pearson(usable_count(arm), 0.95)))) {}
 
   Stage run(std::string& fixed_in) {
     const std::string version = package_.version.substr(0, package_.version.find('+'));

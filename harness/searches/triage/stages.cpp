@@ -237,11 +237,7 @@ Stage TriageStages::reduce() {
   answer_.best = answer_.subject = {run.id, found.fresh_arm};
   answer_.script = found.script;
   answer_.script_file = triage_.plan.folder / found.script_file.filename();
-  if (found.conclusive) {
-    Words sentences = search.summary(run);
-    sentences.pop_back();
-    stage = {StageStatus::done, join(sentences, " "), run.id};
-  }
+  if (found.conclusive) stage = {StageStatus::done, join(search.findings(run), " "), run.id};
   stage.finding = std::string(
       trim((*unit == Unit::tests && found.conclusive ? stage.summary : "") + " " + try_without_delays()));
   return stage;

@@ -25,6 +25,15 @@ class Triaging : public Wheelhouse {
   }
 };
 
+/// The crash is a model.
+using TriagingAScript = Sandbox;
+
+TEST_F(TriagingAScript, DoesNotReduceAWildPointerToANullOne) {
+  write("x.py", "import ctypes\naddress = 0\naddress = 1099511627776\nctypes.string_at(address)\n");
+  const Reply reply = crashrate({"triage", "x.py", "--yes", "--no-install", "-j", "2", "--json", "-"});
+  EXPECT_EQ(reply.json()["script_text"], "import ctypes\nctypes.string_at(1099511627776)\n") << reply.err;
+}
+
 TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
   // As in a venv that uv has made.
   execute({"python3", "-m", "venv", "--without-pip", ".venv"});
