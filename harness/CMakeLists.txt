@@ -74,12 +74,12 @@ foreach(name cases environments compile prepare doctor document report searches 
 endforeach()
 
 # Trials preload this, so it has no sanitizer and needs only libc.
-add_library(crashrate_provoker MODULE ${PROJECT_SOURCE_DIR}/repros/provoker.c)
+add_library(crashrate_provoker MODULE runtime/provoker.c)
 target_compile_options(crashrate_provoker PRIVATE -O2 -g0)
 target_link_options(crashrate_provoker PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py)
+     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py runtime/*.c)
 list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|pytest_crashrate|/\\.")
 list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_paths)
 add_custom_command(

@@ -85,7 +85,7 @@ std::string exports_for(const Evidence& evidence, const std::string& command) {
 
 std::string_view provoker_source() {
   const auto files = embedded_files();
-  return std::ranges::find(files, "repros/provoker.c", &EmbeddedFile::path)->bytes;
+  return std::ranges::find(files, "harness/runtime/provoker.c", &EmbeddedFile::path)->bytes;
 }
 
 std::string plain_steps(const Evidence& evidence) {

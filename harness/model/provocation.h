@@ -6,7 +6,7 @@
 
 namespace crashrate {
 
-/// One way to disturb a trial. repros/provoker.c has those that set no variable.
+/// One way to disturb a trial. runtime/provoker.c has those that set no variable.
 struct Lever {
   std::string_view name;
   std::string_view meaning;    ///< What it does, to follow "It shows more often when".

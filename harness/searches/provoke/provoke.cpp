@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "searches/provoke/campaign_lab.h"
+#include "searches/provoke/campaign_runner.h"
 
 namespace crashrate {
 namespace {
@@ -68,16 +68,17 @@ Score score_of(const Arm& arm) {
 }
 
 void Provoke::choose(Campaign& campaign) {
-  CampaignLab lab(campaign, plan.cases, plan.budget, plan.cap);
-  if (plan.keeps_timeout) lab.keep_timeouts();
-  const Candidate best = find_recipe(lab, static_cast<int>(plan.cases.size()), plan.hurried);
+  CampaignRunner runner(campaign, plan.cases, plan.budget, plan.cap);
+  if (plan.keeps_timeout) runner.keep_timeouts();
+  const Candidate best = find_recipe(runner, static_cast<int>(plan.cases.size()), plan.hurried);
   const Candidate plain{best.target, ""};
-  if (lab.score(plain).faults.n == 0 && lab.score(best).faults.k == 0)
+  if (runner.score(plain).faults.n == 0 && runner.score(best).faults.k == 0)
     throw Inconclusive("{}", campaign.is_out_of_time()
                                  ? "the time budget ran out before a plain trial had ended"
                                  : "no plain trial either passed or faulted");
 
-  Sizes sizes = measurement_sizes(lab.score(plain), lab.score(best), 0.85 * lab.left(), plan.hurried);
+  Sizes sizes =
+      measurement_sizes(runner.score(plain), runner.score(best), 0.85 * runner.left(), plan.hurried);
   if (const std::int64_t room =
           std::max<std::int64_t>(2, plan.cap.value_or(most_trials) - trials_in(campaign.run()));
       sizes.plain + sizes.provoked > room) {
@@ -85,8 +86,8 @@ void Provoke::choose(Campaign& campaign) {
     sizes.plain = room - sizes.provoked;
   }
   answer.recipe = best.recipe;
-  answer.bugs = lab.bug_ids();
-  answer.fresh = {lab.case_for(plain), lab.case_for(best)};
+  answer.bugs = runner.bug_ids();
+  answer.fresh = {runner.case_for(plain), runner.case_for(best)};
   for (auto& spec : answer.fresh) {
     const bool is_plain = spec.options.provoke.empty();
     spec.variant =

@@ -14,12 +14,12 @@ constexpr Seconds shortest_turn(0.25);
 
 class RecipeSearch {
  public:
-  RecipeSearch(Lab& lab, bool hurried) : lab_(lab), hurried_(hurried) {}
+  RecipeSearch(RecipeRunner& runner, bool hurried) : runner_(runner), hurried_(hurried) {}
 
   Candidate run(int targets) {
     Candidates first;
     for (int target = 0; target < targets; ++target) {
-      lab_.run({target, ""}, shortest_turn);
+      runner_.run({target, ""}, shortest_turn);
       first.push_back({target, ""});
     }
     for (std::size_t place = 0; place <= standard_recipes().size() + 2; ++place) {
@@ -30,19 +30,19 @@ class RecipeSearch {
     }
     Candidate best = race(first, hurried_ ? 4 : 6, 0.3, 0.7);
     // The plain trials may lead only by luck, and an aimed lever can work where the same one did not unaimed.
-    if (best.recipe.empty() && lab_.score(best).faults.k > 0) {
+    if (best.recipe.empty() && runner_.score(best).faults.k > 0) {
       Candidates second = aimed(best.target);
       std::ranges::copy_if(first, std::back_inserter(second),
                            [&](const Candidate& one) { return !one.recipe.empty(); });
       best = race(second, 8, is_common(best) ? 0 : 0.45, 0.5);
     }
-    if (best.recipe.empty() || lab_.score(best).faults.k == 0)
+    if (best.recipe.empty() || runner_.score(best).faults.k == 0)
       return {best.target, std::string(mixed_recipe)};
 
     for (const double share : {0.42, 0.52}) {
-      if (lab_.spent() >= share || is_common(best)) break;
+      if (runner_.spent() >= share || is_common(best)) break;
       // The best of many equals is ahead by luck alone.
-      const Candidate rival = race(with_neighbours(best), lab_.score(best).faults.k + 8, share, 0);
+      const Candidate rival = race(with_neighbours(best), runner_.score(best).faults.k + 8, share, 0);
       if (cautious_speed(rival) < 1.25 * cautious_speed(best)) break;
       best = rival;
     }
@@ -52,13 +52,13 @@ class RecipeSearch {
  private:
   /// Whether it leaves little to gain: a fault costs hardly more than one plain trial does.
   [[nodiscard]] bool is_common(const Candidate& candidate) const {
-    const Score plain = lab_.score({candidate.target, ""});
+    const Score plain = runner_.score({candidate.target, ""});
     const double plain_trials_a_second = static_cast<double>(plain.trials) / plain.time.count();
-    return lab_.score(candidate).faults_a_second() >= (hurried_ ? 0.25 : 0.6) * plain_trials_a_second;
+    return runner_.score(candidate).faults_a_second() >= (hurried_ ? 0.25 : 0.6) * plain_trials_a_second;
   }
 
   [[nodiscard]] Words starters(int target) const {
-    const Clues clues = lab_.clues(target);
+    const Clues clues = runner_.clues(target);
     Words recipes = standard_recipes();
     if (!clues.uses_python)
       std::erase_if(recipes, [](const std::string& one) { return one == "gil" || one == "switch"; });
@@ -68,7 +68,7 @@ class RecipeSearch {
   }
 
   [[nodiscard]] Candidates aimed(int target) const {
-    const Clues clues = lab_.clues(target);
+    const Clues clues = runner_.clues(target);
     Candidates all;
     for (const auto& aim : clues.aims) {
       const Words names = clues.faults_at_exit ? Words{"hold", "gil"} : Words{"unlock", "alloc"};
@@ -85,7 +85,7 @@ class RecipeSearch {
       if (std::ranges::count(all, next) == 0) all.push_back(next);
     };
     const auto add_with = [&](const Provocation& more) { add({base.target, own.with(more).text()}); };
-    for (const auto& aim : lab_.clues(base.target).aims) add_with({.aim = aim});
+    for (const auto& aim : runner_.clues(base.target).aims) add_with({.aim = aim});
     std::ranges::for_each(aimed(base.target), add);
     const auto naps = [](const std::string& name) {
       return name == "wake" || name == "unlock" || name == "alloc" || name == "start";
@@ -94,15 +94,15 @@ class RecipeSearch {
       if (std::ranges::any_of(own.levers, naps)) add_with({.nap = nap});
     }
     for (const auto& recipe : starters(base.target)) {
-      if (lab_.score({base.target, recipe}).faults.k > 0) add_with(Provocation::parse(recipe));
+      if (runner_.score({base.target, recipe}).faults.k > 0) add_with(Provocation::parse(recipe));
     }
-    add_with({{lab_.clues(base.target).faults_at_exit ? "linger" : "poison"}});
+    add_with({{runner_.clues(base.target).faults_at_exit ? "linger" : "poison"}});
     return all;
   }
 
   /// With one trial's worth of doubt, so that a single lucky trial does not lead.
   [[nodiscard]] double cautious_speed(const Candidate& candidate) const {
-    const Score score = lab_.score(candidate);
+    const Score score = runner_.score(candidate);
     const auto faults = static_cast<double>(score.faults.k);
     return faults == 0 ? 0 : score.faults_a_second() * faults / (faults + 1.5);
   }
@@ -113,19 +113,20 @@ class RecipeSearch {
   Candidate race(Candidates field, std::int64_t enough, double share, double share_with_no_fault) {
     const auto speed = [&](const Candidate& one) { return cautious_speed(one); };
     const auto wait = [&](const Candidate& one) {
-      const Score score = lab_.score(one);
+      const Score score = runner_.score(one);
       return score.time.count() / static_cast<double>(1 + score.faults.k);
     };
     while (true) {
       const Candidate leader = *std::ranges::max_element(field, {}, speed);
-      const Score lead = lab_.score(leader);
+      const Score lead = runner_.score(leader);
       const bool has_enough = lead.faults.k >= enough;
-      if (lab_.spent() >= (lead.faults.k < 2 ? std::max(share, share_with_no_fault) : share)) return leader;
+      if (runner_.spent() >= (lead.faults.k < 2 ? std::max(share, share_with_no_fault) : share))
+        return leader;
       if (hurried_ && has_enough && is_common(leader)) return leader;
 
       Candidates open;
       std::ranges::copy_if(field, std::back_inserter(open), [&](const Candidate& one) {
-        const Score own = lab_.score(one);
+        const Score own = runner_.score(one);
         const double expected = speed(leader) * own.time.count();
         const bool is_useless =
             own.faults.k == 0 && own.trials >= (own.faults.n == 0 ? 4 : most_clean_trials);
@@ -137,25 +138,26 @@ class RecipeSearch {
       if (open.empty()) return leader;
       // A search in a hurry follows up a good start before it tries the others.
       const bool follows_up = lead.faults.k > 0 && !has_enough && hurried_ && is_common(leader);
-      lab_.run(follows_up ? leader : *std::ranges::min_element(open, {}, wait), shortest_turn);
+      runner_.run(follows_up ? leader : *std::ranges::min_element(open, {}, wait), shortest_turn);
     }
   }
 
   /// Leaves out each part without which it does about as well.
   Candidate simplified(Candidate best) {
     const double to_match = 0.65 * cautious_speed(best);
-    const Seconds fair_try(4 / lab_.score(best).faults_a_second());
+    const Seconds fair_try(4 / runner_.score(best).faults_a_second());
     const auto try_instead = [&](const Provocation& simpler) {
       const Candidate other{best.target, simpler.text()};
       if (simpler.levers.empty() || other == best) return;
       // One that is neither good enough nor hopeless gets up to three tries.
       const auto is_open = [&] {
-        const Score score = lab_.score(other);
+        const Score score = runner_.score(other);
         return score.time < fair_try || (score.time < 3 * fair_try && score.faults.k >= 1 &&
                                          (score.faults.k < 3 || score.faults_a_second() < to_match));
       };
-      while (is_open() && lab_.spent() < 0.72) lab_.run(other, shortest_turn);
-      if (const Score score = lab_.score(other); score.faults.k >= 3 && score.faults_a_second() >= to_match)
+      while (is_open() && runner_.spent() < 0.72) runner_.run(other, shortest_turn);
+      if (const Score score = runner_.score(other);
+          score.faults.k >= 3 && score.faults_a_second() >= to_match)
         best = other;
     };
     if (hurried_) return best;
@@ -167,19 +169,19 @@ class RecipeSearch {
       try_instead(simpler);
     }
     // A whole library is an aim that also holds for its other builds.
-    if (const Words aims = lab_.clues(best.target).aims; contains(best.recipe, "+0x") && !aims.empty())
+    if (const Words aims = runner_.clues(best.target).aims; contains(best.recipe, "+0x") && !aims.empty())
       try_instead(Provocation::parse(best.recipe).with({.aim = aims.front()}));
     return best;
   }
 
-  Lab& lab_;
+  RecipeRunner& runner_;
   bool hurried_;
 };
 
 }  // namespace
 
-Candidate find_recipe(Lab& lab, int targets, bool hurried) {
-  return RecipeSearch(lab, hurried).run(targets);
+Candidate find_recipe(RecipeRunner& runner, int targets, bool hurried) {
+  return RecipeSearch(runner, hurried).run(targets);
 }
 
 Sizes measurement_sizes(const Score& plain, const Score& provoked, Seconds left, bool hurried) {

@@ -38,9 +38,9 @@ struct Clues {
 };
 
 /// Where the search runs its trials. Simulations replace it.
-class Lab {
+class RecipeRunner {
  public:
-  virtual ~Lab() = default;
+  virtual ~RecipeRunner() = default;
 
   /// Runs the candidate by itself for about that long, and for one round of its slots at least.
   virtual void run(const Candidate& candidate, Seconds length) = 0;
@@ -52,7 +52,7 @@ class Lab {
 
 /// The simplest recipe that gives about the most faults a second; "mix" if no lever gave a fault. A `hurried`
 /// search takes the first that is good enough. The scores flatter the winner, so it must be measured afresh.
-Candidate find_recipe(Lab& lab, int targets, bool hurried);
+Candidate find_recipe(RecipeRunner& runner, int targets, bool hurried);
 
 /// How many fresh trials to run. They are fixed before any is seen, so that exact tests hold.
 struct Sizes {

@@ -13,9 +13,9 @@ struct Effect {
 };
 
 /// Trials are seeded coin flips, within a budget of five minutes.
-class ModelLab final : public Lab {
+class ModelRunner final : public RecipeRunner {
  public:
-  ModelLab(std::function<Effect(const std::string& recipe)> effect, std::uint64_t seed)
+  ModelRunner(std::function<Effect(const std::string& recipe)> effect, std::uint64_t seed)
       : effect_(std::move(effect)), random_(seed) {}
 
   void run(const Candidate& candidate, Seconds /*length*/) override {
@@ -64,9 +64,9 @@ class ModelLab final : public Lab {
 std::map<std::string, int> simulate(int searches, const std::function<Effect(const std::string&)>& effect) {
   std::map<std::string, int> counts;
   for (int seed = 0; seed < searches; ++seed) {
-    ModelLab lab(effect, seed);
-    const auto [recipe, verdict] = lab.search();
-    EXPECT_LE(lab.spent(), 1);
+    ModelRunner runner(effect, seed);
+    const auto [recipe, verdict] = runner.search();
+    EXPECT_LE(runner.spent(), 1);
     ++counts[std::string(name_of(verdict))];
     if (verdict == ProvokeVerdict::provoked) ++counts[recipe];
   }

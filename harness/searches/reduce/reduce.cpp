@@ -5,8 +5,8 @@
 #include "os/files.h"
 #include "os/landlock.h"
 #include "prepare/script.h"
-#include "searches/reduce/campaign_bench.h"
-#include "searches/reduce/material.h"
+#include "searches/reduce/campaign_tester.h"
+#include "searches/reduce/reducible.h"
 #include "searches/run/policies.h"
 
 namespace crashrate {
@@ -70,8 +70,8 @@ void Reduce::write_result(const Campaign& campaign, const std::string& extension
   os::replace_file(answer.script_file, answer.script);
 }
 
-void Reduce::write_best(Campaign& campaign, const Material& material, const std::string& candidate) {
-  const std::string extension = material.describe(candidate, answer);
+void Reduce::write_best(Campaign& campaign, const Reducible& reducible, const std::string& candidate) {
+  const std::string extension = reducible.describe(candidate, answer);
   answer.size = std::max(answer.size, answer.left);
   // A command with preloads has its script only once it has been prepared.
   if (!answer.script.empty() || extension != ".sh") write_result(campaign, extension);
@@ -79,28 +79,28 @@ void Reduce::write_best(Campaign& campaign, const Material& material, const std:
 }
 
 void Reduce::reduce(Campaign& campaign) {
-  auto* make = list_material;
-  if (plan.unit() == Unit::tests) make = pytest_material;
-  if (plan.unit() == Unit::statements) make = script_material;
+  auto* make = reducible_list;
+  if (plan.unit() == Unit::tests) make = reducible_pytest;
+  if (plan.unit() == Unit::statements) make = reducible_script;
   const auto made = make(plan, campaign);
-  Material& material = *made;
-  CampaignBench bench(campaign, material, plan.cap);
-  answer.refusals = bench.refusals();
-  answer.bug = bench.fault().bug();
-  answer.signature = bench.fault().signature;
-  Reducer reducer(material, bench, material.original(),
-                  [&](const std::string& best) { write_best(campaign, material, best); });
-  const Words starts = material.starts(bench.faulting_trials());
+  Reducible& reducible = *made;
+  CampaignTester tester(campaign, reducible, plan.cap);
+  answer.refusals = tester.refusals();
+  answer.bug = tester.fault().bug();
+  answer.signature = tester.fault().signature;
+  Reducer reducer(reducible, tester, reducible.original(),
+                  [&](const std::string& best) { write_best(campaign, reducible, best); });
+  const Words starts = reducible.starts(tester.faulting_trials());
   if (std::ranges::none_of(starts, std::bind_front(&Reducer::adopt, &reducer)))
-    throw Inconclusive("the fault cannot be reduced, because {}", material.why_no_start());
+    throw Inconclusive("the fault cannot be reduced, because {}", reducible.why_no_start());
 
   const auto shows_afresh = [&] {
-    answer.trials = bench.trials_apart();
-    verify(campaign, bench.fault().looking_for_it(material.case_for_result(answer)), reducer.passes());
+    answer.trials = tester.trials_apart();
+    verify(campaign, tester.fault().looking_for_it(reducible.case_for_result(answer)), reducer.passes());
     const Run run = campaign.store().load_run(campaign.stored());
     const Arm& fresh = run.arms.at(answer.fresh_arm);
     if (fresh.tally.of(Role::fault) == 0) return false;
-    material.note_fresh_fault(
+    reducible.note_fresh_fault(
         campaign.store()
             .load_trial(campaign.stored(), answer.fresh_arm, fresh.groups.front().first_trial)
             .value()
@@ -110,10 +110,10 @@ void Reduce::reduce(Campaign& campaign) {
   };
   try {
     reducer.minimize();
-    if (const auto better = material.better_form(reducer.best()); better && reducer.adopt(*better))
+    if (const auto better = reducible.better_form(reducer.best()); better && reducer.adopt(*better))
       reducer.minimize();
     answer.passes = reducer.passes();
-    material.examine(reducer, answer);
+    reducible.examine(reducer, answer);
   } catch (const OutOfTime&) {
     // A long list of tests would not fit a command line.
     if (answer.command.size() < 1000) shows_afresh();
@@ -123,7 +123,7 @@ void Reduce::reduce(Campaign& campaign) {
   if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
   if (!has_fault)
     throw Inconclusive("the result did not show the fault when it was run afresh; {}",
-                       material.why_not_afresh(answer));
+                       reducible.why_not_afresh(answer));
   answer.conclusive = true;
 }
 

@@ -45,7 +45,7 @@ inline constexpr auto unfenced_warning =
     "With --no-fence, your code runs with parts missing and with all your rights, so it can destroy files "
     "and data.";
 
-class Material;
+class Reducible;
 
 /// Finds the fewest statements, tests or items of a list that still give the same fault.
 class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
@@ -74,7 +74,7 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   Json fields(const Run& run) const override;
   void reduce_behind_any_fence(Campaign& campaign);
   void reduce(Campaign& campaign);
-  void write_best(Campaign& campaign, const Material& material, const std::string& candidate);
+  void write_best(Campaign& campaign, const Reducible& reducible, const std::string& candidate);
   void write_result(const Campaign& campaign, const std::string& extension);
   /// In the store, unless one was asked for that holds nothing else.
   std::filesystem::path result_file(const Campaign& campaign, const std::string& extension) const;

@@ -23,49 +23,50 @@ Quota near_rate(double rate, std::int64_t faults) {
 
 }  // namespace
 
-Reducer::Reducer(const Editor& editor, Bench& bench, std::string original,
+Reducer::Reducer(const Editor& editor, Tester& tester, std::string original,
                  std::function<void(const std::string&)> found)
-    : editor_(editor), bench_(bench), found_(std::move(found)), accepted_{std::move(original)} {}
+    : editor_(editor), tester_(tester), found_(std::move(found)), accepted_{std::move(original)} {}
 
 double Reducer::recent_rate() const {
   stats::Count count;
   for (const auto& candidate : std::span(accepted_).last(std::min<std::size_t>(accepted_.size(), 5)))
-    count = count + bench_.seen(candidate).faults;
+    count = count + tester_.seen(candidate).faults;
   return cautious_rate(count);
 }
 
 std::int64_t Reducer::passes() const {
-  return stats::passes_needed(stats::clopper_pearson(bench_.seen(best()).faults, 0.95));
+  return stats::passes_needed(stats::clopper_pearson(tester_.seen(best()).faults, 0.95));
 }
 
 /// A wrong "clean" only leaves a unit in until the next round, so a quick test may miss one fault in four.
-Quota Reducer::quota_for(Care care) const {
-  const std::int64_t trials = care == Care::full ? passes() : stats::clean_trials_needed(recent_rate(), 0.75);
-  const bool failures_are_usual = bench_.seen(accepted_.front()).failures > 0;
+Quota Reducer::quota_for(Effort effort) const {
+  const std::int64_t trials =
+      effort == Effort::full ? passes() : stats::clean_trials_needed(recent_rate(), 0.75);
+  const bool failures_are_usual = tester_.seen(accepted_.front()).failures > 0;
   if (failures_are_usual) return {trials, 1, trials};
-  return {trials, 1, care == Care::full ? 2 : 1};
+  return {trials, 1, effort == Effort::full ? 2 : 1};
 }
 
 bool Reducer::keeps_rate(const std::string& candidate, std::int64_t faults) {
   const std::string& original = accepted_.front();
   const auto reaches = [&] {
-    const Quota quota = near_rate(cautious_rate(bench_.seen(original).faults), faults);
-    bench_.run({candidate}, quota);
-    const stats::Count count = bench_.seen(candidate).faults;
+    const Quota quota = near_rate(cautious_rate(tester_.seen(original).faults), faults);
+    tester_.run({candidate}, quota);
+    const stats::Count count = tester_.seen(candidate).faults;
     return count.k >= faults && count.k * quota.trials >= faults * count.n;
   };
   if (candidate == original || reaches()) return true;
   // The original's first few faults may have come early by luck.
-  bench_.run({original}, near_rate(cautious_rate(bench_.seen(original).faults), faults_for_a_rate));
+  tester_.run({original}, near_rate(cautious_rate(tester_.seen(original).faults), faults_for_a_rate));
   return reaches();
 }
 
 /// One fault may be luck, and a wrong "faults" loses the bug.
-bool Reducer::confirm(const std::string& candidate, Care care) {
-  if (care == Care::full) return keeps_rate(candidate, faults_for_a_rate);
-  const Quota quota{quota_for(care).trials + stats::clean_trials_needed(recent_rate(), 0.95), 2};
-  bench_.run({candidate}, quota);
-  return bench_.seen(candidate).meets(quota);
+bool Reducer::confirm(const std::string& candidate, Effort effort) {
+  if (effort == Effort::full) return keeps_rate(candidate, faults_for_a_rate);
+  const Quota quota{quota_for(effort).trials + stats::clean_trials_needed(recent_rate(), 0.95), 2};
+  tester_.run({candidate}, quota);
+  return tester_.seen(candidate).meets(quota);
 }
 
 void Reducer::accept(const std::string& candidate) {
@@ -90,12 +91,12 @@ void Reducer::step_back_while_rare(std::int64_t faults) {
 }
 
 /// It goes from the end, since what comes first seldom needs what comes later.
-bool Reducer::sweep(const Pass& pass, std::size_t chunk, Care care) {
+bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
   bool has_gained = false;
   for (std::size_t end = editor_.edit(best(), pass, {}).units; end > 0;) {
-    const Quota quota = quota_for(care);
+    const Quota quota = quota_for(effort);
     std::vector<Stretch> stretches;
-    for (; end > 0 && std::ssize(stretches) * quota.trials < bench_.jobs(); end = stretches.back().first)
+    for (; end > 0 && std::ssize(stretches) * quota.trials < tester_.jobs(); end = stretches.back().first)
       stretches.push_back({end - std::min(end, chunk), end});
 
     Edited edited = editor_.edit(best(), pass, stretches);
@@ -105,12 +106,12 @@ bool Reducer::sweep(const Pass& pass, std::size_t chunk, Care care) {
         candidate.reset();
       if (candidate) candidates.push_back(*candidate);
     }
-    bench_.run(candidates, quota);
+    tester_.run(candidates, quota);
     const auto winner = std::ranges::find_if(
-        edited.candidates, [&](const auto& one) { return one && bench_.seen(*one).meets(quota); });
+        edited.candidates, [&](const auto& one) { return one && tester_.seen(*one).meets(quota); });
     if (winner == edited.candidates.end()) continue;
     end = stretches.at(winner - edited.candidates.begin()).first;
-    if (const std::string candidate = winner->value_or(""); confirm(candidate, care)) {
+    if (const std::string candidate = winner->value_or(""); confirm(candidate, effort)) {
       accept(candidate);
       has_gained = true;
       end = std::min(end, editor_.edit(best(), pass, {}).units);
@@ -125,7 +126,7 @@ bool Reducer::take_quick_round() {
     const auto units = [&] { return editor_.edit(best(), pass, {}).units; };
     std::size_t chunk = pass.in_chunks ? units() : std::min<std::size_t>(units(), 1);
     for (; chunk > 0; chunk = chunk == 1 ? 0 : (std::min(chunk, units()) + 1) / 2) {
-      if (!sweep(pass, chunk, Care::quick)) continue;
+      if (!sweep(pass, chunk, Effort::quick)) continue;
       has_gained = true;
       step_back_while_rare(3);
     }
@@ -138,22 +139,22 @@ void Reducer::minimize() {
     while (take_quick_round()) {
     }
     const std::size_t steps = accepted_.size();
-    bench_.run({best()}, near_rate(recent_rate(), faults_for_a_rate));
+    tester_.run({best()}, near_rate(recent_rate(), faults_for_a_rate));
     // The original may fault far more often than its first few trials have said.
-    const stats::Count original = bench_.seen(accepted_.front()).faults;
-    if (4 * cautious_rate(bench_.seen(best()).faults) < stats::clopper_pearson(original, 0.99).upper)
-      bench_.run({accepted_.front()}, near_rate(cautious_rate(original), faults_for_a_rate));
+    const stats::Count original = tester_.seen(accepted_.front()).faults;
+    if (4 * cautious_rate(tester_.seen(best()).faults) < stats::clopper_pearson(original, 0.99).upper)
+      tester_.run({accepted_.front()}, near_rate(cautious_rate(original), faults_for_a_rate));
     step_back_while_rare(faults_for_a_rate);
     has_changed = accepted_.size() != steps;
     for (const Pass& pass : editor_.passes())
-      has_changed = has_changed || (pass.removes && sweep(pass, 1, Care::full));
+      has_changed = has_changed || (pass.removes && sweep(pass, 1, Effort::full));
   }
 }
 
 Shows Reducer::test(const std::string& candidate) {
-  const Quota quota = quota_for(Care::full);
-  bench_.run({candidate}, quota);
-  const Seen seen = bench_.seen(candidate);
+  const Quota quota = quota_for(Effort::full);
+  tester_.run({candidate}, quota);
+  const Seen seen = tester_.seen(candidate);
   if (seen.meets(quota)) return Shows::fault;
   return seen.faults.n - seen.failures - seen.other_crashes < quota.trials / 2 ? Shows::nothing
                                                                                : Shows::no_fault;

@@ -14,7 +14,7 @@
 namespace crashrate {
 
 // The one reducer, for statements, tests and lists alike. A candidate is a text that only its editor and its
-// bench understand. docs/statistics.md gives the method.
+// tester understand. docs/statistics.md gives the method.
 
 /// One way to make a candidate smaller.
 struct Pass {
@@ -59,9 +59,9 @@ struct Seen {
   }
 };
 
-class Bench {
+class Tester {
  public:
-  virtual ~Bench() = default;
+  virtual ~Tester() = default;
   /// Settles the candidates in their order, until one meets the quota. It may throw to end the search.
   virtual void run(const Words& candidates, const Quota& quota) = 0;
   [[nodiscard]] virtual Seen seen(const std::string& candidate) const = 0;
@@ -70,8 +70,8 @@ class Bench {
 
 class Reducer {
  public:
-  /// The bench has seen `original` fault. `found` is told of each new best candidate.
-  Reducer(const Editor& editor, Bench& bench, std::string original,
+  /// The tester has seen `original` fault. `found` is told of each new best candidate.
+  Reducer(const Editor& editor, Tester& tester, std::string original,
           std::function<void(const std::string&)> found);
 
   /// Makes this the best so far, if it shows the fault about as often as the original.
@@ -86,19 +86,19 @@ class Reducer {
   [[nodiscard]] std::int64_t passes() const;
 
  private:
-  enum class Care : bool { quick, full };
+  enum class Effort : bool { quick, full };
 
-  bool sweep(const Pass& pass, std::size_t chunk, Care care);
+  bool sweep(const Pass& pass, std::size_t chunk, Effort effort);
   bool take_quick_round();
-  bool confirm(const std::string& candidate, Care care);
+  bool confirm(const std::string& candidate, Effort effort);
   bool keeps_rate(const std::string& candidate, std::int64_t faults);
   void step_back_while_rare(std::int64_t faults);
   void accept(const std::string& candidate);
   [[nodiscard]] double recent_rate() const;
-  [[nodiscard]] Quota quota_for(Care care) const;
+  [[nodiscard]] Quota quota_for(Effort effort) const;
 
   const Editor& editor_;
-  Bench& bench_;
+  Tester& tester_;
   std::function<void(const std::string&)> found_;
   Words accepted_;  ///< The original first.
   std::size_t first_editable_ = 0;

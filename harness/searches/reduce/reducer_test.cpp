@@ -24,9 +24,9 @@ class ModelList final : public Editor {
 };
 
 /// An item is one byte, and a trial is a coin.
-class CoinBench final : public Bench {
+class CoinTester final : public Tester {
  public:
-  CoinBench(std::function<double(const std::string&)> rate, std::mt19937_64& random)
+  CoinTester(std::function<double(const std::string&)> rate, std::mt19937_64& random)
       : rate_(std::move(rate)), random_(random) {}
 
   void run(const Words& candidates, const Quota& quota) override {
@@ -64,15 +64,15 @@ void expect_to_find_three(double rate, double residue) {
     const auto missing = [&](const std::string& items) {
       return std::ranges::count_if(needed, [&](char item) { return !contains(items, {&item, 1}); });
     };
-    CoinBench bench([&](const std::string& items) { return rate * std::pow(residue, missing(items)); },
-                    random);
-    bench.run({all}, {most_trials, 3});
+    CoinTester tester([&](const std::string& items) { return rate * std::pow(residue, missing(items)); },
+                      random);
+    tester.run({all}, {most_trials, 3});
     const ModelList editor;
-    Reducer reducer(editor, bench, all, [](const std::string&) {});
+    Reducer reducer(editor, tester, all, [](const std::string&) {});
     reducer.minimize();
     exact += reducer.best() == needed ? 1 : 0;
     lost += missing(reducer.best()) > 0 ? 1 : 0;
-    trials += bench.trials;
+    trials += tester.trials;
   }
   fmt::print("rate {}, residue {}: {} exact, {} lost, {} trials each\n", rate, residue, exact, lost,
              trials / searches);

@@ -8,14 +8,14 @@
 #include "os/files.h"
 #include "os/variables.h"
 #include "prepare/launch.h"
-#include "searches/reduce/material.h"
 #include "searches/reduce/python_helper.h"
+#include "searches/reduce/reducible.h"
 
 namespace crashrate {
 namespace {
 
 /// A candidate is Python. python/script_forms.py says how a notebook is written as that.
-class Statements final : public Material {
+class Statements final : public Reducible {
  public:
   using Path = std::filesystem::path;
 
@@ -183,7 +183,7 @@ class Statements final : public Material {
 
 }  // namespace
 
-std::unique_ptr<Material> script_material(const ReducePlan& plan, const Campaign& campaign) {
+std::unique_ptr<Reducible> reducible_script(const ReducePlan& plan, const Campaign& campaign) {
   return std::make_unique<Statements>(plan, campaign);
 }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "os/files.h"
-#include "searches/reduce/material.h"
 #include "searches/reduce/python_helper.h"
+#include "searches/reduce/reducible.h"
 
 namespace crashrate {
 namespace {
@@ -26,7 +26,7 @@ std::vector<Words> other_orders(const Words& items) {
   return orders;
 }
 
-class Items final : public ListMaterial {
+class Items final : public ReducibleList {
  public:
   Items(const ReducePlan& plan, const Campaign& campaign) : plan_(plan), campaign_(campaign) {}
 
@@ -110,8 +110,8 @@ class Items final : public ListMaterial {
 
 }  // namespace
 
-Edited ListMaterial::edit(const std::string& candidate, const Pass& /*pass*/,
-                          const std::vector<Stretch>& stretches) const {
+Edited ReducibleList::edit(const std::string& candidate, const Pass& /*pass*/,
+                           const std::vector<Stretch>& stretches) const {
   const Words items = items_of(candidate);
   Edited edited{items.size()};
   for (const auto& [first, end] : stretches)
@@ -133,7 +133,7 @@ Case with_items(Case spec, const Words& pattern, const Words& items) {
   return spec;
 }
 
-std::unique_ptr<Material> list_material(const ReducePlan& plan, const Campaign& campaign) {
+std::unique_ptr<Reducible> reducible_list(const ReducePlan& plan, const Campaign& campaign) {
   return std::make_unique<Items>(plan, campaign);
 }
 

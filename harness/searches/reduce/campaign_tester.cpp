@@ -1,4 +1,4 @@
-#include "searches/reduce/campaign_bench.h"
+#include "searches/reduce/campaign_tester.h"
 
 #include <algorithm>
 #include <boost/algorithm/string/trim.hpp>
@@ -58,17 +58,17 @@ FencedOut::FencedOut(const Arm& original, std::string_view what_it_does)
                     std::ranges::count(original.details.refusals, Refusal::Kind::write, &Refusal::kind) > 0) {
 }
 
-CampaignBench::CampaignBench(Campaign& campaign, Material& material, std::optional<std::int64_t> cap)
-    : campaign_(campaign), material_(material) {
+CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap)
+    : campaign_(campaign), reducible_(reducible) {
   learn_fault(cap);
-  if (material.lists_candidates()) return;
+  if (reducible.lists_candidates()) return;
   RunCases record;
   record.finished = true;  // Only its own run can take it further.
   stage_.emplace(campaign.stage("candidates", record.stored()));
 }
 
-void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
-  Case spec = material_.case_for(material_.original());
+void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
+  Case spec = reducible_.case_for(reducible_.original());
   spec.fence.fills_caches = true;
   const int arm = original_ = campaign_.add_arm(spec);
   if (!campaign_.is_prepared(arm))
@@ -77,7 +77,7 @@ void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
   Sampling sample(arm, cap.value_or(usual_baseline_cap), [&](const Sampling& so_far) {
     return commonest_fault(so_far.trials, spec, false).trials >= 3;
   });
-  sample.is_harmless = [&](const Observation& trial) { return material_.is_harmless(trial); };
+  sample.is_harmless = [&](const Observation& trial) { return reducible_.is_harmless(trial); };
   campaign_.drive(sample, jobs());
   campaign_.stop_arm(arm, sample.decided() ? Stop::adaptive : Stop::time_budget);
   if (!sample.decided()) throw OutOfTime();
@@ -99,7 +99,7 @@ void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
     throw TooFewTrials("one fault in {} trials leaves the rate too uncertain to call any part clean",
                        sample.trials.size());
 
-  Record& record = records_[material_.original()] = {&campaign_, arm};
+  Record& record = records_[reducible_.original()] = {&campaign_, arm};
   Seconds longest{};
   Seconds total{};
   for (const auto& trial : sample.trials) {
@@ -114,16 +114,16 @@ void CampaignBench::learn_fault(std::optional<std::int64_t> cap) {
   reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / jobs()));
 }
 
-void CampaignBench::count(const Observation& trial, Seen& seen) const {
+void CampaignTester::count(const Observation& trial, Seen& seen) const {
   const bool is_the_fault = fault_.shows_in(trial);
   seen.faults = seen.faults + stats::Count{is_the_fault ? 1 : 0, 1};
-  if (is_the_fault || trial.shows == Shows::no_fault || material_.is_harmless(trial)) return;
+  if (is_the_fault || trial.shows == Shows::no_fault || reducible_.is_harmless(trial)) return;
   ++(trial.outcome == Outcome::crashed ? seen.other_crashes : seen.failures);
 }
 
-CampaignBench::Record& CampaignBench::prepared(const std::string& candidate) {
+CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
   Record& record = records_[candidate];
-  Case spec = fault_.looking_for_it(material_.case_for(candidate));
+  Case spec = fault_.looking_for_it(reducible_.case_for(candidate));
   if (record.campaign != nullptr) return record;
   spec.options.timeout = timeout_;
   spec.after_fault = {.repeat_device_faults = spec.after_fault.repeat_device_faults};
@@ -135,7 +135,7 @@ CampaignBench::Record& CampaignBench::prepared(const std::string& candidate) {
   return record;
 }
 
-void CampaignBench::run(const Words& candidates, const Quota& quota) {
+void CampaignTester::run(const Words& candidates, const Quota& quota) {
   std::vector<FirstToFault::Entry> entries;
   Campaign* campaign = nullptr;
   for (const auto& candidate : candidates) {
@@ -148,23 +148,23 @@ void CampaignBench::run(const Words& candidates, const Quota& quota) {
       entries.push_back({record.arm, &record.seen, record.seen.faults.n});
   }
   if (entries.empty()) return;
-  FirstToFault policy(entries, quota, std::bind_front(&CampaignBench::count, this));
+  FirstToFault policy(entries, quota, std::bind_front(&CampaignTester::count, this));
   campaign->drive(policy, jobs(), {.budget = campaign_.time_left() - reserve_});
   for (const auto& entry : entries) campaign->stop_arm(entry.arm, Stop::adaptive);
-  material_.clear_away();
+  reducible_.clear_away();
   if (!policy.decided()) throw OutOfTime();
 }
 
-Seen CampaignBench::seen(const std::string& candidate) const {
+Seen CampaignTester::seen(const std::string& candidate) const {
   const auto found = records_.find(candidate);
   return found == records_.end() ? Seen{} : found->second.seen;
 }
 
-std::vector<Refusal> CampaignBench::refusals() const {
+std::vector<Refusal> CampaignTester::refusals() const {
   return fault_.match ? original().details.refusals : std::vector<Refusal>{};
 }
 
-std::vector<TrialRecord> CampaignBench::faulting_trials() const {
+std::vector<TrialRecord> CampaignTester::faulting_trials() const {
   std::vector<TrialRecord> trials;
   trials.reserve(faulting_.size());
   for (const auto number : faulting_)

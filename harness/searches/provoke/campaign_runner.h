@@ -7,9 +7,10 @@ namespace crashrate {
 
 /// Runs the search's candidates as arms of a campaign, and decides which bug they are scored by: the one that
 /// plain trials show or have shown in earlier runs, or else the first that any trial shows.
-class CampaignLab final : public Lab {
+class CampaignRunner final : public RecipeRunner {
  public:
-  CampaignLab(Campaign& campaign, std::vector<Case> targets, Seconds budget, std::optional<std::int64_t> cap);
+  CampaignRunner(Campaign& campaign, std::vector<Case> targets, Seconds budget,
+                 std::optional<std::int64_t> cap);
 
   void run(const Candidate& candidate, Seconds length) override;
   Score score(const Candidate& candidate) const override;

@@ -5,7 +5,7 @@
 #include "cases/shipped.h"
 #include "os/files.h"
 #include "os/variables.h"
-#include "searches/reduce/material.h"
+#include "searches/reduce/reducible.h"
 
 namespace crashrate {
 namespace {
@@ -40,7 +40,7 @@ std::string file_of_test(const std::string& item) {
 }
 
 /// An item is a test, or a file that is only collected.
-class Tests final : public ListMaterial {
+class Tests final : public ReducibleList {
  public:
   Tests(const ReducePlan& plan, const Campaign& campaign)
       : spec_(plan.cases.at(0)), folder_(campaign.files_folder() / "tests") {
@@ -53,7 +53,7 @@ class Tests final : public ListMaterial {
 
   Edited edit(const std::string& candidate, const Pass& pass,
               const std::vector<Stretch>& stretches) const override {
-    Edited edited = ListMaterial::edit(candidate, pass, stretches);
+    Edited edited = ReducibleList::edit(candidate, pass, stretches);
     for (std::size_t index = 0; index < stretches.size(); ++index) {
       auto& smaller = edited.candidates[index];
       if (pass.name == "collect") smaller = only_collecting(items_of(candidate), stretches[index].first);
@@ -186,7 +186,7 @@ bool has_only_failed_tests(const Observation& trial) {
   return code == 1 || code == 5;
 }
 
-std::unique_ptr<Material> pytest_material(const ReducePlan& plan, const Campaign& campaign) {
+std::unique_ptr<Reducible> reducible_pytest(const ReducePlan& plan, const Campaign& campaign) {
   return std::make_unique<Tests>(plan, campaign);
 }
 

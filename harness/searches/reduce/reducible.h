@@ -12,7 +12,7 @@
 namespace crashrate {
 
 /// What is being reduced: how its candidates are made, run and written down.
-class Material : public Editor {
+class Reducible : public Editor {
  public:
   /// The candidate that stands for the target as the user gave it.
   [[nodiscard]] virtual std::string original() const { return {'\0'}; }
@@ -48,7 +48,7 @@ class Material : public Editor {
 };
 
 /// Its candidates are lists with one item a line.
-class ListMaterial : public Material {
+class ReducibleList : public Reducible {
  public:
   std::vector<Pass> passes() const override { return {{"items"}}; }
   Edited edit(const std::string& candidate, const Pass& pass,
@@ -59,8 +59,8 @@ class ListMaterial : public Material {
 };
 
 /// Imports, preloads, or the items of a command.
-std::unique_ptr<Material> list_material(const ReducePlan& plan, const Campaign& campaign);
-std::unique_ptr<Material> pytest_material(const ReducePlan& plan, const Campaign& campaign);
-std::unique_ptr<Material> script_material(const ReducePlan& plan, const Campaign& campaign);
+std::unique_ptr<Reducible> reducible_list(const ReducePlan& plan, const Campaign& campaign);
+std::unique_ptr<Reducible> reducible_pytest(const ReducePlan& plan, const Campaign& campaign);
+std::unique_ptr<Reducible> reducible_script(const ReducePlan& plan, const Campaign& campaign);
 
 }  // namespace crashrate

@@ -1,4 +1,4 @@
-#include "searches/provoke/campaign_lab.h"
+#include "searches/provoke/campaign_runner.h"
 
 #include <cmath>
 #include <set>
@@ -50,11 +50,11 @@ Words aims_from(const Ending& ending, bool with_offsets) {
 
 }  // namespace
 
-CampaignLab::CampaignLab(Campaign& campaign, std::vector<Case> targets, Seconds budget,
-                         std::optional<std::int64_t> cap)
+CampaignRunner::CampaignRunner(Campaign& campaign, std::vector<Case> targets, Seconds budget,
+                               std::optional<std::int64_t> cap)
     : campaign_(campaign), targets_(std::move(targets)), budget_(budget), cap_(cap) {}
 
-Case CampaignLab::case_for(const Candidate& candidate) const {
+Case CampaignRunner::case_for(const Candidate& candidate) const {
   Case spec = targets_.at(candidate.target);
   spec.name = label(spec);
   spec.variant = candidate.recipe.empty() ? "no lever" : candidate.recipe;
@@ -67,7 +67,7 @@ Case CampaignLab::case_for(const Candidate& candidate) const {
   return spec;
 }
 
-void CampaignLab::run(const Candidate& candidate, Seconds length) {
+void CampaignRunner::run(const Candidate& candidate, Seconds length) {
   const bool is_new = !records_.contains(candidate);
   Record& record = records_[candidate];
   if (is_new) record.arm = campaign_.add_arm(case_for(candidate));
@@ -115,7 +115,7 @@ void CampaignLab::run(const Candidate& candidate, Seconds length) {
   }
 }
 
-void CampaignLab::note_fault(const Candidate& candidate, const Group& fault) {
+void CampaignRunner::note_fault(const Candidate& candidate, const Group& fault) {
   const bool is_plain = candidate.recipe.empty();
   if (followed_ && (follows_plain_fault_ || !is_plain)) return;
   const auto whole =
@@ -126,7 +126,7 @@ void CampaignLab::note_fault(const Candidate& candidate, const Group& fault) {
   follows_plain_fault_ = is_plain;
 }
 
-void CampaignLab::recall_earlier_fault(int arm) {
+void CampaignRunner::recall_earlier_fault(int arm) {
   const Store& store = campaign_.store();
   const Conditions& ours = campaign_.run().arms.at(arm).conditions;
   store.for_each_earlier_arm(campaign_.key(), ours.workload, [&](RunKey run, int index, const Arm& theirs) {
@@ -141,7 +141,7 @@ void CampaignLab::recall_earlier_fault(int arm) {
   });
 }
 
-Score CampaignLab::score(const Candidate& candidate) const {
+Score CampaignRunner::score(const Candidate& candidate) const {
   const auto found = records_.find(candidate);
   if (found == records_.end()) return {};
   const Record& record = found->second;
@@ -153,7 +153,7 @@ Score CampaignLab::score(const Candidate& candidate) const {
           std::max(record.time, Seconds(1e-6))};
 }
 
-Words CampaignLab::bug_ids() const {
+Words CampaignRunner::bug_ids() const {
   if (!followed_) return {};
   std::set ids{followed_->bug.id};
   for (const auto& [candidate, record] : records_) {
@@ -164,7 +164,7 @@ Words CampaignLab::bug_ids() const {
   return {ids.begin(), ids.end()};
 }
 
-Clues CampaignLab::clues(int target) const {
+Clues CampaignRunner::clues(int target) const {
   const Conditions& conditions = campaign_.run().arms.at(records_.at({target, ""}).arm).conditions;
   const auto maps = [&](std::string_view part) {
     return std::ranges::any_of(conditions.libraries,
@@ -178,7 +178,7 @@ Clues CampaignLab::clues(int target) const {
           .aims = followed_ ? aims_from(*followed_, targets_.size() == 1) : Words{}};
 }
 
-double CampaignLab::spent() const {
+double CampaignRunner::spent() const {
   if (campaign_.is_out_of_time()) return 1;
   Seconds time = waiting_;
   std::int64_t trials = 0;

@@ -6,8 +6,8 @@
 
 #include "campaign/campaign.h"
 #include "searches/followed_fault.h"
-#include "searches/reduce/material.h"
 #include "searches/reduce/reducer.h"
+#include "searches/reduce/reducible.h"
 #include "searches/search.h"
 
 namespace crashrate {
@@ -27,10 +27,10 @@ class FencedOut : public Inconclusive {
 };
 
 /// Runs each candidate as an arm, and counts only the original's bug as the fault.
-class CampaignBench final : public Bench {
+class CampaignTester final : public Tester {
  public:
   /// Runs the original until its bug is known, for at most `cap` trials. Throws Inconclusive.
-  CampaignBench(Campaign& campaign, Material& material, std::optional<std::int64_t> cap);
+  CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap);
 
   void run(const Words& candidates, const Quota& quota) override;
   Seen seen(const std::string& candidate) const override;
@@ -57,7 +57,7 @@ class CampaignBench final : public Bench {
   void count(const Observation& trial, Seen& seen) const;
 
   Campaign& campaign_;
-  Material& material_;
+  Reducible& reducible_;
   int original_ = 0;
   std::optional<Campaign> stage_;  ///< Holds the candidates, where there can be hundreds.
   std::map<std::string, Record> records_;
