@@ -48,10 +48,11 @@ class PlantedSecrets : public Outputs, public testing::WithParamInterface<int> {
     const std::string own = pick({"PASSWORD", "db_password", "secret"});
     const std::string imported = pick({"API_TOKEN", "AUTH_KEY", "CLIENT_SECRET"});
     write("settings.py", fmt::format("{} = '{}'\n", imported, new_secret()));
+    const Variables forms{{"c.json", R"({{"api_key": "{}"}})"},
+                          {"c.yaml", "db:\r\n  password: {}\r\n"},
+                          {"c.ini", "[db]\npassword = {}\n"}};
     const std::string config = pick({"c.json", "c.yaml", "c.ini"});
-    write(config, config == "c.json"   ? fmt::format(R"({{"api_key": "{}"}})", new_secret())
-                  : config == "c.yaml" ? fmt::format("db:\r\n  password: {}\r\n", new_secret())
-                                       : fmt::format("[db]\npassword = {}\n", new_secret()));
+    write(config, fmt::format(fmt::runtime(forms.at(config)), new_secret()));
     write(".env", fmt::format("SERVICE={}\n", new_secret()));
     set_variable("INHERITED_TOKEN", new_secret());
     const Words cells{

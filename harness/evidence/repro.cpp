@@ -218,22 +218,30 @@ void mask_work(Repro& repro, Mask& mask) {
                       std::tie(plain.command, plain.arguments, plain.params, plain.env);
 }
 
+bool is_source_file(const Arm& arm, const fs::path& file) {
+  return std::ranges::count(arm.details.sources, file.string(), &Source::path) > 0;
+}
+
+/// The files other than its sources.
+Collected collect(const Arm& arm, const Case& spec, const UsedFiles& used, const fs::path& copies,
+                  const FileChoice& choice) {
+  Collected all;
+  for (const auto& file : used.read) {
+    if (!is_source_file(arm, file.path)) collect_used(file, copies, all);
+  }
+  if (!spec.work.input.empty() && !all.files.contains(spec.work.input))
+    all.left_out.try_emplace(spec.work.input, "no copy of it was kept");
+  apply_choice(choice, all);
+  std::erase_if(all.files, [&](const auto& entry) { return is_source_file(arm, entry.first); });
+  return all;
+}
+
 }  // namespace
 
 Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs::path& copies,
                  const FileChoice& choice, Mask& mask) {
   const Case spec = in_checkout(arm.spec);
-  const auto is_source_file = [&](const fs::path& file) {
-    return std::ranges::count(arm.details.sources, file.string(), &Source::path) > 0;
-  };
-  Collected all;
-  for (const auto& file : used.value_or(UsedFiles{}).read) {
-    if (!is_source_file(file.path)) collect_used(file, copies, all);
-  }
-  if (!spec.work.input.empty() && !all.files.contains(spec.work.input))
-    all.left_out.try_emplace(spec.work.input, "no copy of it was kept");
-  apply_choice(choice, all);
-  std::erase_if(all.files, [&](const auto& entry) { return is_source_file(entry.first); });
+  Collected all = collect(arm, spec, used.value_or(UsedFiles{}), copies, choice);
   for (const auto& file : all.chosen) {
     if (all.files.contains(file)) mask.learn_from_file(file, all.files[file]);
   }
@@ -260,7 +268,7 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
   }
   note_named_files(spec, all);
   for (const auto& [path, reason] : all.left_out) {
-    if (!is_source_file(path))
+    if (!is_source_file(arm, path))
       repro.left_out.push_back(
           {mask.text(os::is_within(path, home_folder(spec)) ? path.lexically_relative(home_folder(spec))
                                                             : path),

@@ -53,11 +53,7 @@ class FileView::Walk {
         go_up();
         continue;
       }
-      const bool is_self = here().path == "/proc" && (name == "self" || name == "thread-self");
-      trail_.push_back(view_.entry(here(), is_self ? std::to_string(tid_) : name));
-      if (side_ == Side::real && view_.hidden_.contains(here().path)) side_ = Side::neither;
-      if (side_ == Side::copy && here().path == view_.tmp_ && std::exchange(has_passed_tmp_, true))
-        side_ = Side::neither;
+      go_down(name);
       if (here().type == S_IFLNK && (follows_link || !names_.empty())) {
         if (++links > most_links) return {.error = ELOOP};
         follow_link();
@@ -103,6 +99,14 @@ class FileView::Walk {
     const bool is_there =
         side_ == Side::copy ? file.is_copied : file.is_real && (!file.is_copied || file.type == S_IFDIR);
     if (!is_there) side_ = Side::neither;
+  }
+
+  void go_down(const std::string& name) {
+    const bool is_self = here().path == "/proc" && (name == "self" || name == "thread-self");
+    trail_.push_back(view_.entry(here(), is_self ? std::to_string(tid_) : name));
+    if (side_ == Side::real && view_.hidden_.contains(here().path)) side_ = Side::neither;
+    if (side_ == Side::copy && here().path == view_.tmp_ && std::exchange(has_passed_tmp_, true))
+      side_ = Side::neither;
   }
 
   void go_up() {

@@ -32,7 +32,7 @@ constexpr auto system_sockets =
 template <typename T>
 T value_in(std::string_view bytes) {
   T value{};
-  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

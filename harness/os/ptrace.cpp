@@ -108,9 +108,9 @@ void restart_interrupted_call(pid_t tid, const std::function<bool(const SystemCa
   constexpr long may_restart = -512;
   constexpr long must_restart = -513;
   user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw) || static_cast<long>(result_of_call(raw)) != may_restart ||
-      !wanted(system_call_in(raw)))
-    return;
+  if (!request(PTRACE_GETREGS, tid, &raw)) return;
+  const auto result = static_cast<long>(result_of_call(raw));
+  if (result != may_restart || !wanted(system_call_in(raw))) return;
   result_of_call(raw) = must_restart;
   request(PTRACE_SETREGS, tid, &raw);
 }

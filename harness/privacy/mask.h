@@ -100,7 +100,7 @@ class Mask final : public TextVisitor {
   std::set<std::string> masked_;
 };
 
-/// Hides these in what the trial printed, and in the commands that it ran. Its paths stay, to be opened later.
+/// Hides these in what the trial printed and in the commands that it ran. Paths stay, to be opened later.
 void hide_in_output(const Words& secrets, TrialRecord& trial);
 
 }  // namespace crashrate

@@ -21,7 +21,7 @@ class Accidents : public FencedSandbox {
     return execute(concat({{"env", "-C", "project", program_path()}, arguments}));
   }
 
-  void expect_reduced(const Reply& reply) const {
+  static void expect_reduced(const Reply& reply) {
     ASSERT_EQ(reply.code, 0) << reply.words();
     EXPECT_EQ(reply.json()["script_text"], "import ctypes\nctypes.string_at(0)\n");
     EXPECT_EQ(reply.json()["verified"]["conditions"]["fence"], name_of(GetParam()));

@@ -158,7 +158,7 @@ class Statements final : public Reducible {
     if (is_notebook(source_)) spec.work.directory = home_folder(spec_);
     if (runs_in_its_place(spec)) return spec;
     for (const auto& neighbour : os::glob(source_.parent_path(), "{*,.[!.]*}")) {
-      if (neighbour.filename() != name && !os::is_within(folder, neighbour))
+      if (neighbour.filename() != name && !os::is_within(spec.work.source, neighbour))
         create_symlink(neighbour, folder / neighbour.filename());
     }
     return spec;
