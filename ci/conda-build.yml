@@ -22,6 +22,7 @@ dependencies:
   - nettle
   - nlohmann_json
   - pugixml
+  - re2
   - tomlplusplus
   - yaml-cpp
   - zlib

@@ -37,39 +37,45 @@ function(crashrate_library name)
 endfunction()
 
 # Layer 1
-crashrate_library(base NEEDS boost nettle)
+crashrate_library(base NEEDS boost nettle re2)
 crashrate_library(stats NEEDS boost)
 crashrate_library(os NEEDS seccomp)
 # Layer 2
 crashrate_library(model USES base NEEDS boost json)
 crashrate_library(document USES base)
+crashrate_library(shipped USES base os)
 crashrate_library(explain USES base model NEEDS boost xml)
 # Layer 3
-crashrate_library(cases USES base model os NEEDS boost toml)
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
-crashrate_library(store USES base model os explain NEEDS sqlite)
+crashrate_library(snapshot USES base model os explain inspect NEEDS dw json)
+crashrate_library(store USES base model os explain NEEDS boost json sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
+crashrate_library(compile USES base model os environments NEEDS boost)
 crashrate_library(fence USES base model os NEEDS boost)
 crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
-crashrate_library(supervise USES base model os explain fence inspect privacy NEEDS boost)
+crashrate_library(workload USES base model os compile environments explain shipped NEEDS boost json)
+crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
+crashrate_library(prepare USES base model os environments fence inspect privacy shipped workload NEEDS boost json)
+crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
-crashrate_library(compile USES base model os cases environments NEEDS boost)
-crashrate_library(prepare USES base model os cases compile environments fence inspect privacy NEEDS boost json)
 crashrate_library(report USES base model stats document explain NEEDS boost json xml)
 # Layer 5
-crashrate_library(campaign USES base model os stats execute inspect prepare store)
+crashrate_library(campaign USES base model os stats execute explain inspect prepare store)
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
-crashrate_library(searches USES base model os stats campaign cases document environments explain fence prepare report store
-                  NEEDS boost json)
-crashrate_library(evidence USES base model os stats cases document environments explain prepare privacy report searches store
-                  NEEDS archive boost json)
+crashrate_library(searches USES base model os stats campaign cases document environments explain prepare report store
+                  workload NEEDS boost json)
+crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
+                  workload NEEDS archive boost json)
 # Layer 6
-crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence
-                  inspect prepare privacy report searches store NEEDS boost cli11 json)
+crashrate_library(workflows USES base model os stats environments evidence explain fence report searches workload
+                  NEEDS boost json)
+# Layer 7
+crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence inspect
+                  prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
-foreach(name cases environments compile prepare doctor document report searches evidence cli)
+foreach(name cases environments compile prepare doctor document report searches evidence workload workflows cli)
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
@@ -88,7 +94,7 @@ add_custom_command(
           -DPROVOKER=$<TARGET_FILE:crashrate_provoker> -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
   DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker
   VERBATIM)
-target_sources(crashrate_cases PRIVATE embedded.cpp)
+target_sources(crashrate_shipped PRIVATE embedded.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS -Wno-overlength-strings)
 

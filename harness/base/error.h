@@ -32,4 +32,10 @@ class Unavailable : public Error {
   using Error::Error;
 };
 
+/// A search cannot go on. Its answer gives this as the reason.
+class Inconclusive : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace crashrate

@@ -1,53 +1,60 @@
 #include "base/pattern.h"
 
+#include <re2/re2.h>
+
+#include <boost/algorithm/string/replace.hpp>
 #include <stdexcept>
 
 namespace crashrate {
-
 namespace {
 
-Words groups_at(const std::vector<regmatch_t>& spans, std::string_view text) {
-  Words groups;
-  for (const auto& span : spans)
-    groups.emplace_back(span.rm_so < 0 ? "" : text.substr(span.rm_so, span.rm_eo - span.rm_so));
-  return groups;
+/// The first match from `start` on, and its groups. Empty if there is none.
+std::vector<re2::StringPiece> pieces_in(const RE2& pattern, std::string_view text, std::size_t start) {
+  std::vector<re2::StringPiece> pieces(pattern.NumberOfCapturingGroups() + 1);
+  if (!pattern.Match(text, start, text.size(), RE2::UNANCHORED, pieces.data(),
+                     static_cast<int>(pieces.size())))
+    pieces.clear();
+  return pieces;
 }
 
 }  // namespace
 
-Pattern::Pattern(const std::string& expression, Letters letters) {
-  const int flags = REG_EXTENDED | REG_NEWLINE | (letters == Letters::any_case ? REG_ICASE : 0);
-  if (regcomp(&compiled_, expression.c_str(), flags) != 0)
-    throw std::logic_error("bad pattern " + expression);
+Pattern::Pattern(const std::string& expression) {
+  RE2::Options options(RE2::Latin1);
+  options.set_longest_match(true);
+  compiled_ = std::make_shared<RE2>("(?m)" + boost::replace_all_copy(expression, "[^", R"([^\n)"), options);
+  if (!compiled_->ok()) throw std::logic_error("bad pattern " + expression);
 }
 
-std::vector<regmatch_t> Pattern::spans_in(const std::string& text, regoff_t start) const {
-  std::vector<regmatch_t> spans(compiled_.re_nsub + 1);
-  spans[0] = {start, static_cast<regoff_t>(text.size())};
-  if (regexec(&compiled_, text.c_str(), spans.size(), spans.data(), REG_STARTEND) != 0) spans.clear();
-  return spans;
+bool Pattern::found_in(std::string_view text) const {
+  return RE2::PartialMatch(text, *compiled_);
 }
 
-std::optional<Words> Pattern::search(std::string_view text) const {
-  const auto spans = spans_in(std::string(text), 0);
-  return spans.empty() ? std::nullopt : std::optional(groups_at(spans, text));
-}
-
-std::string Pattern::replace(const std::string& text,
-                             const std::function<std::string(const Words&)>& by) const {
-  std::string replaced;
-  regoff_t done = 0;
-  for (auto spans = spans_in(text, 0); !spans.empty() && spans[0].rm_eo > done;
-       spans = spans_in(text, done)) {
-    replaced += text.substr(done, spans[0].rm_so - done) + by(groups_at(spans, text));
-    done = spans[0].rm_eo;
-  }
-  return replaced + text.substr(done);
+std::optional<Strings> Pattern::search(std::string_view text) const {
+  const auto pieces = pieces_in(*compiled_, text, 0);
+  return pieces.empty() ? std::nullopt : std::optional(Strings(pieces.begin(), pieces.end()));
 }
 
 std::string Pattern::extract(std::string_view text) const {
-  const auto groups = search(text);
-  return groups ? groups->back() : "";
+  return search(text).value_or(Strings{""}).back();
+}
+
+std::string Pattern::replace(std::string text, const char* by) const {
+  RE2::GlobalReplace(&text, *compiled_, by);
+  return text;
+}
+
+std::string Pattern::replace(std::string_view text,
+                             const std::function<std::string(const Strings&)>& by) const {
+  std::string replaced;
+  std::size_t done = 0;
+  for (auto found = pieces_in(*compiled_, text, 0); !found.empty() && !found[0].empty();
+       found = pieces_in(*compiled_, text, done)) {
+    const std::size_t start = found[0].data() - text.data();
+    replaced.append(text.substr(done, start - done)).append(by({found.begin(), found.end()}));
+    done = start + found[0].size();
+  }
+  return replaced.append(text.substr(done));
 }
 
 }  // namespace crashrate

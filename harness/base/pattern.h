@@ -1,44 +1,38 @@
 #pragma once
 
-#include <regex.h>
-
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/text.h"
 
+namespace re2 {
+class RE2;
+}
+
 namespace crashrate {
 
-/// A POSIX extended regular expression, in which ^ and $ match at each line. std::regex recurses once per
-/// character, so a long line from a child could overflow the stack.
+/// An RE2 expression over bytes. It takes the longest match. ^ and $ match at each line, and neither . nor
+/// [^x] matches a newline. Its time is linear in the text, whatever a child has printed.
 class Pattern {
  public:
-  enum class Letters : bool { exact, any_case };
+  explicit Pattern(const std::string& expression);
 
-  explicit Pattern(const std::string& expression, Letters letters = Letters::exact);
-  Pattern(const Pattern&) = delete;
-  Pattern& operator=(const Pattern&) = delete;
-  ~Pattern() { regfree(&compiled_); }
-
+  [[nodiscard]] bool found_in(std::string_view text) const;
   /// The first match, followed by its groups.
-  [[nodiscard]] std::optional<Words> search(std::string_view text) const;
-
+  [[nodiscard]] std::optional<Strings> search(std::string_view text) const;
   /// The last group of the first match; empty if there is none.
   [[nodiscard]] std::string extract(std::string_view text) const;
-
+  /// Each match becomes `by`, in which \1 stands for its first group.
+  [[nodiscard]] std::string replace(std::string text, const char* by) const;
   /// Each match becomes what `by` gives for it and its groups.
-  [[nodiscard]] std::string replace(const std::string& text,
-                                    const std::function<std::string(const Words&)>& by) const;
-
-  [[nodiscard]] bool found_in(std::string_view text) const { return search(text).has_value(); }
+  [[nodiscard]] std::string replace(std::string_view text,
+                                    const std::function<std::string(const Strings&)>& by) const;
 
  private:
-  /// Empty if nothing matches from `start` on.
-  [[nodiscard]] std::vector<regmatch_t> spans_in(const std::string& text, regoff_t start) const;
-
-  regex_t compiled_{};
+  std::shared_ptr<const re2::RE2> compiled_;
 };
 
 }  // namespace crashrate

@@ -9,7 +9,7 @@ namespace crashrate {
 
 bool is_crash_signal(int signal) {
   constexpr std::array crashes{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  return std::ranges::count(crashes, signal) > 0;
+  return contains(crashes, signal);
 }
 
 bool is_processor_fault(int signal) {

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nettle/sha2.h>
 
@@ -11,7 +10,6 @@
 #include <boost/nowide/convert.hpp>
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <numeric>
 #include <utility>
 
@@ -78,8 +76,8 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
-Words split(std::string_view text, std::string_view separators) {
-  Words pieces;
+Strings split(std::string_view text, std::string_view separators) {
+  Strings pieces;
   for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {
     const auto end = text.find_first_of(separators, start);
     pieces.emplace_back(text.substr(start, end - start));
@@ -88,7 +86,7 @@ Words split(std::string_view text, std::string_view separators) {
   return pieces;
 }
 
-std::string join(const Words& words, std::string_view separator) {
+std::string join(const Strings& words, std::string_view separator) {
   return fmt::format("{}", fmt::join(words, separator));
 }
 
@@ -97,7 +95,7 @@ bool contains(std::string_view text, std::string_view part) {
 }
 
 std::string extension_of(const std::string& path) {
-  return boost::to_lower_copy(std::filesystem::path(path).extension().string());
+  return boost::to_lower_copy(fs::path(path).extension().string());
 }
 
 std::optional<std::int64_t> to_integer(std::string_view text, int base) {
@@ -122,7 +120,7 @@ double parse_share(const std::string& text, std::string_view example) {
 }
 
 std::int64_t parse_size(std::string_view text) {
-  static const Pattern size("^([0-9.]+) ?([kmgt]?)(i?b)?$", Pattern::Letters::any_case);
+  static const Pattern size("(?i)^([0-9.]+) ?([kmgt]?)(i?b)?$");
   const auto parts = size.search(text);
   const auto amount = parts ? to_number(parts->at(1)) : std::nullopt;
   const std::size_t power =
@@ -143,15 +141,15 @@ std::string plain_text(std::string_view bytes) {
                                  "\n");
 }
 
-Words concat(std::initializer_list<Words> lists) {
-  Words all;
+Strings concat(std::initializer_list<Strings> lists) {
+  Strings all;
   for (const auto& list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
 }
 
 // wordexp would expand variables, and refuses the braces of {trial}.
-Words shell_split(std::string_view command) {
-  Words words;
+Strings shell_split(std::string_view command) {
+  Strings words;
   char quote = 0;
   bool in_word = false;
   for (std::size_t at = 0; at < command.size(); ++at) {
@@ -175,7 +173,7 @@ Words shell_split(std::string_view command) {
   return words;
 }
 
-std::string first_few(const Words& items, std::size_t most) {
+std::string first_few(const Strings& items, std::size_t most) {
   const auto end = items.begin() + std::min(items.size(), most);
   return fmt::format("{}{}", fmt::join(items.begin(), end, ", "),
                      end == items.end() ? "" : fmt::format(", and {} more", items.end() - end));
@@ -190,7 +188,7 @@ std::string shell_join(std::span<const std::string> words) {
     return std::isalnum(c) != 0 ||
            std::string_view("_-+=.,/:@%").find(static_cast<char>(c)) != std::string::npos;
   };
-  Words quoted;
+  Strings quoted;
   for (const auto& word : words) {
     const bool plain = !word.empty() && std::ranges::all_of(word, is_plain);
     quoted.push_back(plain ? word : "'" + boost::replace_all_copy(word, "'", "'\\''") + "'");
@@ -199,7 +197,7 @@ std::string shell_join(std::span<const std::string> words) {
 }
 
 std::string expand(std::string_view text, const Variables& values) {
-  static const Words escapes{"{{trial}}", "{{seed}}", "{{tmp}}"};
+  static const Strings escapes{"{{trial}}", "{{seed}}", "{{tmp}}"};
   std::string expanded;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
@@ -234,14 +232,17 @@ std::string escaped_for_trial(std::string text) {
   return text;
 }
 
-std::string suggest(std::string_view word, const Words& choices) {
-  if (choices.empty()) return "there are none";
+std::optional<std::string> likely_meant(std::string_view word, const Strings& choices) {
   const auto distance = [&](const std::string& choice) { return edit_distance(word, choice); };
-  const auto& nearest = *std::ranges::min_element(choices, {}, distance);
-  if (distance(nearest) <= std::max<std::size_t>(2, word.size() / 4)) {
-    return fmt::format("did you mean \"{}\"?", nearest);
-  }
-  return fmt::format("the choices are {}", join(choices, ", "));
+  const auto nearest = std::ranges::min_element(choices, {}, distance);
+  const bool is_near =
+      nearest != choices.end() && distance(*nearest) <= std::max<std::size_t>(2, word.size() / 4);
+  return is_near ? std::optional(*nearest) : std::nullopt;
+}
+
+std::string suggest(std::string_view word, const Strings& choices) {
+  if (const auto meant = likely_meant(word, choices)) return fmt::format("did you mean \"{}\"?", *meant);
+  return choices.empty() ? "there are none" : "the choices are " + join(choices, ", ");
 }
 
 std::string sha256(std::string_view bytes) {
@@ -254,7 +255,7 @@ std::string sha256(std::string_view bytes) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-std::string fingerprint(const Words& parts, std::size_t digits) {
+std::string fingerprint(const Strings& parts, std::size_t digits) {
   std::string framed;
   for (const auto& part : parts) framed.append(std::to_string(part.size())).append(":").append(part);
   return sha256(framed).substr(0, digits);

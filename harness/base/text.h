@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
@@ -13,7 +14,8 @@
 
 namespace crashrate {
 
-using Words = std::vector<std::string>;
+namespace fs = std::filesystem;
+using Strings = std::vector<std::string>;
 using Variables = std::map<std::string, std::string>;
 
 /// Valid UTF-8 that a terminal shows and does not obey: controls other than newline and tab are spelled out.
@@ -25,11 +27,17 @@ std::string one_line(std::string_view bytes, std::size_t width);
 std::string_view trim(std::string_view text);
 
 /// The non-empty pieces between any of the separators.
-Words split(std::string_view text, std::string_view separators);
+Strings split(std::string_view text, std::string_view separators);
 
-std::string join(const Words& words, std::string_view separator);
+std::string join(const Strings& words, std::string_view separator);
 
 bool contains(std::string_view text, std::string_view part);
+
+template <std::ranges::range Items, typename Item, typename Projection = std::identity>
+  requires(!std::convertible_to<const Items&, std::string_view>)
+bool contains(const Items& items, const Item& item, Projection projection = {}) {
+  return std::ranges::find(items, item, projection) != std::ranges::end(items);
+}
 
 /// ".toml" for "Case.TOML": a file's kind does not depend on the case of its name.
 std::string extension_of(const std::string& path);
@@ -52,19 +60,19 @@ std::string format_size(std::int64_t bytes);
 /// A text file's contents without a byte order mark or carriage returns before newlines.
 std::string plain_text(std::string_view bytes);
 
-Words concat(std::initializer_list<Words> lists);
+Strings concat(std::initializer_list<Strings> lists);
 
 /// Adds a formatted text to the list.
 template <typename... Args>
-void add_to(Words& list, fmt::format_string<Args...> format, Args&&... args) {
+void add_to(Strings& list, fmt::format_string<Args...> format, Args&&... args) {
   list.push_back(fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// A command's words, by a shell's rules of quoting. Nothing is expanded. Throws InputError.
-Words shell_split(std::string_view command);
+Strings shell_split(std::string_view command);
 
 /// The first few with commas, and how many more there are.
-std::string first_few(const Words& items, std::size_t most = 12);
+std::string first_few(const Strings& items, std::size_t most = 12);
 
 /// "1 trial", "2 trials".
 std::string counted(std::int64_t count, std::string_view noun);
@@ -81,13 +89,16 @@ std::string expand_for_trial(std::string_view text, const std::string& trial, co
 /// The text that expands to this one.
 std::string escaped_for_trial(std::string text);
 
+/// The choice that the word is a typo of, if any.
+std::optional<std::string> likely_meant(std::string_view word, const Strings& choices);
+
 /// The end of an error about an unknown word: the likely typo, or else all the choices.
-std::string suggest(std::string_view word, const Words& choices);
+std::string suggest(std::string_view word, const Strings& choices);
 
 /// In hexadecimal.
 std::string sha256(std::string_view bytes);
 
 /// The SHA-256 of the parts, in hexadecimal, cut to `digits`. Moving a boundary between parts changes it.
-std::string fingerprint(const Words& parts, std::size_t digits = 16);
+std::string fingerprint(const Strings& parts, std::size_t digits = 16);
 
 }  // namespace crashrate

@@ -32,7 +32,7 @@ TEST(Text, ExpandsOnlyKnownPlaceholdersOnce) {
 
 RC_GTEST_PROP(Text, AShellReadsBackAQuotedWord, (std::string word)) {
   std::erase(word, '\0');
-  RC_ASSERT(os::run_command({{"sh", "-c", shell_join(Words{"printf", "%s", word})}}).out == word);
+  RC_ASSERT(os::run_command({{"sh", "-c", shell_join(Strings{"printf", "%s", word})}}).out == word);
 }
 
 TEST(Text, FingerprintsKeepPartsApart) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <utility>
 
@@ -20,11 +19,11 @@ struct Marked : Base {
 
 /// A source file or a notebook, where only what is surely a secret may be masked.
 using UserCode = Marked<std::string, struct UserCodeTag>;
-/// Words of a command, where a flag names the word after it.
-using UserCommand = Marked<Words, struct UserCommandTag>;
+/// The words of a command, where a flag names the word after it.
+using UserCommand = Marked<Strings, struct UserCommandTag>;
 /// Environment variables, where the name tells whether the value is a secret.
 using UserVariables = Marked<Variables, struct UserVariablesTag>;
-/// The same for parameters, whose names are those of flags.
+/// Parameters, where the name is that of a flag, and tells whether the value is a secret.
 using UserParams = Marked<Variables, struct UserParamsTag>;
 /// Not the user's: the name or version of a function or a package, or an id. It is never masked.
 using Identifier = Marked<std::string, struct IdentifierTag>;
@@ -51,7 +50,7 @@ inline void visit_texts(std::string& text, TextVisitor& visitor) {
   if (!text.empty()) visitor.visit_prose(text);
 }
 
-inline void visit_texts(std::filesystem::path& path, TextVisitor& visitor) {
+inline void visit_texts(fs::path& path, TextVisitor& visitor) {
   std::string text = path;
   visit_texts(text, visitor);
   path = text;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "base/error.h"
+#include "explain/role.h"
 #include "inspect/elf_file.h"
 #include "model/serial.h"
 #include "os/signals.h"
@@ -32,11 +32,11 @@ std::string identity_of(Case spec) {
 
 /// Trials under other conditions must not join the old ones.
 void require_unchanged(const Arm& arm, const Conditions& now) {
-  const Words changed = differing_settings(arm.conditions, now);
+  const Strings changed = differing_settings(arm.conditions, now);
   if (changed.empty()) return;
   throw InputError(
-      "{} cannot go on, because its conditions have changed ({}), and rates under different conditions "
-      "are never pooled; restore them, or start a new run",
+      "{} cannot go on, because its conditions have changed ({}), and rates under different conditions are "
+      "never pooled; restore them, or start a new run",
       label(arm.spec), join(changed, ", "));
 }
 
@@ -130,7 +130,7 @@ void Campaign::prepare(int arm) {
 
 void Campaign::require_same_code() const {
   for (std::size_t index = 0; index < run_.arms.size(); ++index) {
-    Words changed = states_[index].stored_up_to > 0 ? changed_code(run_.arms[index]) : Words{};
+    Strings changed = states_[index].stored_up_to > 0 ? changed_code(run_.arms[index]) : Strings{};
     if (changed.empty()) continue;
     if (const auto all = changed.size(); all > 4) {
       changed.resize(3);

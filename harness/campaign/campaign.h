@@ -7,10 +7,9 @@
 
 #include "base/error.h"
 #include "campaign/policy.h"
-#include "execute/executor.h"
+#include "campaign/world.h"
 #include "inspect/examiner.h"
 #include "os/deadline.h"
-#include "prepare/preparer.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -23,14 +22,6 @@ class Listener {
   /// After each trial, and several times a second while there is none. `arm` is the latest to have started.
   virtual void advanced(const Run& run, int arm) = 0;
   virtual void paused() = 0;
-};
-
-/// All that installs, builds or starts a process. Tests replace it with a model.
-struct World {
-  std::function<Prepared(const Case&)> prepare;
-  std::function<std::unique_ptr<Executor>(int jobs)> executor;
-  Notify notify = [](const std::string&) {};
-  std::function<void(const std::vector<Case>&)> compile_ahead = [](const std::vector<Case>&) {};
 };
 
 /// Each fault on the device is a risk to the GPU and to others who use it, so provoked work ends at the
@@ -66,7 +57,7 @@ class Campaign {
   /// From now on, the arms that have no recipe also stop at a device fault.
   void count_all_as_provoked() { provokes_ = true; }
 
-  /// The two halves of `add_arm`, for a search that prepares an arm only while it needs it.
+  /// Adds an arm without preparing it, for a search that prepares and releases arms as it needs them.
   int place_for(const Case& spec);
   void prepare(int arm);
   void release(int arm);
@@ -101,7 +92,9 @@ class Campaign {
 
   /// Puts the run in the store if it is not yet there. A run whose input is bad never gets that far.
   RunKey stored();
-  /// Nothing until then.
+  /// The run as the store has it, with its groups.
+  Run stored_run() { return store_.load_run(stored()); }
+  /// Nothing until it is stored.
   [[nodiscard]] std::optional<RunKey> key() const { return key_; }
   [[nodiscard]] bool has_begun() const { return clock_.has_value(); }
 
@@ -109,8 +102,9 @@ class Campaign {
   [[nodiscard]] const Run& run() const { return run_; }
   [[nodiscard]] const Store& store() const { return store_; }
   [[nodiscard]] const World& world() const { return world_; }
+  [[nodiscard]] Listener& listener() const { return listener_; }
   [[nodiscard]] const Launch& launch_of(int arm) const { return *states_.at(arm).launch; }
-  [[nodiscard]] std::filesystem::path files_folder() const { return store_.files_folder(run_.id); }
+  [[nodiscard]] fs::path files_folder() const { return store_.files_folder(run_.id); }
 
  private:
   struct ArmState {
@@ -125,7 +119,7 @@ class Campaign {
     std::optional<Observation> result;
   };
 
-  [[nodiscard]] std::filesystem::path spool_folder() const { return files_folder() / "unstored"; }
+  [[nodiscard]] fs::path spool_folder() const { return files_folder() / "unstored"; }
   void store_spooled();
   void begin();
   void save(int arm);

@@ -8,8 +8,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::uintmax_t largest_case_file = 1 << 20;
 constexpr std::size_t most_variants = 1000;
 /// toml++ recurses once for each part of a dotted key.
@@ -29,23 +27,22 @@ std::string scalar_text(const toml::node& node) {
   throw InputError("it takes one string, number or boolean here");
 }
 
-Words list_text(const toml::node& node) {
+Strings list_text(const toml::node& node) {
   if (!node.is_array()) return {scalar_text(node)};
-  Words items;
+  Strings items;
   for (const auto& item : *node.as_array()) items.push_back(scalar_text(item));
   return items;
 }
 
-Words table_text(const toml::node& node) {
+Strings table_text(const toml::node& node) {
   if (!node.is_table()) throw InputError("it takes a table, like {{ name = \"value\" }}");
-  Words pairs;
-  for (const auto& [name, value] : *node.as_table()) {
+  Strings pairs;
+  for (const auto& [name, value] : *node.as_table())
     add_to(pairs, "{}={}", name.str(), join(list_text(value), ","));
-  }
   return pairs;
 }
 
-Words values_for(const Setting& setting, const toml::node& node) {
+Strings values_for(const Setting& setting, const toml::node& node) {
   if (setting.shape == Setting::Shape::list) return list_text(node);
   if (setting.shape == Setting::Shape::table) return table_text(node);
   return {scalar_text(node)};
@@ -59,11 +56,10 @@ class CaseReader {
     const toml::table document = parse();
     Case base{.name = file_.stem(), .file = fs::canonical(file_), .origin = origin_of(file_)};
     apply(document, base);
-    if (base.work.source.empty() && base.work.command.empty()) {
+    if (base.work.source.empty() && base.work.command.empty())
       throw InputError(
           "{}: a case needs a workload; add source = \"x.cpp\" or command = [\"python3\", \"x.py\"]",
           file_.string());
-    }
     std::vector<Case> cases{base};
     for (const auto& [name, table] : variants_in(document)) {
       Case& variant = cases.emplace_back(base);
@@ -80,9 +76,8 @@ class CaseReader {
   }
 
   [[nodiscard]] toml::table parse() const {
-    if (os::is_file(file_) && fs::file_size(file_) > largest_case_file) {
+    if (os::is_file(file_) && fs::file_size(file_) > largest_case_file)
       throw InputError("{} is over 1 MiB, the limit for a case file", file_.string());
-    }
     try {
       const std::string text = os::read_file(file_);
       if (std::ranges::count(text, '.') > most_dots)
@@ -121,9 +116,8 @@ class CaseReader {
   }
 
   void apply(const toml::table& table, Case& spec) const {
-    if (table.contains("source") && table.contains("command")) {
+    if (table.contains("source") && table.contains("command"))
       throw error_at(table.get("command")->source(), "give source or command, not both");
-    }
     const toml::node* stopping_rule = nullptr;
     for (const char* key : {"max_rate", "max-rate", "tolerate", "until_fault", "until-fault"}) {
       if (!table.contains(key) || table[key] == false) continue;

@@ -1,6 +1,6 @@
-#include "cases/shipped.h"
 #include "cases/targets.h"
 #include "model/serial.h"
+#include "shipped/shipped.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {

@@ -6,8 +6,7 @@
 
 namespace crashrate {
 
-std::string origin_of(const std::filesystem::path& file) {
-  namespace fs = std::filesystem;
+std::string origin_of(const fs::path& file) {
   const fs::path whole = fs::weakly_canonical(fs::absolute(file));
   std::error_code ignored;
   if (os::is_within(whole, fs::weakly_canonical(os::cache_root() / "shipped", ignored)) && !ignored)

@@ -2,15 +2,14 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
-#include "model/notebook.h"
 #include "model/provocation.h"
 #include "os/files.h"
 #include "os/variables.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Shape = Setting::Shape;
 
 bool on_or_off(const std::string& text) {
@@ -22,7 +21,7 @@ bool on_or_off(const std::string& text) {
 fs::path resolved(const std::string& text, const fs::path& base) {
   if (text.empty()) throw InputError("the path is empty");
   const bool from_home = text.starts_with("~/");
-  const fs::path path = from_home ? os::lookup(os::current_variables(), "HOME") + text.substr(1) : text;
+  const fs::path path = from_home ? os::variable("HOME") + text.substr(1) : text;
   // Links before a ".." must be followed, but the last name may be a link whose own name matters.
   const fs::path whole = base / path;
   const bool named = whole.has_filename() && whole.filename() != "." && whole.filename() != "..";
@@ -45,9 +44,8 @@ std::vector<Match> matches(const Given& given) {
 
 void set_command(Case& spec, const Given& given) {
   if (given.values.empty() || given.one().empty()) throw InputError("the command is empty");
-  if (given.values.size() == 1 && contains(given.one(), " ") && !os::is_file(given.base / given.one())) {
+  if (given.values.size() == 1 && contains(given.one(), " ") && !os::is_file(given.base / given.one()))
     throw InputError("no shell splits it, so write it as a list, like [\"python3\", \"x.py\"]");
-  }
   spec.work.command = given.values;
   spec.work.source.clear();
 }
@@ -72,7 +70,7 @@ void add_writable(Case& spec, const Given& given) {
     if (!fs::exists(path))
       throw InputError("there is no file or folder {}; make it first, or name the folder that it will be in",
                        name);
-    if (std::ranges::count(spec.fence.writable, path.string()) == 0) spec.fence.writable.push_back(path);
+    if (!contains(spec.fence.writable, path.string())) spec.fence.writable.push_back(path);
   }
 }
 
@@ -90,10 +88,9 @@ void set_preload(Case& spec, const Given& given) {
 }
 
 void set_python(Case& spec, const Given& given) {
-  if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?t?$)").found_in(given.one()) || given.one() == "3.1") {
+  if (!Pattern(R"(^3\.[0-9]+(\.[0-9]+)?t?$)").found_in(given.one()) || given.one() == "3.1")
     throw InputError("\"{}\" is not a version of Python; write it like \"3.10\" or \"3.13t\", in quotes",
                      given.one());
-  }
   spec.software.python = given.one();
 }
 
@@ -196,9 +193,8 @@ constexpr auto all_settings = std::to_array<Setting>({
 
 std::int64_t whole_number(const std::string& text, std::int64_t least, std::int64_t most) {
   const auto value = to_integer(text);
-  if (!value || *value < least || *value > most) {
+  if (!value || *value < least || *value > most)
     throw InputError("\"{}\" is not a whole number from {} to {}", text, least, most);
-  }
   return *value;
 }
 
@@ -207,7 +203,7 @@ std::span<const Setting> settings() {
 }
 
 const Setting& setting_named(std::string_view key) {
-  Words keys{"variant"};
+  Strings keys{"variant"};
   for (const auto& setting : all_settings) {
     // A flag's spelling, with hyphens, is as good as the key's.
     const auto same = [](char ours, char theirs) { return ours == theirs || (ours == '_' && theirs == '-'); };
@@ -215,29 +211,6 @@ const Setting& setting_named(std::string_view key) {
     keys.emplace_back(setting.key);
   }
   throw InputError("unknown key \"{}\"; {}", one_line(key, 80), suggest(key.substr(0, 80), keys));
-}
-
-bool is_cpp_source(const fs::path& file) {
-  return std::ranges::count(Words{".cpp", ".cc", ".cxx"}, extension_of(file)) > 0;
-}
-
-bool is_source(const fs::path& file) {
-  return is_cpp_source(file) || extension_of(file) == ".py" || is_notebook(file);
-}
-
-void set_source(Case& spec, const fs::path& file) {
-  if (!is_source(file))
-    throw InputError("{} is not a .cpp, .py or .ipynb file; run anything else as a command", file.string());
-  if (!os::is_file(file)) throw InputError("there is no file {}", file.string());
-  if (is_cpp_source(file) && file.extension() != extension_of(file) && file.extension() != ".CPP")
-    throw InputError("compilers do not take {} for C++; rename it to end in .cpp", file.string());
-  try {
-    if (is_notebook(file) && code_cells(os::read_file(file)).empty()) throw InputError("it has no code cell");
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", file.string(), error.what());
-  }
-  spec.work.source = file;
-  spec.work.command.clear();
 }
 
 }  // namespace crashrate

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string_view>
 
@@ -10,8 +9,8 @@ namespace crashrate {
 
 /// The values given for one setting, as text.
 struct Given {
-  Words values;                ///< Exactly one unless the setting is a list or a table.
-  std::filesystem::path base;  ///< What a relative path is relative to.
+  Strings values;  ///< Exactly one unless the setting is a list or a table.
+  fs::path base;   ///< What a relative path is relative to.
 
   [[nodiscard]] const std::string& one() const { return values.at(0); }
 };
@@ -37,12 +36,6 @@ std::span<const Setting> settings();
 
 /// Throws InputError for an unknown key.
 const Setting& setting_named(std::string_view key);
-
-/// Makes a .cpp, .py or .ipynb file the case's workload. Throws InputError.
-void set_source(Case& spec, const std::filesystem::path& file);
-
-bool is_source(const std::filesystem::path& file);
-bool is_cpp_source(const std::filesystem::path& file);
 
 /// Throws InputError.
 std::int64_t whole_number(const std::string& text, std::int64_t least, std::int64_t most);

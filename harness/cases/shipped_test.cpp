@@ -15,13 +15,23 @@ class Repro : public Sandbox, public testing::WithParamInterface<const char*> {
 };
 
 TEST_P(Repro, EndsAsItsCaseExpects) {
-  Words arguments{GetParam(), "-n", "2", "--seed", "1"};
-  const std::string environment = os::lookup(os::current_variables(), "CRASHRATE_TEST_ENVIRONMENT");
+  Strings arguments{GetParam(), "-n", "2", "--seed", "1"};
+  const std::string environment = os::variable("CRASHRATE_TEST_ENVIRONMENT");
   if (!environment.empty()) arguments.insert(arguments.end(), {"--environment", environment});
+  const std::string name = GetParam();
+  if (!name.ends_with(":cpu") && !fs::exists("/dev/nvidiactl")) GTEST_SKIP() << "there is no GPU";
+  const std::string python = environment.empty() ? "python3" : environment + "/bin/python3";
+  for (const auto& module : name.starts_with("torch-") ? split(name, "-") : Strings{"torch"}) {
+    if (execute({python, "-c", "import importlib.util as u, sys; exit(not u.find_spec(sys.argv[1]))", module})
+            .code != 0)
+      GTEST_SKIP() << module << " is not installed";
+  }
+  if (name.ends_with(":second-cudnn") && !contains(execute({"/sbin/ldconfig", "-p"}).out, "libcudnn.so.9"))
+    GTEST_SKIP() << "the system has no cuDNN 9";
   const Reply reply = run(arguments);
   ASSERT_NE(reply.out, "") << reply.err;
-  if (reply.result()["verdict"] == "skipped") GTEST_SKIP() << reply.result()["reason"];
-  EXPECT_EQ(reply.result()["trials"], 2);
+
+  EXPECT_EQ(reply.result()["trials"], 2) << reply.result()["reason"];
   // A known crash need not show in two trials, but any ending that its case does not expect gives exit 1.
   EXPECT_EQ(reply.code, 0) << reply.err;
   if (reply.result()["expect"] == "clean") {

@@ -2,15 +2,13 @@
 
 #include "base/error.h"
 #include "cases/origin.h"
-#include "cases/settings.h"
-#include "cases/shipped.h"
 #include "os/files.h"
 #include "os/variables.h"
+#include "shipped/shipped.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::vector<fs::path> case_files_in(const fs::path& folder) {
   auto files = os::glob(folder, "*");
@@ -35,15 +33,14 @@ std::vector<Case> cases_in_file(const fs::path& file, Variants variants) {
 
 std::vector<Case> cases_in_folder(const fs::path& folder, Variants variants) {
   std::vector<Case> cases;
-  for (const auto& file : case_files_in(folder)) {
+  for (const auto& file : case_files_in(folder))
     std::ranges::move(cases_in_file(file, variants), std::back_inserter(cases));
-  }
   if (cases.empty()) throw InputError("the folder {} holds no .toml case file", folder.string());
   return cases;
 }
 
 Case variant_in_file(const fs::path& file, const std::string& variant) {
-  Words variants;
+  Strings variants;
   for (const auto& spec : read_case_file(file)) {
     if (spec.variant == variant) return spec;
     variants.push_back(spec.variant);
@@ -59,12 +56,11 @@ Case source_case(const fs::path& file) {
 
 [[noreturn]] void reject_target(const std::string& target) {
   const std::string name = target.substr(0, target.rfind(':'));
-  if (os::is_file(target) || os::find_program(target, os::current_variables())) {
-    throw InputError(
-        "{0} is not a case, .toml, .cpp, .py or .ipynb file; to run it as a command, write: -- {0}", target);
-  }
+  if (os::is_file(target) || os::find_program(target, os::current_variables()))
+    throw InputError("{0} is not a case, .toml, {1} file; to run it as a command, write: -- {0}", target,
+                     source_extensions());
   if (contains(name, "/") || fs::path(name).has_extension()) throw InputError("there is no file {}", name);
-  Words known;
+  Strings known;
   for (const auto& file : named_case_files()) known.push_back(file.stem());
   throw InputError("no case is named \"{}\"; {}", name, suggest(name, known));
 }
@@ -85,14 +81,14 @@ std::vector<Case> resolve_target(const std::string& target, Variants variants) {
   reject_target(target);
 }
 
-Case command_case(const Words& command) {
+Case command_case(const Strings& command) {
   return {.name = join(command, " "), .work = {.directory = fs::current_path(), .command = command}};
 }
 
 std::vector<fs::path> named_case_files() {
   auto files = case_files_in("cases");
   for (const auto& file : case_files_in(shipped_root() / "cases")) {
-    if (std::ranges::count(files, file.stem(), &fs::path::stem) == 0) files.push_back(file);
+    if (!contains(files, file.stem(), &fs::path::stem)) files.push_back(file);
   }
   return files;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
 #include "model/case.h"
@@ -13,13 +12,13 @@ enum class Variants : bool { default_only, all };
 std::vector<Case> resolve_target(const std::string& target, Variants variants = Variants::default_only);
 
 /// A command, to be run in the caller's folder.
-Case command_case(const Words& command);
+Case command_case(const Strings& command);
 
 /// The file of each case that a name can find: those in ./cases, then the shipped ones that they do not hide.
-std::vector<std::filesystem::path> named_case_files();
+std::vector<fs::path> named_case_files();
 
 /// Every variant in a case file: the default one, then the others in the file's order.
 /// Throws InputError, with the file and the line.
-std::vector<Case> read_case_file(const std::filesystem::path& file);
+std::vector<Case> read_case_file(const fs::path& file);
 
 }  // namespace crashrate

@@ -2,25 +2,25 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
-#include "searches/bisect/commits.h"
+#include "searches/bisect/bisect.h"
 #include "searches/bisect/versions.h"
+#include "searches/bisect_environments/bisect_environments.h"
 
 namespace crashrate {
 namespace {
 
 Known parse_known(const std::string& text) {
   const auto parts = Pattern("^(.+)=([0-9]+)/([0-9]+)$").search(text);
-  if (!parts || parse_count(parts->at(2)) > parse_count(parts->at(3))) {
+  if (!parts || parse_count(parts->at(2)) > parse_count(parts->at(3)))
     throw InputError("\"{}\" is not VERSION=FAULTS/TRIALS; write it like 22.12=42/400", text);
-  }
   return {parts->at(1), parse_count(parts->at(2)), parse_count(parts->at(3))};
 }
 
 class BisectCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    const auto listed = [](Words& list) {
-      return [&list](const Words& given) { list = split(join(given, ","), ","); };
+    const auto listed = [](Strings& list) {
+      return [&list](const Strings& given) { list = split(join(given, ","), ","); };
     };
     flags.values("TARGET", "", "A case, a .cpp or .py file; or a command after --", into(targets_));
     flags.value("--pip", "SPEC", "Search the releases that a requirement allows, such as 'torch>=2.5'",
@@ -40,7 +40,7 @@ class BisectCommand final : public Command {
                 into(good_));
     flags.value("--bad", "ENV", "The environment that has the fault", into(bad_));
     flags.values("--known", "V=K/N", "Version V is known to have faulted in K of N trials",
-                 [this](const Words& given) {
+                 [this](const Strings& given) {
                    std::ranges::transform(given, std::back_inserter(bisect_.known), parse_known);
                  });
     flags.toggle("--reuse,--no-reuse{false}",
@@ -56,11 +56,9 @@ class BisectCommand final : public Command {
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    auto targets = chosen_cases(invocation, targets_);
-    if (targets.size() != 1) throw InputError("name one target to bisect, or a command after --");
-    case_flags_.apply(targets);
+    auto targets = one_case(invocation, targets_, case_flags_, "bisect");
     BisectPlan plan{{versions_of(targets.front()), case_flags_.cap()}, bisect_, history_};
-    Words names;
+    Strings names;
     for (auto& spec : plan.cases) {
       names.push_back(spec.variant);
       if (!unchecked_) continue;
@@ -73,7 +71,7 @@ class BisectCommand final : public Command {
       if (history_)
         known.version = trim(git(history_->repository,
                                  {"rev-parse", "--verify", "--end-of-options", known.version + "^{commit}"}));
-      if (std::ranges::count(names, known.version) == 0)
+      if (!contains(names, known.version))
         throw InputError("--known: {} is not among the versions; {}", known.version,
                          suggest(known.version, names));
     }
@@ -94,36 +92,35 @@ class BisectCommand final : public Command {
   std::vector<Case> versions_of(const Case& base) {
     const std::array chosen{!pip_.empty(),    !conda_.empty(),   !folders_.empty(),
                             !values_.empty(), !commits_.empty(), !good_.empty() || !bad_.empty()};
-    if (std::ranges::count(chosen, true) != 1 || good_.empty() != bad_.empty()) {
+    if (std::ranges::count(chosen, true) != 1 || good_.empty() != bad_.empty())
       throw InputError(
           "say what to search, with one of --pip, --conda, --dirs, --values, --git, or --good and --bad");
-    }
     if (!build_.empty() && commits_.empty()) throw InputError("--build goes with --git");
     range_.from_conda = !conda_.empty();
     range_.spec = pip_ + conda_;
     if (!range_.spec.empty()) return cases_for_releases(base, range_);
     if (!range_.fixed.empty()) throw InputError("--with goes with --pip or --conda");
     if (!commits_.empty())
-      return cases_for_commits(
-          base, history_.emplace(read_git_range(std::filesystem::current_path(), commits_)), build_, say);
+      return cases_for_commits(base, history_.emplace(read_git_range(fs::current_path(), commits_)), build_,
+                               say);
     if (!folders_.empty()) return cases_for_folders(base, folders_);
     if (!values_.empty()) return cases_for_values(base, values_);
 
     std::vector<Case> both;
     for (const auto& [name, path] : {std::pair("good", good_), std::pair("bad", bad_)}) {
-      if (!std::filesystem::exists(path)) throw InputError("there is no environment {}", path);
+      if (!fs::exists(path)) throw InputError("there is no environment {}", path);
       both.emplace_back(base).variant = name;
-      setting_named("environment").apply(both.back(), {{path}, std::filesystem::current_path()});
+      setting_named("environment").apply(both.back(), {{path}, fs::current_path()});
     }
     return both;
   }
 
-  Words targets_;
+  Strings targets_;
   std::string pip_;
   std::string conda_;
   PackageRange range_;
-  Words folders_;
-  Words values_;
+  Strings folders_;
+  Strings values_;
   std::string commits_;
   std::string build_;
   std::optional<GitHistory> history_;

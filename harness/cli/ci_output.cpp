@@ -10,18 +10,17 @@ namespace crashrate {
 namespace {
 
 std::set<std::string> summary_files(const Invocation& invocation) {
-  std::set files{invocation.ci.summary, os::lookup(os::current_variables(), "GITHUB_STEP_SUMMARY")};
+  std::set files{invocation.ci.summary, os::variable("GITHUB_STEP_SUMMARY")};
   files.erase("");
   return files;
 }
 
-void write_bundles(const std::filesystem::path& folder, const Store& store, const Run& run) {
+void write_bundles(const fs::path& folder, const Store& store, const Run& run) {
   static const Pattern unsafe("[^A-Za-z0-9_-]+");
   for (int index = 0; index < std::ssize(run.arms); ++index) {
     if (status_of(run.arms[index]) != Status::failed) continue;
     Outbox outbox(store, run);
-    const std::string name =
-        unsafe.replace(label(outbox.choose_subject(index).arm().spec), [](const Words&) { return "-"; });
+    const std::string name = unsafe.replace(label(outbox.choose_subject(index).arm().spec), "-");
     const auto file = folder / fmt::format("{}-{}.zip", index + 1, name.substr(0, 80));
     outbox.write_report(file, ReportFormat::bundle);
     say("wrote " + file.string());
@@ -43,7 +42,7 @@ void declare_ci_flags(Flags& flags, CiFiles& files) {
   flags.value("--bundles", "DIR", "Write a bundle there for each case that fails",
               [&](const std::string& folder) {
                 std::error_code ignored;
-                std::filesystem::create_directories(folder, ignored);
+                fs::create_directories(folder, ignored);
                 if (folder.empty() || !os::can_write(folder + "/0.zip"))
                   throw InputError("cannot write in the folder \"{}\"", folder);
                 files.bundles = folder;
@@ -56,8 +55,7 @@ void write_for_ci(const Invocation& invocation, const Store& store, const Run& r
     Outbox outbox(store, run);
     if (!invocation.ci.junit.empty()) outbox.write_junit(invocation.ci.junit, no_skips);
     for (const auto& file : summaries) outbox.add_summary(file, no_skips);
-    annotate(invocation,
-             outbox.github_annotations(no_skips, os::lookup(os::current_variables(), "GITHUB_WORKSPACE")));
+    annotate(invocation, outbox.github_annotations(no_skips, os::variable("GITHUB_WORKSPACE")));
   }
   if (!invocation.ci.bundles.empty() && os::pending_interrupt() == 0)
     write_bundles(invocation.ci.bundles, store, run);

@@ -46,7 +46,7 @@ TEST_F(CiOutput, GithubGetsASummaryAndAnnotationsButNoCommandFromAChild) {
   set_variable("GITHUB_STEP_SUMMARY", write("summary.md", "earlier\n"));
   const Reply ran = crashrate({"run", "all", "-n", "2"});
   const Reply shown = crashrate({"show", "--case", "noisy", "--trial", "1"});
-  Words commands;
+  Strings commands;
   for (const auto& line : split(ran.out + ran.err + shown.out, "\n")) {
     if (trim(line).starts_with("::") || contains(line, "##["))
       commands.push_back(line.substr(0, line.find("::", 2)));

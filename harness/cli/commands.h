@@ -44,6 +44,6 @@ std::vector<CommandHelp> command_help();
 std::vector<FlagHelp> common_help();
 
 /// The whole program. `arguments` starts with its own name.
-int run_program(const Words& arguments);
+int run_program(const Strings& arguments);
 
 }  // namespace crashrate

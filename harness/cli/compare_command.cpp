@@ -1,6 +1,7 @@
 #include "cases/targets.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
+#include "searches/compare/compare.h"
 
 namespace crashrate {
 namespace {
@@ -32,14 +33,13 @@ class CompareCommand final : public Command {
       if (plan.cases.size() != 1) throw InputError("to compare environments, name exactly one target");
       plan.cases.resize(environments_.size(), plan.cases.front());
     }
-    if (plan.cases.size() < 2) {
+    if (plan.cases.size() < 2)
       throw InputError(
           "give two or more cases or variants, or -a and -b, or one target with --environment twice");
-    }
     for (std::size_t index = 0; !environments_.empty() && index < plan.cases.size(); ++index) {
       const std::string& path = environments_[environments_.size() == 1 ? 0 : index];
       Case& spec = plan.cases[index];
-      setting_named("environment").apply(spec, {{path}, std::filesystem::current_path()});
+      setting_named("environment").apply(spec, {{path}, fs::current_path()});
       if (environments_.size() > 1)
         spec.variant = spec.variant == default_variant ? path : spec.variant + " in " + path;
     }
@@ -48,10 +48,10 @@ class CompareCommand final : public Command {
   }
 
  private:
-  Words targets_;
+  Strings targets_;
   std::string first_;
-  Words others_;
-  Words environments_;
+  Strings others_;
+  Strings environments_;
   CaseFlags case_flags_;
 };
 

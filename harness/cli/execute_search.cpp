@@ -4,11 +4,8 @@
 #include "cases/targets.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "cli/triage_report.h"
-#include "execute/local_slots.h"
-#include "execute/slurm_slots.h"
 #include "os/fd.h"
-#include "os/files.h"
+#include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {
@@ -24,19 +21,19 @@ Dialogue dialogue_for(const Invocation& invocation, const InstallTerms& terms) {
           }};
 }
 
-std::optional<Cluster> cluster_for(const Invocation& invocation, const Store& store, const std::string& id,
-                                   Plan& plan) {
+std::shared_ptr<Cluster> cluster_for(const Invocation& invocation, const Store& store, const std::string& id,
+                                     Plan& plan) {
   if (!invocation.slurm.empty() && !plan.slurm && store.key_of(id))
     throw InputError("the run began on this machine, and cannot move to Slurm midway");
   for (const auto& edit : invocation.slurm) edit(plan.slurm ? *plan.slurm : plan.slurm.emplace());
-  if (!plan.slurm) return std::nullopt;
+  if (!plan.slurm) return nullptr;
   if (std::ranges::any_of(plan.cases, [](const Case& spec) { return spec.after_fault.diagnose; }))
     throw InputError("--diagnose does not go with --slurm; run it on a node, as under salloc");
-  return Cluster(*plan.slurm, id, store.files_folder(id) / "slurm", say);
+  return std::make_shared<Cluster>(*plan.slurm, id, store.files_folder(id) / "slurm", say);
 }
 
-Words store_flag(const Invocation& invocation) {
-  return invocation.store == Invocation{}.store ? Words{} : Words{"--store", invocation.store};
+Strings store_flag(const Invocation& invocation) {
+  return invocation.store == Invocation{}.store ? Strings{} : Strings{"--store", invocation.store};
 }
 
 void hint_at_whole_trial(const Invocation& invocation, const Search& search, const Run& run) {
@@ -47,7 +44,7 @@ void hint_at_whole_trial(const Invocation& invocation, const Search& search, con
   if (const auto shown = run.arms.begin() + search.subject(run);
       !search.lists_every_arm() && !shown->groups.empty())
     arm = shown;
-  Words words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
+  Strings words{"crashrate", "show", run.id, "--trial", std::to_string(arm->groups.front().first_trial)};
   if (run.arms.size() > 1) words.insert(words.end(), {"--case", label(arm->spec)});
   say("for a whole trial: " + shell_join(concat({words, store_flag(invocation)})));
 }
@@ -80,67 +77,41 @@ ExitCode exit_code_for(Status status) {
 
 }  // namespace
 
-Run carry_out_unseen(const Invocation& invocation, Search& search, Store& store, Run run,
-                     std::optional<Seconds> budget) {
-  run.search = search.stored();
-  Preparer preparer(dialogue_for(invocation, search.install_terms()));
-  Progress progress(search, std::nullopt);
-  Campaign campaign(std::move(run),
-                    {[&](const Case& spec) { return preparer.prepare(spec); },
-                     [](int jobs) { return std::make_unique<LocalSlots>(jobs); }, say},
-                    store, progress, budget);
-  search.carry_out(campaign);
-  return store.load_run(campaign.stored());
-}
-
-ExitCode execute_search(const Invocation& invocation, AnySearch search, std::optional<Seconds> budget) {
-  warn_of_rewritten_code(search->shared());
-  Run run = search->new_run(invocation.command_line, invocation.confidence());
+ExitCode execute_search(const Invocation& invocation, Search& search, std::optional<Seconds> budget) {
+  warn_of_rewritten_code(search.shared());
+  Run run = search.new_run(invocation.command_line, invocation.confidence());
   Store store = Store::open_or_create(invocation.store);
-  return execute_search(invocation, std::move(search), store, std::move(run), budget);
+  return execute_search(invocation, search, store, std::move(run), budget);
 }
 
-ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& store, Run run,
+ExitCode execute_search(const Invocation& invocation, Search& search, Store& store, Run run,
                         std::optional<Seconds> budget) {
-  std::optional<Cluster> cluster = cluster_for(invocation, store, run.id, search->shared());
-  run.search = search->stored();
-  Preparer preparer(dialogue_for(invocation, search->install_terms()), [&](const Variables& variables) {
-    return cluster ? cluster->machine() : survey_machine(variables);
-  });
-  const auto prepare = [&](const Case& spec) {
-    Prepared prepared = preparer.prepare(spec);
-    prepared.conditions.slurm = cluster.has_value();
-    return prepared;
-  };
-  const auto executor = [&](int jobs) -> std::unique_ptr<Executor> {
-    if (cluster) return std::make_unique<SlurmSlots>(*cluster, jobs);
-    return std::make_unique<LocalSlots>(jobs);
-  };
+  const auto cluster = cluster_for(invocation, store, run.id, search.shared());
+  run.search = search.stored();
   // A program that feeds a pipe may not have written yet, so it looks again at the end.
-  const bool has_warned = warn_of_dropped_input(search->shared());
-  if (auto* triage = search.as<Triage>()) triage->reporter = reporter_for(invocation, store, run.id, *triage);
-  Progress progress(*search, budget);
-  const auto compile_ahead = [&](const std::vector<Case>& cases) { preparer.compile_ahead(cases); };
-  Campaign campaign(std::move(run), {prepare, executor, say, compile_ahead}, store, progress, budget);
+  const bool has_warned = warn_of_dropped_input(search.shared());
+  Progress progress(search, budget);
+  Campaign campaign(std::move(run), real_world(dialogue_for(invocation, search.install_terms()), cluster),
+                    store, progress, budget);
 
   const auto show = [&] {
     const Run stored = store.load_run(campaign.stored());
-    const std::string next = next_step_text(invocation, *search, stored);
-    present(invocation, to_terminal(search->document(stored, Detail::brief)), store, stored,
+    const std::string next = next_step_text(invocation, search, stored);
+    present(invocation, to_terminal(search.document(stored, Detail::brief)), store, stored,
             [&](const Run& shown, Mask*) {
-              Json json = AnySearch(shown)->json(shown);
+              Json json = load_search(shown)->json(shown);
               json["next"] = text_or_null(next);
               return json;
             });
-    if (!has_warned) warn_of_dropped_input(search->shared());
+    if (!has_warned) warn_of_dropped_input(search.shared());
     if (!next.empty()) say(next);
-    hint_at_whole_trial(invocation, *search, stored);
-    if (const auto* plain = search.as<RunCases>())
+    hint_at_whole_trial(invocation, search, stored);
+    if (const auto* plain = dynamic_cast<const RunCases*>(&search))
       write_for_ci(invocation, store, stored, plain->plan.no_skips);
-    return exit_code_for(search->status(stored));
+    return exit_code_for(search.status(stored));
   };
   try {
-    search->carry_out(campaign);
+    search.carry_out(campaign);
   } catch (const StoppedAtDeviceFault& stop) {
     const ExitCode code = show();
     say(stop.what());
@@ -150,12 +121,12 @@ ExitCode execute_search(const Invocation& invocation, AnySearch search, Store& s
     if (campaign.has_begun()) show();
     throw;
   }
-  if (cluster && search->finished) cluster->remove_folder();
+  if (cluster && search.finished) cluster->remove_folder();
   return show();
 }
 
 std::string next_step_text(const Invocation& invocation, const Search& search, const Run& run) {
-  const auto resume = [&](const Words& flags) {
+  const auto resume = [&](const Strings& flags) {
     return shell_join(concat({{"crashrate", "resume", run.id}, flags, store_flag(invocation)}));
   };
   if (!search.is_complete(run)) return "to go on: " + resume({});
@@ -166,11 +137,11 @@ std::string next_step_text(const Invocation& invocation, const Search& search, c
 
 std::vector<int> arms_named(const Run& run, const std::string& name) {
   std::vector<int> chosen;
-  Words labels;
+  Strings labels;
   for (int index = 0; const auto& arm : run.arms) {
     const Case& spec = arm.spec;
     labels.push_back(label(spec));
-    if (std::ranges::count(Words{"", labels.back(), spec.name + ":" + spec.variant, spec.variant}, name) > 0)
+    if (contains(Strings{"", labels.back(), spec.name + ":" + spec.variant, spec.variant}, name))
       chosen.push_back(index);
     ++index;
   }
@@ -182,12 +153,11 @@ std::vector<int> arms_named(const Run& run, const std::string& name) {
   return chosen;
 }
 
-std::vector<Case> chosen_cases(const Invocation& invocation, const Words& targets, bool all_variants) {
+std::vector<Case> chosen_cases(const Invocation& invocation, const Strings& targets, bool all_variants) {
   std::vector<Case> cases;
-  for (const auto& target : targets) {
+  for (const auto& target : targets)
     std::ranges::move(resolve_target(target, all_variants ? Variants::all : Variants::default_only),
                       std::back_inserter(cases));
-  }
   if (!invocation.command || invocation.command->empty()) return cases;
   if (targets.empty()) return {command_case(*invocation.command)};
 
@@ -199,6 +169,14 @@ std::vector<Case> chosen_cases(const Invocation& invocation, const Words& target
           label(spec));
     spec.work.arguments = *invocation.command;
   }
+  return cases;
+}
+
+std::vector<Case> one_case(const Invocation& invocation, const Strings& targets, const CaseFlags& flags,
+                           std::string_view verb) {
+  auto cases = chosen_cases(invocation, targets);
+  if (cases.size() != 1) throw InputError("name one target to {}, or a command after --", verb);
+  flags.apply(cases);
   return cases;
 }
 

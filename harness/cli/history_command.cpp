@@ -25,7 +25,7 @@ class HistoryCommand final : public Command {
   }
 
  private:
-  Words cases_;
+  Strings cases_;
   std::string page_;
   bool all_ = false;
 };

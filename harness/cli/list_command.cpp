@@ -17,7 +17,7 @@ struct Listed {
 doc::Block case_item(std::span<const Listed> variants) {
   const Case& first = variants.front().spec;
   doc::Document body = doc::paragraphs(first.upstream);
-  std::map<std::pair<std::string, bool>, Words> by_state;
+  std::map<std::pair<std::string, bool>, Strings> by_state;
   for (const auto& [spec, obstacle, installs] : variants)
     by_state[{obstacle, installs}].push_back(spec.variant);
   for (const auto& [state, names] : by_state) {
@@ -34,7 +34,7 @@ doc::Block case_item(std::span<const Listed> variants) {
 }
 
 Json case_json(std::span<const Listed> variants) {
-  Words names;
+  Strings names;
   Json details = Json::array();
   for (const auto& [spec, obstacle, installs] : variants) {
     names.push_back(spec.variant);
@@ -108,7 +108,7 @@ class ListCommand final : public Command {
     return listed;
   }
 
-  Words targets_;
+  Strings targets_;
   CaseFlags case_flags_;
 };
 

@@ -1,18 +1,14 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "base/names.h"
-#include "cases/shipped.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "shipped/shipped.h"
 
 namespace crashrate {
 namespace {
 
-enum class Shell : std::uint8_t { bash, zsh };
-
-constexpr auto names(Shell /*tag*/) {
-  return std::to_array<std::string_view>({"bash", "zsh"});
-}
+NAMED_ENUM(Shell, bash, zsh)
 
 std::string roff(std::string text) {
   boost::replace_all(text, "\\", "\\e");
@@ -22,10 +18,9 @@ std::string roff(std::string text) {
 
 std::string flags_in_roff(const std::vector<FlagHelp>& flags) {
   std::string text;
-  for (const auto& flag : flags) {
+  for (const auto& flag : flags)
     text += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}\n", roff(join(flag.names, ", ")),
                         roff(flag.value_name), roff(flag.help));
-  }
   return text;
 }
 
@@ -62,16 +57,16 @@ The full manual is installed in share/doc/crashrate.
 
 /// The arms of a shell's `case` that set what may follow each command.
 std::string completion_choices() {
-  Words shipped;
+  Strings shipped;
   for (const auto& file : embedded_files()) {
-    if (file.path.ends_with(".toml")) shipped.push_back(std::filesystem::path(file.path).stem());
+    if (file.path.ends_with(".toml")) shipped.push_back(fs::path(file.path).stem());
   }
-  Words commands;
+  Strings commands;
   std::string arms;
   for (auto command : command_help()) {
     commands.push_back(command.name);
     std::ranges::copy(common_help(), std::back_inserter(command.flags));
-    Words choices;
+    Strings choices;
     for (const auto& flag : command.flags) {
       if (flag.names.front() == "TARGET") choices = concat({choices, shipped});
       if (flag.names.front().starts_with('-')) choices = concat({choices, flag.names});

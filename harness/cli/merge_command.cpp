@@ -15,7 +15,7 @@ class MergeCommand final : public Command {
     if (sources_.empty())
       throw InputError("name the stores to import, like `crashrate merge runner-1/.crashrate`");
     for (auto& source : sources_) {
-      if (source.ends_with("store.db")) source = std::filesystem::absolute(source).parent_path();
+      if (source.ends_with("store.db")) source = fs::absolute(source).parent_path();
       if (!os::is_file(source + "/store.db"))
         throw InputError("{} is not a store: it has no store.db", source);
       Store::open(source).verify();
@@ -46,7 +46,7 @@ class MergeCommand final : public Command {
   }
 
  private:
-  Words sources_;
+  Strings sources_;
 };
 
 const Registered<MergeCommand> merge_command({100, "merge", "Import the runs of other stores"});

@@ -8,15 +8,15 @@ namespace {
 
 class NightlyScript : public Sandbox {
  protected:
-  Reply night(Words arguments) const {
+  Reply night(Strings arguments) const {
     arguments.insert(arguments.begin(), build_folder() / "bin/crashrate-nightly");
     return execute(arguments);
   }
   Reply clean_night() const { return night({"--max-rate", "50%", "--", "true"}); }
   Reply crashing_night() const { return night({"--max-rate", "50%", "--", victim_path(), "every", "1"}); }
 
-  [[nodiscard]] Words published() const {
-    Words names;
+  [[nodiscard]] Strings published() const {
+    Strings names;
     for (const auto& file : fs::recursive_directory_iterator(folder() / "nightly")) {
       if (file.is_regular_file()) names.push_back(file.path().extension());
     }
@@ -79,7 +79,7 @@ TEST_F(NightlyScript, EndsWithAClosedStoreWhenGitHubSignalsOnlyTheStepsShell) {
 }
 
 TEST_F(NightlyScript, LetsAnInconclusiveNightPassOnlyWhenAsked) {
-  const Words capped{"--max-rate", "1%", "-n", "1", "--", "true"};
+  const Strings capped{"--max-rate", "1%", "-n", "1", "--", "true"};
   EXPECT_EQ(night(capped).code, 3);
   set_variable("CRASHRATE_INCONCLUSIVE", "0");
   EXPECT_EQ(night(capped).code, 0);

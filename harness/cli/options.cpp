@@ -6,7 +6,7 @@ namespace crashrate {
 
 namespace {
 
-Words fence_keys() {
+Strings fence_keys() {
   return {"allow_write", "allow_network", "fence"};
 }
 
@@ -16,13 +16,12 @@ void CaseFlags::declare_fence(Flags& flags) {
   declare(flags, fence_keys());
 }
 
-void CaseFlags::declare(Flags& flags, const Words& only) {
+void CaseFlags::declare(Flags& flags, const Strings& only) {
   for (const Setting& setting : settings()) {
-    const bool is_wanted = only.empty() ? std::ranges::count(fence_keys(), setting.key) == 0
-                                        : std::ranges::count(only, setting.key) > 0;
+    const bool is_wanted = only.empty() ? !contains(fence_keys(), setting.key) : contains(only, setting.key);
     if (setting.flag.empty() || !is_wanted) continue;
-    const auto take = [this, &setting](const Words& values) {
-      const Given given{values, std::filesystem::current_path()};
+    const auto take = [this, &setting](const Strings& values) {
+      const Given given{values, fs::current_path()};
       setting.apply(given_, given);
       if (const auto gate = std::exchange(given_.schedule.gate, std::nullopt)) {
         gates_[gate->kind] = *gate;
@@ -43,15 +42,15 @@ void CaseFlags::declare(Flags& flags, const Words& only) {
   }
 }
 
-void CaseFlags::declare_for_search(Flags& flags, const std::string& cap_help, const Words& except) {
+void CaseFlags::declare_for_search(Flags& flags, const std::string& cap_help, const Strings& except) {
   searching_ = true;
   flags.value("-n,--trials", "N", cap_help,
               [this](const std::string& text) { setting_named("trials").apply(given_, {{text}}); });
-  const Words unwanted =
+  const Strings unwanted =
       concat({{"trials", "until_fault", "max_rate", "tolerate", "diagnose"}, fence_keys(), except});
-  Words keys;
+  Strings keys;
   for (const Setting& setting : settings()) {
-    if (std::ranges::count(unwanted, setting.key) == 0) keys.emplace_back(setting.key);
+    if (!contains(unwanted, setting.key)) keys.emplace_back(setting.key);
   }
   declare(flags, keys);
 }
@@ -77,8 +76,7 @@ void CaseFlags::apply(std::vector<Case>& cases) const {
 /// Among cases of both kinds, each gate is for its own kind, so that one command can gate a folder.
 void CaseFlags::apply_gates(std::vector<Case>& cases) const {
   if (gates_.empty()) return;
-  if (std::ranges::count(overrides_, &setting_named("until_fault"),
-                         [](const auto& one) { return one.first; }) > 0)
+  if (contains(overrides_, &setting_named("until_fault"), [](const auto& one) { return one.first; }))
     throw InputError("a gate decides when to stop, so it does not go with --until-fault");
   const bool mixed =
       std::ranges::any_of(cases, is_known_crash) && !std::ranges::all_of(cases, is_known_crash);
@@ -108,8 +106,8 @@ void declare_slurm_flags(Flags& flags, Invocation& invocation) {
   flags.toggle("--slurm", "Run the trials as Slurm job arrays",
                [&](bool) { edits.emplace_back([](SlurmPlan&) {}); });
   flags.values("--sbatch", "OPTIONS", "Options for sbatch, such as '-p gpu --gpus=1'; it implies --slurm",
-               [&](const Words& texts) {
-                 const Words options = shell_split(join(texts, " "));
+               [&](const Strings& texts) {
+                 const Strings options = shell_split(join(texts, " "));
                  edits.emplace_back([options](SlurmPlan& plan) { plan.options = options; });
                });
   flags.value("--slurm-batch", "N", "The most trials in one Slurm task (10)", size(&SlurmPlan::batch));
@@ -120,7 +118,7 @@ std::int64_t parse_count(const std::string& text) {
   return whole_number(text, 0, 1'000'000'000'000);
 }
 
-void declare_mask_flags(Flags& flags, Words& mask, Words& keep) {
+void declare_mask_flags(Flags& flags, Strings& mask, Strings& keep) {
   flags.values("--mask", "TEXT", "Also mask this text, or the values that have this name", into(mask));
   flags.values("--keep", "TEXT", "Do not mask this text, or the values that have this name", into(keep));
 }

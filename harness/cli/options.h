@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 
@@ -25,14 +24,14 @@ enum class ExitCode : std::uint8_t {
 struct CiFiles {
   std::string junit;
   std::string summary;
-  std::filesystem::path bundles;
+  fs::path bundles;
 };
 
 /// What every command is given.
 struct Invocation {
-  Words command_line;
-  std::optional<Words> command;  ///< What follows `--`.
-  std::filesystem::path store = ".crashrate";
+  Strings command_line;
+  std::optional<Strings> command;  ///< What follows `--`.
+  fs::path store = ".crashrate";
   std::optional<double> chosen_confidence;
   bool yes = false;
   std::string json;                                    ///< A file, "-", or empty for none.
@@ -43,7 +42,7 @@ struct Invocation {
 };
 
 struct FlagHelp {
-  Words names;
+  Strings names;
   std::string value_name;
   std::string help;
 };
@@ -57,7 +56,7 @@ class Flags {
   void value(const std::string& name, const std::string& value_name, const std::string& help,
              const std::function<void(const std::string&)>& take);
   void values(const std::string& name, const std::string& value_name, const std::string& help,
-              const std::function<void(const Words&)>& take);
+              const std::function<void(const Strings&)>& take);
   void toggle(const std::string& name, const std::string& help, const std::function<void(bool)>& take);
 
  private:
@@ -82,12 +81,12 @@ class Command {
 class CaseFlags {
  public:
   /// Declares all but those of the fence, or only those with the given keys.
-  void declare(Flags& flags, const Words& only = {});
+  void declare(Flags& flags, const Strings& only = {});
   /// For a command that runs changed code.
   void declare_fence(Flags& flags);
 
   /// Declares those that make sense in a search, where -n is a cap on the whole.
-  void declare_for_search(Flags& flags, const std::string& cap_help, const Words& except = {});
+  void declare_for_search(Flags& flags, const std::string& cap_help, const Strings& except = {});
 
   /// Applies them to each case. Throws InputError for a parameter that none of the cases could receive.
   void apply(std::vector<Case>& cases) const;
@@ -112,6 +111,6 @@ void declare_slurm_flags(Flags& flags, Invocation& invocation);
 /// Throws InputError.
 std::int64_t parse_count(const std::string& text);
 
-void declare_mask_flags(Flags& flags, Words& mask, Words& keep);
+void declare_mask_flags(Flags& flags, Strings& mask, Strings& keep);
 
 }  // namespace crashrate

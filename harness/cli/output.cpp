@@ -21,7 +21,7 @@ std::ostream& text_stream(const Invocation& invocation) {
 }  // namespace
 
 bool under_github_actions() {
-  static const bool is_set = os::lookup(os::current_variables(), "GITHUB_ACTIONS") == "true";
+  static const bool is_set = os::variable("GITHUB_ACTIONS") == "true";
   return is_set;
 }
 
@@ -44,6 +44,11 @@ bool confirm(const Invocation& invocation, std::string_view plan) {
   const std::string reply(trim(os::read_reply()));
   if (reply.empty()) std::cerr << '\n';
   return reply == "y" || reply == "Y" || reply == "yes";
+}
+
+void require_consent(const Invocation& invocation, std::string_view plan) {
+  if (!confirm(invocation, plan))
+    throw InputError("nothing was run; pass --yes to agree without being asked");
 }
 
 void print(const Invocation& invocation, std::string_view text) {

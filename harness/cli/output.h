@@ -28,20 +28,23 @@ void require_printed();
 /// Under GitHub Actions, passes workflow commands to the runner. No other output can.
 void annotate(const Invocation& invocation, std::string_view commands);
 
+/// Shows what is about to be run. Throws InputError unless the user agrees.
+void require_consent(const Invocation& invocation, std::string_view plan);
+
 /// Shows what is about to be done, and whether the user agrees, by --yes or by a reply.
 bool confirm(const Invocation& invocation, std::string_view plan);
 
 /// A command's result, as text and, if it was asked for, as JSON.
 void present(const Invocation& invocation, std::string_view text, const Json& fields);
 
-/// The same for a stored run. For a file, `fields` gets the run without its secrets, and a mask for whatever
+/// Presents a stored run. For a file, `fields` gets the run without its secrets, and a mask for whatever
 /// else it adds. For standard output, which is the user's own, it gets the run as it is and no mask.
 using JsonOfRun = std::function<Json(const Run&, Mask*)>;
 void present(const Invocation& invocation, std::string_view text, const Store& store, const Run& run,
              const JsonOfRun& fields);
 
 void declare_summary_flag(Flags& flags, CiFiles& files);
-/// That one, `--junit` and `--bundles`.
+/// Declares `--summary`, `--junit` and `--bundles`.
 void declare_ci_flags(Flags& flags, CiFiles& files);
 
 /// These write the files that were asked for, and under GitHub Actions its summary and annotations.

@@ -56,8 +56,8 @@ std::unique_ptr<Command> declare_command(const CommandEntry& entry, Flags& flags
 }
 
 /// Lets `--preload a.so b.so` and `--dirs v1 v2` take several values, without swallowing a target after them.
-Words with_each_value_flagged(const Words& arguments) {
-  Words words;
+Strings with_each_value_flagged(const Strings& arguments) {
+  Strings words;
   for (const auto& word : arguments) {
     const std::string flag = words.size() < 2 || word.starts_with('-') ? "" : words[words.size() - 2];
     if ((flag == "--preload" && is_shared_library(word)) || (flag == "--dirs" && os::is_folder(word)))
@@ -67,11 +67,11 @@ Words with_each_value_flagged(const Words& arguments) {
   return words;
 }
 
-int parse_and_execute(const Words& arguments) {
+int parse_and_execute(const Strings& arguments) {
   Invocation invocation{.command_line = arguments};
   const auto separator = std::ranges::find(arguments, "--");
   if (separator != arguments.end()) invocation.command.emplace(separator + 1, arguments.end());
-  Words own = with_each_value_flagged({arguments.begin() + 1, separator});
+  Strings own = with_each_value_flagged({arguments.begin() + 1, separator});
 
   CLI::App app("How often does it crash? crashrate repeats a program in isolated processes and says.",
                "crashrate");
@@ -79,8 +79,8 @@ int parse_and_execute(const Words& arguments) {
   app.require_subcommand(1);
   app.get_formatter()->column_width(34);
   std::map<std::string, std::unique_ptr<Command>> commands;
-  Words known;
-  Words taking_a_command;
+  Strings known;
+  Strings taking_a_command;
   for (const auto& [order, entry] : command_entries()) {
     Flags flags(*app.add_subcommand(entry.name, entry.summary));
     commands[entry.name] = declare_command(entry, flags, invocation);
@@ -92,9 +92,8 @@ int parse_and_execute(const Words& arguments) {
 
   if (own.empty()) throw InputError("name a command\n\n{}", app.help());
   const std::string name = own[0];
-  if (!name.starts_with('-') && !commands.contains(name)) {
+  if (!name.starts_with('-') && !commands.contains(name))
     throw InputError("unknown command \"{}\"; {}", name, suggest(name, known));
-  }
   try {
     std::ranges::reverse(own);
     app.parse(own);
@@ -103,9 +102,8 @@ int parse_and_execute(const Words& arguments) {
   } catch (const CLI::ParseError& error) {
     throw InputError("{}; see `crashrate {}--help`", error.what(), commands.contains(name) ? name + " " : "");
   }
-  if (invocation.command && std::ranges::count(taking_a_command, name) == 0) {
+  if (invocation.command && !contains(taking_a_command, name))
     throw InputError("`{}` takes no command after --", name);
-  }
   const ExitCode code = commands.at(name)->execute(invocation);
   require_printed();
   return static_cast<int>(code);
@@ -118,7 +116,7 @@ std::vector<FlagHelp> help_for(const std::function<void(Flags&)>& declare) {
   declare(flags);
   std::vector<FlagHelp> all;
   for (const CLI::Option* option : app.get_options()) {
-    Words names = option->get_positional() ? Words{option->get_name()} : Words{};
+    Strings names = option->get_positional() ? Strings{option->get_name()} : Strings{};
     for (const auto& name : option->get_snames()) names.push_back("-" + name);
     for (const auto& name : option->get_lnames()) names.push_back("--" + name);
     all.push_back({names, option->get_items_expected_max() == 0 ? "" : option->get_type_name(),
@@ -151,9 +149,9 @@ void Flags::value(const std::string& name, const std::string& value_name, const 
 }
 
 void Flags::values(const std::string& name, const std::string& value_name, const std::string& help,
-                   const std::function<void(const Words&)>& take) {
+                   const std::function<void(const Strings&)>& take) {
   // A repeated flag takes one value each time, so that it cannot swallow a target.
-  app_.add_option_function<Words>(name, naming_flag(name, take), help)
+  app_.add_option_function<Strings>(name, naming_flag(name, take), help)
       ->type_name(value_name)
       ->allow_extra_args(!name.starts_with('-'));
 }
@@ -162,7 +160,7 @@ void Flags::toggle(const std::string& name, const std::string& help, const std::
   app_.add_flag_function(name, [take](std::int64_t count) { take(count > 0); }, help);
 }
 
-int run_program(const Words& arguments) {
+int run_program(const Strings& arguments) {
   try {
     if (const auto code = run_gpu_helper(arguments)) return *code;
     os::ensure_standard_streams();

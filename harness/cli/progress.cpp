@@ -46,7 +46,7 @@ std::optional<Seconds> Progress::time_left(const Arm& arm) const {
 
 void Progress::advanced(const Run& run, int arm) {
   const Arm& current = run.arms.at(arm);
-  const std::int64_t faults = current.tally.of(Role::fault);
+  const std::int64_t faults = current.faults();
   if (!turn_) {
     turn_.emplace();
     finished_before_turn_ = current.tally.finished();
@@ -60,7 +60,7 @@ void Progress::advanced(const Run& run, int arm) {
   // A line that wraps, or a table that scrolls, cannot be redrawn.
   constexpr std::size_t most_lines = 22;
   const int width = on_terminal_ ? os::terminal_width().value_or(80) - 1 : 200;
-  Words lines = lines_for(run, arm, width);
+  Strings lines = lines_for(run, arm, width);
   for (auto& line : lines) line = one_line(line, width);
   if (!on_terminal_) {
     std::cerr << harmless(fmt::format("{}\n", join(lines, "\n")));
@@ -72,7 +72,7 @@ void Progress::advanced(const Run& run, int arm) {
   drawn_ = lines.size();
 }
 
-Words Progress::lines_for(const Run& run, int arm, int width) const {
+Strings Progress::lines_for(const Run& run, int arm, int width) const {
   const auto line_for = [&](const Arm& one) {
     const int bar_width = width >= 99 ? 20 : 10;
     const std::string state =
@@ -81,7 +81,7 @@ Words Progress::lines_for(const Run& run, int arm, int width) const {
     return one_line(label(one.spec), room) + (on_terminal_ ? " " : ": ") + state;
   };
   const LiveView view = is_stage(run.id) ? LiveView{{arm}} : search_.live_view(run, arm);
-  Words lines = concat({search_.progress(), split(to_terminal(view.document), "\n")});
+  Strings lines = concat({search_.progress(), split(to_terminal(view.document), "\n")});
   for (const int shown : view.arms) {
     const Arm& one = run.arms.at(shown);
     if (on_terminal_ || lines.empty() || one.tally.finished() > 0) lines.push_back(line_for(one));

@@ -22,7 +22,7 @@ class Progress final : public Listener {
  private:
   [[nodiscard]] std::optional<Seconds> time_left(const Arm& arm) const;
 
-  [[nodiscard]] Words lines_for(const Run& run, int arm, int width) const;
+  [[nodiscard]] Strings lines_for(const Run& run, int arm, int width) const;
   void erase();
 
   const Search& search_;

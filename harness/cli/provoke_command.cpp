@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
+#include "searches/provoke/provoke.h"
 
 namespace crashrate {
 namespace {
@@ -15,9 +16,7 @@ class ProvokeCommand final : public Command {
   ExitCode execute(const Invocation& invocation) override {
     Provoke search;
     ProvokePlan& plan = search.plan;
-    plan.cases = chosen_cases(invocation, targets_);
-    if (plan.cases.size() != 1) throw InputError("name one target to provoke, or a command after --");
-    case_flags_.apply(plan.cases);
+    plan.cases = one_case(invocation, targets_, case_flags_, "provoke");
     plan.cases.front().options.provoke.clear();
     plan.keeps_timeout = case_flags_.given().options.timeout != TrialOptions{}.timeout;
     plan.cap = case_flags_.cap();
@@ -26,7 +25,7 @@ class ProvokeCommand final : public Command {
   }
 
  private:
-  Words targets_;
+  Strings targets_;
   CaseFlags case_flags_;
 };
 

@@ -30,7 +30,7 @@ class PruneCommand final : public Command {
       throw InputError("nothing was removed; pass --yes to agree without being asked");
 
     Store store = Store::open_or_create(invocation.store);
-    const Words removed = store.remove(runs);
+    const Strings removed = store.remove(runs);
     std::string text = fmt::format("Removed {}.\n", counted(std::ssize(removed), "run"));
     if (spared > 0)
       text += fmt::format("Kept {} that known crashes are judged by.\n", counted(spared, "old run"));

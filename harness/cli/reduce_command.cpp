@@ -1,14 +1,16 @@
 #include <algorithm>
 #include <array>
 
-#include "cases/shipped.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
+#include "evidence/outbox.h"
 #include "evidence/output_kind.h"
 #include "fence/fence.h"
-#include "model/notebook.h"
 #include "os/files.h"
+#include "searches/reduce/reduce.h"
+#include "shipped/shipped.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
@@ -26,7 +28,7 @@ class ReduceCommand final : public Command {
     flags.value("-o,--output", "FILE", "Where to write the result, and the best so far (in the store)",
                 [this](const std::string& file) {
                   require_writable(file);
-                  plan_.output = std::filesystem::absolute(file);
+                  plan_.output = fs::absolute(file);
                 });
     case_flags_.declare_for_search(flags, "The most trials of the whole, to learn its fault (300)");
     case_flags_.declare_fence(flags);
@@ -41,6 +43,7 @@ class ReduceCommand final : public Command {
     case_flags_.apply(plan_.cases);
     plan_.cap = case_flags_.cap();
 
+    if (lines_ || !given.work.imports.empty()) take_source_from_command(plan_.cases.front());
     const Case spec = plan_.cases.front();
     require_free_output(invocation, spec);
     if (std::ranges::count(std::array{lines_, tests_, !items_.empty()}, true) > 1)
@@ -48,7 +51,7 @@ class ReduceCommand final : public Command {
     if (lines_) {
       plan_lines(spec);
     } else if (tests_) {
-      if (pytest_words(spec.work.command) == 0)
+      if (kind_of(spec.work).unit() != Unit::tests)
         throw InputError("--tests needs a pytest command, as in: reduce --tests -- python3 -m pytest tests");
       plan_.what = Unit::tests;
     } else if (!items_.empty()) {
@@ -65,13 +68,11 @@ class ReduceCommand final : public Command {
 
  private:
   void require_free_output(const Invocation& invocation, const Case& spec) const {
-    for (const auto& file : {spec.work.source, spec.file, spec.work.input, std::filesystem::path(items_)}) {
+    for (const auto& file : {spec.work.source, spec.file, spec.work.input, fs::path(items_)}) {
       if (os::is_same_file(plan_.output, file))
         throw InputError("-o names the target itself, or another of its files; choose another");
     }
-    if (has_content(plan_.output) &&
-        !(os::is_folder(invocation.store) &&
-          is_earlier_result(Store::open_or_create(invocation.store), plan_.output)))
+    if (has_content(plan_.output) && !is_earlier_result(invocation.store, Reduce::command, plan_.output))
       throw InputError(
           "-o would overwrite {}, which is not the result of an earlier reduction; name another file to "
           "write, or remove that one",
@@ -80,18 +81,17 @@ class ReduceCommand final : public Command {
 
   static void require_fence(const Invocation& invocation, const Fencing& fence) {
     if (!fence.is_wanted) {
-      if (!confirm(invocation, unfenced_warning))
-        throw InputError("nothing was run; pass --yes to agree without being asked");
-    } else if (const std::string obstacle = obstacle_to_fencing(); !obstacle.empty()) {
+      require_consent(invocation, unfenced_warning);
+    } else if (const std::string obstacle = obstacle_to_fencing(fence); !obstacle.empty()) {
       throw InputError(
-          "reducing runs your code with parts missing, and {}. Reduce on another machine, or if "
-          "there is nothing that the code could destroy, pass --no-fence",
+          "reducing runs your code with parts missing, and {}. Reduce on another machine, or if there is "
+          "nothing that the code could destroy, pass --no-fence",
           obstacle);
     }
   }
 
   void plan_lines(const Case& spec) {
-    if (extension_of(spec.work.source) != ".py" && !is_notebook(spec.work.source))
+    if (kind_of(spec.work).unit() != Unit::statements)
       throw InputError("--lines needs a .py or .ipynb target, as in: reduce --lines train.py -- ARGUMENTS");
     plan_.what = Unit::statements;
   }
@@ -103,7 +103,7 @@ class ReduceCommand final : public Command {
     plan_.items = split(text, "\n");
     if (plan_.items.empty()) throw InputError("{} has no line", items_);
     plan_.pattern = spec.work.source.empty() ? spec.work.command : spec.work.arguments;
-    if (std::ranges::count(plan_.pattern, items_word) == 0)
+    if (!contains(plan_.pattern, items_word))
       throw InputError("put {} in the command, as a word of its own; it becomes one argument for each line",
                        items_word);
     plan_.what = Unit::items;
@@ -113,7 +113,7 @@ class ReduceCommand final : public Command {
   bool lines_ = false;
   bool tests_ = false;
   std::string items_;
-  Words targets_;
+  Strings targets_;
   CaseFlags case_flags_;
   Reduce search_;
   ReducePlan& plan_ = search_.plan;

@@ -1,10 +1,10 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
-#include "cli/replay_case.h"
 #include "evidence/bundle.h"
 #include "fence/fence.h"
-#include "privacy/mask.h"
+#include "searches/replay/replay.h"
+#include "workflows/replay.h"
 
 namespace crashrate {
 namespace {
@@ -12,12 +12,12 @@ namespace {
 std::string files_text(const std::vector<Source>& files) {
   std::string text;
   for (int shown_so_far = 0; const auto& [path, content] : files) {
-    const Words lines = split(content, "\n");
+    const Strings lines = split(content, "\n");
     const bool shown =
         lines.size() <= 30 && content.size() <= 4000 && !is_binary(content) && ++shown_so_far <= 10;
     text += fmt::format("It brings sources/{}{}\n", one_line(path, std::string::npos),
                         shown ? ":" : "; read it with unzip -p");
-    for (const auto& line : shown ? lines : Words{}) text += fmt::format("  | {}\n", line);
+    for (const auto& line : shown ? lines : Strings{}) text += fmt::format("  | {}\n", line);
   }
   return text;
 }
@@ -25,7 +25,7 @@ std::string files_text(const std::vector<Source>& files) {
 std::string rights_sentence(const Fencing& fence) {
   if (fence.is_up) return "Its code would run behind the fence, where it can still read your files.";
   return fmt::format("Its code would run with all your rights, because {}.",
-                     fence.is_wanted ? obstacle_to_fencing() : "you passed --no-fence");
+                     fence.is_wanted ? obstacle_to_fencing(fence) : "you passed --no-fence");
 }
 
 /// Nothing that the bundle can make happen is left out or cut short, but the text of long sources.
@@ -36,7 +36,7 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
       one_line(bundle.replay.reported.title, 200), rights_sentence(spec.fence),
       counted(planned_trials(spec).value_or(0), "trial"), spec.options.jobs,
       whole(shell_join(spec.work.command.empty() ? concat({{spec.work.source}, spec.work.arguments})
-                                                 : Words(spec.work.command))));
+                                                 : Strings(spec.work.command))));
   for (const auto& [name, value] : spec.work.params)
     text += fmt::format("  with the parameter {}\n", whole(fmt::format("{}={}", name, value)));
   for (const auto& [name, value] : spec.work.env)
@@ -45,18 +45,18 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   for (const auto& library : spec.work.preload) text += fmt::format("  after loading {}\n", whole(library));
   if (!spec.work.input.empty()) text += fmt::format("  with the input {}\n", whole(spec.work.input.string()));
   text += files_text(bundle.sources);
-  if (const Words& missing = bundle.replay.reported.left_out; !missing.empty())
+  if (const Strings& missing = bundle.replay.reported.left_out; !missing.empty())
     text += fmt::format("It also used these, which it does not bring: {}\n", whole(first_few(missing)));
   if (bundle.replay.reported.repro_was_masked)
     text += "Private parts of it were masked, so it may not run as it did.\n";
-  if (!spec.software.recipe) return text + "Nothing would be installed.";
-  for (const auto& remark : spec.software.recipe->remarks) text += whole(remark) + "\n";
+  if (!spec.software.needs) return text + "Nothing would be installed.";
+  for (const auto& remark : spec.software.needs->remarks) text += whole(remark) + "\n";
   return text +
          fmt::format("It would install, into the cache:\n  {}\n",
-                     shell_join(concat({spec.software.recipe->conda, spec.software.recipe->pip}))) +
-         (spec.software.recipe->channels.empty()
+                     shell_join(concat({spec.software.needs->conda, spec.software.needs->pip}))) +
+         (spec.software.needs->channels.empty()
               ? ""
-              : fmt::format("from the channels {}\n", shell_join(spec.software.recipe->channels))) +
+              : fmt::format("from the channels {}\n", shell_join(spec.software.needs->channels))) +
          "To use your present environment instead, pass --here.";
 }
 
@@ -79,30 +79,19 @@ class ReplayCommand final : public Command {
     // With -n, the user wants a rate.
     if (plan.cap) spec.schedule.until_fault = spec.schedule.impatient = false;
     if (!here_ && case_flags_.given().software.environment.empty())
-      spec.software.recipe = recipe_to_replay(reported);
+      spec.software.needs = requirements_to_replay(reported);
     case_flags_.apply(plan.cases);
     fence_if_possible(spec);
-    if (!confirm(invocation, plan_text(bundle, plan.cases.front())))
-      throw InputError("nothing was run; pass --yes to agree without being asked");
+    require_consent(invocation, plan_text(bundle, plan.cases.front()));
 
     Run run = search.new_run(invocation.command_line, invocation.confidence());
     Store store = Store::open_or_create(invocation.store);
     unpack_sources(bundle, store.files_folder(run.id) / "sources", spec);
-    if (spec.software.recipe) install_or_do_without(spec);
+    if (spec.software.needs) install_or_do_without(spec, say);
     return execute_search(invocation, search, store, std::move(run), case_flags_.budget());
   }
 
  private:
-  /// The user has already agreed to this very list.
-  static void install_or_do_without(Case& spec) {
-    try {
-      Preparer({say, [](const std::string&) {}}).prepare(spec);
-    } catch (const Unavailable& obstacle) {
-      say(fmt::format("{}\nTrying the present environment instead.", obstacle.what()));
-      spec.software.recipe.reset();
-    }
-  }
-
   std::string bundle_;
   bool here_ = false;
   CaseFlags case_flags_;

@@ -1,11 +1,13 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
-#include "cli/replay_case.h"
+#include "cli/progress.h"
 #include "evidence/bundle.h"
 #include "evidence/issue.h"
 #include "evidence/outbox.h"
 #include "evidence/output_kind.h"
+#include "searches/run/run_cases.h"
+#include "workflows/replay.h"
 
 namespace crashrate {
 namespace {
@@ -53,13 +55,13 @@ class ReportCommand final : public Command {
     const Store store = Store::open(invocation.store);
     Run run = store.load_run(store.find_run(id_));
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
-    const AnySearch search(run);
+    const auto search = load_search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 
     Outbox outbox(store, run, mask_choice_);
     const Evidence& evidence = outbox.choose_subject(
         case_.empty() ? std::nullopt : std::optional(arms_named(run, case_).front()), choice_);
-    if (verify_ && evidence.arm().tally.of(Role::fault) == 0)
+    if (verify_ && evidence.arm().faults() == 0)
       throw InputError("no trial faulted, so there is no bug to verify");
     if (format == ReportFormat::bundle) say(listing(evidence.repro));
     const std::string printed = output_.empty() ? outbox.report(format) : "";
@@ -98,14 +100,16 @@ class ReportCommand final : public Command {
   [[nodiscard]] bool verify(const Invocation& invocation, const Store& store,
                             const Evidence& evidence) const {
     // The evidence has masked the environment's path.
-    const Arm arm = store.load_run(store.key_of(evidence.run.id).value())
-                        .arms.at(evidence.stored_arms.at(evidence.subject));
+    Arm arm = store.load_run(evidence.run.id).arms.at(evidence.stored_arms.at(evidence.subject));
     std::vector cases{arm.spec};
     case_flags_.apply(cases);
-    const std::string problem =
-        verify_bundle(invocation, output_, arm.conditions.environment, cases.front().fence);
-    say("replayed in an empty folder. " + (problem.empty() ? "The same bug showed." : problem));
-    return problem.empty();
+    arm.spec.fence = cases.front().fence;
+    const RunCases plain;
+    Progress progress(plain, std::nullopt);
+    const auto [showed, instead] =
+        verify_bundle(output_, arm, invocation.confidence(), real_world({say}), progress);
+    say("replayed in an empty folder. " + (showed ? "The same bug showed." : instead));
+    return showed;
   }
 
   std::string id_;

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "model/serial.h"
+#include "store/upgrade.h"
 
 namespace crashrate {
 namespace {
@@ -20,15 +21,14 @@ class ResumeCommand final : public Command {
       const Store store = Store::open(invocation.store);
       return store.load_run(store.find_run(id_));
     }();
-    if (invocation.chosen_confidence.value_or(run.confidence) != run.confidence) {
+    if (invocation.chosen_confidence.value_or(run.confidence) != run.confidence)
       throw InputError("the run was begun with --confidence {}, which cannot change midway", run.confidence);
-    }
-    AnySearch search(run);
+    const auto search = load_search(run);
     const auto cases = search->shared().cases;
     auto flagged = cases;
     case_flags_.apply(flagged);
     for (std::size_t index = 0; index < flagged.size(); ++index) {
-      if (const Words changed = differing_fields(cases[index], flagged[index]); !changed.empty()) {
+      if (const Strings changed = differing_fields(cases[index], flagged[index]); !changed.empty()) {
         throw InputError(
             "a run keeps its settings, since rates under different ones are never pooled, and the flags "
             "would change {}; leave them out, {}or start a new run",
@@ -41,7 +41,10 @@ class ResumeCommand final : public Command {
       search->finished = false;
     }
     Store store = Store::open_or_create(invocation.store);
-    return execute_search(invocation, std::move(search), store, std::move(run), case_flags_.budget());
+    run.search = search->stored();
+    if (!search->finished) run = upgraded_for_new_trials(std::move(run), store);
+    search->load(run.search);
+    return execute_search(invocation, *search, store, std::move(run), case_flags_.budget());
   }
 
  private:

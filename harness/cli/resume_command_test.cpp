@@ -22,9 +22,10 @@ TEST_F(Resume, MoreTrialsJoinARunUnderBoundsThatAllowForTheSecondLook) {
 TEST_F(Resume, MoreTrialsDecideWhatACapLeftOpen) {
   const std::string from_3 = "[ {} -lt 3 ] || exit 139";
   write("x.py", "");
-  for (const Words& capped : {Words{"run", "--max-rate", "20%", "-n", "3", "--", "true"},
-                              Words{"compare", "-n", "2", "-a", "true", "-b", "sh -c 'exit 139'"},
-                              Words{"bisect", "-n", "3", "--values", "1,2,3,4", "--", "sh", "-c", from_3}}) {
+  for (const Strings& capped :
+       {Strings{"run", "--max-rate", "20%", "-n", "3", "--", "true"},
+        Strings{"compare", "-n", "2", "-a", "true", "-b", "sh -c 'exit 139'"},
+        Strings{"bisect", "-n", "3", "--values", "1,2,3,4", "--", "sh", "-c", from_3}}) {
     const Reply first = crashrate(capped);
     EXPECT_EQ(first.code, 3) << capped[0];
     EXPECT_THAT(first.err, HasSubstr("--more")) << capped[0];
@@ -38,7 +39,7 @@ TEST_F(Resume, RefusesAProgramALibraryOrATestFileThatHasChanged) {
   const auto copy = [&](const std::string& victim, const std::string& name) {
     fs::permissions(write(name, os::read_file(victim_path(victim))), fs::perms::owner_all);
   };
-  const auto expect_refusal = [&](const Words& command, const std::string& file) {
+  const auto expect_refusal = [&](const Strings& command, const std::string& file) {
     run(concat({{"-n", "1", "--"}, command}));
     EXPECT_EQ(more("1").result()["trials"], 2) << file;
     copy("libfragile1.so", file);

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/execute_search.h"
+#include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {
@@ -18,15 +19,14 @@ class RunCommand final : public Command {
 
   ExitCode execute(const Invocation& invocation) override {
     search_.plan.cases = chosen_cases(invocation, targets_, all_variants_);
-    if (search_.plan.cases.empty()) {
+    if (search_.plan.cases.empty())
       throw InputError("nothing to run; name a case from `crashrate list`, a file, or a command after --");
-    }
     case_flags_.apply(search_.plan.cases);
     return execute_search(invocation, search_, case_flags_.budget());
   }
 
  private:
-  Words targets_;
+  Strings targets_;
   CaseFlags case_flags_;
   bool all_variants_ = false;
   RunCases search_;

@@ -72,7 +72,7 @@ TEST_F(RunCli, AKnownCrashMayShowOrNotButNotChange) {
 }
 
 TEST_F(RunCli, MatchesOfOneKindAreAlternativesAndKindsMustAllHold) {
-  const auto faults_with = [&](Words flags) {
+  const auto faults_with = [&](Strings flags) {
     flags.insert(flags.end(),
                  {"-n", "4", "--", "sh", "-c", "echo t{trial}; set 0 1 134 139 139; shift {trial}; exit $1"});
     return run(flags).result()["faults"]["count"];
@@ -101,7 +101,7 @@ TEST_F(RunCli, ABudgetThatComesFirstIsInconclusiveAndAFaultWinsOverThat) {
 }
 
 TEST_F(RunCli, BadUsageExitsTwoWithTheCauseAndRunsNothing) {
-  for (auto [arguments, cause] : std::vector<std::pair<Words, std::string>>{
+  for (auto [arguments, cause] : std::vector<std::pair<Strings, std::string>>{
            {{"-n", "0"}, "-n: \"0\" is not a whole number from 1"},
            {{"-j", "many"}, "-j: \"many\""},
            {{"--timeout", "soon"}, "not a duration"},
@@ -158,8 +158,8 @@ TEST_F(RunCli, ATerminalGetsABarAndALogGetsPlainLines) {
 }
 
 TEST_F(RunCli, FastStartIsARecordedConditionThatYieldsToTheUsersOwnVariables) {
-  const Words command{"-n", "1",  "--env", "OMP_NUM_THREADS=3",
-                      "--", "sh", "-c",    "echo $CUDA_DEVICE_MAX_CONNECTIONS $OMP_NUM_THREADS"};
+  const Strings command{"-n", "1",  "--env", "OMP_NUM_THREADS=3",
+                        "--", "sh", "-c",    "echo $CUDA_DEVICE_MAX_CONNECTIONS $OMP_NUM_THREADS"};
   const auto plain = run(command).result()["conditions"];
   const Reply fast = run(concat({{"--fast-start"}, command}));
   EXPECT_EQ(output_of_trial(), "1 3\n");
@@ -172,8 +172,8 @@ TEST_F(RunCli, ATrialFlagReachesEverySummaryReportAndReplay) {
   const Reply reply = run({"-n", "1", "--root-only", "--", "sh", "-c", "exit 139"});
   EXPECT_EQ(reply.result()["conditions"]["root_only"], true);
   EXPECT_THAT(reply.err, HasSubstr("traced, root only"));
-  for (const Words& command :
-       {Words{"show", "--conditions"}, {"history"}, {"report"}, {"report", "--format", "html"}})
+  for (const Strings& command :
+       {Strings{"show", "--conditions"}, {"history"}, {"report"}, {"report", "--format", "html"}})
     EXPECT_THAT(crashrate(command).out, HasSubstr("root only")) << command.back();
   crashrate({"report", "-o", "bundle.zip"});
   EXPECT_EQ(crashrate({"replay", "bundle.zip", "--yes", "--json", "-"}).result()["conditions"]["root_only"],
@@ -187,7 +187,7 @@ TEST_F(RunCli, TheProgramAloneIsEnough) {
   const auto conv =
       std::ranges::find_if(cases, [](const auto& one) { return one["name"] == "conv1x1-backward"; });
   ASSERT_NE(conv, cases.end());
-  EXPECT_THAT((*conv)["variants"].get<Words>(), testing::IsSupersetOf({"kernel-3", "cpu", "cudnn-direct"}));
+  EXPECT_THAT((*conv)["variants"].get<Strings>(), testing::IsSupersetOf({"kernel-3", "cpu", "cudnn-direct"}));
   for (const auto& line : split(execute({"ldd", "./alone"}).out, "\n")) {
     EXPECT_THAT(line,
                 testing::ContainsRegex("vdso|libc\\.|libm\\.|libdl\\.|libpthread\\.|librt\\.|ld-linux"));

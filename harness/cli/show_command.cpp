@@ -29,7 +29,7 @@ class ShowCommand final : public Command {
     const RunKey key = store.find_run(id_);
     Run run = store.load_run(key);
     // A search's answer was reached at its own confidence.
-    const AnySearch search(run);
+    const auto search = load_search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
     const std::vector<int> arms = arms_named(run, case_);
 
@@ -37,7 +37,7 @@ class ShowCommand final : public Command {
     std::optional<TrialRecord> trial;
     const auto fields = [&](const Run& whole, Mask* mask) {
       // A search's answer is about all of its arms, whichever are shown.
-      Json json = AnySearch(whole)->json(whole);
+      Json json = load_search(whole)->json(whole);
       json["next"] = text_or_null(next_step_text(invocation, *search, run));
       json.update(
           {{"complete", search->is_complete(shown)}, {"results", results_json(with_only(arms, whole))}});
@@ -88,7 +88,7 @@ class ShowCommand final : public Command {
   }
 
   static std::string labels(const Run& run) {
-    Words all;
+    Strings all;
     for (const auto& arm : run.arms) all.push_back(label(arm.spec));
     return shell_join(all);
   }

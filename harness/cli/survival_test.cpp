@@ -15,7 +15,7 @@ class Survival : public Sandbox {
 
   /// Runs a script, in which $0 is the program, in namespaces of its own.
   [[nodiscard]] std::optional<Reply> unshared(const std::string& kinds, const std::string& script) const {
-    const Words unshare = concat({{"unshare", os::user_id() == 0 ? "-f" : "-fr"}, split(kinds, " ")});
+    const Strings unshare = concat({{"unshare", os::user_id() == 0 ? "-f" : "-fr"}, split(kinds, " ")});
     if (execute(concat({unshare, {"true"}})).code != 0) return std::nullopt;
     return execute(concat({unshare, {"sh", "-c", script, program_path(), victim_path()}}));
   }
@@ -54,8 +54,15 @@ TEST_F(Survival, AFreezeWithNoWarningIsNoHang) {
 }
 
 TEST_F(Survival, TheNextRunSweepsUpAfterOneThatWasKilledWhole) {
-  run({"-n", "1", "--", "sh", "-c",
-       "h=$(cut -d' ' -f4 /proc/$PPID/stat); kill -STOP $h $PPID; kill -KILL $h $PPID"});
+  make_fifo("ids");
+  Running harness = start({"run", "-n", "1", "--", "sh", "-c", "echo $PPID >ids; sleep 600"});
+  const pid_t supervisor = std::stoi(lines_of("ids").at(0));
+  // Whichever outlived the other would clear up.
+  kill(harness.pid(), SIGSTOP);
+  wait_until([&] { return state_of(std::to_string(harness.pid())) == 'T'; });
+  kill(supervisor, SIGKILL);
+  kill(harness.pid(), SIGKILL);
+  harness.finish();
   ASSERT_EQ(os::glob(folder() / "tmp", "*").size(), 1);
   // One that is in use stays.
   EXPECT_EQ(run({"-n", "1", "--trace", "off", "--", "sh", "-c",
@@ -205,8 +212,8 @@ TEST_F(Survival, AnOrdinaryUserGetsStacksAndLeavesNothing) {
   fs::copy_file(program_path(), folder() / "crashrate");
   for (const auto& shared : {folder().parent_path(), folder(), folder() / "tmp"})
     fs::permissions(shared, fs::perms::all);
-  const Words as_nobody =
-      os::user_id() == 0 ? Words{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"} : Words{};
+  const Strings as_nobody =
+      os::user_id() == 0 ? Strings{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"} : Strings{};
   const Reply reply = execute(concat({as_nobody,
                                       {"./crashrate", "run", "--json", "-", "-n", "2", "--", "sh", "-c",
                                        R"(cd "$CRASHRATE_TMP"; mkdir -p a/b; chmod 0 a; kill -SEGV $$)"}}));

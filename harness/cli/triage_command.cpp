@@ -1,4 +1,3 @@
-#include "cases/settings.h"
 #include "cli/commands.h"
 #include "cli/execute_search.h"
 #include "cli/output.h"
@@ -7,43 +6,22 @@
 #include "evidence/output_kind.h"
 #include "fence/fence.h"
 #include "os/files.h"
-#include "os/variables.h"
 #include "prepare/preparer.h"
 #include "searches/reduce/reduce.h"
+#include "workflows/triage/triage.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
-
-/// `-- python3 x.py ARGS` is the same as `x.py -- ARGS`, and only the latter can be reduced.
-void take_script_from_command(Case& spec) {
-  const Words command = spec.work.command;
-  if (command.size() < 2 || !spec.file.empty() || extension_of(command[1]) != ".py" ||
-      !os::is_file(command[1]) || !spec.work.params.empty() || !spec.work.preload.empty())
-    return;
-  const auto find = [](const std::string& name) {
-    return os::find_program(name, os::current_variables()).value_or("").parent_path();
-  };
-  const bool is_default =
-      command[0] == "python3" ||
-      (command[0] == "python" && (!spec.software.environment.empty() || find("python") == find("python3")));
-  const auto prefix = contains(command[0], "/bin/python") && spec.software.environment.empty()
-                          ? prefix_holding(std::filesystem::absolute(command[0]))
-                          : "";
-  if (!is_default && prefix.empty()) return;
-  if (!is_default) spec.software.environment = prefix;
-  set_source(spec, std::filesystem::absolute(command[1]));
-  spec.name = spec.work.source.stem();
-  spec.work.arguments = {command.begin() + 2, command.end()};
-}
 
 std::string triage_question(const TriagePlan& plan) {
   const Case& spec = plan.cases.at(0);
   std::string text = fmt::format(
       "this runs {} many times, for up to {}, and writes a report into {}. It asks nothing more.\n",
       one_line(label(spec), 100), format_duration(plan.budget), plan.folder.string());
-  if (const auto recipe = recipe_of(spec); recipe && !is_built(*recipe))
-    text += fmt::format("It first installs, into the cache:\n{}\n", trim(recipe_summary(*recipe)));
-  if (const std::string obstacle = spec.fence.is_wanted ? obstacle_to_fencing() : ""; !obstacle.empty()) {
+  if (const auto needs = requirements_of(spec); needs && !is_built(*needs))
+    text += fmt::format("It first installs, into the cache:\n{}\n", trim(requirements_summary(*needs)));
+  if (const std::string obstacle = obstacle_to_fencing(spec.fence); !obstacle.empty()) {
     text +=
         fmt::format("It cannot reduce, and replays its report with all your rights, because {}.\n", obstacle);
   } else if (!spec.fence.is_wanted) {
@@ -69,25 +47,22 @@ class TriageCommand final : public Command {
   }
 
   ExitCode execute(const Invocation& invocation) override {
-    plan_.cases = chosen_cases(invocation, targets_);
-    if (plan_.cases.size() != 1) throw InputError("name one target to triage, or a command after --");
-    case_flags_.apply(plan_.cases);
+    plan_.cases = one_case(invocation, targets_, case_flags_, "triage");
     Case& spec = plan_.cases.front();
-    take_script_from_command(spec);
+    take_source_from_command(spec);
     if (spec.options.provoke == automatic_recipe) spec.options.provoke.clear();
     spec.after_fault.diagnose = false;
     plan_.cap = case_flags_.cap();
     plan_.budget = case_flags_.budget().value_or(plan_.budget);
-    plan_.folder = std::filesystem::absolute(folder_).lexically_normal();
+    plan_.folder = fs::absolute(folder_).lexically_normal();
     require_folder(invocation, spec);
-    if (!confirm(invocation, triage_question(plan_)))
-      throw InputError("nothing was run; pass --yes to agree without being asked");
+    require_consent(invocation, triage_question(plan_));
     return execute_search(invocation, search_, plan_.budget);
   }
 
  private:
   void require_folder(const Invocation& invocation, const Case& spec) const {
-    std::filesystem::path existing = plan_.folder;
+    fs::path existing = plan_.folder;
     while (!exists(existing)) existing = existing.parent_path();
     if (!os::can_write(existing / "issue.md")) throw InputError("cannot write in the folder \"{}\"", folder_);
     if (spec.work.source.stem() == "minimal" &&
@@ -97,15 +72,14 @@ class TriageCommand final : public Command {
     for (const auto& file : os::glob(plan_.folder, "{issue.{md,html},bundle.zip}"))
       require_replaceable(file, OutputKind::report);
     for (const auto& script : os::glob(plan_.folder, "minimal.{py,ipynb,sh}")) {
-      if (!os::is_folder(invocation.store) ||
-          !Outbox::is_earlier_script(Store::open_or_create(invocation.store), script))
+      if (!is_earlier_result(invocation.store, Triage::command, script))
         throw InputError(
             "the report would overwrite {}, which no triage left as it is; choose another folder with -o",
             script.string());
     }
   }
 
-  Words targets_;
+  Strings targets_;
   std::string folder_ = "triage-" + new_run_id(unix_now());
   CaseFlags case_flags_;
   Triage search_;

@@ -58,19 +58,21 @@ crashrate_headers(toml toml++/toml.h libtomlplusplus-dev)
 crashrate_libraries(archive archive.h libarchive-dev archive nettle zstd lzma bz2 z)
 crashrate_libraries(dw elfutils/libdwfl.h libdw-dev dw elf zstd lzma bz2 z)
 crashrate_libraries(nettle nettle/sha2.h nettle-dev nettle)
+crashrate_libraries(re2 re2/re2.h libre2-dev re2)
 crashrate_libraries(seccomp seccomp.h libseccomp-dev seccomp)
 crashrate_libraries(sqlite sqlite3.h libsqlite3-dev sqlite3)
 crashrate_libraries(xml pugixml.hpp libpugixml-dev pugixml)
 crashrate_libraries(yaml yaml-cpp/yaml.h libyaml-cpp-dev yaml-cpp)
 
-# conda-forge has no libiberty, and a build without it leaves Rust's names as they are.
-if(CRASHRATE_STATIC)
-  crashrate_libraries(iberty libiberty/demangle.h libiberty-dev iberty)
-  target_compile_definitions(dep::iberty INTERFACE HAVE_IBERTY)
-else()
-  add_library(dep::iberty INTERFACE IMPORTED GLOBAL)
+# Rust's names are part of signatures, so no build goes without their demangler. conda-forge has it only as an
+# archive among GCC's own files.
+find_library(IBERTY_PATH libiberty.a HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+if(NOT IBERTY_PATH)
+  set_property(GLOBAL APPEND PROPERTY crashrate_missing libiberty-dev)
 endif()
-
+set_property(GLOBAL APPEND PROPERTY crashrate_linked ${IBERTY_PATH})
+add_library(dep::iberty INTERFACE IMPORTED GLOBAL)
+target_link_libraries(dep::iberty INTERFACE ${IBERTY_PATH})
 crashrate_require_packages()
 get_property(CRASHRATE_LINKED GLOBAL PROPERTY crashrate_linked)
 set(CRASHRATE_LINKED ${CRASHRATE_LINKED} PARENT_SCOPE)

@@ -1,4 +1,4 @@
-# Script mode: writes the FILES under ROOT, and the library PROVOKER, into OUTPUT, as the definition of cases/shipped.h.
+# Script mode: writes the FILES under ROOT, and the library PROVOKER, into OUTPUT, as the definition of shipped/shipped.h.
 
 set(entries "")
 function(embed name file)
@@ -13,7 +13,7 @@ endforeach()
 cmake_path(GET PROVOKER FILENAME name)
 embed(${name} ${PROVOKER})
 
-file(WRITE ${OUTPUT} "#include \"cases/shipped.h\"
+file(WRITE ${OUTPUT} "#include \"shipped/shipped.h\"
 
 std::vector<crashrate::EmbeddedFile> crashrate::embedded_files() {
   using namespace std::string_view_literals;

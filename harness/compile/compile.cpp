@@ -12,37 +12,35 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
-void append(Words& words, const Words& more) {
+void append(Strings& words, const Strings& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
 /// The prerequisites in a make rule, as -MD writes it.
-Words prerequisites_in(std::string rule) {
+Strings prerequisites_in(std::string rule) {
   using boost::replace_all;
   constexpr auto kept_space = "\x01";
   replace_all(rule, "\\\n", " ");
   replace_all(rule, "\\ ", kept_space);
   replace_all(rule, "\\#", "#");
   replace_all(rule, "$$", "$");
-  Words files = split(rule.substr(rule.find(':') + 1), " \n");
+  Strings files = split(rule.substr(rule.find(':') + 1), " \n");
   for (auto& file : files) replace_all(file, kept_space, " ");
   return files;
 }
 
-std::string fingerprint_of_files(const Words& files) {
-  Words contents;
+std::string fingerprint_of_files(const Strings& files) {
+  Strings contents;
   for (const auto& file : files) contents.push_back(os::try_read_file(file).value_or("missing " + file));
   return fingerprint(contents);
 }
 
 /// The libraries and objects that the command names, by path or by -L and -l.
-std::vector<fs::path> linked_files(const Words& command, const fs::path& source) {
+std::vector<fs::path> linked_files(const Strings& command, const fs::path& source) {
   std::vector<fs::path> files;
   for (const auto& word : command) {
     if (word != source && os::is_file(word)) files.emplace_back(word);
-    for (const auto& folder : word.starts_with("-l") ? command : Words{}) {
+    for (const auto& folder : word.starts_with("-l") ? command : Strings{}) {
       if (folder.starts_with("-L"))
         std::ranges::copy(os::glob(folder.substr(2), "lib" + word.substr(2) + ".{a,so}"),
                           std::back_inserter(files));
@@ -52,7 +50,7 @@ std::vector<fs::path> linked_files(const Words& command, const fs::path& source)
 }
 
 std::string first_lines(const std::string& text, std::size_t most) {
-  Words lines = split(text, "\n");
+  Strings lines = split(text, "\n");
   if (lines.size() > most) {
     lines[most] = fmt::format("[{} more lines]", lines.size() - most);
     lines.resize(most + 1);
@@ -61,7 +59,7 @@ std::string first_lines(const std::string& text, std::size_t most) {
 }
 
 std::string against(const Sdk& sdk) {
-  Words parts;
+  Strings parts;
   for (const auto& [name, version] : sdk.versions) add_to(parts, "{} {}", name, version);
   return parts.empty() ? "" : fmt::format(" against {}", fmt::join(parts, ", "));
 }
@@ -74,39 +72,37 @@ Compiler find_compiler(const Variables& variables) {
   for (const char* name : {"c++", "g++", "clang++"}) {
     if (compiler.command.empty() && os::find_program(name, variables)) compiler.command = {name};
   }
-  if (compiler.command.empty()) {
+  if (compiler.command.empty())
     throw Unavailable("no C++ compiler is on the PATH; install g++, or set CXX to one");
-  }
-  Words asked = compiler.command;
+  Strings asked = compiler.command;
   asked.emplace_back("--version");
   const auto answer = os::run_command({asked, compiler.variables});
-  if (!answer.succeeded()) {
+  if (!answer.succeeded())
     throw Unavailable("the C++ compiler does not work ({}); install g++, or set CXX to one", answer.failure);
-  }
   compiler.version = answer.out.substr(0, answer.out.find('\n'));
   return compiler;
 }
 
-Words language_flags(const Sdk& sdk) {
+Strings language_flags(const Sdk& sdk) {
   // An optimiser may remove or change the very undefined behaviour that a repro is written to show.
   return concat({{fmt::format("-std=c++{}", sdk.standard), "-O0", "-g1", "-pthread"}, sdk.defines});
 }
 
 namespace {
 
-Words compile_arguments(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product) {
+Strings compile_arguments(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product) {
   if (product == Product::c_program) return {"-x", "c", source, "-Wl,--as-needed", "-ldl"};
 
-  Words words = language_flags(sdk);
+  Strings words = language_flags(sdk);
   if (product == Product::module) append(words, {"-shared", "-fPIC"});
 
   for (const auto& folder : sdk.include_folders) append(words, {"-isystem", folder});
   append(words, split(os::lookup(compiler.variables, "CXXFLAGS"), " "));
   words.push_back(source);
 
-  Words folders;
+  Strings folders;
   for (const auto& library : sdk.libraries) {
-    if (const std::string folder = library.parent_path(); std::ranges::count(folders, folder) == 0) {
+    if (const std::string folder = library.parent_path(); !contains(folders, folder)) {
       folders.push_back(folder);
       append(words, {"-L" + folder, "-Xlinker", "-rpath=" + folder});
     }
@@ -124,17 +120,16 @@ Words compile_arguments(const Compiler& compiler, const fs::path& source, const 
 
 fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product,
                  const Notify& notify) {
-  Words command = concat({compiler.command, compile_arguments(compiler, source, sdk, product)});
-  Words recipe = command;
-  recipe.push_back(compiler.version);
-  for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"}) {
-    recipe.push_back(os::lookup(compiler.variables, name));
-  }
-  std::ranges::transform(linked_files(command, source), std::back_inserter(recipe), os::identity_of);
+  Strings command = concat({compiler.command, compile_arguments(compiler, source, sdk, product)});
+  Strings settings = command;
+  settings.push_back(compiler.version);
+  for (const char* name : {"CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"})
+    settings.push_back(os::lookup(compiler.variables, name));
+  std::ranges::transform(linked_files(command, source), std::back_inserter(settings), os::identity_of);
 
-  // Under each recipe, `inputs` lists the files that its last build read, and builds are named by what those
-  // held. So a build is never replaced while another harness runs it.
-  const fs::path entry = "builds" / fs::path(fingerprint(recipe));
+  // Under each set of those, `inputs` lists the files that its last build read, and builds are named by what
+  // those held. So a build is never replaced while another harness runs it.
+  const fs::path entry = "builds" / fs::path(fingerprint(settings));
   const fs::path inputs = os::cache_folder(entry) / "inputs";
   const std::string name = source.stem().string() + (product == Product::module ? ".so" : "");
   const auto build_for = [](const fs::path& rule) {
@@ -159,8 +154,8 @@ fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sd
                     first_lines(result.err, 5));
     }
     throw CompileError(
-        "{} does not compile{} ({}):\n{}\nMend it, or pass other flags with --env CXXFLAGS=... and "
-        "--env LDFLAGS=...",
+        "{} does not compile{} ({}):\n{}\nMend it, or pass other flags with --env CXXFLAGS=... and --env "
+        "LDFLAGS=...",
         source.string(), against(sdk), result.failure, first_lines(result.err, 30));
   }
   const fs::path folder = os::cache_folder(entry / build_for(rule));

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <filesystem>
-
 #include "compile/sdk.h"
 #include "environments/environment.h"
 
 namespace crashrate {
 
 struct Compiler {
-  Words command;
+  Strings command;
   std::string version;
   Variables variables;
 };
@@ -23,11 +21,11 @@ enum class Product : std::uint8_t {
 };
 
 /// The standard, the ABI and the level of optimisation.
-Words language_flags(const Sdk& sdk);
+Strings language_flags(const Sdk& sdk);
 
 /// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
 /// libraries. Throws CompileError with the compiler's messages.
-std::filesystem::path compile(const Compiler& compiler, const std::filesystem::path& source, const Sdk& sdk,
-                              Product product, const Notify& notify);
+fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product,
+                 const Notify& notify);
 
 }  // namespace crashrate

@@ -9,14 +9,12 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 void add_include_folder(Sdk& sdk, const fs::path& folder) {
   // Naming /usr/include again would put it ahead of the compiler's own headers.
-  if (folder != "/usr/include" && std::ranges::count(sdk.include_folders, folder) == 0) {
+  if (folder != "/usr/include" && !contains(sdk.include_folders, folder))
     sdk.include_folders.push_back(folder);
-  }
 }
 
 /// A wheel, a conda package and an archive all have this layout. Their CMake files give the standard and the
@@ -24,15 +22,14 @@ void add_include_folder(Sdk& sdk, const fs::path& folder) {
 bool add_torch_at(const fs::path& root, Sdk& sdk) {
   if (!os::is_file(root / "include/ATen/ATen.h") || !os::is_file(root / "lib/libtorch.so")) return false;
   const auto setting = [&](const char* file, const char* pattern) {
-    return Pattern(pattern).extract(os::try_read_file(root / "share/cmake/Torch" / file).value_or(""));
+    return Pattern(pattern).extract(os::read_or_empty(root / "share/cmake/Torch" / file));
   };
   sdk.versions["torch"] = setting("TorchConfigVersion.cmake", R"(PACKAGE_VERSION "([^"]+))");
   // The repros need C++17, and the headers of older releases accept it.
   const auto standard = to_integer(setting("TorchConfig.cmake", "CXX_STANDARD ([0-9]+)"));
   sdk.standard = std::max(17, static_cast<int>(standard.value_or(20)));
-  if (const auto abi = setting("TorchConfig.cmake", "-D_GLIBCXX_USE_CXX11_ABI=[01]"); !abi.empty()) {
+  if (const auto abi = setting("TorchConfig.cmake", "-D_GLIBCXX_USE_CXX11_ABI=[01]"); !abi.empty())
     sdk.defines.push_back(abi);
-  }
   add_include_folder(sdk, root / "include");
   add_include_folder(sdk, root / "include/torch/csrc/api/include");
 
@@ -53,8 +50,8 @@ void add_torch(const Environment& environment, const Paths& packages, Sdk& sdk) 
   const auto in_packages = [&](const fs::path& folder) { return add_torch_at(folder / "torch", sdk); };
   if ((!prefix_first && std::ranges::any_of(packages, in_packages)) || in_prefix()) return;
   throw Unavailable(
-      "torch was not found in {}; install it with `pip install torch`, or name a venv, conda "
-      "prefix or libtorch archive that has it with --environment",
+      "torch was not found in {}; install it with `pip install torch`, or name a venv, conda prefix or "
+      "libtorch archive that has it with --environment",
       environment.is_callers ? "the packages of python3" : environment.prefix.string());
 }
 
@@ -71,9 +68,8 @@ Paths cuda_roots(const Environment& environment, const Paths& packages) {
   add(environment.prefix);
   for (const char* name : {"CUDNN_ROOT", "CUDA_HOME", "CUDA_PATH"})
     add(os::lookup(environment.variables, name));
-  if (const auto nvcc = os::find_program("nvcc", environment.variables)) {
+  if (const auto nvcc = os::find_program("nvcc", environment.variables))
     add(fs::canonical(*nvcc).parent_path().parent_path());
-  }
   add("/usr/local/cuda");
   add("/usr");
   return roots;
@@ -91,18 +87,16 @@ struct CudaPart {
   std::string header;
   std::string library;
   std::string version_header;
-  Words version_macros;
+  Strings version_macros;
 };
 
 std::string version_of(const CudaPart& part, const fs::path& includes) {
-  const std::string header = os::try_read_file(includes / part.version_header).value_or("");
-  Words numbers;
-  for (const auto& macro : part.version_macros) {
+  const std::string header = os::read_or_empty(includes / part.version_header);
+  Strings numbers;
+  for (const auto& macro : part.version_macros)
     numbers.push_back(Pattern("#define " + macro + " +([0-9]+)").extract(header));
-  }
-  if (const auto packed = to_integer(numbers[0]); packed && numbers.size() == 1) {
+  if (const auto packed = to_integer(numbers[0]); packed && numbers.size() == 1)
     return cuda_release(static_cast<int>(*packed));
-  }
   return join(numbers, ".");
 }
 
@@ -124,22 +118,20 @@ void add_cuda_part(const CudaPart& part, const Paths& roots, Sdk& sdk) {
 }
 
 void add_cuda(const std::vector<Use>& uses, const Paths& roots, Sdk& sdk) {
-  if (std::ranges::count(uses, Use::cudnn) > 0) {
+  if (contains(uses, Use::cudnn))
     add_cuda_part({"cudnn",
                    "cudnn.h",
                    "libcudnn.so",
                    "cudnn_version.h",
                    {"CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL"}},
                   roots, sdk);
-  }
-  if (std::ranges::count(uses, Use::cufft) > 0) {
+  if (contains(uses, Use::cufft))
     add_cuda_part({"cufft",
                    "cufft.h",
                    "libcufft.so",
                    "cufft.h",
                    {"CUFFT_VER_MAJOR", "CUFFT_VER_MINOR", "CUFFT_VER_PATCH"}},
                   roots, sdk);
-  }
   add_cuda_part({"cuda", "cuda_runtime_api.h", "libcudart.so", "cuda_runtime_api.h", {"CUDART_VERSION"}},
                 roots, sdk);
 
@@ -160,7 +152,7 @@ void add_cuda(const std::vector<Use>& uses, const Paths& roots, Sdk& sdk) {
 Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment, const PythonInfo& python) {
   Sdk sdk;
   const Paths& packages = python.folders;
-  if (std::ranges::count(uses, Use::torch) > 0) add_torch(environment, packages, sdk);
+  if (contains(uses, Use::torch)) add_torch(environment, packages, sdk);
   if (calls_cuda(uses)) add_cuda(uses, cuda_roots(environment, packages), sdk);
   return sdk;
 }

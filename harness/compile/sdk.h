@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
 #include "environments/environment.h"
@@ -11,9 +10,9 @@ namespace crashrate {
 /// The headers and libraries that a repro is compiled against.
 struct Sdk {
   int standard = 20;
-  Words defines;
-  std::vector<std::filesystem::path> include_folders;
-  std::vector<std::filesystem::path> libraries;
+  Strings defines;
+  std::vector<fs::path> include_folders;
+  std::vector<fs::path> libraries;
   Variables versions;
 };
 

@@ -1,7 +1,6 @@
 #include "doctor/checkup.h"
 
 #include "base/pattern.h"
-#include "environments/environment.h"
 #include "inspect/conflicts.h"
 #include "inspect/elf_file.h"
 #include "inspect/gpu.h"
@@ -13,7 +12,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Files = std::vector<fs::path>;
 
 Files libraries_in(const Files& folders) {
@@ -24,7 +22,7 @@ Files libraries_in(const Files& folders) {
 }
 
 Files listed_in(const Variables& variables, const std::string& name) {
-  const Words entries = split(os::lookup(variables, name), name == "LD_PRELOAD" ? ": " : ":");
+  const Strings entries = split(os::lookup(variables, name), name == "LD_PRELOAD" ? ": " : ":");
   return {entries.begin(), entries.end()};
 }
 
@@ -43,9 +41,8 @@ Files system_libraries() {
 Files environment_folders(const Environment& environment, const Files& packages) {
   Files folders;
   if (!environment.prefix.empty()) folders = os::glob(environment.prefix, "{lib,targets/*/lib}");
-  for (const auto& folder : packages) {
+  for (const auto& folder : packages)
     std::ranges::copy(os::glob(folder, "{nvidia/*/lib,*/lib,*/lib64,*.libs}"), std::back_inserter(folders));
-  }
   return folders;
 }
 
@@ -67,13 +64,13 @@ class Shelf {
       const std::string path = fs::canonical(file);
       const std::string soname = read_linkage(path).soname;
       auto& copies = copies_[soname.empty() ? file.filename().string() : soname];
-      if (std::ranges::count(copies, path, path_of) == 0) copies.push_back({{path}, found_in});
+      if (!contains(copies, path, path_of)) copies.push_back({{path}, found_in});
     }
   }
 
   /// Marks the first copy of each library in the search order, and returns those.
-  Words mark_winners(const Files& preloaded, const std::vector<Files>& order, bool InstalledCopy::* mark) {
-    Words winners;
+  Strings mark_winners(const Files& preloaded, const std::vector<Files>& order, bool InstalledCopy::* mark) {
+    Strings winners;
     for (auto& [soname, copies] : copies_) {
       Files candidates = preloaded;
       for (const auto& files : order) {
@@ -92,7 +89,7 @@ class Shelf {
   }
 
   void identify(Catalogue& catalogue) {
-    Words paths;
+    Strings paths;
     for (const auto& [soname, copies] : copies_)
       std::ranges::transform(copies, std::back_inserter(paths), path_of);
     catalogue.identify(paths);
@@ -109,8 +106,8 @@ class Shelf {
 
 /// Libraries of different names, such as libcudart.so.11 and .12, may be installed together and never meet.
 /// So only what one program would certainly get together is a conflict here.
-std::vector<Finding> certain_conflicts(const Words& winners, int driver_cuda, Catalogue& catalogue) {
-  std::map<std::string, Words> by_major;
+std::vector<Finding> certain_conflicts(const Strings& winners, int driver_cuda, Catalogue& catalogue) {
+  std::map<std::string, Strings> by_major;
   for (const auto& path : winners) {
     const LibraryName name = parse_library_name(path);
     by_major[name.stem.starts_with("libcudnn") ? "cudnn" + name.version.substr(0, name.version.find('.'))
@@ -158,16 +155,16 @@ Checkup check_up(const Environment& environment) {
   checkup.findings = certain_conflicts(shelf.mark_winners(preloaded, {on_path, system}, &InstalledCopy::wins),
                                        driver_cuda, catalogue);
   if (torch) {
-    Words winners = shelf.mark_winners(preloaded,
-                                       linkage.own_folders_come_first ? std::vector{own, on_path, system}
-                                                                      : std::vector{on_path, own, system},
-                                       &InstalledCopy::wins_for_torch);
+    Strings winners = shelf.mark_winners(preloaded,
+                                         linkage.own_folders_come_first ? std::vector{own, on_path, system}
+                                                                        : std::vector{on_path, own, system},
+                                         &InstalledCopy::wins_for_torch);
     std::erase_if(winners, [&](const std::string& path) {
-      return std::ranges::count(linkage.needed, read_linkage(path).soname) == 0;
+      return !contains(linkage.needed, read_linkage(path).soname);
     });
     winners.push_back(*torch);
     for (const auto& finding : find_conflicts(winners, driver_cuda, catalogue)) {
-      if (std::ranges::count(checkup.findings, finding.libraries, &Finding::libraries) == 0)
+      if (!contains(checkup.findings, finding.libraries, &Finding::libraries))
         checkup.findings.push_back(finding);
     }
   }

@@ -40,7 +40,7 @@ struct Cell {
 struct Table {
   using Row = std::vector<Cell>;
 
-  Words header;  ///< May be empty.
+  Strings header;  ///< May be empty.
   std::vector<Row> rows;
 };
 
@@ -48,7 +48,7 @@ struct Table {
 struct Plot {
   std::string caption;
   std::vector<Range> points;
-  Words columns;  ///< A name for each point, to draw it as a column. Empty for one band through all.
+  Strings columns;  ///< A name for each point, to draw it as a column. Empty for one band through all.
   std::vector<std::size_t> dashed_before;
   double top = 1;
   std::string top_label;
@@ -101,7 +101,7 @@ inline Block folded_code(std::string title, std::string text) {
   return fold(std::move(title), {Code{std::move(text)}});
 }
 
-inline Document paragraphs(const Words& sentences) {
+inline Document paragraphs(const Strings& sentences) {
   Document document;
   for (const auto& sentence : sentences) document.emplace_back(Text{sentence});
   return document;

@@ -53,11 +53,10 @@ struct Markdown {
     std::string content = printable(code.text);
     if (trim(content).empty()) return "";
     // A source is of use only whole, so it gets more room than a log.
-    if (const std::size_t most = code.language == "text" ? room / 4 : room; content.size() > most) {
+    if (const std::size_t most = code.language == "text" ? room / 4 : room; content.size() > most)
       content = printable(fmt::format("{}\n[{} characters are left out here; the bundle has them]\n{}",
                                       content.substr(0, most / 2), content.size() - most,
                                       content.substr(content.size() - (most / 2))));
-    }
     // The fence is longer than any run of backticks inside, so that nothing can close it early.
     std::size_t longest = 2;
     for (std::size_t run = 0; const char c : content)
@@ -70,7 +69,7 @@ struct Markdown {
     if (table.rows.empty()) return "";
     std::string header = "|";
     std::string rule = "|";
-    for (const auto& name : table.header.empty() ? Words(table.rows.front().size()) : table.header) {
+    for (const auto& name : table.header.empty() ? Strings(table.rows.front().size()) : table.header) {
       header += fmt::format(" {} |", prose(name));
       rule += "---|";
     }

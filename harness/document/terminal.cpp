@@ -39,9 +39,9 @@ struct Terminal {
   }
 
   std::string operator()(const Table& table) const {
-    std::vector<Words> lines(table.header.empty() ? 0 : 1, table.header);
+    std::vector<Strings> lines(table.header.empty() ? 0 : 1, table.header);
     for (const auto& row : table.rows) {
-      Words& line = lines.emplace_back();
+      Strings& line = lines.emplace_back();
       for (const auto& cell : row) line.push_back(one_line(cell.text, std::string::npos));
     }
     std::map<std::size_t, std::size_t> widths;

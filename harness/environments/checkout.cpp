@@ -9,8 +9,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// A clone that borrows its objects, since a worktree would be recorded in the user's repository.
 void clone_at(const fs::path& repository, const std::string& commit, const fs::path& folder) {
   git(repository, {"clone", "--quiet", "--shared", "--no-checkout", "--template=", ".", folder});

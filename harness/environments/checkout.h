@@ -6,10 +6,10 @@
 namespace crashrate {
 
 /// Where the commit is or would be checked out.
-std::filesystem::path checkout_folder(const Checkout& checkout);
+fs::path checkout_folder(const Checkout& checkout);
 
 /// Where the output of its build is kept if that fails.
-std::filesystem::path build_log(const Checkout& checkout);
+fs::path build_log(const Checkout& checkout);
 
 /// Checks the commit out and builds it, unless that has been done. The repository is only read.
 /// Throws Unavailable if it does not build.

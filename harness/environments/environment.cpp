@@ -11,8 +11,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 bool is_conda_prefix(const fs::path& prefix) {
   return os::is_folder(prefix / "conda-meta");
 }
@@ -26,7 +24,7 @@ void add_conda_variables(const fs::path& prefix, Variables& variables) {
   auto files = os::glob(prefix, "etc/conda/env_vars.d/*.json");
   files.push_back(prefix / "conda-meta/state");
   for (const auto& file : files) {
-    auto declared = nlohmann::json::parse(os::try_read_file(file).value_or(""), nullptr, false);
+    auto declared = nlohmann::json::parse(os::read_or_empty(file), nullptr, false);
     if (declared.contains("env_vars")) declared = nlohmann::json(declared["env_vars"]);
     if (!declared.is_object()) continue;
     for (const auto& [name, value] : declared.items()) {
@@ -45,10 +43,9 @@ void run_activation_scripts(const fs::path& prefix, Variables& variables) {
       variables};
   shell.words.insert(shell.words.end(), scripts.begin(), scripts.end());
   const auto result = os::run_command(shell);
-  if (!result.succeeded() || result.out.empty()) {
+  if (!result.succeeded() || result.out.empty())
     throw InputError("the activation scripts of {} did not finish ({}):\n{}", prefix.string(),
                      result.succeeded() ? "one of them exits" : result.failure, result.err);
-  }
   variables = os::parse_variables(result.out);
 }
 
@@ -116,7 +113,7 @@ fs::path python_of(const Environment& environment) {
   throw Unavailable("python3 is not on the PATH; install it, or name an environment with --environment");
 }
 
-void require_modules(const Environment& environment, const Words& modules, const fs::path& folder) {
+void require_modules(const Environment& environment, const Strings& modules, const fs::path& folder) {
   constexpr auto script = R"(
 import importlib.util, sys
 sys.path[0] = sys.argv[1]
@@ -141,7 +138,7 @@ found = [os.path.dirname(os.path.dirname(torch.origin))] if torch and torch.orig
 sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0] + "t" * ("t" in sys.abiflags)] + found + sys.path)))
 )";
   try {
-    const Words lines =
+    const Strings lines =
         split(os::run_command({{python_of(environment), "-c", script}, environment.variables}).out, "\n");
     return lines.empty() ? PythonInfo{} : PythonInfo{lines.front(), {lines.begin() + 1, lines.end()}};
   } catch (const Unavailable&) {
@@ -149,17 +146,18 @@ sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0] + "t
   }
 }
 
-std::optional<std::filesystem::path> find_compute_sanitizer(const Variables& variables) {
-  for (const auto& folder : Words{"", os::lookup(variables, "CUDA_HOME") + "/bin/", "/usr/local/cuda/bin/"}) {
+std::optional<fs::path> find_compute_sanitizer(const Variables& variables) {
+  for (const auto& folder :
+       Strings{"", os::lookup(variables, "CUDA_HOME") + "/bin/", "/usr/local/cuda/bin/"}) {
     if (auto found = os::find_program(folder + "compute-sanitizer", variables)) return found;
   }
   return std::nullopt;
 }
 
-std::optional<std::filesystem::path> find_py_spy(const Variables& variables) {
+std::optional<fs::path> find_py_spy(const Variables& variables) {
   // The wheel brings one, which pipx and `uv tool` do not put on the PATH.
   std::error_code ignored;
-  const auto ours = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("py-spy");
+  const auto ours = fs::read_symlink("/proc/self/exe", ignored).replace_filename("py-spy");
   return os::is_executable(ours) ? ours : os::find_program("py-spy", variables);
 }
 

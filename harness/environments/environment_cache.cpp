@@ -15,7 +15,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Mode = os::FileLock::Mode;
 
 /// It is written last, so an environment without it is not complete. Its time is that of the last use.
@@ -28,39 +27,38 @@ fs::path lock_of(const fs::path& prefix) {
   return prefix.parent_path().string() + ".lock";
 }
 
-std::string python_in_plan(const Recipe& recipe) {
+std::string python_in_plan(const Requirements& needs) {
   static const Pattern spec("(^|::|/)python([ =<>~!]+|-)([0-9][^ =-]*)");
-  if (!recipe.python.empty()) return recipe.python;
-  if (recipe.conda.empty()) return callers_python() + ", as on the PATH";
-  const auto found = spec.search(join(recipe.conda, "\n"));
+  if (!needs.python.empty()) return needs.python;
+  if (needs.conda.empty()) return callers_python() + ", as on the PATH";
+  const auto found = spec.search(join(needs.conda, "\n"));
   return found ? (found->at(2).find_first_of("<>~!") == std::string::npos ? "" : found->at(2)) + found->at(3)
                : "as conda chooses, if any";
 }
 
 }  // namespace
 
-fs::path prefix_for(const Recipe& recipe) {
-  Recipe content = recipe;
+fs::path prefix_for(const Requirements& needs) {
+  Requirements content = needs;
   content.remarks.clear();
   content.variables.clear();
   if (content.python.empty() && content.conda.empty()) content.python = callers_python();
-  // Fields that release 0.1 lacks count only if they are set, so that its environments are still found.
+  // A stored run names its prefix, so a field that is not set must not change that.
   auto fields = from_text<nlohmann::json>(to_text(content));
   fields.erase("lock");
-  if (recipe.constraints.empty()) fields.erase("constraints");
-  Words parts{to_text(fields)};
-  for (const auto& line : recipe.pip) {
+  if (needs.constraints.empty()) fields.erase("constraints");
+  Strings parts{to_text(fields)};
+  for (const auto& line : needs.pip) {
     const fs::path path = local_path_in(line);
     if (!path.empty())
-      parts.push_back(line.starts_with("-e") ? os::try_read_file(path / "pyproject.toml").value_or("")
+      parts.push_back(line.starts_with("-e") ? os::read_or_empty(path / "pyproject.toml")
                                              : os::identity_of_tree(path));
   }
-  if (!recipe.lock.empty())
-    parts.insert(parts.end(), {recipe.lock, os::try_read_file(recipe.lock).value_or("")});
+  if (!needs.lock.empty()) parts.insert(parts.end(), {needs.lock, os::read_or_empty(needs.lock)});
   return prefix_named(parts);
 }
 
-fs::path prefix_named(const Words& parts) {
+fs::path prefix_named(const Strings& parts) {
   return os::cache_root() / "environments" / fingerprint(parts, 12) / "prefix";
 }
 
@@ -68,32 +66,32 @@ bool is_complete(const fs::path& prefix) {
   return os::is_file(marker_of(prefix));
 }
 
-bool is_built(const Recipe& recipe) {
-  return is_complete(prefix_for(recipe));
+bool is_built(const Requirements& needs) {
+  return is_complete(prefix_for(needs));
 }
 
-std::string recipe_summary(const Recipe& recipe) {
+std::string requirements_summary(const Requirements& needs) {
   // Each place that packages come from is shown, however long the list.
   static const Pattern site("[a-z+]+://[^/ ]+");
-  Words options;
-  Words packages;
+  Strings options;
+  Strings packages;
   std::set<std::string> sites;
-  for (const auto& line : recipe.pip) {
+  for (const auto& line : needs.pip) {
     (line.starts_with('-') ? options : packages)
         .push_back(one_line(without_password(line.substr(0, line.find(" --hash"))), 120));
     if (const auto found = line.starts_with('-') ? std::nullopt : site.search(without_password(line)))
       sites.insert(found->front());
   }
-  Words archives;
-  std::set<std::string> channels(recipe.channels.begin(), recipe.channels.end());
-  for (const auto& spec : recipe.conda) {
+  Strings archives;
+  std::set<std::string> channels(needs.channels.begin(), needs.channels.end());
+  for (const auto& spec : needs.conda) {
     const std::string plain = spec.substr(0, spec.find('#'));
     archives.push_back(contains(spec, "::") ? spec : fs::path(plain).filename().string());
     if (contains(spec, "://") && !contains(spec, "::"))
       channels.insert(fs::path(plain).parent_path().parent_path());
   }
 
-  std::string text = fmt::format("  python {}\n", python_in_plan(recipe));
+  std::string text = fmt::format("  python {}\n", python_in_plan(needs));
   if (!archives.empty())
     text += fmt::format(
         "  from {}: {}\n",
@@ -102,12 +100,12 @@ std::string recipe_summary(const Recipe& recipe) {
   if (!packages.empty()) text += fmt::format("  by pip: {}\n", first_few(packages));
   if (!sites.empty()) text += fmt::format("  some straight from {}\n", fmt::join(sites, ", "));
   if (!options.empty()) text += fmt::format("  by pip: {}\n", join(options, ", "));
-  if (!recipe.forced.empty()) text += fmt::format("  by pip, over those: {}\n", first_few(recipe.forced));
+  if (!needs.forced.empty()) text += fmt::format("  by pip, over those: {}\n", first_few(needs.forced));
   constexpr std::size_t most_remarks = 5;
-  for (const auto& remark : recipe.remarks | std::views::take(most_remarks))
+  for (const auto& remark : needs.remarks | std::views::take(most_remarks))
     text += fmt::format("  {}\n", remark);
-  if (recipe.remarks.size() > most_remarks)
-    text += fmt::format("  {} more are like those.\n", recipe.remarks.size() - most_remarks);
+  if (needs.remarks.size() > most_remarks)
+    text += fmt::format("  {} more are like those.\n", needs.remarks.size() - most_remarks);
   return text;
 }
 
@@ -140,17 +138,18 @@ HeldEnvironment hold_prefix(const fs::path& prefix, const std::string& title, co
   }
 }
 
-HeldEnvironment hold_environment(const Recipe& recipe, const std::string& title, const Dialogue& dialogue) {
-  const fs::path prefix = prefix_for(recipe);
+HeldEnvironment hold_environment(const Requirements& needs, const std::string& title,
+                                 const Dialogue& dialogue) {
+  const fs::path prefix = prefix_for(needs);
   InstallSteps steps;
   const auto ask = [&] {
-    steps = plan_install(recipe, prefix);
+    steps = plan_install(needs, prefix);
     dialogue.ask(fmt::format("{} needs a new environment, which {} would build in {}:\n{}", title,
-                             steps.tools, prefix.string(), recipe_summary(recipe)));
+                             steps.tools, prefix.string(), requirements_summary(needs)));
   };
   return hold_prefix(prefix, title, dialogue.notify, ask, [&] {
     dialogue.notify(fmt::format("installing {} with {}", title, steps.tools));
-    run_install(steps, recipe, prefix, dialogue.notify);
+    run_install(steps, needs, prefix, dialogue.notify);
   });
 }
 
@@ -159,7 +158,7 @@ std::vector<CachedEnvironment> cached_environments() {
   for (const auto& folder : os::glob(os::cache_root(), "environments/*")) {
     if (!os::is_folder(folder)) continue;
     const fs::path marker = marker_of(folder / "prefix");
-    all.push_back({folder / "prefix", os::try_read_file(marker).value_or(""), os::size_of_tree(folder),
+    all.push_back({folder / "prefix", os::read_or_empty(marker), os::size_of_tree(folder),
                    os::modified(os::is_file(marker) ? marker : folder)});
   }
   std::ranges::sort(all, {}, &CachedEnvironment::last_used);

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "environments/recipe_file.h"
+#include "environments/environment_file.h"
 #include "environments/releases.h"
 #include "model/serial.h"
 #include "testing/wheelhouse.h"
@@ -8,47 +8,49 @@
 namespace crashrate {
 namespace {
 
-using RecipeFile = Sandbox;
+using EnvironmentFile = Sandbox;
 
-TEST_F(RecipeFile, ReadsWhatCondaExports) {
-  const Recipe recipe = read_recipe(
+TEST_F(EnvironmentFile, ReadsWhatCondaExports) {
+  const Requirements needs = read_requirements(
       write("environment.yml",
             "\xEF\xBB\xBFname: base\r\nchannels:\r\n  - pytorch\r\n  - nodefaults\r\ndependencies:\r\n"
             "  - python=3.10.13=hd12c33a_0\r\n  - pip:\r\n      - sigpy==0.1.25\r\n"
             "variables:\r\n  A: 1\r\nprefix: /home/someone/env\r\n"));
-  EXPECT_EQ(to_text(recipe), to_text(Recipe{.channels = {"pytorch"},
-                                            .conda = {"python=3.10.13=hd12c33a_0"},
-                                            .pip = {"sigpy==0.1.25"},
-                                            .variables = {{"A", "1"}}}));
-  const Recipe listed = read_recipe(write(
+  EXPECT_EQ(to_text(needs), to_text(Requirements{.channels = {"pytorch"},
+                                                 .conda = {"python=3.10.13=hd12c33a_0"},
+                                                 .pip = {"sigpy==0.1.25"},
+                                                 .variables = {{"A", "1"}}}));
+  const Requirements listed = read_requirements(write(
       "list.txt", "# $ conda create --name <env> --file <this file>\nzlib=1.3=h0\nsix=1.16.0=pypi_0\n"));
   EXPECT_THAT(listed.conda, ElementsAre("zlib=1.3=h0"));
   EXPECT_THAT(listed.pip, ElementsAre("six==1.16.0"));
 }
 
-TEST_F(RecipeFile, ReadsWhatPipFreezes) {
+TEST_F(EnvironmentFile, ReadsWhatPipFreezes) {
   write("sub/more.txt", "six==1.16.0 \\\r\n  --hash=sha256:00  # why\r\n");
-  const Recipe recipe =
-      read_recipe(write("requirements.txt",
-                        "\xEF\xBB\xBF# python 3.8\r\n-r sub/more.txt\r\npkg-resources==0.0.0\r\n"
-                        "numpy @ file:///gone/numpy_1/work\r\n-e ./sub\r\n"));
-  EXPECT_EQ(recipe.python, "3.8");
-  EXPECT_THAT(recipe.pip,
+  const Requirements needs =
+      read_requirements(write("requirements.txt",
+                              "\xEF\xBB\xBF# python 3.8\r\n-r sub/more.txt\r\npkg-resources==0.0.0\r\n"
+                              "numpy @ file:///gone/numpy_1/work\r\n-e ./sub\r\n"));
+  EXPECT_EQ(needs.python, "3.8");
+  EXPECT_THAT(needs.pip,
               ElementsAre("six==1.16.0    --hash=sha256:00", "numpy", testing::EndsWith("my%20work/sub")));
-  EXPECT_THAT(recipe.remarks, ElementsAre(HasSubstr("numpy")));
+  EXPECT_THAT(needs.remarks, ElementsAre(HasSubstr("numpy")));
 }
 
-TEST_F(RecipeFile, ErrorsNameTheCause) {
-  EXPECT_THAT(error_from([&] { read_recipe(write("a.yml", "dependencies:\n  - [")); }),
+TEST_F(EnvironmentFile, ErrorsNameTheCause) {
+  EXPECT_THAT(error_from([&] { read_requirements(write("a.yml", "dependencies:\n  - [")); }),
               HasSubstr("not a valid environment file"));
-  EXPECT_THAT(error_from([&] { read_recipe(write("b.yml", "name: x")); }),
+  EXPECT_THAT(error_from([&] { read_requirements(write("b.yml", "name: x")); }),
               HasSubstr("no list of dependencies"));
-  EXPECT_THAT(error_from([&] { read_recipe(write("c.txt", "-r c.txt")); }), HasSubstr("again and again"));
-  EXPECT_THAT(error_from([&] { read_recipe(write("d.txt", "# nothing")); }), HasSubstr("names no package"));
+  EXPECT_THAT(error_from([&] { read_requirements(write("c.txt", "-r c.txt")); }),
+              HasSubstr("again and again"));
+  EXPECT_THAT(error_from([&] { read_requirements(write("d.txt", "# nothing")); }),
+              HasSubstr("names no package"));
 }
 
 TEST(CondaVersions, AreOrderedByValueWithPreReleasesFirst) {
-  const Words ordered{"1.0.dev1", "1.0a1", "1.0rc1", "1.0", "1.0.post1", "1.9.2", "1.10", "1!0.1"};
+  const Strings ordered{"1.0.dev1", "1.0a1", "1.0rc1", "1.0", "1.0.post1", "1.9.2", "1.10", "1!0.1"};
   for (std::size_t index = 1; index < ordered.size(); ++index) {
     EXPECT_TRUE(is_older(ordered[index - 1], ordered[index]) && !is_older(ordered[index], ordered[index - 1]))
         << ordered[index];
@@ -94,7 +96,7 @@ class ModelConda : public Sandbox {
  protected:
   ModelConda() {
     set_variable("CRASHRATE_CACHE", folder() / "cache");
-    set_variable("PATH", (folder() / "bin:").string() + os::lookup(os::current_variables(), "PATH"));
+    set_variable("PATH", (folder() / "bin:").string() + os::variable("PATH"));
     write("environment.yml", "dependencies: [tool]");
   }
   void conda_ends_with(const std::string& ending) const {

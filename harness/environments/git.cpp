@@ -5,7 +5,7 @@
 
 namespace crashrate {
 
-std::string git(const std::filesystem::path& folder, const Words& arguments) {
+std::string git(const fs::path& folder, const Strings& arguments) {
   Variables variables = without_git_variables(os::current_variables());
   // Otherwise even `git diff` may rewrite the index.
   variables["GIT_OPTIONAL_LOCKS"] = "0";
@@ -51,7 +51,7 @@ std::vector<std::vector<int>> GitHistory::merged_lines(int merge, int parent) co
   return lines;
 }
 
-GitHistory read_git_range(const std::filesystem::path& folder, const std::string& range) {
+GitHistory read_git_range(const fs::path& folder, const std::string& range) {
   constexpr std::size_t most_commits = 20'000;
   const auto dots = range.find("..");
   if (dots == 0 || dots == std::string::npos || contains(range, "..."))
@@ -68,22 +68,21 @@ GitHistory read_git_range(const std::filesystem::path& folder, const std::string
   const std::string good = hash_of(range.substr(0, dots));
   const std::string bad = hash_of(range.ends_with("..") ? "HEAD" : range.substr(dots + 2));
   if (good == bad) throw InputError("both ends of {} are the same commit", range);
-  if (const std::string base(trim(git(folder, {"merge-base", good, bad}))); base != good) {
+  if (const std::string base(trim(git(folder, {"merge-base", good, bad}))); base != good)
     throw InputError("in {}, the first commit is not an ancestor of the second; {}", range,
                      base == bad ? "put the older first, also to find a fix"
                                  : fmt::format("start from {:.10}, where they part", base));
-  }
 
-  const Words records = split(git(folder, {"rev-list", "--topo-order", "--reverse", "--boundary",
-                                           "--format=%x00%H %P%n%an%n%s%x00", good + ".." + bad}),
-                              std::string(1, '\0'));
+  const Strings records = split(git(folder, {"rev-list", "--topo-order", "--reverse", "--boundary",
+                                             "--format=%x00%H %P%n%an%n%s%x00", good + ".." + bad}),
+                                std::string(1, '\0'));
   if (records.size() > 2 * most_commits)
     throw InputError("{} has over {} commits; search a part of it", range, most_commits);
   std::map<std::string, int> places;
   for (std::size_t index = 1; index < records.size(); index += 2) {
-    Words lines = split(records[index], "\n");
+    Strings lines = split(records[index], "\n");
     lines.resize(3);
-    const Words hashes = split(lines[0], " ");
+    const Strings hashes = split(lines[0], " ");
     Commit commit{hashes.at(0), {}, one_line(lines[1], 60), one_line(lines[2], 120)};
     for (const auto& parent : std::span(hashes).subspan(1)) {
       if (places.contains(parent)) commit.parents.push_back(places[parent]);

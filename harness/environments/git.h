@@ -1,13 +1,11 @@
 #pragma once
 
-#include <filesystem>
-
 #include "base/text.h"
 
 namespace crashrate {
 
 /// Runs git in a folder, and returns its output. Throws InputError with git's own words.
-std::string git(const std::filesystem::path& folder, const Words& arguments);
+std::string git(const fs::path& folder, const Strings& arguments);
 
 /// Without those that a hook is given, which would send git to the user's repository from anywhere.
 Variables without_git_variables(Variables variables);
@@ -21,7 +19,7 @@ struct Commit {
 
 /// The commits of a range and those just before it, each after its parents. The last is the range's end.
 struct GitHistory {
-  std::filesystem::path repository;
+  fs::path repository;
   std::vector<Commit> commits;
   int good = 0;
 
@@ -34,6 +32,6 @@ struct GitHistory {
 };
 
 /// Reads GOOD..BAD from the repository that holds the folder. Throws InputError.
-GitHistory read_git_range(const std::filesystem::path& folder, const std::string& range);
+GitHistory read_git_range(const fs::path& folder, const std::string& range);
 
 }  // namespace crashrate

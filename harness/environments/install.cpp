@@ -4,23 +4,20 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
-#include "environments/recipe_file.h"
+#include "environments/environment_file.h"
 #include "environments/requirements.h"
-#include "os/command.h"
 #include "os/files.h"
 #include "os/scratch.h"
 
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 fs::path requirements_file(const fs::path& prefix) {
   return prefix.parent_path() / "requirements.txt";
 }
 
-Words requirements_in(const Recipe& recipe) {
-  Words lines = recipe.pip;
+Strings requirements_in(const Requirements& needs) {
+  Strings lines = needs.pip;
   std::erase_if(lines, [](const std::string& line) { return line.starts_with('-'); });
   return lines;
 }
@@ -33,7 +30,7 @@ std::string version_of_python(const std::string& program) {
 }
 
 std::optional<std::string> python_with_version(const std::string& version) {
-  const Words numbers = split(version, ".t");
+  const Strings numbers = split(version, ".t");
   const std::string suffix = version.ends_with('t') ? "t" : "";
   for (const auto& program :
        {std::string("python3"), fmt::format("python{}.{}{}", numbers.at(0), numbers.at(1), suffix)}) {
@@ -59,39 +56,39 @@ bool pip_has_own_sources() {
 }
 
 /// uv refuses or ignores pip's other options.
-bool uv_can_read(const Recipe& recipe) {
+bool uv_can_read(const Requirements& needs) {
   static const Pattern option("(^| )--?([a-z-]+)");
-  static const Words known{
+  static const Strings known{
       "i",    "index-url", "extra-index-url", "no-index",      "f", "find-links", "e", "r", "c",
       "hash", "no-binary", "only-binary",     "require-hashes"};
-  return std::ranges::all_of(recipe.pip, [](const std::string& line) {
+  return std::ranges::all_of(needs.pip, [](const std::string& line) {
     const std::string name = option.extract(line);
-    return name.empty() || std::ranges::count(known, name) > 0;
+    return name.empty() || contains(known, name);
   });
 }
 
 /// conda installs a list of archives as it is, and checks their hashes, but only from a file.
-bool is_explicit(const Recipe& recipe) {
-  return !recipe.conda.empty() && recipe.python.empty() &&
-         std::ranges::all_of(recipe.conda, [](const std::string& spec) {
+bool is_explicit(const Requirements& needs) {
+  return !needs.conda.empty() && needs.python.empty() &&
+         std::ranges::all_of(needs.conda, [](const std::string& spec) {
            return contains(spec, "://") && !contains(spec, "::");
          });
 }
 
-Words conda_create(const fs::path& conda, const Recipe& recipe, const fs::path& prefix) {
+Strings conda_create(const fs::path& conda, const Requirements& needs, const fs::path& prefix) {
   static const Pattern names_python("(^|::)python([^a-z0-9_-]|$)");
   static const Pattern names_pip("(^|::)pip([^a-z0-9_-]|$)|/pip-[0-9]");
   // With --quiet, micromamba does not say why it cannot solve.
-  const Words create = concat({{conda, "create", "--yes", "--prefix", prefix}, channel_flags(recipe)});
-  if (is_explicit(recipe)) return concat({create, {"--file", prefix.parent_path() / "explicit.txt"}});
+  const Strings create = concat({{conda, "create", "--yes", "--prefix", prefix}, channel_flags(needs)});
+  if (is_explicit(needs)) return concat({create, {"--file", prefix.parent_path() / "explicit.txt"}});
 
-  Words specs = recipe.conda;
-  if (!recipe.python.empty()) {
+  Strings specs = needs.conda;
+  if (!needs.python.empty()) {
     std::erase_if(specs, [](const std::string& spec) { return names_python.found_in(spec); });
-    specs.push_back("python=" + with_gil(recipe.python));
-    if (recipe.python.ends_with('t')) specs.emplace_back("python-freethreading");
+    specs.push_back("python=" + with_gil(needs.python));
+    if (needs.python.ends_with('t')) specs.emplace_back("python-freethreading");
   }
-  const bool needs_pip = !recipe.pip.empty() || !recipe.forced.empty();
+  const bool needs_pip = !needs.pip.empty() || !needs.forced.empty();
   if (needs_pip &&
       std::ranges::none_of(specs, [](const std::string& spec) { return names_pip.found_in(spec); }))
     specs.emplace_back("pip");
@@ -99,25 +96,25 @@ Words conda_create(const fs::path& conda, const Recipe& recipe, const fs::path& 
 }
 
 /// The step that makes the prefix, with its Python and its conda packages.
-InstallSteps plan_prefix(const Recipe& recipe, const fs::path& prefix, const std::optional<fs::path>& uv) {
+InstallSteps plan_prefix(const Requirements& needs, const fs::path& prefix,
+                         const std::optional<fs::path>& uv) {
   const auto conda = find_conda();
-  const std::string version = recipe.python.empty() ? callers_python() : recipe.python;
-  const auto python = recipe.conda.empty() && !version.empty() ? python_with_version(version) : std::nullopt;
-  if (recipe.conda.empty() && uv && (python || !conda)) {
+  const std::string version = needs.python.empty() ? callers_python() : needs.python;
+  const auto python = needs.conda.empty() && !version.empty() ? python_with_version(version) : std::nullopt;
+  if (needs.conda.empty() && uv && (python || !conda))
     return {"",
             {{*uv, "venv", "--quiet", "--no-project", "--python",
               python.value_or(version.empty() ? "3" : version), prefix}}};
-  }
   if (python) return {"", {{*python, "-m", "venv", prefix}}};
-  if (conda) return {conda->filename(), {conda_create(*conda, recipe, prefix)}};
-  if (recipe.conda.empty())
+  if (conda) return {conda->filename(), {conda_create(*conda, needs, prefix)}};
+  if (needs.conda.empty())
     throw Unavailable(
         "its environment needs Python {}; install that, or uv or micromamba, which can fetch it", version);
   throw Unavailable("its environment needs micromamba, mamba or conda, and none is on the PATH; install one");
 }
 
 /// Adds the step that installs a uv.lock, and before it, if need be, those that fetch uv.
-void plan_lock(const Recipe& recipe, const fs::path& prefix, InstallSteps& steps) {
+void plan_lock(const Requirements& needs, const fs::path& prefix, InstallSteps& steps) {
   const fs::path folder = prefix.parent_path();
   auto uv = os::find_program("uv", os::current_variables());
   if (!uv) {
@@ -125,11 +122,11 @@ void plan_lock(const Recipe& recipe, const fs::path& prefix, InstallSteps& steps
     steps.commands.push_back(
         {prefix / "bin/python3", "-m", "pip", "install", "--no-input", "--target", folder / "uv", "uv"});
   }
-  const bool is_alone = !stand_in_project(recipe.lock).empty();
+  const bool is_alone = !stand_in_project(needs.lock).empty();
   steps.commands.push_back(concat(
       {{"env", "UV_PROJECT_ENVIRONMENT=" + prefix.string(), *uv, "sync", "--frozen", "--inexact", "--python",
-        prefix / "bin/python3", "--project", is_alone ? folder : fs::path(recipe.lock).parent_path()},
-       is_alone ? Words{"--no-install-workspace", "--all-groups"} : Words{}}));
+        prefix / "bin/python3", "--project", is_alone ? folder : fs::path(needs.lock).parent_path()},
+       is_alone ? Strings{"--no-install-workspace", "--all-groups"} : Strings{}}));
 }
 
 /// Building a project writes into its folder, so a copy is built. A new copy is in no installer's cache.
@@ -151,8 +148,8 @@ class ProjectCopies {
     }
     originals_[copy.lexically_relative(folder_.path().parent_path())] = file_address(project);
     // pip takes extras after a path, but not after an address.
-    static const Pattern parts(R"(^[^[]*(\[[^]]*\])?[^;]*(;.*)?$)");
-    const Words kept = parts.search(line).value_or(Words(3));
+    static const Pattern parts(R"(^[^[]*(\[[^\]]*\])?[^;]*(;.*)?$)");
+    const Strings kept = parts.search(line).value_or(Strings(3));
     return fmt::format("./{}{} {}", copy.lexically_relative(folder_.path().parent_path()).string(), kept[1],
                        kept[2]);
   }
@@ -172,26 +169,25 @@ class ProjectCopies {
   Variables originals_;
 };
 
-void write_install_files(const Recipe& recipe, const fs::path& folder, ProjectCopies& copies) {
-  const auto write = [&](const char* name, const Words& lines) {
+void write_install_files(const Requirements& needs, const fs::path& folder, ProjectCopies& copies) {
+  const auto write = [&](const char* name, const Strings& lines) {
     os::write_file(folder / name, join(lines, "\n") + "\n");
   };
-  Words lines;
-  for (const auto& line : recipe.pip) lines.push_back(copies.redirect(line));
-  const Words constrained = recipe.constraints.empty() ? Words{} : Words{"-c constraints.txt"};
-  Words forced = recipe.forced;
-  std::ranges::copy_if(recipe.pip, std::back_inserter(forced), [](const std::string& line) {
+  Strings lines;
+  for (const auto& line : needs.pip) lines.push_back(copies.redirect(line));
+  const Strings constrained = needs.constraints.empty() ? Strings{} : Strings{"-c constraints.txt"};
+  Strings forced = needs.forced;
+  std::ranges::copy_if(needs.pip, std::back_inserter(forced), [](const std::string& line) {
     return line.starts_with('-') && !line.starts_with("-e");
   });
   write("requirements.txt", concat({lines, constrained}));
-  write("constraints.txt", recipe.constraints);
+  write("constraints.txt", needs.constraints);
   write("forced.txt", forced);
-  write("pins.txt", requirements_in(recipe));
-  write("explicit.txt", concat({{"@EXPLICIT"}, recipe.conda}));
-  if (const std::string project = recipe.lock.empty() ? "" : stand_in_project(recipe.lock);
-      !project.empty()) {
+  write("pins.txt", requirements_in(needs));
+  write("explicit.txt", concat({{"@EXPLICIT"}, needs.conda}));
+  if (const std::string project = needs.lock.empty() ? "" : stand_in_project(needs.lock); !project.empty()) {
     write("pyproject.toml", {project});
-    write("uv.lock", {recipe_text(recipe.lock)});
+    write("uv.lock", {package_file_text(needs.lock)});
   }
 }
 
@@ -209,16 +205,16 @@ std::string callers_python() {
 std::optional<fs::path> find_conda() {
   const Variables variables = os::current_variables();
   // An activated conda is a shell function, and its program is often not on the PATH.
-  for (const auto& name : Words{"micromamba", "mamba", os::lookup(variables, "MAMBA_EXE"), "conda",
-                                os::lookup(variables, "CONDA_EXE")}) {
+  for (const auto& name : Strings{"micromamba", "mamba", os::lookup(variables, "MAMBA_EXE"), "conda",
+                                  os::lookup(variables, "CONDA_EXE")}) {
     if (auto found = os::find_program(name, variables)) return found;
   }
   return std::nullopt;
 }
 
-Words channel_flags(const Recipe& recipe) {
-  Words flags{"--override-channels"};
-  for (const auto& channel : recipe.channels.empty() ? Words{"conda-forge"} : recipe.channels)
+Strings channel_flags(const Requirements& needs) {
+  Strings flags{"--override-channels"};
+  for (const auto& channel : needs.channels.empty() ? Strings{"conda-forge"} : needs.channels)
     flags.insert(flags.end(), {"--channel", channel});
   return flags;
 }
@@ -236,48 +232,50 @@ Variables installer_variables() {
   return variables;
 }
 
-InstallSteps plan_install(const Recipe& recipe, const fs::path& prefix) {
-  const auto uv = pip_has_own_sources() || !uv_can_read(recipe)
+InstallSteps plan_install(const Requirements& needs, const fs::path& prefix) {
+  const auto uv = pip_has_own_sources() || !uv_can_read(needs)
                       ? std::nullopt
                       : os::find_program("uv", os::current_variables());
-  InstallSteps steps = plan_prefix(recipe, prefix, uv);
-  if (!recipe.lock.empty()) plan_lock(recipe, prefix, steps);
+  InstallSteps steps = plan_prefix(needs, prefix, uv);
+  if (!needs.lock.empty()) plan_lock(needs, prefix, steps);
 
   const std::string interpreter = prefix / "bin/python3";
   // Left to itself, uv takes a package only from the first index that has it, where pip looks in all.
-  const Words install =
+  const Strings install =
       uv ? concat({{*uv, "pip", "install", "--python", interpreter},
-                   index_flags(recipe).empty() ? Words{} : Words{"--index-strategy", "unsafe-best-match"}})
-         : Words{interpreter, "-m", "pip", "install", "--no-input"};
-  if (std::ranges::any_of(recipe.pip, [](const std::string& line) {
+                   index_flags(needs).empty() ? Strings{} : Strings{"--index-strategy", "unsafe-best-match"}})
+         : Strings{interpreter, "-m", "pip", "install", "--no-input"};
+  if (std::ranges::any_of(needs.pip, [](const std::string& line) {
         return !line.starts_with("--") && !line.starts_with("-f") && !line.starts_with("-i");
       })) {
-    steps.commands.push_back(concat(
-        {install, recipe.pip_is_complete ? Words{"--no-deps"} : Words{}, {"-r", requirements_file(prefix)}}));
+    steps.commands.push_back(concat({install,
+                                     needs.pip_is_complete ? Strings{"--no-deps"} : Strings{},
+                                     {"-r", requirements_file(prefix)}}));
   }
-  if (!recipe.pip_is_complete && std::ranges::all_of(requirements_in(recipe), [](const std::string& line) {
+  if (!needs.pip_is_complete && std::ranges::all_of(requirements_in(needs), [](const std::string& line) {
         return contains(line, "==") || contains(line, "://");
       })) {
-    steps.to_let_pins_win = uv ? Words{"--overrides", "pins.txt"} : Words{"--use-deprecated=legacy-resolver"};
+    steps.to_let_pins_win =
+        uv ? Strings{"--overrides", "pins.txt"} : Strings{"--use-deprecated=legacy-resolver"};
   }
-  if (!recipe.forced.empty())
+  if (!needs.forced.empty())
     steps.commands.push_back(concat({install, {"-r", prefix.parent_path() / "forced.txt"}}));
   if (steps.tools.empty() || steps.commands.size() > 1)
     steps.tools +=
-        fmt::format("{}{}", steps.tools.empty() ? "" : " and ", uv || !recipe.lock.empty() ? "uv" : "pip");
+        fmt::format("{}{}", steps.tools.empty() ? "" : " and ", uv || !needs.lock.empty() ? "uv" : "pip");
   return steps;
 }
 
-void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path& prefix,
+void run_install(const InstallSteps& steps, const Requirements& needs, const fs::path& prefix,
                  const Notify& notify) {
   static const Pattern conflict("No solution found|ResolutionImpossible");
   const fs::path folder = prefix.parent_path();
   ProjectCopies copies(folder);
-  write_install_files(recipe, folder, copies);
+  write_install_files(needs, folder, copies);
 
   std::string log;
   for (const auto& command : steps.commands) {
-    const auto run = [&](const Words& words) {
+    const auto run = [&](const Strings& words) {
       return os::run_command({words, installer_variables(), os::Seconds(4 * 3600), folder});
     };
     auto result = run(command);
@@ -298,7 +296,7 @@ void run_install(const InstallSteps& steps, const Recipe& recipe, const fs::path
 
 std::string last_words(const os::CommandResult& result) {
   constexpr std::size_t most = 20;
-  Words lines = split(trim(result.err).empty() ? result.out : result.err, "\r\n");
+  Strings lines = split(trim(result.err).empty() ? result.out : result.err, "\r\n");
   std::erase_if(lines, [](const std::string& line) {
     return trim(line).empty() || contains(line, "Shard Index") || line.starts_with("[notice]");
   });

@@ -1,34 +1,33 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
 #include "environments/environment.h"
-#include "model/recipe.h"
+#include "model/packages.h"
 #include "os/command.h"
 
 namespace crashrate {
 
 /// micromamba, mamba or conda.
-std::optional<std::filesystem::path> find_conda();
+std::optional<fs::path> find_conda();
 
-/// The flags that make conda use the recipe's channels and no others; conda-forge if it names none.
-Words channel_flags(const Recipe& recipe);
+/// The flags that make conda use the requirements' channels and no others; conda-forge if it names none.
+Strings channel_flags(const Requirements& needs);
 
-/// The commands that build a recipe at `prefix`, with whichever tools this machine has.
+/// The commands that build the requirements at `prefix`, with whichever tools this machine has.
 struct InstallSteps {
   std::string tools;  ///< Such as "micromamba and uv".
-  std::vector<Words> commands;
-  /// Added to pip's command if the recipe's exact pins conflict. `pip freeze` writes such pins for any
+  std::vector<Strings> commands;
+  /// Added to pip's command if the requirements' exact pins conflict. `pip freeze` writes such pins for any
   /// environment in which one install has upgraded another's dependency.
-  Words to_let_pins_win;
+  Strings to_let_pins_win;
 };
 
 /// It runs and writes nothing but a look at each Python's version. Throws Unavailable if no tool fits.
-InstallSteps plan_install(const Recipe& recipe, const std::filesystem::path& prefix);
+InstallSteps plan_install(const Requirements& needs, const fs::path& prefix);
 
 /// Runs the steps, and writes their output to install.log beside the prefix. Throws Unavailable.
-void run_install(const InstallSteps& steps, const Recipe& recipe, const std::filesystem::path& prefix,
+void run_install(const InstallSteps& steps, const Requirements& needs, const fs::path& prefix,
                  const Notify& notify);
 
 /// The lines of a failed tool's output that are most likely to say what went wrong.

@@ -3,7 +3,7 @@
 #include <boost/algorithm/string.hpp>
 
 #include "base/pattern.h"
-#include "environments/recipe_file.h"
+#include "environments/environment_file.h"
 #include "environments/requirements.h"
 #include "os/files.h"
 
@@ -11,12 +11,12 @@ namespace crashrate {
 namespace {
 
 /// A name, a version and the rest, for each row up to the table's end.
-std::vector<Words> rows_in(std::string_view text) {
+std::vector<Strings> rows_in(std::string_view text) {
   static const Pattern row(
       R"(^ *([A-Za-z0-9_][A-Za-z0-9_.-]*) +v?([0-9][A-Za-z0-9_.+!-]*|custom)( +(.*[^ ]))? *$)");
-  std::vector<Words> rows;
+  std::vector<Strings> rows;
   static const Pattern end("^ *(```|~~~|</|[$>#%(]|Package +Version|$)");
-  Words lines;
+  Strings lines;
   boost::split(lines, text, boost::is_any_of("\n"));
   for (const auto& line : lines) {
     if (const auto found = row.search(line)) {
@@ -28,56 +28,56 @@ std::vector<Words> rows_in(std::string_view text) {
   return rows;
 }
 
-void add_pip_row(const Words& row, Recipe& recipe) {
+void add_pip_row(const Strings& row, Requirements& needs) {
   const std::string& name = row[0];
   const std::string& location = row[2];
   if (normal_name(name) == "pkg-resources") return;
   if (location.find_first_of("/\\") == std::string::npos || contains(location, "-packages")) {
-    recipe.pip.push_back(name + "==" + row[1]);
+    needs.pip.push_back(name + "==" + row[1]);
   } else if (location.starts_with('/') && os::is_folder(location)) {
-    recipe.pip.push_back(file_address(location));
+    needs.pip.push_back(file_address(location));
   } else {
-    add_to(recipe.remarks, "{} is left out: it was installed from {}, which is not here.", name, location);
+    add_to(needs.remarks, "{} is left out: it was installed from {}, which is not here.", name, location);
   }
 }
 
-void add_conda_row(const Words& row, Recipe& recipe) {
-  const Words rest = split(row[2], " ");
+void add_conda_row(const Strings& row, Requirements& needs) {
+  const Strings rest = split(row[2], " ");
   if (rest.empty()) return;
   if (rest.front() == "pypi_0" || rest.front() == "<pip>") {
-    recipe.pip.push_back(row[0] + "==" + row[1]);
+    needs.pip.push_back(row[0] + "==" + row[1]);
   } else if (rest.back() == "<develop>") {
-    add_to(recipe.remarks, "{} is left out: it was installed from a folder.", row[0]);
+    add_to(needs.remarks, "{} is left out: it was installed from a folder.", row[0]);
   } else {
     // conda leaves the column empty for its default channels.
     const std::string channel = rest.size() < 2 || rest[1].starts_with("pkgs/") ? "defaults" : rest[1];
-    if (std::ranges::count(recipe.channels, channel) == 0) recipe.channels.push_back(channel);
-    add_to(recipe.conda, "{}={}={}", row[0], row[1], rest.front());
+    if (!contains(needs.channels, channel)) needs.channels.push_back(channel);
+    add_to(needs.conda, "{}={}={}", row[0], row[1], rest.front());
   }
 }
 
 }  // namespace
 
-std::optional<Recipe> read_package_table(const std::string& text) {
+std::optional<Requirements> read_package_table(const std::string& text) {
   static const Pattern pip_head("^ *Package +Version.*\n *-+ +-+");
   static const Pattern conda_head("^(# )? *Name +Version +Build +Channel");
-  static const Pattern python(R"(^(#|Using)? *Python:? *(3\.[0-9]+t?))", Pattern::Letters::any_case);
+  static const Pattern python(R"((?i)^(#|Using)? *Python:? *(3\.[0-9]+t?))");
 
-  Recipe recipe{.pip_is_complete = true};
+  Requirements needs{.pip_is_complete = true};
   if (const auto head = conda_head.search(text)) {
-    for (const auto& row : rows_in(text.substr(text.find(head->front())))) add_conda_row(row, recipe);
+    for (const auto& row : rows_in(text.substr(text.find(head->front())))) add_conda_row(row, needs);
     if (pip_head.found_in(text))
-      recipe.remarks.emplace_back(
+      needs.remarks.emplace_back(
           "The table of `pip list` is left out: that of `conda list` has pip's packages too.");
   } else if (const auto rule = pip_head.search(text)) {
-    recipe.python = python.extract(text);
+    needs.python = python.extract(text);
     for (const auto& row : rows_in(text.substr(text.find(rule->front())))) {
-      if (normal_name(row[0]) != "python") add_pip_row(row, recipe);
+      if (normal_name(row[0]) != "python") add_pip_row(row, needs);
     }
   } else {
     return std::nullopt;
   }
-  return recipe;
+  return needs;
 }
 
 }  // namespace crashrate

@@ -11,9 +11,9 @@
 namespace crashrate {
 namespace {
 
-std::string address_in(const std::filesystem::path& record) {
+std::string address_in(const fs::path& record) {
   static const Pattern address(R"(^"url": *"([^"]+))");
-  const std::string text = os::try_read_file(record).value_or("");
+  const std::string text = os::read_or_empty(record);
   return address.extract(std::string_view(text).substr(std::min(text.rfind("\"url\":"), text.size()), 2000));
 }
 
@@ -32,20 +32,18 @@ std::string whole_channel_in(const std::string& address) {
   if (!found || found->at(3).starts_with("pkgs/") || found->at(3) == channel_in(address)) return "";
   // A mirror is of no use to anyone else.
   const std::string& whole = found->at(3);
-  return whole.starts_with("http") &&
-                 std::ranges::count(Words{"conda-forge", "defaults"}, channel_in(address)) > 0
+  return whole.starts_with("http") && contains(Strings{"conda-forge", "defaults"}, channel_in(address))
              ? ""
              : whole;
 }
 
 /// Installers leave this record for a package that came from no index (PEP 610).
-nlohmann::json direct_url_of(const std::filesystem::path& metadata) {
-  auto record =
-      nlohmann::json::parse(os::try_read_file(metadata / "direct_url.json").value_or(""), nullptr, false);
+nlohmann::json direct_url_of(const fs::path& metadata) {
+  auto record = nlohmann::json::parse(os::read_or_empty(metadata / "direct_url.json"), nullptr, false);
   return record.is_object() && record["url"].is_string() ? record : nlohmann::json::object();
 }
 
-std::string direct_address_of(const std::filesystem::path& metadata) {
+std::string direct_address_of(const fs::path& metadata) {
   try {
     const auto record = direct_url_of(metadata);
     std::string address = without_password(record.value("url", ""));
@@ -59,8 +57,8 @@ std::string direct_address_of(const std::filesystem::path& metadata) {
   }
 }
 
-bool is_by_conda(const std::filesystem::path& metadata, const std::filesystem::path& prefix) {
-  const std::string installer(trim(os::try_read_file(metadata / "INSTALLER").value_or("")));
+bool is_by_conda(const fs::path& metadata, const fs::path& prefix) {
+  const std::string installer(trim(os::read_or_empty(metadata / "INSTALLER")));
   // conda's older packages leave an egg-info with no installer.
   return installer == "conda" || (installer.empty() && os::is_folder(prefix / "conda-meta"));
 }
@@ -82,7 +80,7 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
               .name = name, .version = found->at(2), .manager = "pip", .source = direct_address_of(entry)});
     }
   }
-  for (const auto& record : environment.prefix.empty() ? std::vector<std::filesystem::path>{}
+  for (const auto& record : environment.prefix.empty() ? std::vector<fs::path>{}
                                                        : os::glob(environment.prefix, "conda-meta/*.json")) {
     if (const auto found = conda_record.search(record.filename().string())) {
       const std::string address = address_in(record);
@@ -105,63 +103,61 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
 
 std::vector<Package> with_addresses(const Conditions& conditions) {
   std::vector<Package> packages = conditions.packages;
-  for (auto& package : packages) {
+  for (auto& package : packages)
     package.address = address_in(fmt::format("{}/conda-meta/{}-{}-{}.json", conditions.environment,
                                              package.name, package.version, package.build));
-  }
   return packages;
 }
 
-Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes) {
+Requirements requirements_for(const std::vector<Package>& packages, const Strings& indexes) {
   // Such builds are only on PyTorch's own index, which nothing in an environment records.
   static const Pattern torch_build(R"(^(torch|xformers)[a-z-]*==[^+]+\+(cu[0-9]+|cpu|rocm[0-9.]+|xpu)$)");
-  Recipe recipe{.pip = indexes, .pip_is_complete = true};
-  const auto add_once = [](Words& list, const std::string& item) {
-    if (!item.empty() && std::ranges::count(list, item) == 0) list.push_back(item);
+  Requirements needs{.pip = indexes, .pip_is_complete = true};
+  const auto add_once = [](Strings& list, const std::string& item) {
+    if (!item.empty() && !contains(list, item)) list.push_back(item);
   };
   for (const auto& package : packages) {
     if (package.manager.empty()) {
-      recipe.python = python_release(packages);
+      needs.python = python_release(packages);
     } else if (package.manager == "conda") {
-      recipe.conda.push_back(package.address.empty() ? pin_of(package) : package.address);
-      add_once(recipe.channels,
+      needs.conda.push_back(package.address.empty() ? pin_of(package) : package.address);
+      add_once(needs.channels,
                package.source.empty() ? std::string(package.channel) : std::string(package.source));
     } else {
       const std::string build = torch_build.extract(pin_of(package));
       if (!build.empty() && !contains(join(indexes, " "), "/" + build))
-        add_once(recipe.pip, "--extra-index-url https://download.pytorch.org/whl/" + build);
-      recipe.pip.push_back(pin_of(package));
+        add_once(needs.pip, "--extra-index-url https://download.pytorch.org/whl/" + build);
+      needs.pip.push_back(pin_of(package));
     }
   }
-  return recipe;
+  return needs;
 }
 
-std::filesystem::path project_of(const Package& package) {
+fs::path project_of(const Package& package) {
   static const Pattern archive(R"(\.(whl|zip|tgz|tar\.[a-z0-9]+)$)");
-  const std::filesystem::path path = package.manager == "pip" ? local_path_in(package.source) : "";
+  const fs::path path = package.manager == "pip" ? local_path_in(package.source) : "";
   return archive.found_in(path.string()) ? "" : path;
 }
 
-std::filesystem::path import_folder(const std::filesystem::path& project) {
+fs::path import_folder(const fs::path& project) {
   return os::glob(project, "src/{*,*/*}.py").empty() || os::is_file(project / "src/__init__.py")
              ? project
              : project / "src";
 }
 
-std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& python) {
-  std::set<std::filesystem::path> files;
+std::vector<fs::path> files_of_local_packages(const PythonInfo& python) {
+  std::set<fs::path> files;
   for (const auto& folder : python.folders) {
     for (const auto& record : os::glob(folder, "*.dist-info/direct_url.json")) {
       const auto metadata = record.parent_path();
       const auto direct = direct_url_of(metadata);
-      if (!direct.contains("dir_info") ||
-          contains(os::try_read_file(metadata / "INSTALLER").value_or(""), "conda"))
+      if (!direct.contains("dir_info") || contains(os::read_or_empty(metadata / "INSTALLER"), "conda"))
         continue;
       if (direct["dir_info"].contains("editable") && direct["dir_info"]["editable"] == true) {
         files.insert(local_path_in(direct["url"]));
         continue;
       }
-      for (const auto& line : split(os::try_read_file(metadata / "RECORD").value_or(""), "\r\n")) {
+      for (const auto& line : split(os::read_or_empty(metadata / "RECORD"), "\r\n")) {
         const std::string top =
             line.substr(0, line.find_first_of(line.starts_with("__pycache__") ? "," : "/,"));
         if (top != ".." && !top.empty() && folder / top != metadata) files.insert(folder / top);

@@ -11,17 +11,17 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
 /// The packages, with the address of each conda archive as its environment records it.
 std::vector<Package> with_addresses(const Conditions& conditions);
 
-/// The recipe that installs exactly these packages. With addresses, conda installs even a bad mix.
-Recipe recipe_for(const std::vector<Package>& packages, const Words& indexes = {});
+/// The requirements that install exactly these packages. With addresses, conda installs even a bad mix.
+Requirements requirements_for(const std::vector<Package>& packages, const Strings& indexes = {});
 
 /// The folder that the package was installed from; empty if it was not.
-std::filesystem::path project_of(const Package& package);
+fs::path project_of(const Package& package);
 
 /// The folder of a project from which its modules can be imported.
-std::filesystem::path import_folder(const std::filesystem::path& project);
+fs::path import_folder(const fs::path& project);
 
 /// The folder of each editable package, and what was installed of any other that came from a folder.
-std::vector<std::filesystem::path> files_of_local_packages(const PythonInfo& python);
+std::vector<fs::path> files_of_local_packages(const PythonInfo& python);
 
 /// Such as "3.12" or "3.13t". Empty if Python is not among them.
 std::string python_release(const std::vector<Package>& packages);

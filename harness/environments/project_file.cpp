@@ -7,17 +7,18 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "base/toml.h"
+#include "environments/environment_file.h"
 #include "environments/install.h"
-#include "environments/recipe_file.h"
+#include "environments/releases.h"
 #include "environments/requirements.h"
 #include "os/files.h"
 
 namespace crashrate {
 namespace {
 
-toml::table parse_toml(const std::filesystem::path& file) {
+toml::table parse_toml(const fs::path& file) {
   try {
-    return toml::parse(recipe_text(file));
+    return toml::parse(package_file_text(file));
   } catch (const toml::parse_error& error) {
     throw InputError("{}:{}: this is not valid TOML: {}", file.string(), error.source().begin.line,
                      error.description());
@@ -30,34 +31,22 @@ void for_each_item(toml::node_view<const toml::node> list,
   for (const auto& item : *list.as_array()) visit(toml::node_view(item));
 }
 
-/// Whether some release of Python 3.`minor` meets a range such as ">=3.10,<3.13".
-bool allows_python(const std::string& range, std::int64_t minor) {
-  static const Pattern clause(R"(^ *([<>=!~]+) *3\.([0-9]+)(\.[0-9*]+)?)");
-  return std::ranges::all_of(split(range, ","), [&](const std::string& text) {
-    const auto found = clause.search(text);
-    if (!found) return true;
-    const std::string& sign = found->at(1);
-    const std::string& patch = found->at(3);
-    const std::int64_t limit = to_integer(found->at(2)).value_or(0);
-    if (sign == "==" || (sign == "~=" && !patch.empty())) return minor == limit;
-    if (sign == "!=") return minor != limit || patch != ".*";
-    if (sign.starts_with('<')) return minor < limit || (minor == limit && !patch.empty() && patch != ".0");
-    return minor >= limit;
-  });
-}
-
 /// The one that the project pins; else the caller's if that will do; else the nearest that will.
-std::string python_for_project(const std::filesystem::path& folder, const std::string& range) {
+std::string python_for_project(const fs::path& folder, const std::string& range) {
   static const Pattern pinned(R"(^[a-z@-]*(3\.[0-9]+(\.[0-9]+)?t?))");
-  if (const auto found = pinned.search(os::try_read_file(folder / ".python-version").value_or("")))
-    return found->at(1);
+  if (const auto found = pinned.search(os::read_or_empty(folder / ".python-version"))) return found->at(1);
   const std::int64_t own = to_integer(Pattern(R"(^3\.([0-9]+))").extract(callers_python())).value_or(12);
-  for (std::int64_t distance = 0; distance < 10; ++distance) {
-    for (const std::int64_t minor : {own + distance, own - distance}) {
-      if (allows_python(range, minor)) return fmt::format("3.{}", minor);
-    }
+  // A project's file is read several times in a run, and asking Python is slow.
+  static Variables chosen{{"", fmt::format("3.{}", own)}};
+  if (chosen.contains(range)) return chosen[range];
+  Strings nearest_first;
+  for (std::int64_t step = 1; step < 20; ++step) {
+    const std::int64_t minor = std::abs(own + (step % 2 == 0 ? step / 2 : -step / 2));
+    for (int patch = 0; patch < 30; ++patch) add_to(nearest_first, "3.{}.{}", minor, patch);
   }
-  return "";
+  const Strings allowed = allowed_versions(range, nearest_first);
+  const auto best = std::ranges::find_first_of(nearest_first, allowed);
+  return chosen[range] = best == nearest_first.end() ? "" : best->substr(0, best->rfind('.'));
 }
 
 std::string root_of_lock(const toml::table& lock) {
@@ -70,8 +59,8 @@ std::string root_of_lock(const toml::table& lock) {
 }
 
 /// Without its workspace's lock, a member would get other versions than its owner has.
-void require_no_workspace_above(const std::filesystem::path& file) {
-  const auto member = std::filesystem::canonical(file).parent_path();
+void require_no_workspace_above(const fs::path& file) {
+  const auto member = fs::canonical(file).parent_path();
   for (auto root = member; root.has_relative_path();) {
     root = root.parent_path();
     if (!os::is_file(root / "uv.lock")) continue;
@@ -89,7 +78,7 @@ void require_no_workspace_above(const std::filesystem::path& file) {
 
 }  // namespace
 
-Recipe read_pyproject(const std::filesystem::path& file) {
+Requirements read_pyproject(const fs::path& file) {
   const toml::table document = parse_toml(file);
   const auto tool = document["tool"];
   const auto is_text = [](const toml::node& node) { return node.is_string(); };
@@ -99,11 +88,10 @@ Recipe read_pyproject(const std::filesystem::path& file) {
     throw InputError(
         "{} has settings that only uv reads, and no uv.lock beside it; run `uv lock` there first",
         file.string());
-  if (!document["project"]) {
+  if (!document["project"])
     throw InputError("{} has no [project] table; write its packages with `{}`, and give that file",
                      file.string(),
                      tool["poetry"] ? "poetry export -o requirements.txt" : "pip freeze > requirements.txt");
-  }
 
   require_no_workspace_above(file);
   for_each_item(document["project"]["dynamic"], [&](auto name) {
@@ -111,38 +99,37 @@ Recipe read_pyproject(const std::filesystem::path& file) {
       throw InputError("{} does not list its dependencies; give the file that does", file.string());
   });
 
-  Recipe recipe;
-  const auto add = [&](auto line) { add_requirement(line.value_or(""), file, recipe); };
+  Requirements needs;
+  const auto add = [&](auto line) { add_requirement(line.value_or(""), file, needs); };
   for_each_item(document["project"]["dependencies"], add);
   for_each_item(document["dependency-groups"]["dev"], add);
   // As uv does, so that the stack and a bundle have the project's own files.
   if (document["build-system"] && tool["uv"]["package"] != false)
-    recipe.pip.push_back("-e " + file_address(file.parent_path()));
-  recipe.python = python_for_project(file.parent_path(), document["project"]["requires-python"].value_or(""));
-  return recipe;
+    needs.pip.push_back("-e " + file_address(file.parent_path()));
+  needs.python = python_for_project(file.parent_path(), document["project"]["requires-python"].value_or(""));
+  return needs;
 }
 
-Recipe read_uv_lock(const std::filesystem::path& file) {
+Requirements read_uv_lock(const fs::path& file) {
   const toml::table lock = parse_toml(file);
-  Recipe recipe{.python = python_for_project(file.parent_path(), lock["requires-python"].value_or("")),
-                .lock = file};
-  Words packages;
+  Requirements needs{.python = python_for_project(file.parent_path(), lock["requires-python"].value_or("")),
+                     .lock = file};
+  Strings packages;
   for_each_item(lock["package"], [&](auto package) {
     if (!package["source"]["virtual"])
       add_to(packages, "{} {}", package["name"].value_or(""), package["version"].value_or(""));
     // A later install, or a replay, must look where the lock did.
     const std::string index = package["source"]["registry"].value_or("");
     const std::string line = "--extra-index-url " + index;
-    if (contains(index, "://") && !contains(index, "//pypi.org/") &&
-        std::ranges::count(recipe.pip, line) == 0)
-      recipe.pip.push_back(line);
+    if (contains(index, "://") && !contains(index, "//pypi.org/") && !contains(needs.pip, line))
+      needs.pip.push_back(line);
   });
   if (!packages.empty())
-    add_to(recipe.remarks, "by uv, those that this machine needs of: {}", first_few(packages));
-  return recipe;
+    add_to(needs.remarks, "by uv, those that this machine needs of: {}", first_few(packages));
+  return needs;
 }
 
-std::string stand_in_project(const std::filesystem::path& lock) {
+std::string stand_in_project(const fs::path& lock) {
   if (lock.filename() == "uv.lock" && os::is_file(lock.parent_path() / "pyproject.toml")) return "";
   const toml::table read = parse_toml(lock);
   const toml::table project{

@@ -1,6 +1,8 @@
 #include "environments/requirements.h"
 
-#include <iconv.h>
+#include <unistd.h>
+
+#include <boost/locale/encoding_utf.hpp>
 
 #include "base/error.h"
 #include "base/pattern.h"
@@ -9,19 +11,12 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Windows PowerShell writes this, and pip reads it.
 std::string from_utf16(std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  return in_left == 0 ? text.substr(0, text.size() - out_left) : bytes;
+  if (bytes.starts_with("\xFE\xFF")) swab(std::string(bytes).data(), bytes.data(), std::ssize(bytes));
+  std::u16string units(bytes.size() / 2, 0);
+  bytes.copy(reinterpret_cast<char*>(units.data()), 2 * units.size());
+  return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 /// An option's long name and its value.
@@ -40,7 +35,7 @@ std::optional<std::pair<std::string, std::string>> option_in(const std::string& 
 
 /// The installer runs elsewhere, so a path becomes an address. Its extras and markers follow.
 std::string with_address(const std::string& text, const fs::path& folder) {
-  static const Pattern parts(R"(^(file:)?([^[;]*[^[; ])(\[[^]]*\])? *(;.*)?$)");
+  static const Pattern parts(R"(^(file:)?([^[;]*[^[; ])(\[[^\]]*\])? *(;.*)?$)");
   std::error_code ignored;
   if (contains(text, "://")) return text;
   if (fs::exists(folder / text, ignored)) return file_address(fs::weakly_canonical(folder / text));
@@ -52,24 +47,22 @@ std::string with_address(const std::string& text, const fs::path& folder) {
 
 /// A line that names the Python, by our own rule or as pip-compile and uv begin their files.
 std::string python_named_by(const std::string& line) {
-  static const Pattern own(R"(^#? *python *(==|=|:)? *([0-9]+\.[0-9]+(\.[0-9]+)?t?)(\.\*)? *$)",
-                           Pattern::Letters::any_case);
+  static const Pattern own(R"((?i)^#? *python *(==|=|:)? *([0-9]+\.[0-9]+(\.[0-9]+)?t?)(\.\*)? *$)");
   static const Pattern compiled(
-      R"(^#.*(by pip-compile with python |uv (pip compile|export).* (--python-version|--python|-p)[ =])(3\.[0-9]+t?))",
-      Pattern::Letters::any_case);
+      R"((?i)^#.*(by pip-compile with python |uv (pip compile|export).* (--python-version|--python|-p)[ =])(3\.[0-9]+t?))");
   const auto found = own.search(line);
   return found ? found->at(2) : compiled.extract(line);
 }
 
 class RequirementsReader {
  public:
-  RequirementsReader(fs::path file, Recipe& recipe, Words& lines, int depth)
-      : file_(std::move(file)), recipe_(recipe), lines_(lines), depth_(depth) {}
+  RequirementsReader(fs::path file, Requirements& needs, Strings& lines, int depth)
+      : file_(std::move(file)), needs_(needs), lines_(lines), depth_(depth) {}
 
   void read() {
     if (depth_ > 8) throw InputError("{} is included through -r again and again", file_.string());
     std::string joined;
-    for (const auto& line : split(recipe_text(file_), "\n")) {
+    for (const auto& line : split(package_file_text(file_), "\n")) {
       joined += without_comment(line);
       if (joined.ends_with('\\')) {
         joined.back() = ' ';
@@ -84,10 +77,10 @@ class RequirementsReader {
     static const Pattern comment(R"((^|\s)#.*)");
     if (const std::string python = python_named_by(line); !python.empty()) {
       // The file's own word beats that of a file which it includes.
-      if (depth_ == 0 || recipe_.python.empty()) recipe_.python = python;
+      if (depth_ == 0 || needs_.python.empty()) needs_.python = python;
       return "";
     }
-    return comment.replace(line, [](const Words&) { return ""; });
+    return comment.replace(line, "");
   }
 
   void add(std::string line) {
@@ -106,17 +99,17 @@ class RequirementsReader {
     const fs::path folder = file_.parent_path();
     const bool includes = name == "--requirement" || name == "--constraint";
     if (includes && !contains(value, "://")) {
-      RequirementsReader(folder / value, recipe_, name == "--constraint" ? recipe_.constraints : recipe_.pip,
+      RequirementsReader(folder / value, needs_, name == "--constraint" ? needs_.constraints : needs_.pip,
                          depth_ + 1)
           .read();
     } else if (name == "--editable") {
       // An editable install writes into the user's folder, and would follow its later changes.
       lines_.push_back(with_address(value, folder));
     } else if (name == "--find-links") {
-      recipe_.pip.push_back(line.substr(0, line.starts_with("--") ? name.size() : 2) + " " +
-                            with_address(value, folder));
+      needs_.pip.push_back(line.substr(0, line.starts_with("--") ? name.size() : 2) + " " +
+                           with_address(value, folder));
     } else {
-      recipe_.pip.push_back(line);
+      needs_.pip.push_back(line);
     }
   }
 
@@ -127,9 +120,9 @@ class RequirementsReader {
     std::error_code ignored;
     if (!local.empty() && !fs::exists(local, ignored)) {
       const std::string name = line.substr(0, line.find_first_of(" @"));
-      const Words wheel = local.extension() == ".whl" ? split(local.stem().string(), "-") : Words{};
+      const Strings wheel = local.extension() == ".whl" ? split(local.stem().string(), "-") : Strings{};
       lines_.push_back(wheel.size() < 2 ? name : name + "==" + wheel[1]);
-      add_to(recipe_.remarks, "{} is listed by a path that is not here, so {}.", name,
+      add_to(needs_.remarks, "{} is listed by a path that is not here, so {}.", name,
              wheel.size() < 2 ? "its version is left open; `pip list --format=freeze` would pin it"
                               : "the index's release of that version is taken");
     } else if (contains(line.substr(0, line.find_first_of(";@=")), "/") || line.starts_with('.') ||
@@ -146,14 +139,14 @@ class RequirementsReader {
   }
 
   fs::path file_;
-  Recipe& recipe_;
-  Words& lines_;
+  Requirements& needs_;
+  Strings& lines_;
   int depth_;
 };
 
 }  // namespace
 
-std::string recipe_text(const fs::path& file) {
+std::string package_file_text(const fs::path& file) {
   constexpr std::int64_t largest = 16 << 20;
   if (!os::is_file(file)) throw InputError("there is no file {}", file.string());
   if (os::size_of_file(file) > largest)
@@ -167,12 +160,12 @@ std::string recipe_text(const fs::path& file) {
   return text;
 }
 
-void add_requirements(const fs::path& file, Recipe& recipe) {
-  RequirementsReader(file, recipe, recipe.pip, 0).read();
+void add_requirements(const fs::path& file, Requirements& needs) {
+  RequirementsReader(file, needs, needs.pip, 0).read();
 }
 
-void add_requirement(const std::string& line, const fs::path& file, Recipe& recipe) {
-  RequirementsReader reader(file, recipe, recipe.pip, 0);
+void add_requirement(const std::string& line, const fs::path& file, Requirements& needs) {
+  RequirementsReader reader(file, needs, needs.pip, 0);
   reader.add(reader.without_comment(line));
 }
 
@@ -184,33 +177,34 @@ std::string required_name(const std::string& line) {
 
 std::string file_address(const fs::path& path) {
   static const Pattern special("[][ %#?;@]");
-  return "file://" + special.replace(path.string(),
-                                     [](const Words& found) { return fmt::format("%{:02X}", found[0][0]); });
+  return "file://" + special.replace(path.string(), [](const Strings& found) {
+    return fmt::format("%{:02X}", found[0][0]);
+  });
 }
 
 fs::path local_path_in(const std::string& line) {
   static const Pattern address("(^|[ @])file://(localhost)?([^[ #]+)");
   static const Pattern escape("%([0-9A-Fa-f]{2})");
-  return escape.replace(address.extract(line), [](const Words& found) {
+  return escape.replace(address.extract(line), [](const Strings& found) {
     return std::string(1, static_cast<char>(to_integer(found[1], 16).value_or('?')));
   });
 }
 
-Words index_flags(const Recipe& recipe) {
-  static const Words names{"--index-url", "--extra-index-url", "--find-links", "--no-index",
-                           "--trusted-host"};
-  Words flags;
-  for (const auto& line : recipe.pip) {
+Strings index_flags(const Requirements& needs) {
+  static const Strings names{"--index-url", "--extra-index-url", "--find-links", "--no-index",
+                             "--trusted-host"};
+  Strings flags;
+  for (const auto& line : needs.pip) {
     const auto option = option_in(line);
-    if (option && std::ranges::count(names, option->first) > 0)
+    if (option && contains(names, option->first))
       flags.push_back(option->first + (option->second.empty() ? "" : "=" + option->second));
   }
   return flags;
 }
 
-Words public_indexes(const Recipe& recipe) {
-  Words lines;
-  for (std::string flag : index_flags(recipe)) {
+Strings public_indexes(const Requirements& needs) {
+  Strings lines;
+  for (std::string flag : index_flags(needs)) {
     if (contains(flag, "://")) lines.push_back(without_password(flag.replace(flag.find('='), 1, " ")));
   }
   return lines;
@@ -219,8 +213,7 @@ Words public_indexes(const Recipe& recipe) {
 std::string without_password(const std::string& address) {
   static const Pattern login("(https?://)[^/ ]*@");
   static const Pattern token("(/)t/[^/ ]+/");
-  const auto first_part = [](const Words& found) { return found[1]; };
-  return token.replace(login.replace(address, first_part), first_part);
+  return token.replace(login.replace(address, R"(\1)"), R"(\1)");
 }
 
 }  // namespace crashrate

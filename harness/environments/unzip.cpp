@@ -7,13 +7,10 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "os/signals.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 class ZipReader {
  public:
@@ -58,9 +55,8 @@ class ZipReader {
       refuse(fmt::format("its entry \"{}\" is not a path inside its folder", one_line(name.string(), 80)));
     }
     const auto type = archive_entry_filetype(entry);
-    if (type != AE_IFREG && type != AE_IFDIR) {
+    if (type != AE_IFREG && type != AE_IFDIR)
       refuse(fmt::format("its entry \"{}\" is a link or a device", one_line(name.string(), 80)));
-    }
     return name;
   }
 

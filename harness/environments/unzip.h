@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+
+#include "base/text.h"
 
 namespace crashrate {
 
@@ -12,6 +13,6 @@ struct ZipLimits {
 
 /// Unpacks a zip's plain files into an empty folder. Throws InputError for a zip that is damaged or beyond
 /// the limits, or that holds a link or a path that leaves the folder.
-void unzip(const std::filesystem::path& zip, const std::filesystem::path& folder, const ZipLimits& limits);
+void unzip(const fs::path& zip, const fs::path& folder, const ZipLimits& limits);
 
 }  // namespace crashrate

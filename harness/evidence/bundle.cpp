@@ -6,7 +6,6 @@
 #include "base/signals.h"
 #include "environments/packages.h"
 #include "evidence/issue.h"
-#include "report/conditions.h"
 #include "report/sections.h"
 
 namespace crashrate {
@@ -41,16 +40,18 @@ std::string zipped(const Files& files) {
 
 BundledCase replay_of(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
-  BundledCase replay{
-      arm.spec,
-      {suggested_title(evidence), arm.tally.of(Role::fault), arm.tally.trials(), {}, {}, arm.conditions}};
+  BundledCase replay{arm.spec,
+                     {.title = suggested_title(evidence),
+                      .faults = arm.faults(),
+                      .trials = arm.tally.trials(),
+                      .conditions = arm.conditions}};
   for (const auto& group : arm.groups) {
     (group.role == Role::fault ? replay.reported.signatures : replay.reported.other_signatures)
         .push_back(group.ending.signature);
     // An id that holds only within one build would be of no use to the reader.
-    for (const auto& id : Words{group.ending.bug.id, group.bug}) {
-      Words& bugs = replay.reported.bugs;
-      if (group.role == Role::fault && id != group.ending.bug.exact && std::ranges::count(bugs, id) == 0)
+    for (const auto& id : Strings{group.ending.bug.id, group.bug}) {
+      Strings& bugs = replay.reported.bugs;
+      if (group.role == Role::fault && id != group.ending.bug.exact && !contains(bugs, id))
         bugs.push_back(id);
     }
   }
@@ -74,18 +75,18 @@ void add_lock_file(const Arm& arm, Files& files) {
   auto packages = arm.conditions.packages;
   // What the trial used of these is among the sources.
   std::erase_if(packages, [](const Package& package) { return !project_of(package).empty(); });
-  const Recipe recipe = recipe_for(packages, arm.details.indexes);
-  const auto lines = [](std::string_view prefix, const Words& items) {
+  const Requirements needs = requirements_for(packages, arm.details.indexes);
+  const auto lines = [](std::string_view prefix, const Strings& items) {
     std::string text;
     for (const auto& item : items) text += fmt::format("{}{}\n", prefix, item);
     return text;
   };
-  if (!recipe.conda.empty()) {
+  if (!needs.conda.empty()) {
     files["environment.yml"] = fmt::format(
-        "channels:\n{}dependencies:\n{}{}{}", lines("  - ", recipe.channels), lines("  - ", recipe.conda),
-        recipe.pip.empty() ? "" : "  - pip:\n", lines("      - ", recipe.pip));
+        "channels:\n{}dependencies:\n{}{}{}", lines("  - ", needs.channels), lines("  - ", needs.conda),
+        needs.pip.empty() ? "" : "  - pip:\n", lines("      - ", needs.pip));
   } else if (!packages.empty()) {
-    files["requirements.txt"] = fmt::format("# python {}\n{}", recipe.python, lines("", recipe.pip));
+    files["requirements.txt"] = fmt::format("# python {}\n{}", needs.python, lines("", needs.pip));
   }
 }
 
@@ -138,7 +139,7 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   if (files.size() > bundle::most_files - 10)
     throw InputError("a bundle holds at most {} files; include fewer", bundle::most_files);
   files[bundle::case_file] = to_text(nlohmann::json(replay_of(evidence)));
-  files["result.json"] = json_document(AnySearch(evidence.run)->json(evidence.run));
+  files["result.json"] = json_document(load_search(evidence.run)->json(evidence.run));
   files["report.md"] = markdown_report(evidence);
 
   Json manifest{{"format", bundle::format},

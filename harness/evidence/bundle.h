@@ -9,7 +9,7 @@ namespace crashrate {
 struct BundledCase {
   Case spec;
   Reported reported;
-  Words folders;
+  Strings folders;
 };
 STORED_FIELDS(BundledCase, spec, reported, folders)
 
@@ -38,10 +38,10 @@ struct OpenedBundle {
 
 /// Reads a bundle from a stranger. It runs nothing, leaves nothing on disk, and keeps of the case only what
 /// `replay` shows before it asks. Throws InputError.
-OpenedBundle open_bundle(const std::filesystem::path& zip);
+OpenedBundle open_bundle(const fs::path& zip);
 
 /// Writes its files into the folder, and makes the paths of `spec` lead there. Throws InputError.
-void unpack_sources(const OpenedBundle& bundle, const std::filesystem::path& folder, Case& spec);
+void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& spec);
 
 /// The part of `open_bundle` which reads case.json.
 BundledCase read_replay(std::string_view text);

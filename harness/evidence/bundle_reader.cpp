@@ -1,14 +1,13 @@
 #include "base/pattern.h"
-#include "cases/settings.h"
 #include "environments/unzip.h"
 #include "evidence/bundle.h"
 #include "os/files.h"
 #include "os/scratch.h"
+#include "store/upgrade.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Deep nesting would overflow the stack of whatever copies the value.
 nlohmann::json parse_flat(std::string_view text, const char* name) {
@@ -25,7 +24,7 @@ void require_plain(const std::vector<Package>& packages) {
   static const Pattern plain("^([A-Za-z0-9_][A-Za-z0-9_.+!-]*)?");
   for (const auto& package : packages) {
     for (const auto& text : {package.name, package.version, package.build, package.channel}) {
-      if (plain.search(text).value_or(Words{""}).front() != text || package.name.empty() ||
+      if (plain.search(text).value_or(Strings{""}).front() != text || package.name.empty() ||
           text.size() > 200) {
         throw InputError("it lists \"{}\", which is no name or version of a package", one_line(text, 80));
       }
@@ -36,19 +35,19 @@ void require_plain(const std::vector<Package>& packages) {
 /// Each becomes part of one such line, which `replay` shows before it asks.
 void require_plain_addresses(const Reported& reported) {
   static const Pattern address("^(--(extra-index-url|index-url|find-links) )?[A-Za-z0-9][!-~]*");
-  Words texts = reported.indexes;
+  Strings texts = reported.indexes;
   for (const auto& package : reported.conditions.packages) texts.push_back(package.source);
   for (const auto& text : texts) {
-    if (address.search(text).value_or(Words{""}).front() != text)
+    if (address.search(text).value_or(Strings{""}).front() != text)
       throw InputError("it lists \"{}\", which is no address of a package", one_line(text, 80));
   }
   if (!std::ranges::all_of(reported.indexes, [](const std::string& line) { return line.starts_with("--"); }))
     throw InputError("its list of indexes is damaged");
 }
 
-void require_inside(const Words& paths) {
+void require_inside(const Strings& paths) {
   for (const fs::path path : paths) {
-    if (path.is_absolute() || std::ranges::count(path, "..") > 0 || is_binary(path.string()))
+    if (path.is_absolute() || contains(path, "..") || is_binary(path.string()))
       throw InputError("\"{}\" is not a path inside its folder", one_line(path.string(), 80));
   }
 }
@@ -75,18 +74,21 @@ OpenedBundle read_folder(const fs::path& folder) {
   if (!os::is_file(folder / bundle::manifest))
     throw InputError("it has no {}, so it is not a crashrate bundle", bundle::manifest);
   const nlohmann::json manifest = parse_flat(os::read_file(folder / bundle::manifest), bundle::manifest);
-  if (const auto format = manifest.at("format").get<std::int64_t>(); format < 1 || format > bundle::format) {
+  const auto format = manifest.at("format").get<std::int64_t>();
+  if (format < 1 || format > bundle::format)
     throw InputError("it has format {}, and this crashrate reads formats 1 to {}; upgrade crashrate", format,
                      bundle::format);
-  }
   auto sources = checked_sources(folder, manifest.at("sha256"));
-  OpenedBundle opened{read_replay(os::try_read_file(folder / bundle::case_file).value_or("")),
-                      std::move(sources)};
-  const Case& spec = opened.replay.spec;
-  if (spec.work.command.empty() &&
-      std::ranges::count(opened.sources, spec.work.source.string(), &Source::path) == 0) {
+  OpenedBundle opened{read_replay(os::read_or_empty(folder / bundle::case_file)), std::move(sources)};
+  Case& spec = opened.replay.spec;
+  const Reported& reported = opened.replay.reported;
+  for (const auto& id : reported.bugs) spec.counting.match.push_back({MatchKind::bug, id});
+  for (const auto& id : reported.other_signatures) spec.counting.allow.push_back({MatchKind::signature, id});
+  if (format == 1)
+    add_matches_of_old_bundle(parse_flat(os::read_or_empty(folder / "result.json"), "result.json").dump(),
+                              reported.signatures, reported.other_signatures, spec.counting);
+  if (spec.work.command.empty() && !contains(opened.sources, spec.work.source.string(), &Source::path))
     throw InputError("its source, \"{}\", is not among its files", one_line(spec.work.source.string(), 80));
-  }
   return opened;
 }
 
@@ -129,7 +131,7 @@ BundledCase read_replay(std::string_view text) {
 void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& spec) {
   Workload& work = spec.work;
   if (work.input.is_relative() && !work.input.empty() &&
-      std::ranges::count(bundle.sources, work.input.string(), &Source::path) == 0)
+      !contains(bundle.sources, work.input.string(), &Source::path))
     throw InputError("its standard input, {}, was left out of it; give a file with --stdin",
                      one_line(work.input.string(), 80));
   for (const auto& name : concat({bundle.replay.folders, {work.directory}}))

@@ -1,10 +1,10 @@
 #include "evidence/gather.h"
 
 #include "environments/environment.h"
-#include "evidence/versions.h"
-#include "explain/needed_packages.h"
+#include "evidence/issue.h"
 #include "os/command.h"
-#include "os/files.h"
+#include "searches/run/run_cases.h"
+#include "workload/needed_packages.h"
 
 namespace crashrate {
 namespace {
@@ -14,7 +14,7 @@ std::optional<Arm> untraced_twin(const Store& store, const Arm& traced) {
   store.for_each_earlier_arm(
       std::nullopt, traced.conditions.workload, [&](RunKey run, int index, const Arm& other) {
         if (other.conditions.options.trace) return;
-        if (differing_settings(traced.conditions, other.conditions) == Words{"trace"} &&
+        if (differing_settings(traced.conditions, other.conditions) == Strings{"trace"} &&
             store.last_trial(run, index).number > 0)
           latest = {run, index};
       });
@@ -44,8 +44,8 @@ std::string collect_env_for(const Conditions& conditions) {
 void leave_out_other_cases(bool keeps_variants, Evidence& evidence) {
   Run& run = evidence.run;
   const Case subject = evidence.arm().spec;
-  const AnySearch search(run);
-  const bool has_cases = search.as<RunCases>() != nullptr;
+  const auto search = load_search(run);
+  const bool has_cases = run.search.kind == RunCases::command;
   std::vector<Arm> kept;
   for (int index = 0; index < std::ssize(run.arms); ++index) {
     const Case& spec = run.arms[index].spec;
@@ -101,16 +101,16 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
 
 Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, Mask& mask,
                 const FileChoice& choice) {
-  const AnySearch search(run);
-  const Triage* triage = search.as<Triage>();
-  if (triage == nullptr || chosen || triage->answer.subject.run.empty())
+  const auto search = load_search(run);
+  const auto lead = search->lead();
+  if (!lead || chosen || lead->subject.run.empty())
     return gather_arm(store, run, chosen.value_or(search->subject(run)), chosen.has_value(), mask, choice);
 
-  const auto& [id, index] = triage->answer.subject;
-  Run stage = store.load_run(store.key_of(id).value());
-  triage->answer.add_diagnosis(stage.arms.at(index));
+  const auto& [id, index] = lead->subject;
+  Run stage = store.load_run(id);
+  lead->add_diagnosis(stage.arms.at(index));
   Evidence evidence = gather_arm(store, stage, index, true, mask, choice);
-  evidence.findings = mask.all(triage->findings());
+  evidence.findings = mask.all(lead->findings);
   return evidence;
 }
 

@@ -4,7 +4,7 @@
 #include "evidence/repro.h"
 #include "explain/owner.h"
 #include "report/history.h"
-#include "searches/any_search.h"
+#include "searches/search.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -27,9 +27,9 @@ struct Evidence {
   std::optional<InstalledPackage> package;  ///< The one to report it to.
   std::string tracker;
   std::vector<Package> needed;
-  std::optional<Words> findings;  ///< Those of a triage, of which `run` may be a stage.
+  std::optional<Strings> findings;  ///< Those of a Lead, of whose search `run` may be a stage.
   std::string collect_env;
-  Words masked;  ///< The kinds of thing that were masked.
+  Strings masked;  ///< The kinds of thing that were masked.
 
   /// Where no package is known, a workload that imports torch is.
   [[nodiscard]] bool is_for_pytorch() const {
@@ -53,6 +53,6 @@ Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, M
                 const FileChoice& choice = {});
 
 /// The plain runs of the named cases, or of all, masked. Throws InputError for a name that has none.
-History gather_history(const Store& store, const Words& cases, double confidence);
+History gather_history(const Store& store, const Strings& cases, double confidence);
 
 }  // namespace crashrate

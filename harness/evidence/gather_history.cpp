@@ -1,6 +1,8 @@
 #include "evidence/gather.h"
 #include "os/signals.h"
 #include "report/conditions.h"
+#include "searches/run/run_cases.h"
+#include "store/upgrade.h"
 
 namespace crashrate {
 namespace {
@@ -26,7 +28,7 @@ StoredSeries& series_of(const Arm& arm, AllSeries& all) {
 
 HistoryRun history_run_of(const Run& run, const Arm& arm, double confidence) {
   // A run in which nothing could import says nothing of the fault.
-  const std::int64_t faults = arm.tally.of(Role::fault);
+  const std::int64_t faults = arm.faults();
   Estimate rate = estimate({faults, faults + arm.tally.of(Role::clean)}, method_for(arm), confidence);
   if (!has_fair_rate(arm)) rate.rate.reset();
   return {run.id,
@@ -66,7 +68,7 @@ void add_changes(const Store& store, StoredSeries& stored) {
 
 }  // namespace
 
-History gather_history(const Store& store, const Words& cases, double confidence) {
+History gather_history(const Store& store, const Strings& cases, double confidence) {
   History history{confidence};
   AllSeries all;
   std::set<std::string> names;
@@ -77,7 +79,7 @@ History gather_history(const Store& store, const Words& cases, double confidence
     if (!entry.is_from_future()) history.latest_run = run.id;
     for (int index = 0; index < std::ssize(run.arms); ++index) {
       const Arm& arm = run.arms[index];
-      const Words own{arm.spec.name, arm.spec.name + ":" + arm.spec.variant};
+      const Strings own{arm.spec.name, arm.spec.name + ":" + arm.spec.variant};
       names.insert(own.begin(), own.end());
       if (arm.tally.finished() == 0 ||
           (!cases.empty() && std::ranges::find_first_of(cases, own) == cases.end()))

@@ -1,27 +1,24 @@
 #include "evidence/issue.h"
 
 #include "base/signals.h"
-#include "evidence/trial_plots.h"
-#include "evidence/versions.h"
 #include "explain/frames.h"
 #include "model/provocation.h"
 #include "report/explanation.h"
 #include "report/phrases.h"
 #include "report/stack_text.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
 
 const Group* reported_group(const Arm& arm) {
-  const bool is_clean =
-      arm.tally.of(Role::fault) == 0 && (arm.spec.schedule.searched || surprising_group(arm) == nullptr);
+  const bool is_clean = arm.faults() == 0 && (arm.spec.schedule.searched || surprising_group(arm) == nullptr);
   return is_clean ? nullptr : leading_group(arm);
 }
 
 /// The trials that the title and the first sentence both count.
 std::int64_t reported_trials(const Arm& arm, const Group& group) {
-  return group.role == Role::fault && !arm.spec.counting.match.empty() ? arm.tally.of(Role::fault)
-                                                                       : group.bug_count;
+  return group.role == Role::fault && !arm.spec.counting.match.empty() ? arm.faults() : group.bug_count;
 }
 
 std::string package_text(const Evidence& evidence) {
@@ -52,7 +49,7 @@ std::string first_sentence(const Evidence& evidence) {
 /// What happens, why, and what the search has found, in three paragraphs.
 Document opening(const Evidence& evidence, const Search& search) {
   const Arm& arm = evidence.arm();
-  Words why;
+  Strings why;
   if (const Group* group = reported_group(arm)) {
     const Explanation found = explanation_of(arm, *group);
     if (found.cause) why = {found.cause->what, found.cause->evidence};
@@ -65,8 +62,8 @@ Document opening(const Evidence& evidence, const Search& search) {
     if (!adds_nothing)
       add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group->ending));
   }
-  Words paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
-                   join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
+  Strings paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
+                     join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
   // Such a search was asked a question of its own.
   if (const std::string& kind = evidence.run.search.kind; kind == "bisect" || kind == "compare")
     std::ranges::rotate(paragraphs, paragraphs.end() - 1);
@@ -74,9 +71,9 @@ Document opening(const Evidence& evidence, const Search& search) {
   return doc::paragraphs(paragraphs);
 }
 
-Words further_notes(const Evidence& evidence) {
+Strings further_notes(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
-  Words sentences{fmt::format("Each run was a fresh process: {}.", describe(arm.conditions))};
+  Strings sentences{fmt::format("Each run was a fresh process: {}.", describe(arm.conditions))};
   if (evidence.untraced) {
     sentences.push_back("Without tracing, as a plain loop would run it: " +
                         headline(*evidence.untraced, evidence.run.confidence));
@@ -96,9 +93,18 @@ doc::Block saved_file(const Source& file, bool compiled) {
                    {std::ranges::count(file.text, '\n') > 40 ? doc::fold("Source", {code}) : code});
 }
 
+Strings left_out_sentences(const Repro& repro) {
+  std::map<std::string, Strings> by_reason;
+  for (const auto& [path, reason] : repro.left_out) by_reason[reason].push_back(path);
+  Strings parts;
+  for (const auto& [reason, paths] : by_reason) add_to(parts, "{} ({})", first_few(paths), reason);
+  return parts.empty() ? Strings{}
+                       : Strings{fmt::format("It uses these, which are left out: {}.", first_few(parts))};
+}
+
 Document repro_steps(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
-  const bool compiled = arm.conditions.built_with.contains("compiler");
+  const bool compiled = kind_of(arm.spec.work).is_compiled();
   Document files;
   std::int64_t lines = 0;
   const auto show = [&](const Source& file) {
@@ -106,7 +112,7 @@ Document repro_steps(const Evidence& evidence) {
     lines += std::ranges::count(file.text, '\n') + 5;
   };
   std::ranges::for_each(evidence.repro.sources, show);
-  Words unshown;
+  Strings unshown;
   for (const auto& file : evidence.repro.files) {
     if (is_binary(file.text) || file.text.size() > 8000 || files.size() >= 10) {
       unshown.push_back(file.path);
@@ -114,7 +120,7 @@ Document repro_steps(const Evidence& evidence) {
       show(file);
     }
   }
-  Words notes{"The loop counts exit codes: 139 is SIGSEGV and 134 is SIGABRT."};
+  Strings notes{"The loop counts exit codes: 139 is SIGSEGV and 134 is SIGABRT."};
   const auto is_unseen = [](const Group& group) {
     return group.ending.observed == Observed::descendant &&
            group.ending.exit_code != 128 + group.ending.signal;
@@ -128,17 +134,16 @@ Document repro_steps(const Evidence& evidence) {
 
   // The commands stay on the first screen.
   Document steps = lines <= 21 ? files + commands : commands + files;
-  if (const std::string& recipe = arm.conditions.options.provoke; !recipe.empty()) {
+  if (const std::string& recipe = arm.conditions.options.provoke; !recipe.empty())
     steps.push_back(
         doc::item(fmt::format("{} With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
                               meaning_of(recipe), recipe),
                   {doc::fold("Source", {doc::Code{std::string(provoker_source()), "c"}})}));
-  }
   return steps;
 }
 
 /// faulthandler prints the innermost frame first, so there it is the start that matters.
-Words last_words(const Words& lines) {
+Strings last_words(const Strings& lines) {
   constexpr std::ptrdiff_t most = 12;
   const auto fatal = std::ranges::find_if(
       lines, [](const std::string& line) { return contains(line, "Fatal Python error"); });
@@ -151,12 +156,12 @@ Document the_crash(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
   const Group* group = reported_group(arm);
   if (group == nullptr || !evidence.example) return {};
-  const auto clipped = [](Words lines) {
+  const auto clipped = [](Strings lines) {
     for (auto& line : lines) line = one_line(line, 200);
     return doc::Code{join(lines, "\n")};
   };
-  Words output = last_words(split(joined(evidence.example->output), "\r\n"));
-  Words stack = stack_summary(group->ending, 10);
+  Strings output = last_words(split(joined(evidence.example->output), "\r\n"));
+  Strings stack = stack_summary(group->ending, 10);
   if (!contains(join(output, "\n"), group->ending.message))
     stack.insert(stack.begin(), group->ending.message);
   Document document{clipped(stack)};
@@ -185,7 +190,7 @@ Document example_trials(const Evidence& evidence, Detail detail) {
 Document issue_document(const Evidence& evidence, Detail detail) {
   const Run& run = evidence.run;
   const Arm& arm = evidence.arm();
-  const AnySearch search(run);
+  const auto search = load_search(run);
   const bool is_page = detail == Detail::full;
   Document searched = evidence.findings ? Document{} : search->sections(run, Detail::full);
   if (!evidence.findings && search->lists_every_arm() && run.arms.size() > 1)
@@ -252,15 +257,6 @@ std::string suggested_title(const Evidence& evidence) {
       "{}{}{} {} ({} of {})", package_text(evidence), evidence.package ? ": " : "", what,
       one_line(where, 100), reported_trials(arm, *group),
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));
-}
-
-Words left_out_sentences(const Repro& repro) {
-  std::map<std::string, Words> by_reason;
-  for (const auto& [path, reason] : repro.left_out) by_reason[reason].push_back(path);
-  Words parts;
-  for (const auto& [reason, paths] : by_reason) add_to(parts, "{} ({})", first_few(paths), reason);
-  return parts.empty() ? Words{}
-                       : Words{fmt::format("It uses these, which are left out: {}.", first_few(parts))};
 }
 
 std::string masking_sentence(const Evidence& evidence) {

@@ -13,14 +13,14 @@ std::string within_packages(const std::string& file) {
 
 }  // namespace
 
-Layout::Layout(const std::set<Path>& files, const Path& folder, const Words& written, Path home)
+Layout::Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home)
     : home_(std::move(home)) {
-  std::set<Path> folders;
+  std::set<fs::path> folders;
   for (const auto& file : files) {
     if (within_packages(file).empty()) folders.insert(file.parent_path());
   }
   const bool runs_among_them =
-      std::ranges::any_of(folders, [&](const Path& one) { return os::is_within(one, folder); });
+      std::ranges::any_of(folders, [&](const fs::path& one) { return os::is_within(one, folder); });
   root_ = runs_among_them || folders.empty() ? folder : *folders.begin();
   for (const auto& one : folders) {
     while (!os::is_within(one, root_) && root_.has_relative_path()) root_ = root_.parent_path();
@@ -28,29 +28,29 @@ Layout::Layout(const std::set<Path>& files, const Path& folder, const Words& wri
   if (runs_among_them) directory_ = place_of(folder);
 
   std::ranges::copy_if(written, std::back_inserter(written_),
-                       [&](const Path& one) { return os::is_within(one, root_); });
+                       [&](const fs::path& one) { return os::is_within(one, root_); });
   folders.insert(written_.begin(), written_.end());
   known_.insert(files.begin(), files.end());
-  for (Path one : folders) {
+  for (fs::path one : folders) {
     for (; os::is_within(one, root_) && !os::is_within(home_, one) && one.has_relative_path();
          one = one.parent_path())
       known_.insert(one);
   }
 }
 
-Layout::Path Layout::without_user(const Path& path) const {
+fs::path Layout::without_user(const fs::path& path) const {
   const bool shows_user = root_ != home_ && os::is_within(home_, root_) && os::is_within(path, home_);
   return shows_user ? root_ / "home" / path.lexically_relative(home_) : path;
 }
 
-std::string Layout::place_of(const Path& file) const {
+std::string Layout::place_of(const fs::path& file) const {
   if (const std::string module = within_packages(file); !module.empty())
-    return Path(packages_folder) / module;
+    return fs::path(packages_folder) / module;
   return without_user(file).lexically_relative(root_).lexically_normal();
 }
 
-std::string Layout::name_of(const Path& file) const {
-  return Path(place_of(file)).lexically_relative(directory_);
+std::string Layout::name_of(const fs::path& file) const {
+  return fs::path(place_of(file)).lexically_relative(directory_);
 }
 
 std::string Layout::with_names(std::string text) const {
@@ -58,7 +58,7 @@ std::string Layout::with_names(std::string text) const {
     return at >= text.size() || contains(" \t\r\n\"'\\:,;=()", text.substr(at, 1));
   };
   for (const auto& path : known_) {
-    const bool takes_new_files = std::ranges::count(written_, path) > 0;
+    const bool takes_new_files = contains(written_, path);
     for (auto at = text.find(path); at != std::string::npos; at = text.find(path, at + 1)) {
       const auto end = at + path.size();
       const bool goes_on = end < text.size() && text[end] == '/';

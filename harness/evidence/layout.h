@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <set>
 
 #include "base/text.h"
@@ -10,21 +9,19 @@ namespace crashrate {
 /// Gives a workload's files their places under one folder, as they lie to each other on this machine.
 class Layout {
  public:
-  using Path = std::filesystem::path;
-
   /// `folder` is where the workload runs, and `written` the folders that it writes into.
-  Layout(const std::set<Path>& files, const Path& folder, const Words& written, Path home);
+  Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home);
 
-  [[nodiscard]] std::string place_of(const Path& file) const;
+  [[nodiscard]] std::string place_of(const fs::path& file) const;
 
   /// The place of the folder to run in.
   [[nodiscard]] std::string directory() const { return directory_; }
 
   /// How the workload names the file from there.
-  [[nodiscard]] std::string name_of(const Path& file) const;
+  [[nodiscard]] std::string name_of(const fs::path& file) const;
 
   /// Whether it is one of the files, or a folder that holds one.
-  [[nodiscard]] bool has(const Path& path) const { return known_.contains(path); }
+  [[nodiscard]] bool has(const fs::path& path) const { return known_.contains(path); }
 
   /// Puts names in place of the whole paths of those.
   [[nodiscard]] std::string with_names(std::string text) const;
@@ -33,13 +30,13 @@ class Layout {
   static constexpr auto packages_folder = "local-packages";
 
  private:
-  [[nodiscard]] Path without_user(const Path& path) const;
+  [[nodiscard]] fs::path without_user(const fs::path& path) const;
 
-  Path home_;
-  Path root_;
+  fs::path home_;
+  fs::path root_;
   std::string directory_ = ".";
   std::set<std::string, std::greater<>> known_;  ///< A path comes before the folders that hold it.
-  Words written_;
+  Strings written_;
 };
 
 }  // namespace crashrate

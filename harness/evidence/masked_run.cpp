@@ -1,22 +1,21 @@
 #include "evidence/masked_run.h"
 
 #include "os/files.h"
-#include "searches/any_search.h"
+#include "searches/search.h"
 
 namespace crashrate {
 namespace {
 
-void learn_from_files(const UsedFiles& used, const std::filesystem::path& copies, std::set<std::string>& met,
-                      Mask& mask) {
+void learn_from_files(const UsedFiles& used, const fs::path& copies, std::set<std::string>& met, Mask& mask) {
   constexpr std::int64_t largest = 1 << 20;
   std::vector<UsedFile> files = used.read;
   for (const auto& path : used.other_texts) files.push_back({path});
   for (const auto& file : files) {
     // A file of secrets has no copy, and the trial may have printed what is in it.
-    const std::filesystem::path place =
+    const fs::path place =
         !file.digest.empty() && os::is_file(copies / file.digest) ? copies / file.digest : file.path.c_str();
     if (met.insert(place).second && os::is_file(place) && os::size_of_file(place) <= largest)
-      mask.learn_from_file(file.path, os::try_read_file(place).value_or(""));
+      mask.learn_from_file(file.path, os::read_or_empty(place));
   }
 }
 
@@ -33,7 +32,7 @@ void learn_from_run(const Store& store, const Run& run, Mask& mask) {
     for (const auto& group : arm.groups) {
       const auto trial = store.load_trial(key, index, group.first_trial);
       if (!trial) continue;
-      mask.learn_from(Words{joined(trial->output)});
+      mask.learn_from(Strings{joined(trial->output)});
       if (const auto& used = trial->ending.used)
         learn_from_files(*used, store.files_folder(run.id) / used_files_folder, met, mask);
     }
@@ -43,20 +42,18 @@ void learn_from_run(const Store& store, const Run& run, Mask& mask) {
 
 }  // namespace
 
-Mask mask_for(const Store& store, const Run& run, MaskChoice choice) {
+Mask mask_for(const Store& store, const Run& run, const MaskChoice& choice) {
   const std::string whole_id = split(run.id, ".").at(0);
   const auto whole_key = is_stage(run.id) ? store.key_of(whole_id) : std::nullopt;
   const Run whole = whole_key ? store.load_run(*whole_key) : run;
-  const bool is_triage = whole.search.kind == Triage::command;
-  if (is_triage) {
-    const TriagePlan plan = AnySearch(whole).as<Triage>()->plan;
-    choice = {concat({choice.mask, plan.mask}), concat({choice.keep, plan.keep})};
-  }
-  Mask mask(own_identity(), std::move(choice));
+  const auto search = load_search(whole);
+  Mask mask(own_identity(),
+            {concat({choice.mask, search->shared().mask}), concat({choice.keep, search->shared().keep})});
   learn_from_run(store, whole, mask);
   if (whole_key) learn_from_run(store, run, mask);
-  for (const auto& entry : is_triage ? store.runs() : std::vector<RunEntry>{}) {
-    if (const Words parts = split(entry.id, "."); parts.size() == 2 && parts[0] == whole_id)
+  for (const auto& entry : search->lead() ? store.runs() : std::vector<RunEntry>{}) {
+    if (const Strings parts = split(entry.id, ".");
+        parts.size() == 2 && parts[0] == whole_id && entry.id != run.id)
       learn_from_run(store, store.load_run(entry.key), mask);
   }
   return mask;
@@ -78,7 +75,7 @@ Arm masked(Arm arm, Mask& mask) {
 }
 
 Run masked(Run run, Mask& mask) {
-  const AnySearch search(run);
+  const auto search = load_search(run);
   search->accept(mask);
   run.search = search->stored();
   run.command_line = mask.all(run.command_line);

@@ -18,27 +18,22 @@ constexpr auto names(ReportFormat /*tag*/) {
 /// For one stored run.
 class Outbox {
  public:
-  using Path = std::filesystem::path;
-
-  Outbox(const Store& store, Run run, MaskChoice choice = {});
+  Outbox(const Store& store, Run run, const MaskChoice& choice = {});
 
   /// Chooses what the reports below are about, as `gather` does, and returns what they will say.
   const Evidence& choose_subject(std::optional<int> arm = {}, const FileChoice& files = {});
   [[nodiscard]] std::string report(ReportFormat format);
-  void write_report(const Path& file, ReportFormat format);
-  /// The reports of a triage, and its minimal script if it has one. An earlier triage's are replaced.
-  void write_folder(const Path& folder);
+  void write_report(const fs::path& file, ReportFormat format);
+  /// All three reports, and the search's script if it has one. Those of an earlier run are replaced.
+  void write_folder(const fs::path& folder);
 
-  /// Whether the file is a triage's script, still as `write_folder` left it.
-  [[nodiscard]] static bool is_earlier_script(const Store& store, const Path& file);
-
-  void write_junit(const Path& file, bool no_skips);
-  void add_summary(const Path& file, bool no_skips);
-  [[nodiscard]] std::string github_annotations(bool no_skips, const Path& workspace);
+  void write_junit(const fs::path& file, bool no_skips);
+  void add_summary(const fs::path& file, bool no_skips);
+  [[nodiscard]] std::string github_annotations(bool no_skips, const fs::path& workspace);
 
   /// `fields` is given the run and a mask for whatever else it adds. Programs need paths, so both hide only
   /// secrets.
-  void write_json(const Path& file, const std::function<Json(const Run&, Mask&)>& fields) const;
+  void write_json(const fs::path& file, const std::function<Json(const Run&, Mask&)>& fields) const;
 
  private:
   const Run& masked_run();
@@ -50,11 +45,14 @@ class Outbox {
   std::optional<Evidence> evidence_;
 };
 
+/// Whether the file is still as a run of that command left it, so that another may replace it.
+bool is_earlier_result(const fs::path& store_folder, std::string_view command, const fs::path& file);
+
 /// For an answer that is about no run, or is made of masked values.
-void write_json(const std::filesystem::path& file, Json fields);
+void write_json(const fs::path& file, Json fields);
 
 /// `gather_history` has masked it.
-void write_page(const std::filesystem::path& file, const History& history);
-void add_summary(const std::filesystem::path& file, const History& history);
+void write_page(const fs::path& file, const History& history);
+void add_summary(const fs::path& file, const History& history);
 
 }  // namespace crashrate

@@ -41,10 +41,10 @@ class PlantedSecrets : public Outputs, public testing::WithParamInterface<int> {
     return secret + pick({"", "", "_x", "&y", "*z<"});
   }
 
-  std::string pick(const Words& choices) { return choices[random_() % choices.size()]; }
+  std::string pick(const Strings& choices) { return choices[random_() % choices.size()]; }
 
   /// Returns the target with its flags.
-  Words plant(bool as_notebook) {
+  Strings plant(bool as_notebook) {
     const std::string own = pick({"PASSWORD", "db_password", "secret"});
     const std::string imported = pick({"API_TOKEN", "AUTH_KEY", "CLIENT_SECRET"});
     write("settings.py", fmt::format("{} = '{}'\n", imported, new_secret()));
@@ -55,14 +55,14 @@ class PlantedSecrets : public Outputs, public testing::WithParamInterface<int> {
     write(config, fmt::format(fmt::runtime(forms.at(config)), new_secret()));
     write(".env", fmt::format("SERVICE={}\n", new_secret()));
     set_variable("INHERITED_TOKEN", new_secret());
-    const Words cells{
+    const Strings cells{
         fmt::format("import ctypes, os, re, sys\n{} = \"{}\"", own, new_secret()),
         fmt::format("from settings import {}", imported),
         fmt::format("words = re.findall('q7.*', open('{}').read() + '\\n' + open('.env').read())", config),
         "words += [os.environ.get('INHERITED_TOKEN'), os.environ['GIVEN_TOKEN'], *sys.argv[1:]]",
         fmt::format("ctypes.string_at(print(*words, {0}, {1}, flush=True) or int({0} + {1} == ''))", own,
                     imported)};
-    const Words variable{"--env", "GIVEN_TOKEN=" + new_secret()};
+    const Strings variable{"--env", "GIVEN_TOKEN=" + new_secret()};
     if (as_notebook) {
       write("job.ipynb", notebook_of(cells));
       return concat({{"job.ipynb"}, variable});
@@ -94,7 +94,7 @@ class PlantedSecrets : public Outputs, public testing::WithParamInterface<int> {
 
  private:
   std::mt19937 random_{static_cast<unsigned>(GetParam())};
-  Words secrets_;
+  Strings secrets_;
 };
 INSTANTIATE_TEST_SUITE_P(Seed, PlantedSecrets, testing::Range(1, 4));
 
@@ -125,7 +125,7 @@ TEST_P(PlantedSecrets, AreInNothingThatATriageLeavesAfterAnyStage) {
   // A checker that takes its time, so that there is a stage to interrupt.
   const fs::path tool = write(".tools/valgrind", "#!/bin/sh\nsleep 1");
   set_variable("PATH", tool.parent_path().string() + ":" + variables().at("PATH"));
-  Words command =
+  Strings command =
       concat({{"triage", "--yes", "-o", "out", "-j", "2", "--time-budget", as_notebook ? "150s" : "1h"},
               plant(as_notebook)});
   const auto has_reached = [&](int stage) {
@@ -158,7 +158,7 @@ TEST_F(Outputs, HaveNoLinkedFileFromOutsideAndNoneThatAnotherProgramRead) {
   write("project/x.py",
         "import os\nopen('link.txt'), open('inner.txt')\nopen('../tu' + 'rn', 'w').close()\nopen('../tu' + "
         "'rn').read()\nos.abort()");
-  const Words in_project{"env", "-C", "project", program_path()};
+  const Strings in_project{"env", "-C", "project", program_path()};
   Running running(concat({in_project, {"run", "-n", "1", "x.py"}}), variables(), folder());
   std::ignore = lines_of("turn");
   EXPECT_THAT(execute({"grep", "-r", "planted-two", "project"}).out, HasSubstr("other.txt"));
@@ -180,9 +180,9 @@ DB_PASSWORD = "tiger"
 print("mysql -pplantedflower", "scott/tiger@db", *[open(name).read()[11:] for name in sys.argv[1:]], flush=True)
 os.abort())");
   fs::create_directory(folder() / "out");
-  for (const Words& rest : std::vector<Words>{{"--", "../elsewhere/c.yaml", ".hidden/c.yaml"},
-                                              {"--trace", "off", "--", "c.yaml"}}) {
-    const Words in_project{"env", "-C", "project", program_path()};
+  for (const Strings& rest : std::vector<Strings>{{"--", "../elsewhere/c.yaml", ".hidden/c.yaml"},
+                                                  {"--trace", "off", "--", "c.yaml"}}) {
+    const Strings in_project{"env", "-C", "project", program_path()};
     execute(concat({in_project, {"run", "-n", "1", "x.py", "--junit", "../out/j.xml"}, rest}));
     execute(concat({in_project, {"report", "-o", "../out/b.zip"}}));
     EXPECT_THAT(all_in("out"), testing::AllOf(Not(HasSubstr("planted")), Not(HasSubstr("tiger")),
@@ -192,7 +192,7 @@ os.abort())");
 
 TEST_F(Outputs, OfATriageReplaceOnlyAScriptThatIsAsOneLeftIt) {
   write("x.py", "import os\nPASSWORD = 'q7z3q7z3'\nos.abort() or print(PASSWORD)\n");
-  const Words command{"triage", "x.py", "--yes", "--no-install", "-j", "2", "-o", "out"};
+  const Strings command{"triage", "x.py", "--yes", "--no-install", "-j", "2", "-o", "out"};
   for (int round = 0; round < 2; ++round) ASSERT_EQ(crashrate(command).code, 0);
   const fs::path own = write("out/minimal.sh", "mine");
   fs::last_write_time(own, fs::last_write_time(own) - std::chrono::hours(1));
@@ -226,12 +226,12 @@ TEST_F(Outputs, ReplaceOnlyTheirOwnKind) {
                                             {"notes.html", "<p>a"},
                                             {"small.py", script + "#"}}) {
     write(name, text);
-    for (const Words& command : std::vector<Words>{{"run", "--json", name, "--", "true"},
-                                                   {"run", "--junit", name, "--", "true"},
-                                                   {"run", "--summary", name, "--", "true"},
-                                                   {"report", "-o", name},
-                                                   {"history", "-o", name},
-                                                   {"reduce", "--lines", "job.py", "-o", name}}) {
+    for (const Strings& command : std::vector<Strings>{{"run", "--json", name, "--", "true"},
+                                                       {"run", "--junit", name, "--", "true"},
+                                                       {"run", "--summary", name, "--", "true"},
+                                                       {"report", "-o", name},
+                                                       {"history", "-o", name},
+                                                       {"reduce", "--lines", "job.py", "-o", name}}) {
       const Reply reply = crashrate(command);
       EXPECT_EQ(reply.code, 2) << shell_join(command);
       EXPECT_THAT(reply.err, HasSubstr("would overwrite"));
@@ -242,7 +242,7 @@ TEST_F(Outputs, ReplaceOnlyTheirOwnKind) {
 
 TEST_F(Outputs, OfTwoTriagesAtOnceNeverShareAFolder) {
   make_fifo("gate");
-  const auto triage = [&](const std::string& code, const Words& flags) {
+  const auto triage = [&](const std::string& code, const Strings& flags) {
     return start(concat({{"triage", "--yes", "--json", "-"}, flags, {"--", "sh", "-c", code}}));
   };
   Running first = triage("exit 139", {});

@@ -9,10 +9,10 @@
 namespace crashrate {
 namespace {
 
-bool is_of_kind(const std::filesystem::path& file, OutputKind kind) {
-  static const Pattern json("\\`\\{\n  \"schema\": 1,\n  \"");
-  static const Pattern junit(R"(\`(<\?xml[^>]*>)?\s*<testsuites?\b)");
-  static const Pattern issue(R"(\`.{0,20}Suggested title: )");
+bool is_of_kind(const fs::path& file, OutputKind kind) {
+  static const Pattern json("\\A\\{\n  \"schema\": 1,\n  \"");
+  static const Pattern junit(R"(\A(<\?xml[^>]*>)?\s*<testsuites?\b)");
+  static const Pattern issue(R"(\A.{0,20}Suggested title: )");
   os::Fd source = os::try_open(file);
   const std::string start = plain_text(os::read_available(source).substr(0, 4096));
   switch (kind) {
@@ -22,7 +22,7 @@ bool is_of_kind(const std::filesystem::path& file, OutputKind kind) {
       return junit.found_in(start);
     case OutputKind::summary:
       return extension_of(file) == ".md" || start.starts_with("## ") ||
-             os::is_same_file(file, os::lookup(os::current_variables(), "GITHUB_STEP_SUMMARY"));
+             os::is_same_file(file, os::variable("GITHUB_STEP_SUMMARY"));
     case OutputKind::report:
       break;
   }
@@ -34,11 +34,11 @@ bool is_of_kind(const std::filesystem::path& file, OutputKind kind) {
 
 }  // namespace
 
-bool has_content(const std::filesystem::path& file) {
+bool has_content(const fs::path& file) {
   return os::is_file(file) && os::size_of_file(file) > 0;
 }
 
-void require_writable(const std::filesystem::path& file) {
+void require_writable(const fs::path& file) {
   if (file.filename().string().starts_with("store.db"))
     throw InputError("\"{}\" is the name of a store; choose another file", file.string());
   if (file.empty() || !os::can_write(file))
@@ -46,7 +46,7 @@ void require_writable(const std::filesystem::path& file) {
                      file.string());
 }
 
-void require_replaceable(const std::filesystem::path& file, OutputKind kind) {
+void require_replaceable(const fs::path& file, OutputKind kind) {
   constexpr auto kinds =
       std::to_array({"JSON from crashrate", "JUnit XML", "Markdown", "a report from crashrate"});
   require_writable(file);

@@ -1,6 +1,5 @@
 #pragma once
-
-#include <filesystem>
+#include "base/text.h"
 
 namespace crashrate {
 
@@ -13,12 +12,12 @@ enum class OutputKind : std::uint8_t {
 };
 
 /// Throws InputError unless the file can be written, and holds nothing or is an earlier output of that kind.
-void require_replaceable(const std::filesystem::path& file, OutputKind kind);
+void require_replaceable(const fs::path& file, OutputKind kind);
 
 /// Throws InputError unless the file can be written.
-void require_writable(const std::filesystem::path& file);
+void require_writable(const fs::path& file);
 
 /// Whether writing it would lose anything. A pipe or a device holds nothing.
-bool has_content(const std::filesystem::path& file);
+bool has_content(const fs::path& file);
 
 }  // namespace crashrate

@@ -11,14 +11,11 @@
 #include "model/notebook.h"
 #include "os/files.h"
 #include "os/variables.h"
-#include "prepare/launch.h"
-#include "prepare/script.h"
 #include "report/conditions.h"
+#include "workload/python.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// The files of a workload, by their paths on this machine.
 struct Collected {
@@ -106,15 +103,15 @@ std::string masked_file(const fs::path& file, const std::string& bytes, const La
   if (is_binary(bytes)) return bytes;
   std::string text = layout.with_names(bytes);
   // Its outputs may hold anything, and a maintainer needs none of them.
-  if (is_notebook(file) && contains(text, "\"cell_type\"")) text = notebook_of(code_cells(text));
+  if (is_notebook(file) && holds_cells(text)) text = notebook_of(code_cells(text));
   std::string masked = mask.file(file, text);
   was_masked |= masked != text;
   return masked;
 }
 
 /// The folders among the files that Python must search, besides those that it does by itself.
-Words module_folders(const Arm& arm, const Case& spec, const Layout& layout,
-                     const std::set<fs::path>& files) {
+Strings module_folders(const Arm& arm, const Case& spec, const Layout& layout,
+                       const std::set<fs::path>& files) {
   std::vector<fs::path> candidates;
   for (const auto& entry : split(os::lookup(arm.conditions.variables, "PYTHONPATH"), ":"))
     candidates.push_back(fs::weakly_canonical(home_folder(spec) / entry));
@@ -122,9 +119,9 @@ Words module_folders(const Arm& arm, const Case& spec, const Layout& layout,
     const fs::path project = project_of(package);
     if (!project.empty()) candidates.insert(candidates.end(), {project / "src", project});
   }
-  Words folders;
+  Strings folders;
   const auto add = [&](const std::string& name) {
-    if (std::ranges::count(folders, name) == 0) folders.push_back(name);
+    if (!contains(folders, name)) folders.push_back(name);
   };
   for (const auto& folder : candidates) {
     if (layout.has(folder)) add(layout.name_of(folder));
@@ -138,11 +135,10 @@ Words module_folders(const Arm& arm, const Case& spec, const Layout& layout,
 
 /// An editable project goes into a bundle as plain modules, so a command that it installed must be spelled
 /// out.
-Words without_entry_point(const Arm& arm, Words command) {
+Strings without_entry_point(const Arm& arm, Strings command) {
   static const Pattern entry(R"(^from ([A-Za-z0-9_.]+) import ([A-Za-z0-9_]+)$)");
   if (command.empty() || arm.conditions.environment.empty() || contains(command[0], "/")) return command;
-  const std::string script =
-      os::try_read_file(fs::path(arm.conditions.environment) / "bin" / command[0]).value_or("");
+  const std::string script = os::read_or_empty(fs::path(arm.conditions.environment) / "bin" / command[0]);
   const auto found = script.starts_with("#!") ? entry.search(script) : std::nullopt;
   const auto provides = [&](const Package& package) {
     const fs::path project = project_of(package);
@@ -182,8 +178,8 @@ Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
   return work;
 }
 
-Words doubts_about(const Arm& arm, const std::optional<UsedFiles>& used) {
-  Words doubts;
+Strings doubts_about(const Arm& arm, const std::optional<UsedFiles>& used) {
+  Strings doubts;
   if (!used || !used->was_watched)
     doubts.emplace_back(
         "No trial's use of files was recorded, which takes tracing, so it has only the files that the run "
@@ -207,7 +203,7 @@ void point_work_at_files(Repro& repro, const Collected& all, const Layout& layou
   if (!work.input.empty())
     work.input =
         all.files.contains(work.input) ? fs::path(layout.place_of(work.input)) : work.input.filename();
-  if (extension_of(work.source) == ".py") work.imports = work.preload = {};
+  if (kind_of(work).takes_imports()) work.imports = work.preload = {};
 }
 
 void mask_work(Repro& repro, Mask& mask) {
@@ -219,7 +215,7 @@ void mask_work(Repro& repro, Mask& mask) {
 }
 
 bool is_source_file(const Arm& arm, const fs::path& file) {
-  return std::ranges::count(arm.details.sources, file.string(), &Source::path) > 0;
+  return contains(arm.details.sources, file.string(), &Source::path);
 }
 
 /// The files other than its sources.
@@ -250,12 +246,12 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
   std::set<fs::path> paths;
   for (const auto& source : arm.details.sources) paths.insert(source.path);
   for (const auto& [path, bytes] : all.files) paths.insert(path);
-  const Words written = used ? used->folders_written : Words{};
+  const Strings written = used ? used->folders_written : Strings{};
   const Layout layout(paths, home_folder(spec), written, own_identity().home);
 
   Repro repro{.work = portable_work(arm, spec, layout), .doubts = doubts_about(arm, used)};
   for (auto [path, text] : arm.details.sources) {
-    if (extension_of(spec.work.source) == ".py")
+    if (kind_of(spec.work).takes_imports())
       text = python_with_imports(text, arm.conditions.preload, spec.work.imports);
     repro.sources.push_back({layout.place_of(path), masked_file(path, text, layout, mask, repro.was_masked)});
     all.left_out.erase(path);
@@ -275,7 +271,7 @@ Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs:
            reason});
   }
 
-  if (const Words folders = module_folders(arm, spec, layout, paths); !folders.empty())
+  if (const Strings folders = module_folders(arm, spec, layout, paths); !folders.empty())
     repro.work.env["PYTHONPATH"] = join(folders, ":");
   point_work_at_files(repro, all, layout);
   mask_work(repro, mask);

@@ -12,8 +12,8 @@ struct LeftOut {
 
 /// What the user adds to the files that a trial was seen to use, or takes from them.
 struct FileChoice {
-  Words include;  ///< Shell patterns, from the current folder.
-  Words exclude;
+  Strings include;  ///< Shell patterns, from the current folder.
+  Strings exclude;
 };
 
 /// A workload with its files, masked and made to run in any folder.
@@ -23,9 +23,9 @@ struct Repro {
   Workload work;
   std::vector<Source> sources;  ///< Imports and preloads are written into Python.
   std::vector<Source> files;    ///< The others.
-  Words folders;                ///< That it writes into.
+  Strings folders;              ///< That it writes into.
   std::vector<LeftOut> left_out;
-  Words doubts;  ///< Why there may be more that it needs.
+  Strings doubts;  ///< Why there may be more that it needs.
   bool was_masked = false;
 };
 
@@ -35,7 +35,7 @@ inline bool is_binary(std::string_view bytes) {
 
 /// `used` is what one of the arm's trials read, of which `copies` is the folder. Throws InputError for a
 /// pattern that matches nothing.
-Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const std::filesystem::path& copies,
+Repro make_repro(const Arm& arm, const std::optional<UsedFiles>& used, const fs::path& copies,
                  const FileChoice& choice, Mask& mask);
 
 }  // namespace crashrate

@@ -1,4 +1,3 @@
-#include "os/files.h"
 #include "os/variables.h"
 #include "testing/sandbox.h"
 
@@ -12,12 +11,12 @@ class Projects : public Sandbox {
     write("project/helper.py", "import ctypes\ndef step(n):\n    if n == 3: ctypes.string_at(0)\n");
   }
 
-  Reply in_project(const Words& arguments) const {
+  Reply in_project(const Strings& arguments) const {
     return execute(concat({{"env", "-C", "project", program_path()}, arguments}));
   }
 
   /// Bundles the latest run, removes the project, and replays it. Returns the report's JSON.
-  nlohmann::json bundle_and_replay(const Words& flags = {}) const {
+  nlohmann::json bundle_and_replay(const Strings& flags = {}) const {
     const Reply report = in_project(concat({{"report", "-o", "../b.zip", "--verify", "--json", "-"}, flags}));
     EXPECT_EQ(report.code, 0) << report.err;
     fs::remove_all(folder() / "project");
@@ -39,7 +38,7 @@ TEST_F(Projects, AScriptBringsItsHelperAndSettingsAndNothingElse) {
   write("project/big.bin", std::string(2 << 20, 'x'));
   EXPECT_EQ(in_project({"run", "-n", "2", "train.py", "--", "--config", "conf/my c.json"}).code, 1);
   const auto report = bundle_and_replay();
-  EXPECT_THAT(report["files"].get<Words>(),
+  EXPECT_THAT(report["files"].get<Strings>(),
               testing::UnorderedElementsAre("train.py", "helper.py", "conf/my c.json"));
   EXPECT_THAT(report["left_out"].dump(), testing::AllOf(HasSubstr(".env"), HasSubstr("big.bin")));
   EXPECT_THAT(execute({"python3", "-c",
@@ -53,7 +52,7 @@ TEST_F(Projects, AModuleOfAPackageReplaysAlsoFromItsBytecode) {
   write("project/pkg/job.py", "import helper\nhelper.step(3)");
   execute({"python3", "-m", "compileall", "project"});
   in_project({"run", "-n", "2", "--", "python3", "-m", "pkg.job"});
-  EXPECT_THAT(bundle_and_replay()["files"].get<Words>(),
+  EXPECT_THAT(bundle_and_replay()["files"].get<Strings>(),
               testing::UnorderedElementsAre("pkg/__init__.py", "pkg/job.py", "helper.py"));
 }
 
@@ -95,7 +94,7 @@ TEST_F(Projects, AReplayThatCannotRunStopsAtOnceAndVerifyingSaysSo) {
   EXPECT_THAT(report.words(), HasSubstr("lacks helper.py"));
   EXPECT_EQ(crashrate({"replay", "b.zip", "--yes", "--json", "-"}).result()["trials"], 3);
   write("project/extra/a.txt", "");
-  EXPECT_THAT(bundle_and_replay({"--include", "extra/*"})["files"].get<Words>(),
+  EXPECT_THAT(bundle_and_replay({"--include", "extra/*"})["files"].get<Strings>(),
               testing::Contains("extra/a.txt"));
 }
 

@@ -1,54 +1,29 @@
 #include <boost/algorithm/string/replace.hpp>
 
-#include "cases/shipped.h"
 #include "evidence/issue.h"
-#include "evidence/versions.h"
-#include "model/notebook.h"
 #include "model/provocation.h"
 #include "os/variables.h"
-#include "report/conditions.h"
+#include "shipped/shipped.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
 
-std::string build_steps(const Arm& arm, const std::string& source) {
-  const Variables& libraries = arm.conditions.built_with;
-  std::string steps;
-  std::string flags;
-  if (libraries.contains("torch")) {
-    steps +=
-        "TORCH=$(python3 -c 'import os, torch; print(os.path.dirname(torch.__file__))')  # or libtorch's "
-        "folder\n";
-    flags +=
-        " \\\n  -I\"$TORCH/include\" -I\"$TORCH/include/torch/csrc/api/include\" -L\"$TORCH/lib\" "
-        "-Wl,-rpath,\"$TORCH/lib\""
-        " \\\n  -Wl,--no-as-needed -ltorch -ltorch_cpu -lc10";
-  }
-  if (libraries.contains("cuda")) {
-    flags +=
-        " \\\n  -I\"$CUDA_HOME/include\" -L\"$CUDA_HOME/lib64\" -Wl,-rpath,\"$CUDA_HOME/lib64\" -lcudart";
-    for (const char* name : {"cudnn", "cufft"})
-      flags += libraries.contains(name) ? std::string(" -l") + name : "";
-  }
-  return steps +
-         fmt::format("c++ {} -o repro{}\n", shell_join(concat({{source}, arm.details.build_flags})), flags);
-}
-
 std::string folder_steps(const Repro& repro) {
-  Words empty;
-  Words programs;
+  Strings empty;
+  Strings programs;
   for (const auto* list : {&repro.sources, &repro.files}) {
     for (const auto& [path, text] : *list) {
       if (text.empty()) empty.push_back(path);
       if (text.starts_with("#!") && !repro.work.command.empty()) programs.push_back(path);
     }
   }
-  const auto step = [](const Words& command, const Words& paths) {
+  const auto step = [](const Strings& command, const Strings& paths) {
     return paths.empty() ? "" : shell_join(concat({command, paths})) + "\n";
   };
   const std::string directory = repro.work.directory;
   return step({"mkdir", "-p"}, repro.folders) + step({"touch"}, empty) + step({"chmod", "+x"}, programs) +
-         step({"cd"}, directory.empty() || directory == "." ? Words{} : Words{directory});
+         step({"cd"}, directory.empty() || directory == "." ? Strings{} : Strings{directory});
 }
 
 /// For "mix", the loop picks each trial's recipe by its seed, and leaves out the variables of its levers.
@@ -92,36 +67,30 @@ std::string plain_steps(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
   const Case& spec = arm.spec;
   const Workload& work = evidence.repro.work;
-  const auto from_directory = [&](const std::filesystem::path& file) {
+  const auto from_directory = [&](const fs::path& file) {
     return file.lexically_relative(work.directory.empty() ? "." : work.directory).string();
   };
-  const std::string source = from_directory(work.source);
-  const bool compiled = arm.conditions.built_with.contains("compiler");
-
-  Words words = work.command;
-  if (words.empty()) {
-    words = is_notebook(source)
-                ? Words{"jupyter", "execute", source}
-                : concat({compiled ? Words{"./repro"} : Words{"python3", source}, work.arguments});
-    for (const auto& [name, value] : work.params) add_to(words, "--{}={}", name, value);
-  }
+  const WorkloadKind& kind = kind_of(spec.work);
+  Workload as_seen = work;
+  as_seen.source = from_directory(work.source);
+  const auto [words, build] = kind.by_hand(arm, as_seen);
   Variables settings = work.env;
-  if (!arm.conditions.preload.empty() && extension_of(spec.work.source) != ".py")
+  if (!arm.conditions.preload.empty() && !kind.takes_imports())
     settings["LD_PRELOAD"] = join(arm.conditions.preload, ":");
   const std::string& recipe = arm.conditions.options.provoke;
-  std::string set_up = folder_steps(evidence.repro) + (compiled ? build_steps(arm, source) : "") +
-                       (recipe.empty() ? "" : provoking_steps(recipe, settings));
-  Words variables;
+  std::string set_up =
+      folder_steps(evidence.repro) + build + (recipe.empty() ? "" : provoking_steps(recipe, settings));
+  Strings variables;
   for (const auto& [name, value] : settings) add_to(variables, "{}={}", name, value);
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;
   std::string trial = shell_join(concat(
-      {variables.empty() ? Words{} : concat({{"env"}, variables}),
-       can_hang ? Words{"timeout", fmt::format("{}", spec.options.timeout.count())} : Words{}, words}));
+      {variables.empty() ? Strings{} : concat({{"env"}, variables}),
+       can_hang ? Strings{"timeout", fmt::format("{}", spec.options.timeout.count())} : Strings{}, words}));
   boost::replace_all(trial, " '~/", " \"$HOME\"'/");
   if (trial.starts_with("'~/")) trial.replace(0, 2, "\"$HOME\"'");
   // A word with braces has been put in single quotes.
   trial = expand_for_trial(trial, "'\"$CRASHRATE_TRIAL\"'", "'\"$CRASHRATE_SEED\"'", "'\"$CRASHRATE_TMP\"'");
-  if (!work.input.empty()) trial += " <" + shell_join(Words{from_directory(work.input)});
+  if (!work.input.empty()) trial += " <" + shell_join(Strings{from_directory(work.input)});
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
   const std::string install = install_line(evidence);

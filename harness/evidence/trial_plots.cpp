@@ -1,8 +1,7 @@
-#include "evidence/trial_plots.h"
-
 #include <algorithm>
 #include <span>
 
+#include "evidence/issue.h"
 #include "report/estimate.h"
 #include "report/sections.h"
 

@@ -1,9 +1,8 @@
-#include "evidence/versions.h"
-
 #include <algorithm>
 
 #include "base/pattern.h"
 #include "environments/packages.h"
+#include "evidence/issue.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -13,20 +12,20 @@ std::string install_line(const Evidence& evidence) {
   auto packages = evidence.needed;
   std::erase_if(packages, [](const Package& package) { return !project_of(package).empty(); });
   if (packages.empty()) return "";
-  const Recipe recipe = recipe_for(packages, arm.details.indexes);
-  Words pip{"python3", "-m", "pip", "install"};
-  for (const auto& line : recipe.pip)
-    pip = concat({pip, line.starts_with("--") ? split(line, " ") : Words{line}});
+  const Requirements needs = requirements_for(packages, arm.details.indexes);
+  Strings pip{"python3", "-m", "pip", "install"};
+  for (const auto& line : needs.pip)
+    pip = concat({pip, line.starts_with("--") ? split(line, " ") : Strings{line}});
   const std::string python = python_release(arm.conditions.packages);
-  if (recipe.conda.empty()) return shell_join(pip) + (python.empty() ? "" : "  # under Python " + python);
+  if (needs.conda.empty()) return shell_join(pip) + (python.empty() ? "" : "  # under Python " + python);
 
-  Words conda{"conda", "create", "-y", "-n", "repro"};
-  for (const auto& channel : recipe.channels) conda.insert(conda.end(), {"-c", channel});
+  Strings conda{"conda", "create", "-y", "-n", "repro"};
+  for (const auto& channel : needs.channels) conda.insert(conda.end(), {"-c", channel});
   if (!python.empty()) conda.push_back("python=" + python.substr(0, python.find('t')));
   if (python.ends_with('t')) conda.emplace_back("python-freethreading");
-  if (!recipe.pip.empty()) conda.emplace_back("pip");
-  return shell_join(concat({conda, recipe.conda})) + " && conda activate repro" +
-         (recipe.pip.empty() ? "" : " && " + shell_join(pip));
+  if (!needs.pip.empty()) conda.emplace_back("pip");
+  return shell_join(concat({conda, needs.conda})) + " && conda activate repro" +
+         (needs.pip.empty() ? "" : " && " + shell_join(pip));
 }
 
 doc::Table versions_that_matter(const Evidence& evidence) {
@@ -53,11 +52,9 @@ doc::Table versions_that_matter(const Evidence& evidence) {
 }
 
 std::string tracker_of(const InstalledPackage& package, const Conditions& conditions) {
-  static const Pattern tracker(R"(^Project-URL: *[^,]*(issue|tracker|bug)[^,]*, *(https?://[!-~]+))",
-                               Pattern::Letters::any_case);
+  static const Pattern tracker(R"((?i)^Project-URL: *[^,]*(issue|tracker|bug)[^,]*, *(https?://[!-~]+))");
   static const Pattern repository(
-      R"(^(Project-URL: *[^,]*,|Home-page:|Download-URL:) *(https://(github|gitlab)\.com/[A-Za-z0-9_-]+/[A-Za-z0-9_-]+))",
-      Pattern::Letters::any_case);
+      R"((?i)^(Project-URL: *[^,]*,|Home-page:|Download-URL:) *(https://(github|gitlab)\.com/[A-Za-z0-9_-]+/[A-Za-z0-9_-]+))");
   constexpr std::string_view folder = "-packages/";
   for (const auto& library : conditions.libraries) {
     const auto end = library.path.rfind(folder);
@@ -66,7 +63,7 @@ std::string tracker_of(const InstalledPackage& package, const Conditions& condit
                                      "*-" + package.version + ".dist-info/METADATA")) {
       const std::string name = file.parent_path().filename();
       if (!normal_name(package.name).starts_with(normal_name(name.substr(0, name.find('-'))))) continue;
-      const std::string text = plain_text(os::try_read_file(file).value_or(""));
+      const std::string text = plain_text(os::read_or_empty(file));
       const std::string head = text.substr(0, text.find("\n\n"));
       const auto source = repository.search(head);
       return tracker.found_in(head) || !source ? tracker.extract(head) : source->at(2) + "/issues";

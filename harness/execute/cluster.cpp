@@ -9,8 +9,6 @@
 
 namespace crashrate {
 
-namespace fs = std::filesystem;
-
 std::string SlurmTask::log_tail() const {
   const auto log = os::try_read_file(stem + ".log");
   if (!log)
@@ -60,7 +58,7 @@ void Cluster::survey() {
   }
   notify_(fmt::format("Slurm job {} looks at a node; this run's jobs are named {}", task.id, job_name_));
   try {
-    while (std::ranges::count(os::glob(folder_.root, "*"), folder_.machine()) == 0) {
+    while (!contains(os::glob(folder_.root, "*"), folder_.machine())) {
       if (task.is_gone()) throw Error("Slurm job {} ended without a result. {}", task.id, task.log_tail());
       os::wait_readable({}, Seconds(0.2));
       os::throw_if_interrupted();
@@ -79,10 +77,10 @@ std::vector<SlurmTask> Cluster::submit(std::span<const Batch> batches) {
     tasks.push_back({.stem = array / std::to_string(tasks.size())});
     os::publish_file(tasks.back().stem + ".batch", to_wire(batch));
   }
-  os::write_file(
-      array / "task.sh",
-      fmt::format("#!/bin/sh\nexec {}\n", shell_join(Words{folder_.program(), slurm_task_argument, array})));
-  const Words ids = queue_.submit(array / "task.sh", batches.size());
+  os::write_file(array / "task.sh",
+                 fmt::format("#!/bin/sh\nexec {}\n",
+                             shell_join(Strings{folder_.program(), slurm_task_argument, array})));
+  const Strings ids = queue_.submit(array / "task.sh", batches.size());
   for (std::size_t index = 0; auto& task : tasks) task.id = ids.at(index++);
   since_submitted_ = {};
   return tasks;
@@ -99,7 +97,7 @@ void Cluster::look_for(std::span<SlurmTask* const> tasks) {
       throw Error("{}", *refusal);
   }
   std::string news = listed ? "" : "squeue does not answer; waiting for it";
-  if (listed && !listed->empty() && std::ranges::count(*listed, "", &Variables::value_type::second) == 0)
+  if (listed && !listed->empty() && !contains(*listed, "", &Variables::value_type::second))
     news = fmt::format("waiting in Slurm's queue ({})", listed->begin()->second);
   if (!news.empty() && std::exchange(last_news_, news) != news) notify_(news);
 }

@@ -26,7 +26,7 @@ struct SlurmTask {
 /// One run's use of Slurm: its folder, its jobs, and the kind of node that they get.
 class Cluster {
  public:
-  Cluster(const SlurmPlan& plan, const std::string& run_id, std::filesystem::path folder,
+  Cluster(const SlurmPlan& plan, const std::string& run_id, fs::path folder,
           std::function<void(const std::string&)> notify);
 
   /// Asks a node, since the coordinator's own machine may have no GPU. Call this first, with the run claimed.

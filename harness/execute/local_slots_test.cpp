@@ -8,7 +8,7 @@ namespace {
 class Slots : public Sandbox {
  protected:
   void expect_nothing_left(std::size_t daemons) const {
-    const Words pids = lines_of("pids");
+    const Strings pids = lines_of("pids");
     EXPECT_EQ(pids.size(), daemons);
     for (const auto& pid : pids) EXPECT_FALSE(is_alive(std::stoi(pid))) << pid;
     EXPECT_TRUE(fs::is_empty(folder() / "tmp"));
@@ -132,7 +132,7 @@ TEST_F(Slots, AChattyTrialPassesAndKeepsBothEnds) {
 TEST_F(Slots, AreSpreadOverTheVisibleGpus) {
   pretend_gpus(2);
   set_variable("CUDA_VISIBLE_DEVICES", "GPU-b,3");
-  const auto devices_seen = [&](Words flags) {
+  const auto devices_seen = [&](Strings flags) {
     fs::remove(folder() / "log");
     flags.insert(flags.end(), {"-n", "2", "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES >>log"});
     EXPECT_EQ(run(flags).result()["conditions"]["gpu"], "Model GPU");

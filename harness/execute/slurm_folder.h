@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
 #include "base/text.h"
@@ -11,17 +10,17 @@ namespace crashrate {
 /// The folder through which a coordinator and its tasks talk. Each file appears whole, by a rename, and is
 /// never changed or locked, so any network file system will do.
 struct SlurmFolder {
-  std::filesystem::path root;
+  fs::path root;
 
   /// A copy of this program, so that nodes need no install and run the same release.
-  [[nodiscard]] std::filesystem::path program() const { return root / "crashrate"; }
+  [[nodiscard]] fs::path program() const { return root / "crashrate"; }
   /// The first node that a task got. Every other must have the same GPUs and driver.
-  [[nodiscard]] std::filesystem::path machine() const { return root / "machine"; }
+  [[nodiscard]] fs::path machine() const { return root / "machine"; }
   /// A folder for each job array, with INDEX.batch, INDEX.log and perhaps INDEX.refusal for each task.
-  [[nodiscard]] std::filesystem::path arrays() const { return root / "arrays"; }
-  [[nodiscard]] std::filesystem::path records() const { return root / "records"; }
+  [[nodiscard]] fs::path arrays() const { return root / "arrays"; }
+  [[nodiscard]] fs::path records() const { return root / "records"; }
   /// A trial has one name however often it is run, so it cannot be counted twice.
-  [[nodiscard]] std::filesystem::path record(const TrialRequest& trial) const {
+  [[nodiscard]] fs::path record(const TrialRequest& trial) const {
     return records() / fmt::format("{}-{}", trial.arm, trial.number);
   }
 };
@@ -35,6 +34,6 @@ inline bool belongs_to_job(const std::string& name) {
 inline constexpr auto slurm_task_argument = "--internal-slurm-task";
 
 /// If this process is a task of a job array, runs its batch and returns its exit code.
-std::optional<int> run_slurm_task(const Words& arguments);
+std::optional<int> run_slurm_task(const Strings& arguments);
 
 }  // namespace crashrate

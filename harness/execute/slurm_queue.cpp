@@ -13,7 +13,7 @@ namespace crashrate {
 namespace {
 
 /// An interrupt must neither lose the id of a job nor keep one from being cancelled.
-os::CommandResult ask_slurm(const Words& words) {
+os::CommandResult ask_slurm(const Strings& words) {
   os::Command command{.words = words, .interruptible = false};
   // The user's defaults for these would hide tasks, or ask questions.
   std::erase_if(command.variables, [](const auto& variable) {
@@ -22,8 +22,8 @@ os::CommandResult ask_slurm(const Words& words) {
   return os::run_command(command);
 }
 
-Words on_cluster(const std::string& cluster) {
-  return cluster.empty() ? Words{} : Words{"--clusters=" + cluster};
+Strings on_cluster(const std::string& cluster) {
+  return cluster.empty() ? Strings{} : Strings{"--clusters=" + cluster};
 }
 
 /// Each cluster numbers its own jobs.
@@ -48,10 +48,10 @@ std::optional<Seconds> time_left_to(const std::string& task) {
   return Seconds((86400 * part(2)) + (3600 * part(4)) + (60 * part(5)) + part(6));
 }
 
-SlurmQueue::SlurmQueue(std::string job_name, Words options, Notify notify)
+SlurmQueue::SlurmQueue(std::string job_name, Strings options, Notify notify)
     : name_(std::move(job_name)), options_(std::move(options)), notify_(std::move(notify)) {}
 
-std::optional<Words> SlurmQueue::list(const std::string& cluster, const Words& options) const {
+std::optional<Strings> SlurmQueue::list(const std::string& cluster, const Strings& options) const {
   const auto result = ask_slurm(
       concat({{"squeue", "--all", "--noheader", "--name=" + name_, fmt::format("--user={}", os::user_id())},
               options,
@@ -63,7 +63,7 @@ std::optional<Words> SlurmQueue::list(const std::string& cluster, const Words& o
 std::set<std::string> SlurmQueue::possible_clusters() const {
   static const Pattern option("(^| )(-M ?|--clusters?[= ])([^ ]+)");
   std::string named = option.extract(join(options_, " "));
-  if (named.empty()) named = os::lookup(os::current_variables(), "SBATCH_CLUSTERS");
+  if (named.empty()) named = os::variable("SBATCH_CLUSTERS");
   std::set<std::string> clusters = clusters_;
   for (const auto& cluster : split(named, ",")) {
     if (cluster != "all") clusters.insert(cluster);
@@ -71,7 +71,7 @@ std::set<std::string> SlurmQueue::possible_clusters() const {
   return clusters.empty() ? std::set<std::string>{""} : clusters;
 }
 
-std::optional<SlurmQueue::Array> SlurmQueue::find(const std::filesystem::path& script) const {
+std::optional<SlurmQueue::Array> SlurmQueue::find(const fs::path& script) const {
   for (const auto& cluster : possible_clusters()) {
     const auto jobs = list(cluster, {"--states=all", "--format=%F %o"});
     if (!jobs) return std::nullopt;
@@ -82,7 +82,7 @@ std::optional<SlurmQueue::Array> SlurmQueue::find(const std::filesystem::path& s
   return Array{};
 }
 
-SlurmQueue::Array SlurmQueue::send(const Words& command) {
+SlurmQueue::Array SlurmQueue::send(const Strings& command) {
   const os::Deadline patience(Seconds(600));
   for (Seconds pause(1);;) {
     const auto result = ask_slurm(command);
@@ -103,7 +103,7 @@ SlurmQueue::Array SlurmQueue::send(const Words& command) {
   }
 }
 
-Words SlurmQueue::submit(const std::filesystem::path& script, std::size_t tasks) {
+Strings SlurmQueue::submit(const fs::path& script, std::size_t tasks) {
   const std::string log = boost::replace_all_copy(script.parent_path().string(), "%", "%%") + "/%a.log";
   const Array array =
       send(concat({{"sbatch"},
@@ -111,7 +111,7 @@ Words SlurmQueue::submit(const std::filesystem::path& script, std::size_t tasks)
                    {"--parsable", "--job-name=" + name_, fmt::format("--array=0-{}", tasks - 1),
                     "--output=" + log, "--error=" + log, "--open-mode=append", script}}));
   clusters_.insert(array.cluster);
-  Words ids;
+  Strings ids;
   while (ids.size() < tasks)
     ids.push_back(task_name(fmt::format("{}_{}", array.id, ids.size()), array.cluster));
   return ids;
@@ -135,8 +135,8 @@ bool SlurmQueue::cancel_all() const {
   bool none_left = true;
   for (const auto& cluster : possible_clusters()) {
     const auto lines = list(cluster, {"--array", "--format=%i %r"});
-    Words ids;
-    for (const auto& line : lines.value_or(Words{})) {
+    Strings ids;
+    for (const auto& line : lines.value_or(Strings{})) {
       if (const std::string id = Pattern("^([0-9]+_[0-9]+) ").extract(line); !id.empty()) ids.push_back(id);
     }
     none_left &= lines && (ids.empty() ||

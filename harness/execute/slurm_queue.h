@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <set>
@@ -17,11 +16,11 @@ std::optional<Seconds> time_left_to(const std::string& task);
 class SlurmQueue {
  public:
   using Notify = std::function<void(const std::string&)>;
-  SlurmQueue(std::string job_name, Words options, Notify notify);
+  SlurmQueue(std::string job_name, Strings options, Notify notify);
 
   /// Returns the id of each task. Its output goes to INDEX.log beside the script. It waits for a controller
   /// that does not answer, for ten minutes. Throws Error.
-  Words submit(const std::filesystem::path& script, std::size_t tasks);
+  Strings submit(const fs::path& script, std::size_t tasks);
 
   /// By the id of each task that has not ended, such as "17_2" or "17_2 on CLUSTER": why it waits, if it
   /// does. Nothing if Slurm does not answer, which says nothing of the tasks.
@@ -37,14 +36,14 @@ class SlurmQueue {
   };
 
   /// The fields of each of the run's jobs on the cluster, a line for each; nothing if it does not answer.
-  [[nodiscard]] std::optional<Words> list(const std::string& cluster, const Words& options) const;
+  [[nodiscard]] std::optional<Strings> list(const std::string& cluster, const Strings& options) const;
   [[nodiscard]] std::set<std::string> possible_clusters() const;
   /// The array that runs the script, with no id if there is none; nothing if Slurm does not say.
-  [[nodiscard]] std::optional<Array> find(const std::filesystem::path& script) const;
-  Array send(const Words& command);
+  [[nodiscard]] std::optional<Array> find(const fs::path& script) const;
+  Array send(const Strings& command);
 
   std::string name_;
-  Words options_;
+  Strings options_;
   Notify notify_;
   std::set<std::string> clusters_;  ///< Those that have taken a job.
 };

@@ -11,7 +11,7 @@ namespace crashrate {
 namespace {
 
 /// A node that loses power can leave a file that was renamed but never written. That trial is run again.
-std::optional<TrialRecord> read_record(const std::filesystem::path& file) {
+std::optional<TrialRecord> read_record(const fs::path& file) {
   const auto bytes = os::try_read_file(file);
   try {
     if (bytes) return from_wire<TrialRecord>(*bytes);
@@ -37,7 +37,7 @@ void SlurmSlots::start(const TrialRequest& request, const std::shared_ptr<const 
   if (const auto [own, is_new] = launches_.try_emplace(request.arm, *launch); is_new) {
     const Variables inherited = os::current_variables();
     std::erase_if(own->second.environment, [&](const auto& variable) {
-      return belongs_to_job(variable.first) && std::ranges::count(inherited, variable) > 0;
+      return belongs_to_job(variable.first) && contains(inherited, variable);
     });
   }
   if (batches_.empty() || batches_.back().task ||

@@ -18,7 +18,7 @@ namespace {
 constexpr Seconds quarantine(0.5);
 
 std::string hardware_of(const Machine& machine) {
-  Words names;
+  Strings names;
   for (const auto& gpu : machine.inventory.gpus) names.push_back(gpu.name);
   std::ranges::sort(names);
   return names.empty() ? "no GPU"
@@ -36,7 +36,7 @@ std::shared_ptr<const Launch> for_this_node(Launch launch, const Machine& node) 
 
 /// A job's own numbers for its GPUs start at 0 whichever cards it got, so only a UUID names one.
 void name_place(TrialRecord& trial, const Machine& node) {
-  Words cards;
+  Strings cards;
   for (const auto& gpu : node.inventory.gpus) {
     if (trial.gpu.empty() || trial.gpu == gpu.selector)
       cards.push_back(gpu.uuid.empty() ? gpu.selector : gpu.uuid);
@@ -93,25 +93,25 @@ Seconds time_for_starting(const Batch& batch, const std::string& task) {
   const Seconds left = time_left_to(task).value_or(Seconds::max());
   if (left > timeout + 2 * to_read_a_hang) return left - timeout - to_read_a_hang;
   throw Unavailable(
-      "a Slurm task has {} left, so it would end before a hang reached the timeout of {}; "
-      "raise --time in --sbatch, or lower --timeout",
+      "a Slurm task has {} left, so it would end before a hang reached the timeout of {}; raise --time in "
+      "--sbatch, or lower --timeout",
       format_duration(left), format_duration(timeout));
 }
 
 void require_same_hardware(const Machine& node, const Machine& first) {
   if (hardware_of(node) == hardware_of(first)) return;
   throw Unavailable(
-      "{} has {}, but the run began on {} with {}. Rates under different conditions are never pooled, "
-      "so resume with --constraint or --exclude in --sbatch",
+      "{} has {}, but the run began on {} with {}. Rates under different conditions are never pooled, so "
+      "resume with --constraint or --exclude in --sbatch",
       node.name, hardware_of(node), first.name, hardware_of(first));
 }
 
 }  // namespace
 
-std::optional<int> run_slurm_task(const Words& arguments) {
+std::optional<int> run_slurm_task(const Strings& arguments) {
   if (arguments.size() != 3 || arguments[1] != slurm_task_argument) return std::nullopt;
   const Variables variables = os::current_variables();
-  const std::filesystem::path array = arguments[2];
+  const fs::path array = arguments[2];
   const SlurmFolder folder{array.parent_path().parent_path()};
   const std::string stem = array / os::lookup(variables, "SLURM_ARRAY_TASK_ID");
   const auto batch = os::try_read_file(stem + ".batch");

@@ -1,17 +1,17 @@
 #include "explain/bug.h"
 
 #include <csignal>
+#include <set>
 
 #include "base/signals.h"
 #include "explain/cause.h"
 #include "explain/mechanism.h"
 #include "explain/output.h"
-#include "model/library.h"
 
 namespace crashrate {
 namespace {
 
-std::string bug_id(const Words& parts) {
+std::string bug_id(const Strings& parts) {
   return fingerprint(concat({{"bug"}, parts}), 12);
 }
 
@@ -20,8 +20,8 @@ bool is_wild(const Ending& ending) {
 }
 
 /// The first names of the frames. A nameless frame stands for its library.
-Words first_names(const std::vector<Frame>& frames, std::size_t most) {
-  Words names;
+Strings first_names(const std::vector<Frame>& frames, std::size_t most) {
+  Strings names;
   for (const auto& frame : frames) {
     const std::string name = frame.function.empty() ? code_name(frame.path) : plain_name(frame.function);
     if (names.size() < most && (names.empty() || names.back() != name)) names.push_back(name);
@@ -30,7 +30,7 @@ Words first_names(const std::vector<Frame>& frames, std::size_t most) {
 }
 
 /// Memory that is damaged in a process with one thread at work could have been damaged by any of its code.
-std::string damaged_heap_of(const Snapshot& process) {
+std::string damaged_heap_of(const Process& process) {
   static const Pattern entry("^main$");
   for (const auto& thread : process.threads) {
     const auto main = std::ranges::find_if(thread.frames,
@@ -46,7 +46,7 @@ std::string race_in(const std::string& code) {
 }
 
 /// Python ends a thread that wants its lock back, while C++ destroys what the thread uses: two defects.
-std::string thread_left_in(const std::string& code, const Snapshot& process) {
+std::string thread_left_in(const std::string& code, const Process& process) {
   const bool in_python = std::ranges::any_of(process.threads, [](const Thread& thread) {
     return std::ranges::any_of(thread.frames, is_interpreter);
   });
@@ -55,20 +55,20 @@ std::string thread_left_in(const std::string& code, const Snapshot& process) {
 
 /// A bug that is named by where it faults.
 BugKey key_by_place(const Ending& ending, const Thread& culprit) {
-  const Words how{signal_name(ending.signal), gist_of(ending)};
+  const Strings how{signal_name(ending.signal), gist_of(ending)};
   if (ending.stack_overflow) return {bug_id(concat({{"recursion"}, recursion_of(culprit, false)}))};
 
   const auto own = own_frames(culprit.frames);
   const Frame top = own.empty() ? culprit.frames.front() : own.front();
   // An abort is often made by a helper, so its caller counts too.
   const std::size_t depth = ending.signal == SIGABRT || top.function.empty() ? 2 : 1;
-  Words names = first_names(own, depth);
+  Strings names = first_names(own, depth);
   if (own.empty()) {
     std::vector<Frame> named;
     std::ranges::remove_copy_if(relevant_frames(culprit.frames), std::back_inserter(named),
                                 &std::string::empty, &Frame::function);
     const std::string called = ending.address ? called_function(culprit) : "";
-    names = called.empty() ? first_names(named, 2) : Words{called};
+    names = called.empty() ? first_names(named, 2) : Strings{called};
   }
   BugKey key{bug_id(concat({how, names}))};
   // A file that was cut short faults wherever it is read next.
@@ -86,15 +86,15 @@ BugKey key_by_place(const Ending& ending, const Thread& culprit) {
 BugKey key_of_hang(const Ending& ending, const Thread& culprit) {
   static const Pattern sleeping("nanosleep|^_*(GI_+)?(u?sleep|select|sched_yield)|^time_sleep");
   const bool loops = culprit.running || culprit.moving > 0 || passes_through(culprit, sleeping);
-  const Words python = python_functions(ending);
-  const Words native = first_names(own_frames(std::span(culprit.frames).subspan(culprit.moving)), 3);
-  const Words chain = concat({native, python});
+  const Strings python = python_functions(ending);
+  const Strings native = first_names(own_frames(std::span(culprit.frames).subspan(culprit.moving)), 3);
+  const Strings chain = concat({native, python});
   const auto id_at = [&](std::size_t at) {
     return bug_id({loops ? "loop" : "blocked", at < chain.size() ? chain[at] : ""});
   };
   if (!loops)
-    return {
-        bug_id(concat({{"blocked"}, native.empty() ? Words{python.empty() ? "" : python.front()} : native}))};
+    return {bug_id(
+        concat({{"blocked"}, native.empty() ? Strings{python.empty() ? "" : python.front()} : native}))};
   BugKey key{id_at(0)};
   for (std::size_t at = 1; at < std::min(chain.size(), native.size() + 2); ++at) {
     // Nearly every stack has these.
@@ -104,7 +104,7 @@ BugKey key_of_hang(const Ending& ending, const Thread& culprit) {
 }
 
 void add_possible_races(const Ending& ending, bool among_threads, BugKey& key) {
-  const Snapshot& process = ending.processes.front();
+  const Process& process = ending.processes.front();
   const Thread* culprit = &process.threads.front();
   // Damage also shows as a null pointer, a lock that is never freed, or a call to a destroyed object.
   const bool may_be_damage =
@@ -126,7 +126,7 @@ BugKey key_of(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
   if (culprit == nullptr || ending.outcome == Outcome::gpu_fault)
     return {has_damaged_heap(ending) ? bug_id({"damaged heap"}) : bug_id({ending.signature})};
-  const Snapshot& process = ending.processes.front();
+  const Process& process = ending.processes.front();
   const std::string code = entered_code(*culprit);
   if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code, process)};
 
@@ -149,7 +149,7 @@ BugKey key_of(const Ending& ending) {
   return key;
 }
 
-std::string manner_of(const Ending& ending) {
+std::string symptom_of(const Ending& ending) {
   if (culprit_of(ending) == nullptr) return "";
   if (ending.outcome == Outcome::hung) {
     const auto cause = cause_of(ending, {});
@@ -164,28 +164,27 @@ std::string manner_of(const Ending& ending) {
 
 }  // namespace
 
-void explain(Ending& ending) {
-  // An ending from an earlier release keeps the phase and signature that it was stored with.
-  if (ending.signature.empty()) {
-    ending.phase = phase_of(ending);
-    ending.signature = signature_of(ending);
-  }
-  if (ending.outcome == Outcome::passed) return;
-  ending.bug = key_of(ending);
-  ending.bug.manner = manner_of(ending);
+BugKey bug_of(const Ending& ending) {
+  BugKey key = key_of(ending);
+  key.symptom = symptom_of(ending);
+  return key;
 }
 
-bool is_bug(const BugKey& key, const std::string& id) {
-  return key.id == id || key.place == id || key.exact == id || std::ranges::count(key.also, id) > 0;
+Likeness likeness(const BugKey& seen, const BugKey& known) {
+  const auto could_be = [&](const std::string& id) {
+    return std::ranges::any_of(concat({{seen.id, seen.place, seen.exact}, seen.also}),
+                               [&](const std::string& own) { return own.starts_with(id); });
+  };
+  // Within one build, a place with no name is told apart by its offset.
+  if (seen.id == known.id && seen.build == known.build && seen.exact != known.exact)
+    return Likeness::different;
+  if (could_be(known.id)) return Likeness::same;
+  return std::ranges::any_of(known.also, could_be) ? Likeness::linked : Likeness::different;
 }
 
-bool differs_in_manner(const BugKey& key, const std::string& manner) {
-  return !manner.empty() && !key.manner.empty() && key.manner != manner;
-}
-
-bool may_be_same_bug(const BugKey& a, const BugKey& b) {
-  if (a.id == b.id) return a.build != b.build || a.exact == b.exact;
-  return is_bug(b, a.id) || std::ranges::any_of(a.also, [&](const std::string& id) { return is_bug(b, id); });
+bool is_bug(const BugKey& seen, const Match& bug) {
+  return likeness(seen, {bug.value}) == Likeness::same &&
+         (bug.symptom.empty() || seen.symptom.empty() || seen.symptom == bug.symptom);
 }
 
 void group_into_bugs(std::vector<Group>& groups) {
@@ -205,7 +204,7 @@ void group_into_bugs(std::vector<Group>& groups) {
   }
 }
 
-std::string commonest_bug(std::vector<Group> groups, bool for_any_build) {
+Match commonest_bug(std::vector<Group> groups, bool for_any_build) {
   std::erase_if(groups, [](const Group& group) { return group.role != Role::fault; });
   group_into_bugs(groups);
   std::map<std::string, std::int64_t> trials;
@@ -214,16 +213,21 @@ std::string commonest_bug(std::vector<Group> groups, bool for_any_build) {
     const std::string& own = for_any_build || ending.bug.exact.empty() ? ending.bug.id : ending.bug.exact;
     trials[by_own_name ? own : bug] += count;
   }
-  return trials.empty()
-             ? ""
-             : std::ranges::max_element(trials, {}, [](const auto& one) { return one.second; })->first;
+  if (trials.empty()) return {MatchKind::bug};
+  Match bug{MatchKind::bug,
+            std::ranges::max_element(trials, {}, [](const auto& one) { return one.second; })->first};
+  std::set<std::string> symptoms;
+  for (const auto& group : groups) {
+    if (is_bug(group.ending.bug, bug)) symptoms.insert(group.ending.bug.symptom);
+  }
+  if (!for_any_build && symptoms.size() == 1) bug.symptom = *symptoms.begin();
+  return bug;
 }
 
 void KnownBugs::add(const Ending& ending) {
   endings_.push_back({.outcome = ending.outcome,
                       .signal = ending.signal,
-                      .signature = ending.signature,
-                      .former_signature = ending.former_signature,
+
                       .bug = ending.bug});
 }
 
@@ -235,13 +239,14 @@ bool KnownBugs::could_have(const Ending& ending) const {
 
 bool KnownBugs::has(const Ending& ending) const {
   const BugKey& key = ending.bug;
-  // Where a known bug has been seen in this very build, its nameless place must be the same too.
-  const bool seen_in_build = std::ranges::any_of(
-      endings_, [&](const Ending& known) { return known.bug.id == key.id && known.bug.build == key.build; });
+  const auto is_from_its_build = [&](const Ending& known) {
+    return known.bug.id == key.id && known.bug.build == key.build;
+  };
+  // What was seen of a bug in this very build is exact, and beats what other builds showed of it.
+  const bool is_exact = std::ranges::any_of(endings_, is_from_its_build);
   return std::ranges::any_of(endings_, [&](const Ending& known) {
-    if (known.former_signature.empty() && known.signature == ending.former_signature) return true;
-    if (known.bug.id != key.id) return is_bug(key, known.bug.id);
-    return !seen_in_build || known.bug.exact == key.exact;
+    const bool counts = !is_exact || known.bug.id != key.id || is_from_its_build(known);
+    return counts && likeness(key, known.bug) == Likeness::same;
   });
 }
 

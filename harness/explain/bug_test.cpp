@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "explain/cause.h"
-#include "explain/frames.h"
+#include "explain/ending.h"
 #include "explain/owner.h"
 
 namespace crashrate {
@@ -15,10 +15,10 @@ Ending crash(int signal, std::vector<Frame> frames, const std::string& message =
              const std::string& build = "1") {
   Ending ending{.outcome = Outcome::crashed, .signal = signal, .message = message};
   if (signal == SIGSEGV) ending.address = 0;
-  Snapshot& process = ending.processes.emplace_back();
+  Process& process = ending.processes.emplace_back();
   for (const auto& frame : frames) process.build_ids[frame.path] = build;
   process.threads = {{.is_main = true, .is_culprit = true, .frames = std::move(frames)}};
-  explain(ending);
+  identify(ending);
   return ending;
 }
 
@@ -26,7 +26,7 @@ Ending fault_beside(Thread culprit, const Thread& other) {
   culprit.is_culprit = true;
   Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .address = 0};
   ending.processes.emplace_back().threads = {culprit, other};
-  explain(ending);
+  identify(ending);
   return ending;
 }
 
@@ -43,15 +43,16 @@ TEST(Bugs, AnOffsetTellsTwoApartOnlyWithinOneBuild) {
 }
 
 TEST(Bugs, ARuntimesFramesDoNotMakeTwoOne) {
-  const auto below = [](int signal, const std::string& path, const Words& runtime, const std::string& own) {
+  const auto below = [](int signal, const std::string& path, const Strings& runtime, const std::string& own) {
     std::vector<Frame> frames;
     for (const auto& name : runtime) frames.push_back({path, 1, name});
     frames.push_back({"/app", 2, own});
     return crash(signal, frames);
   };
-  for (const Words& runtime : {Words{"std::sys::pal::unix::abort_internal",
-                                     "std::panicking::rust_panic_with_hook", "core::panicking::panic_fmt"},
-                               Words{"__pthread_kill_implementation", "raise", "abort", "__assert_fail"}}) {
+  for (const Strings& runtime :
+       {Strings{"std::sys::pal::unix::abort_internal", "std::panicking::rust_panic_with_hook",
+                "core::panicking::panic_fmt"},
+        Strings{"__pthread_kill_implementation", "raise", "abort", "__assert_fail"}}) {
     EXPECT_FALSE(same(below(SIGABRT, "/app", runtime, "parse"), below(SIGABRT, "/app", runtime, "render")))
         << runtime[0];
   }

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "explain/cause_rules.h"
-#include "explain/frames.h"
 
 namespace crashrate {
 namespace {
@@ -37,10 +36,10 @@ std::optional<Cause> cause_of(const Arm& arm, const Group& group) {
     if (&other == &group || other.bug != group.bug || other.ending.outcome != group.ending.outcome) continue;
     auto theirs = cause_of(other.ending, arm.details.findings);
     if (!theirs || (best && best->kind <= theirs->kind)) continue;
-    theirs->evidence.insert(theirs->evidence.size() - 1,
-                            fmt::format(" (seen in trial {})", other.first_trial));
+    theirs->evidence += fmt::format(" That was seen in trial {}.", other.first_trial);
     // A stack that only noticed the damage is no more to blame once another trial shows what did it.
     theirs->stack_is_victim = theirs->stack_is_victim || is_victim;
+    theirs->quotes_message = theirs->quotes_message && other.ending.message == group.ending.message;
     best = theirs;
   }
   return best;
@@ -49,7 +48,7 @@ std::optional<Cause> cause_of(const Arm& arm, const Group& group) {
 bool touches(const Finding& finding, const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
   return culprit != nullptr && std::ranges::any_of(culprit->frames, [&](const Frame& frame) {
-           return std::ranges::count(finding.libraries, frame.path, &Library::path) > 0;
+           return contains(finding.libraries, frame.path, &Library::path);
          });
 }
 

@@ -36,7 +36,9 @@ struct Cause {
   std::string what;      ///< A sentence that can stand alone.
   std::string evidence;  ///< The sentence that follows it.
   std::string advice;
-  bool stack_is_victim = false;  ///< The damage was done earlier, by code that need not be on the stack.
+  bool stack_is_victim = false;       ///< The damage was done earlier, by code that need not be on the stack.
+  const Finding* conflict = nullptr;  ///< The one that is its evidence, if any.
+  bool quotes_message = false;        ///< Its evidence has the ending's message.
 };
 
 /// Nothing unless the ending itself, or a conflict on its stack, is evidence of one.

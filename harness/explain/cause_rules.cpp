@@ -1,7 +1,6 @@
 #include "explain/cause_rules.h"
 
 #include <csignal>
-#include <set>
 
 #include "explain/mechanism.h"
 #include "explain/waits.h"
@@ -11,6 +10,8 @@ namespace {
 
 using enum CauseKind;
 using Found = std::optional<Cause>;
+
+constexpr std::size_t quoted_width = 70;
 
 bool crashed_with(const Facts& facts, int signal) {
   return facts.ending.outcome == Outcome::crashed && facts.ending.signal == signal;
@@ -30,7 +31,7 @@ std::string in_own_code(const Thread& thread) {
   return own.empty() ? "" : " in " + short_name(own.front());
 }
 
-const Thread* main_thread(const Snapshot& process) {
+const Thread* main_thread(const Process& process) {
   const auto main = std::ranges::find_if(process.threads, &Thread::is_main);
   return main == process.threads.end() ? nullptr : &*main;
 }
@@ -45,8 +46,7 @@ bool is_left_behind(const Facts& facts) {
 
 /// Whether the innermost frame, past libc and the other runtimes, is Python's.
 bool stopped_in_python(const Thread& thread) {
-  const auto top =
-      std::ranges::find_if(thread.frames, [](const Frame& frame) { return !is_runtime({frame.path}); });
+  const auto top = std::ranges::find_if_not(thread.frames, is_in_runtime_library);
   return top != thread.frames.end() && is_interpreter(*top);
 }
 
@@ -60,15 +60,14 @@ bool met_destroyed_object(const Facts& facts) {
 Found overflowed_stack(const Facts& facts) {
   if (facts.ending.outcome != Outcome::crashed || !facts.ending.stack_overflow) return {};
   constexpr std::size_t deep = 100;
-  if (facts.culprit != nullptr && facts.culprit->frames.size() < deep) {
+  if (facts.culprit != nullptr && facts.culprit->frames.size() < deep)
     return Cause{stack_overflow, "The thread ran out of stack.",
                  fmt::format("The fault is just past the end of its stack, after only {}, so one of them is "
                              "very large or the stack is small.",
                              counted(std::ssize(facts.culprit->frames), "call")),
                  "Move large local arrays to the heap, or raise the stack's size (ulimit -s, OMP_STACKSIZE "
                  "or threading.stack_size)."};
-  }
-  Words steps = facts.culprit == nullptr ? Words{} : recursion_of(*facts.culprit, false);
+  Strings steps = facts.culprit == nullptr ? Strings{} : recursion_of(*facts.culprit, false);
   steps.resize(std::min<std::size_t>(steps.size(), 3));
   return Cause{stack_overflow, "Calls nested until the stack was full.",
                fmt::format("The fault is just past the end of the stack{}{}.",
@@ -96,20 +95,27 @@ bool is_due_to_wrong_copy(const Finding& clash, const Facts& facts) {
   return outside != own.begin() && outside != own.end() && outside->path == caller.path;
 }
 
+Cause due_to(const Finding& conflict, CauseKind kind, const std::string& what, const char* more_advice = "") {
+  return {.kind = kind,
+          .what = what,
+          .evidence = conflict.problem,
+          .advice = conflict.advice + more_advice,
+          .conflict = &conflict};
+}
+
 Found clashing_symbols(const Facts& facts) {
   if (facts.culprit == nullptr) return {};
   for (const auto& finding : facts.findings) {
     if (finding.kind == Conflict::symbol_clash && is_due_to_wrong_copy(finding, facts))
-      return Cause{symbol_clash, "Two libraries export the same function, and a call went to the wrong one.",
-                   finding.problem,
-                   finding.advice + " If it crashes in the other order too, the clash is harmless."};
+      return due_to(finding, symbol_clash,
+                    "Two libraries export the same function, and a call went to the wrong one.",
+                    " If it crashes in the other order too, the clash is harmless.");
     const auto binds_there = [&](const Binding& one) {
-      return std::ranges::count(finding.libraries, one.provider, &Library::path) > 0;
+      return contains(finding.libraries, one.provider, &Library::path);
     };
     if (finding.kind == Conflict::split_allocator && died_of_bad_memory(facts.ending) &&
         touches(finding, facts.ending) && std::ranges::any_of(facts.process->allocators, binds_there))
-      return Cause{symbol_clash, "Memory from one allocator was given back to another.", finding.problem,
-                   finding.advice};
+      return due_to(finding, symbol_clash, "Memory from one allocator was given back to another.");
   }
   return {};
 }
@@ -121,9 +127,8 @@ Found extension_for_other_release(const Facts& facts) {
   for (const auto& finding : facts.findings) {
     if (finding.kind == Conflict::old_extension && !own.empty() &&
         own.front().path == finding.libraries.front().path)
-      return Cause{incompatible_extension,
-                   "The fault is in an extension that does not fit the library that it is loaded with.",
-                   finding.problem, finding.advice};
+      return due_to(finding, incompatible_extension,
+                    "The fault is in an extension that does not fit the library that it is loaded with.");
   }
   return {};
 }
@@ -148,7 +153,7 @@ Found used_across_fork(const Facts& facts) {
                    "A fork copied a lock that another thread held, so nothing in the child can release it.",
                    fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
     // A child can also wait in vain for something that it made itself.
-    const auto has_its_pool = [&](const Snapshot& other) {
+    const auto has_its_pool = [&](const Process& other) {
       return has_pool_in(other, *facts.process, culprit);
     };
     if (std::ranges::none_of(std::span(facts.ending.processes).subspan(1), has_its_pool)) return {};
@@ -228,9 +233,9 @@ Found misused_heap(const Facts& facts) {
   const Ending& ending = facts.ending;
   const bool damaged = has_damaged_heap(ending);
   if (ending.outcome != Outcome::crashed || (!damaged && !has_bad_free(ending))) return {};
-  const std::string seen = ending.message.empty()
-                               ? "The fault is in the allocator itself"
-                               : fmt::format("The allocator said \"{}\"", one_line(ending.message, 70));
+  const std::string seen = ending.message.empty() ? "The fault is in the allocator itself"
+                                                  : fmt::format("The allocator said \"{}\"",
+                                                                one_line(ending.message, quoted_width));
   const std::string check = "--diagnose reruns it under a memory checker, to name the code that is to blame.";
   const bool may_be_race = has_second_caller(ending);
   const auto* beside =
@@ -239,26 +244,30 @@ Found misused_heap(const Facts& facts) {
                                                     "object, or with a lock around those calls."
                                                   : "");
   static const Pattern in_free("^_*(GI_+)?(libc_)?c?free$");
-  if (!damaged || (facts.culprit != nullptr && in_free.found_in(facts.culprit->frames.front().function)))
-    return Cause{heap_corruption,
-                 "A block was freed twice, was never allocated, or had its header overwritten.",
-                 seen + beside + ".", advice};
-  const auto* what = "Something wrote outside its block of memory, or to one that was freed.";
-  if (may_be_race) return Cause{heap_corruption, what, seen + beside + ".", advice};
-  return Cause{heap_corruption, what,
-               seen + ", so the damage was done earlier, and this stack is only the victim.", advice, true};
+  const bool is_bad_free =
+      !damaged || (facts.culprit != nullptr && in_free.found_in(facts.culprit->frames.front().function));
+  const bool is_victim = !is_bad_free && !may_be_race;
+  return Cause{
+      .kind = heap_corruption,
+      .what = is_bad_free ? "A block was freed twice, was never allocated, or had its header overwritten."
+                          : "Something wrote outside its block of memory, or to one that was freed.",
+      .evidence =
+          seen +
+          (is_victim ? ", so the damage was done earlier, and this stack is only the victim" : beside) + ".",
+      .advice = advice,
+      .stack_is_victim = is_victim,
+      .quotes_message = ending.message.size() <= quoted_width};
 }
 
 Found bad_mapping(const Facts& facts) {
   if (!has_crash_stack(facts) || !facts.process->mapped_file) return {};
   const auto& [path, offset, size, has_no_room] = *facts.process->mapped_file;
-  if (offset >= size) {
+  if (offset >= size)
     return Cause{mapped_file_cut_short,
                  "A file was cut short while it was mapped into memory, or was mapped past its end.",
                  fmt::format("The fault is at byte {} of {}, which by then had {}.", offset, path,
                              counted(size, "byte")),
                  "Write to a new file and rename it over the old one, or read the file without mapping it."};
-  }
   if (!has_no_room) return {};
   return Cause{no_room_for_mapping, "A mapped file could not be written to, because its file system is full.",
                fmt::format("The fault is within {}, where no space was left.", path),
@@ -271,14 +280,13 @@ Found refused_instruction(const Facts& facts) {
     return {};
   const auto& [is_trap, family] = *facts.process->instruction;
   const Frame& top = facts.culprit->frames.front();
-  if (is_trap) {
+  if (is_trap)
     return Cause{
         deliberate_trap, "The code stopped itself with an illegal instruction that is meant as a trap.",
         fmt::format("Compilers put one where a check fails or where the code should never get to, and this "
                     "one is in {}.",
                     short_name(top)),
         "Look at that place for a failed check or a missing return. Another processor will not help."};
-  }
   if (family.empty()) return {};
   return Cause{illegal_instruction, "The code was built for a processor with features that this one lacks.",
                fmt::format("It refused an instruction of {} in {}.", family, module_of(top)),
@@ -294,13 +302,16 @@ Found panic_in_rust(const Facts& facts) {
   // A panic that was caught leaves its message too, and other code may abort later.
   static const Pattern panicking("rust_panic|panicking::");
   if (facts.culprit != nullptr && !passes_through(*facts.culprit, panicking)) {
-    const auto caller = std::ranges::find_if(facts.culprit->frames,
-                                             [](const Frame& frame) { return !is_runtime({frame.path}); });
+    const auto caller = std::ranges::find_if_not(facts.culprit->frames, is_in_runtime_library);
     if (caller != facts.culprit->frames.end() && !caller->function.empty()) return {};
   }
-  return Cause{rust_panic, "Rust code panicked, and nothing caught the panic.",
-               fmt::format("It {}.", one_line(ending.message, 160)),
-               "The message names the check that failed. Pass --env RUST_BACKTRACE=1 for Rust's own stack."};
+  constexpr std::size_t width = 160;
+  return Cause{
+      .kind = rust_panic,
+      .what = "Rust code panicked, and nothing caught the panic.",
+      .evidence = fmt::format("It {}.", one_line(ending.message, width)),
+      .advice = "The message names the check that failed. Pass --env RUST_BACKTRACE=1 for Rust's own stack.",
+      .quotes_message = ending.message.size() <= width};
 }
 
 Found exception_not_caught(const Facts& facts) {
@@ -324,7 +335,7 @@ Found exception_not_caught(const Facts& facts) {
 Found threads_wait_for_each_other(const Facts& facts) {
   if (facts.ending.outcome != Outcome::hung || facts.culprit == nullptr || !is_stuck(*facts.culprit))
     return {};
-  const Snapshot& process = *facts.process;
+  const Process& process = *facts.process;
   const Thread& culprit = *facts.culprit;
   const Thread* holder = thread_with_id(process, culprit.lock_holder);
   const std::string waiting =

@@ -9,7 +9,7 @@ namespace crashrate {
 /// What a rule may look at.
 struct Facts {
   const Ending& ending;
-  const Snapshot* process;  ///< This and the next are null if there is no stack.
+  const Process* process;  ///< This and the next are null if there is no stack.
   const Thread* culprit;
   const std::vector<Finding>& findings;
 };

@@ -3,19 +3,9 @@
 #include "model/library.h"
 
 namespace crashrate {
+namespace {
 
-bool is_inside(const Thread& thread, const Pattern& functions) {
-  for (const auto& frame : thread.frames) {
-    if (functions.found_in(frame.function)) return true;
-    if (!is_runtime(frame) && !is_interpreter(frame)) break;
-  }
-  return false;
-}
-
-bool runs_python_code(const Frame& frame) {
-  return frame.function.starts_with("_PyEval_EvalFrame");
-}
-
+/// The plain name, but with the compiler's suffixes, such as ".cold".
 std::string name_with_suffix(std::string_view function) {
   static const Pattern opening(
       R"(^operator(\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| [a-z]+(\[\])?)|^\(anonymous namespace\)|^<unnamed>)");
@@ -37,11 +27,24 @@ std::string name_with_suffix(std::string_view function) {
   }
   // What is left is "type name qualifiers", or a C name with a suffix such as ".cold".
   static const Pattern qualifiers("( (const|volatile|&&?))+");
-  for (std::optional<Words> found; (found = qualifiers.search(name));) {
+  for (std::optional<Strings> found; (found = qualifiers.search(name));)
     name.erase(name.find(found->front()), found->front().size());
-  }
   static const Pattern last_word(R"((\(anonymous namespace\)|operator [a-z]+|[^ ])+ *$)");
-  return std::string(trim(last_word.search(name).value_or(Words{""}).front()));
+  return std::string(trim(last_word.search(name).value_or(Strings{""}).front()));
+}
+
+}  // namespace
+
+bool is_inside(const Thread& thread, const Pattern& functions) {
+  for (const auto& frame : thread.frames) {
+    if (functions.found_in(frame.function)) return true;
+    if (!is_runtime(frame) && !is_interpreter(frame)) break;
+  }
+  return false;
+}
+
+bool runs_python_code(const Frame& frame) {
+  return frame.function.starts_with("_PyEval_EvalFrame");
 }
 
 std::string plain_name(std::string_view function) {
@@ -50,13 +53,12 @@ std::string plain_name(std::string_view function) {
       R"(^<[&*]?(mut |const |dyn )?([A-Za-z_][A-Za-z0-9_:]*)|\.\(\*([A-Za-z0-9_]+)\))");
   static const Pattern suffix(
       R"((\.(cold|part|isra|constprop|lto_priv|llvm|localalias|clone|[0-9])|@|::h[0-9a-f]{16}$).*)");
-  const auto keep_type = [](const Words& found) {
+  const auto keep_type = [](const Strings& found) {
     return found[2].empty() ? "." + found[3] : found[2] + "<";
   };
   const std::string whole(function);
   return suffix.replace(
-      name_with_suffix(whole.starts_with("<unnamed>") ? whole : method.replace(whole, keep_type)),
-      [](const Words&) { return ""; });
+      name_with_suffix(whole.starts_with("<unnamed>") ? whole : method.replace(whole, keep_type)), "");
 }
 
 std::string place_of(const Frame& frame) {
@@ -70,7 +72,7 @@ std::string short_frame(const Frame& frame) {
   if (frame.path.empty()) return frame.function;
   const auto& [file, number] = frame.source;
   const std::string line = to_string(SourceLine{file.substr(file.rfind('/') + 1), number});
-  if (frame.path == "[reported]")
+  if (frame.path == reported_path)
     return fmt::format("{} ({})", one_line(plain_name(frame.function), 80), line);
   return fmt::format("{} ({}{}{})", one_line(plain_name(frame.function), 80), module_of(frame),
                      line.empty() ? "" : ", ", line);
@@ -80,9 +82,15 @@ bool is_loader(const Frame& frame) {
   return module_of(frame).starts_with("ld-");
 }
 
-bool is_runtime(const Frame& frame) {
+bool is_in_runtime_library(const Frame& frame) {
   static const Pattern library(
       R"(^(lib(c|pthread|dl|rt|stdc\+\+|c\+\+(abi)?|gcc_s|unwind|gomp|i?omp5?|[atl]san)|ld(-linux[^.]*)?)(-[0-9a-f.]+)?\.so|^\[vdso)");
+  static const Pattern source("/(sysdeps|libsanitizer)/");
+  return frame.path == reported_path ? source.found_in(frame.source.file)
+                                     : library.found_in(module_of(frame));
+}
+
+bool is_runtime(const Frame& frame) {
   // A program that is linked statically has libc's functions in its own file.
   static const Pattern function(
       "^(abort|raise|gsignal|_start|clone3?|start_thread|__(assert|libc|GI|stack_chk|fortify|chk)_.*|_*"
@@ -96,7 +104,7 @@ bool is_runtime(const Frame& frame) {
       "_?PyEval_(RestoreThread|AcquireThread|AcquireLock)|_PyThreadState_Attach|PyGILState_Ensure|"
       "c10::detail::torch(Check|InternalAssert)Fail|c10::cuda::c10_cuda_check_implementation|.*::LogMessage("
       "Fatal)?::.*)$");
-  return library.found_in(module_of(frame)) ||
+  return is_in_runtime_library(frame) ||
          (!frame.function.empty() && function.found_in(plain_name(frame.function)));
 }
 
@@ -178,11 +186,11 @@ bool is_callers_thread(const Thread& thread) {
          });
 }
 
-const PythonThread* python_stack_of(const Snapshot& process, const Thread& thread) {
+const PythonThread* python_stack_of(const Process& process, const Thread& thread) {
   // py-spy cannot always tell the kernel's id of a thread.
   const auto own = std::ranges::find_if(process.python, [&](const PythonThread& one) {
     return one.id == 0 ? thread.is_main && (one.name == "MainThread" || process.python.size() == 1)
-                       : std::ranges::count(thread.ids, one.id) > 0;
+                       : contains(thread.ids, one.id);
   });
   return own == process.python.end() ? nullptr : &*own;
 }

@@ -10,9 +10,6 @@ namespace crashrate {
 
 /// A function's name without its return type, arguments, template arguments and the compiler's suffixes.
 std::string plain_name(std::string_view function);
-/// With those suffixes, such as ".cold".
-std::string name_with_suffix(std::string_view function);
-
 /// "libfoo.so+0x1a2b".
 std::string place_of(const Frame& frame);
 /// "foo::bar (libfoo.so, bar.cpp:12)", or its place if it has no name.
@@ -21,6 +18,9 @@ std::string short_frame(const Frame& frame);
 /// Whether it is part of libc, or of the C++, Rust, Go, Java, OpenMP or sanitizer runtime, or of how they
 /// die.
 bool is_runtime(const Frame& frame);
+
+/// Whether its file is a runtime's library. A runtime's function that is compiled into other code is not.
+bool is_in_runtime_library(const Frame& frame);
 
 /// Whether it is part of the dynamic loader.
 bool is_loader(const Frame& frame);
@@ -64,6 +64,6 @@ bool is_inside(const Thread& thread, const Pattern& functions);
 bool is_callers_thread(const Thread& thread);
 
 /// The Python stack of that thread; null if it is not known.
-const PythonThread* python_stack_of(const Snapshot& process, const Thread& thread);
+const PythonThread* python_stack_of(const Process& process, const Thread& thread);
 
 }  // namespace crashrate

@@ -1,4 +1,3 @@
-#include "explain/hang.h"
 
 #include "explain/frames.h"
 #include "explain/waits.h"
@@ -6,17 +5,8 @@
 namespace crashrate {
 namespace {
 
-/// How many frames of `first` lie within the outer part that the two stacks share.
-template <typename Frames, typename Same>
-int frames_that_moved(const Frames& first, const Frames& later, Same same) {
-  const auto differing =
-      std::mismatch(first.rbegin(), first.rend(), later.rbegin(), later.rend(), same).first;
-  // A stack that could not be unwound shares nothing, and says nothing.
-  return differing == first.rbegin() ? 0 : static_cast<int>(first.rend() - differing);
-}
-
 /// The likelier that it is what the others wait for, the higher.
-int suspicion_of(const Snapshot& process, const Thread& thread) {
+int suspicion_of(const Process& process, const Thread& thread) {
   const bool has_own_code = !std::ranges::all_of(own_frames(thread.frames), comes_with_python);
   if (waits_for_lost_thread(process, thread)) return 8;
   if (is_in_lock_cycle(process, thread)) return 7;
@@ -28,7 +18,7 @@ int suspicion_of(const Snapshot& process, const Thread& thread) {
 }
 
 /// The least suspicion for which another thread of its process, or of another, takes the blame from this one.
-std::pair<int, int> bar_for_others(const Snapshot& process, const Thread& main) {
+std::pair<int, int> bar_for_others(const Process& process, const Thread& main) {
   static const Pattern waiting_for_threads(
       "pthread_(clock|timed)?join|pthread_cond_|sem_(timed|clock)?wait|::_M_futex_wait");
   const int own = suspicion_of(process, main);
@@ -42,33 +32,10 @@ std::pair<int, int> bar_for_others(const Snapshot& process, const Thread& main) 
 
 }  // namespace
 
-void note_movement(Snapshot& first, const Snapshot& later) {
-  const auto same_function = [](const Frame& a, const Frame& b) {
-    return a.path == b.path && a.function == b.function && (!a.function.empty() || a.offset == b.offset);
-  };
-  for (auto& thread : first.threads) {
-    for (const auto& again : later.threads) {
-      if (std::ranges::count(again.ids, thread.ids.front()) > 0)
-        thread.moving =
-            std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_function));
-    }
-  }
-  const auto same_but_for_line = [](const CodePlace& a, const CodePlace& b) {
-    return a.function == b.function && a.file == b.file;
-  };
-  for (auto& thread : first.python) {
-    for (const auto& again : later.python) {
-      if (again.id == thread.id && again.name == thread.name)
-        thread.moving =
-            std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_but_for_line));
-    }
-  }
-}
-
-std::vector<Snapshot> blame_process(std::vector<Snapshot> processes) {
+std::vector<Process> blame_process(std::vector<Process> processes) {
   static const Pattern waiting("^_*(GI___)?(wait4|wait3|waitpid|waitid|sigsuspend)$");
-  std::erase_if(processes, [](const Snapshot& process) { return process.threads.empty(); });
-  std::ranges::stable_partition(processes, [](const Snapshot& process) {
+  std::erase_if(processes, [](const Process& process) { return process.threads.empty(); });
+  std::ranges::stable_partition(processes, [](const Process& process) {
     return std::ranges::none_of(process.threads.front().frames,
                                 [](const Frame& frame) { return waiting.found_in(frame.function); });
   });
@@ -76,7 +43,7 @@ std::vector<Snapshot> blame_process(std::vector<Snapshot> processes) {
   return processes;
 }
 
-void blame_stuck_thread(std::vector<Snapshot>& processes) {
+void blame_stuck_thread(std::vector<Process>& processes) {
   if (processes.empty()) return;
   Thread& main = processes.front().threads.front();
   const auto [bar_within, bar_beyond] = bar_for_others(processes.front(), main);

@@ -1,8 +1,7 @@
-#include "explain/heap_report.h"
-
 #include <pugixml.hpp>
 
 #include "explain/frames.h"
+#include "explain/output.h"
 
 namespace crashrate {
 namespace {
@@ -36,11 +35,11 @@ Diagnosis diagnosis_from(pugi::xml_node error) {
   constexpr std::size_t most_frames = 4;
   static const Pattern address("^Address 0x[0-9a-fA-F]+ is ");
   Diagnosis diagnosis{.error = error.child_value("what")};
-  Words lines;
+  Strings lines;
   for (const pugi::xml_node part : error.children()) {
     const std::string_view name = part.name();
     if (name == "what" || name == "auxwhat")
-      lines.push_back(address.replace(part.child_value(), [](const Words&) { return "The address is "; }));
+      lines.push_back(address.replace(part.child_value(), "The address is "));
     if (name != "stack") continue;
     const auto all = frames_in(part);
     auto frames = own_frames(all);
@@ -55,7 +54,7 @@ Diagnosis diagnosis_from(pugi::xml_node error) {
 
 }  // namespace
 
-Diagnosis read_heap_report(const Words& logs) {
+Diagnosis read_heap_report(const Strings& logs) {
   Diagnosis best;
   int heaviest = 0;
   for (const auto& log : logs) {

@@ -13,24 +13,24 @@ namespace crashrate {
 namespace {
 
 /// From a match whose first two groups are a file and a line.
-SourceLine source_line(const Words& match) {
+SourceLine source_line(const Strings& match) {
   return {match.at(1), static_cast<int>(to_integer(match.at(2)).value_or(0))};
 }
 
-Words last_lines(const Output& output) {
+Strings last_lines(const Output& output) {
   constexpr std::size_t searched = 16384;
   const std::string end = output.omitted == 0 ? output.head + output.tail : output.tail;
   return split(trim(std::string_view(end).substr(end.size() - std::min(end.size(), searched))), "\r\n");
 }
 
-std::string last_match(const Words& lines, const Pattern& pattern) {
+std::string last_match(const Strings& lines, const Pattern& pattern) {
   const auto found =
       std::find_if(lines.rbegin(), lines.rend(), [&](const auto& line) { return pattern.found_in(line); });
   return found == lines.rend() ? "" : *found;
 }
 
 /// Rust puts the place of a panic on one line, and since 1.73 its message on the next.
-std::string last_panic(const Words& lines) {
+std::string last_panic(const Strings& lines) {
   static const Pattern panic("^thread '.*panicked at ");
   const auto found =
       std::find_if(lines.rbegin(), lines.rend(), [](const auto& line) { return panic.found_in(line); });
@@ -44,7 +44,7 @@ std::string last_panic(const Words& lines) {
 /// The first words, without anything in quotes, any path's folders, or any word with a digit.
 std::string without_particulars(const std::string& message) {
   static const Pattern particular(R"re("[^"]*"|(^|[ (=[])'[^']*'|[^ :]*/|(0x)?[0-9a-f]*[0-9][0-9a-f]*)re");
-  Words words = split(particular.replace(message, [](const Words&) { return " "; }), " ,.:;=-()[]");
+  Strings words = split(particular.replace(message, " "), " ,.:;=-()[]");
   words.resize(std::min<std::size_t>(words.size(), 12));
   return join(words, " ");
 }
@@ -59,7 +59,7 @@ std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
     if (!found && !frames.empty()) break;
     if (!found) continue;
     // With a line number, the report does not say which file the code is in.
-    Frame& next = frames.emplace_back(Frame{.path = "[reported]", .function = found->back()});
+    Frame& next = frames.emplace_back(Frame{.path = std::string(reported_path), .function = found->back()});
     if (const auto place = module.search(next.function)) {
       next = {place->at(1), static_cast<std::uint64_t>(to_integer(place->at(2), 16).value_or(0)),
               next.function.substr(0, next.function.size() - place->front().size())};
@@ -68,8 +68,6 @@ std::vector<Frame> sanitizer_frames(std::span<const std::string> lines) {
       next.source = source_line(*place);
       next.function.resize(next.function.size() - place->front().size());
     }
-    if (contains(next.source.file, "/sysdeps/") || contains(next.source.file, "/libsanitizer/"))
-      next.path = "libc.so";
   }
   return frames;
 }
@@ -81,9 +79,9 @@ std::vector<Frame> go_frames(std::span<const std::string> lines) {
   auto line =
       std::ranges::find_if(lines, [](const std::string& one) { return one.starts_with("goroutine "); });
   for (line += line == lines.end() ? 0 : 1; lines.end() - line >= 2 && call.found_in(*line); line += 2)
-    frames.push_back({.path = "[reported]",
+    frames.push_back({.path = std::string(reported_path),
                       .function = call.extract(*line),
-                      .source = source_line(source.search(line[1]).value_or(Words(3)))});
+                      .source = source_line(source.search(line[1]).value_or(Strings(3)))});
   return frames;
 }
 
@@ -120,7 +118,7 @@ std::string abort_message(const Output& output) {
       R"(^ *what\(\): |terminate called|pure virtual method|Assertion .* failed|Check failed|^\*\*\* .* \*\*\*|)"
       R"(^(free|realloc|munmap_chunk)\(\)|^double free|^corrupted |^malloc|)"
       R"(^Fatal (glibc|Python) error: [^A]|^OMP: Error|^LLVM ERROR|^FATAL: |ERROR: [A-Za-z]+Sanitizer)");
-  const Words lines = last_lines(output);
+  const Strings lines = last_lines(output);
   const std::string found = last_match(lines, last_words);
   return found.empty() ? last_panic(lines) : found;
 }
@@ -128,7 +126,7 @@ std::string abort_message(const Output& output) {
 std::string failure_message(const Output& output) {
   static const Pattern exception(
       R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(Error|Exception|Interrupt)(:|$)|^(error|skipped|panic|fatal error): |^SUMMARY: [A-Za-z]+Sanitizer)");
-  const Words lines = last_lines(output);
+  const Strings lines = last_lines(output);
   // An exception of any name ends Python's traceback, after its indented lines.
   const auto traceback = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
   const auto raised =
@@ -143,7 +141,7 @@ std::string failure_message(const Output& output) {
 std::string gist_of(const Ending& ending) {
   static const Pattern assertion("Assertion .* failed|Check failed: [^(]*");
   static const Pattern error(R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(: |$)|^panicked at |[Ee]rror|[Ff]atal)");
-  std::string asserted = assertion.search(ending.message).value_or(Words{""}).front();
+  std::string asserted = assertion.search(ending.message).value_or(Strings{""}).front();
   if (ending.outcome == Outcome::gpu_fault)
     return std::string(
         trim((contains(ending.kernel, ".py:") ? "" : plain_name(ending.kernel)) + "\n" + asserted));
@@ -178,7 +176,7 @@ std::optional<SignalReport> find_signal_report(const Output& output) {
   };
   const std::string text = joined(output);
   if (!contains(text, "Sanitizer") && !contains(text, "SIG")) return std::nullopt;
-  const Words lines = split(text, "\r\n");
+  const Strings lines = split(text, "\r\n");
   for (auto line = lines.begin(); line != lines.end(); ++line) {
     const std::span rest(line + 1, lines.end());
     if (const auto found = sanitizer.search(*line)) {
@@ -199,7 +197,7 @@ std::optional<SignalReport> find_signal_report(const Output& output) {
   return std::nullopt;
 }
 
-std::string excerpt(const Words& lines, std::size_t first, std::size_t most) {
+std::string excerpt(const Strings& lines, std::size_t first, std::size_t most) {
   const auto start = lines.begin() + std::min(first, lines.size());
   return fmt::format("{}", fmt::join(start, start + std::min<std::size_t>(most, lines.end() - start), "\n"));
 }
@@ -210,7 +208,7 @@ Diagnosis read_kernel_report(std::string_view text) {
       R"(^(\S+:[0-9]+|/[^:]*:[0-9]+): (.*): block: \[[0-9,]+\], thread: \[[0-9,]+\] (Assertion .*))");
   static const Pattern dumped("coredump: Detected an exception of type (CUDBG_EXCEPTION_[A-Z_]+)");
   static const Pattern offset(R"(^(.*)\+0x[0-9a-f]+( in \S+)?$)");
-  const Words lines = split(text, "\r\n");
+  const Strings lines = split(text, "\r\n");
   for (std::size_t index = 0; index < lines.size(); ++index) {
     if (const auto found = assertion.search(lines[index])) {
       // Triton has no name to give, and so its file and line are the best that there is.

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "model/run.h"
+#include "model/snapshot.h"
 
 // What a trial's output says of its end.
 namespace crashrate {
@@ -31,6 +35,21 @@ std::optional<SignalReport> find_signal_report(const Output& output);
 Diagnosis read_kernel_report(std::string_view text);
 
 /// At most `most` lines from `first` on.
-std::string excerpt(const Words& lines, std::size_t first, std::size_t most);
+std::string excerpt(const Strings& lines, std::size_t first, std::size_t most);
+
+/// Reads valgrind's XML logs, which may be cut short, for the error that best explains damage to the heap: a
+/// bad write or free before a bad read. The error is empty if there is none.
+Diagnosis read_heap_report(const Strings& logs);
+
+/// Adds what Python itself printed of the ending: faulthandler's stack of a crash, or the traceback of an
+/// exception, and the test that pytest-xdist blames.
+void add_python_report(const Output& output, Ending& ending);
+
+/// The first report of a sticky error in some whole lines of output, by name, by number in CUDA's own words,
+/// as a kernel's failed assertion, or as the exception of a GPU core dump.
+std::optional<StickyError> find_sticky_error(std::string_view lines);
+
+/// Whether they report an uncorrectable error of the GPU's memory or links, which no program causes.
+bool reports_hardware_error(std::string_view lines);
 
 }  // namespace crashrate

@@ -20,7 +20,8 @@ std::optional<Location> native_location(const Thread& thread, const Conditions& 
   const auto end = std::ranges::find_if(thread.frames, runs_python_code);
   for (auto frame = thread.frames.begin() + thread.moving; frame < end; ++frame) {
     // A runtime's function that is compiled into the program may still have the user's lambda inlined in it.
-    if (is_runtime({frame->path}) || comes_with_python(*frame) || is_package_file(frame->path, conditions))
+    if (is_in_runtime_library(*frame) || comes_with_python(*frame) ||
+        is_package_file(frame->path, conditions))
       continue;
     auto places = frame->inlined;
     if (!is_runtime(*frame)) places.push_back({frame->function, frame->source.file, frame->source.line});
@@ -31,8 +32,8 @@ std::optional<Location> native_location(const Thread& thread, const Conditions& 
   return std::nullopt;
 }
 
-std::optional<Location> python_location(std::span<const CodePlace> frames, const Snapshot& process) {
-  static const Pattern cell(R"(^(.*\.ipynb)#([0-9]+)$)", Pattern::Letters::any_case);
+std::optional<Location> python_location(std::span<const CodePlace> frames, const Process& process) {
+  static const Pattern cell(R"((?i)^(.*\.ipynb)#([0-9]+)$)");
   for (const auto& place : frames) {
     if (!is_users_python(place.file, process)) continue;
     const auto found = cell.search(place.file);
@@ -45,7 +46,7 @@ std::optional<Location> python_location(std::span<const CodePlace> frames, const
 }
 
 /// A library's own thread works for whoever called the library, which is clear only if one thread could have.
-std::optional<Location> callers_location(const Snapshot& process) {
+std::optional<Location> callers_location(const Process& process) {
   std::vector<Location> all;
   for (const auto& thread : process.python) {
     if (const auto place = python_location(thread.frames, process)) all.push_back(*place);
@@ -56,7 +57,7 @@ std::optional<Location> callers_location(const Snapshot& process) {
 std::optional<Location> place_in_code(const Ending& ending, const Conditions& conditions) {
   const Thread* culprit = culprit_of(ending);
   if (culprit == nullptr) return python_location(ending.printed_python, {});
-  const Snapshot& process = ending.processes.front();
+  const Process& process = ending.processes.front();
   // A kernel's fault shows on the host wherever it is next noticed.
   if (auto place =
           ending.outcome == Outcome::gpu_fault ? std::nullopt : native_location(*culprit, conditions))
@@ -71,9 +72,9 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
 
 }  // namespace
 
-bool is_users_python(const std::string& file, const Snapshot& process) {
+bool is_users_python(const std::string& file, const Process& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
-  if (file == "<string>") return process.is_root && std::ranges::count(process.command, "-c") > 0;
+  if (file == "<string>") return process.is_root && contains(process.command, "-c");
   static const Pattern launcher(
       R"(^/usr/(local/)?bin/|/\.local/bin/|/(repros/preload_host|harness/python/[a-z_]+)\.py$)");
   // An installer puts the scripts that start a package's programs beside Python itself.

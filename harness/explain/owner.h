@@ -24,6 +24,6 @@ struct Location {
 std::optional<Location> location_of(const Ending& ending, const Conditions& conditions);
 
 /// Whether a Python frame's file is neither installed nor Python's own.
-bool is_users_python(const std::string& file, const Snapshot& process);
+bool is_users_python(const std::string& file, const Process& process);
 
 }  // namespace crashrate

@@ -15,11 +15,11 @@ class Owner : public Sandbox {
     write("job.py", "import frail\n\ndef step():\n    frail.crash()\n\nstep()\n");
   }
 
-  [[nodiscard]] nlohmann::json fault_of(const Words& arguments) const {
+  [[nodiscard]] nlohmann::json fault_of(const Strings& arguments) const {
     return run(concat({{"-n", "1"}, arguments})).result().at("signatures").at(0);
   }
 
-  [[nodiscard]] bool has(const Words& programs) const {
+  [[nodiscard]] bool has(const Strings& programs) const {
     return std::ranges::all_of(
         programs, [&](const auto& name) { return os::find_program(name, variables()).has_value(); });
   }
@@ -74,7 +74,7 @@ def test_twice(name):
     print("about to free", flush=True)
     libc.free(block), libc.free(block)
 )py");
-  for (const Words& flags : {Words{}, Words{"-n", "2"}}) {
+  for (const Strings& flags : {Strings{}, Strings{"-n", "2"}}) {
     const auto fault = fault_of(concat({{"--", "pytest", "test_a.py"}, flags}));
     EXPECT_EQ(fault["location"]["test"], "test_a.py::test_twice[a (b)]");
     EXPECT_EQ(fault["location"]["line"], 10);
@@ -98,7 +98,7 @@ TEST_F(Owner, ANotebooksCellIsNamed) {
       {"nbformat", 4},
       {"nbformat_minor", 4},
       {"metadata", nlohmann::json::object()},
-      {"cells", {text, code("import frail"), code(Words{"\n", "# größe\n", "frail.crash()"})}}};
+      {"cells", {text, code("import frail"), code(Strings{"\n", "# größe\n", "frail.crash()"})}}};
   write("my book.ipynb", notebook.dump());
   const auto place = fault_of({"--", "jupyter-execute", "my book.ipynb"})["location"];
   EXPECT_EQ(place, (nlohmann::json{

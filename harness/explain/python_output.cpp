@@ -1,9 +1,8 @@
-#include "explain/python_output.h"
-
 #include <boost/locale/encoding_utf.hpp>
 #include <span>
 
 #include "base/pattern.h"
+#include "explain/output.h"
 
 namespace crashrate {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 /// faulthandler writes only ASCII.
 std::string unescaped(const std::string& path) {
   static const Pattern escape(R"(\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}))");
-  return escape.replace(path, [](const Words& found) {
+  return escape.replace(path, [](const Strings& found) {
     const auto letter = static_cast<char32_t>(to_integer(found[1].substr(1), 16).value_or('?'));
     return boost::locale::conv::utf_to_utf<char>(&letter, &letter + 1);
   });
@@ -39,8 +38,8 @@ void add_python_report(const Output& output, Ending& ending) {
   const std::string text = joined(output);
   if (!contains(text, "most recent call") && !contains(text, "crashed while running")) return;
   ending.test = blamed.extract(text);
-  Words lines = split(text, "\r\n");
-  for (auto& line : lines) line.erase(0, rank.search(line).value_or(Words{""}).front().size());
+  Strings lines = split(text, "\r\n");
+  for (auto& line : lines) line.erase(0, rank.search(line).value_or(Strings{""}).front().size());
 
   const auto is_fatal = [](const std::string& line) { return contains(line, "Fatal Python error: "); };
   if (const auto fatal = std::ranges::find_if(lines, is_fatal); fatal != lines.end()) {

@@ -20,9 +20,9 @@ bool has_useful_name(const std::vector<Frame>& frames) {
 }
 
 /// Names survive a new version and offsets do not, so an offset is used only where no name is near.
-Words frame_tokens(const std::vector<Frame>& frames, bool with_offsets) {
+Strings frame_tokens(const std::vector<Frame>& frames, bool with_offsets) {
   with_offsets = with_offsets && !has_useful_name(frames);
-  Words tokens;
+  Strings tokens;
   for (const auto& frame : frames) {
     tokens.push_back(frame.function.empty() ? parse_library_name(frame.path).stem
                                             : plain_name(frame.function));
@@ -32,20 +32,20 @@ Words frame_tokens(const std::vector<Frame>& frames, bool with_offsets) {
   return tokens;
 }
 
-Words innermost_tokens(const std::vector<Frame>& frames, bool with_offsets, std::size_t most) {
-  Words tokens = frame_tokens(frames, with_offsets);
+Strings innermost_tokens(const std::vector<Frame>& frames, bool with_offsets, std::size_t most) {
+  Strings tokens = frame_tokens(frames, with_offsets);
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   tokens.resize(std::min(tokens.size(), most));
   return tokens;
 }
 
-Words stack_tokens(const Ending& ending, const Thread& culprit) {
+Strings stack_tokens(const Ending& ending, const Thread& culprit) {
   if (ending.stack_overflow) return recursion_of(culprit, true);
   const auto steady = std::span(culprit.frames).subspan(culprit.moving);
   const auto frames = relevant_frames(steady);
   if (own_frames(steady).empty()) {
     // Python's own frames are alike in every bad call through ctypes, and in every loop.
-    Words python = python_functions(ending);
+    Strings python = python_functions(ending);
     python.resize(std::min<std::size_t>(python.size(), 1));
     if (ending.outcome == Outcome::hung && !python.empty()) return python;
     const std::string called = ending.address ? called_function(culprit) : "";
@@ -58,13 +58,13 @@ Words stack_tokens(const Ending& ending, const Thread& culprit) {
 
 }  // namespace
 
-Words recursion_of(const Thread& thread, bool with_offsets) {
+Strings recursion_of(const Thread& thread, bool with_offsets) {
   // A stack can overflow at any step of a recursion, so only the set of its steps is stable.
   constexpr int repeats = 3;
   const auto frames = relevant_frames(thread.frames);
   std::map<std::string, int> counts;
   for (const auto& token : frame_tokens(frames, with_offsets)) ++counts[token];
-  Words tokens;
+  Strings tokens;
   for (const auto& [token, count] : counts) {
     if (count >= repeats) tokens.push_back(token);
   }
@@ -78,12 +78,12 @@ std::string called_function(const Thread& thread) {
   return caller == thread.frames.begin() ? "" : variant.extract(std::prev(caller)->function);
 }
 
-Words python_functions(const Ending& ending) {
+Strings python_functions(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
   const PythonThread* stack =
       culprit == nullptr ? nullptr : python_stack_of(ending.processes.front(), *culprit);
   if (stack == nullptr) return {};
-  Words names;
+  Strings names;
   for (const auto& frame : std::span(stack->frames).subspan(stack->moving)) names.push_back(frame.function);
   return names;
 }
@@ -117,8 +117,8 @@ std::optional<Phase> phase_of(const Ending& ending) {
 
 std::string signature_of(const Ending& ending) {
   if (ending.outcome == Outcome::passed) return "";
-  Words parts{std::string(name_of(ending.outcome))};
-  const Words words = split(gist_of(ending), "\n");
+  Strings parts{std::string(name_of(ending.outcome))};
+  const Strings words = split(gist_of(ending), "\n");
   // How the host dies of a device fault depends on which call happened to see the error.
   if (ending.outcome == Outcome::gpu_fault)
     return fingerprint(concat({parts, {ending.cuda_error}, words}), 12);
@@ -130,7 +130,7 @@ std::string signature_of(const Ending& ending) {
   }
   if (ending.phase) parts.emplace_back(name_of(*ending.phase));
   const Thread* culprit = culprit_of(ending);
-  return fingerprint(concat({parts, culprit == nullptr ? Words{} : stack_tokens(ending, *culprit), words}),
+  return fingerprint(concat({parts, culprit == nullptr ? Strings{} : stack_tokens(ending, *culprit), words}),
                      12);
 }
 

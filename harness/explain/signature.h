@@ -13,16 +13,13 @@ bool is_exiting(const Thread& thread);
 /// An id that trials share when they ended in the same way. Empty for a pass.
 std::string signature_of(const Ending& ending);
 
-/// The signature that release 0.1 gave the same ending.
-std::string former_signature_of(const Ending& ending);
-
 /// The distinct steps of a stack that overflowed, with or without offsets for those that have no name.
-Words recursion_of(const Thread& thread, bool with_offsets);
+Strings recursion_of(const Thread& thread, bool with_offsets);
 
 /// For a fault in no code but libc and Python: the function of libc that was called. Empty if it has no name.
 std::string called_function(const Thread& thread);
 
 /// The Python functions on the culprit's stack, innermost first, without those that a hang moved through.
-Words python_functions(const Ending& ending);
+Strings python_functions(const Ending& ending);
 
 }  // namespace crashrate

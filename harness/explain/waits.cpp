@@ -11,7 +11,7 @@ bool is_openmp(const Frame& frame) {
 }
 
 /// The module of Python's own pools that the innermost frames of the thread are in; empty if there is none.
-std::string python_pool_in(const Snapshot& process, const Thread& thread, std::size_t depth = SIZE_MAX) {
+std::string python_pool_in(const Process& process, const Thread& thread, std::size_t depth = SIZE_MAX) {
   static const Pattern pool(R"(/(concurrent/futures/|multiprocessing/pool\.py))");
   const PythonThread* python = python_stack_of(process, thread);
   if (python == nullptr) return "";
@@ -27,9 +27,9 @@ bool is_in_openmp(const Thread& thread) {
   return !thread.frames.empty() && is_openmp(thread.frames.front());
 }
 
-const Thread* thread_with_id(const Snapshot& process, int id) {
-  const auto found = std::ranges::find_if(
-      process.threads, [&](const Thread& one) { return std::ranges::count(one.ids, id) > 0; });
+const Thread* thread_with_id(const Process& process, int id) {
+  const auto found =
+      std::ranges::find_if(process.threads, [&](const Thread& one) { return contains(one.ids, id); });
   return found == process.threads.end() ? nullptr : &*found;
 }
 
@@ -52,7 +52,7 @@ bool is_stuck(const Thread& thread) {
   return waits_for_gil(thread) || (thread.waits_for_thread && thread.moving == 0);
 }
 
-bool is_in_lock_cycle(const Snapshot& process, const Thread& thread) {
+bool is_in_lock_cycle(const Process& process, const Thread& thread) {
   const Thread* holder = &thread;
   for (std::size_t steps = 0; steps < process.threads.size(); ++steps) {
     if (!holder->waits_for_thread || holder->moving > 0 || holder->lock_holder == 0) return false;
@@ -62,7 +62,7 @@ bool is_in_lock_cycle(const Snapshot& process, const Thread& thread) {
   return false;
 }
 
-bool waits_for_lost_thread(const Snapshot& process, const Thread& thread) {
+bool waits_for_lost_thread(const Process& process, const Thread& thread) {
   if (process.threads_at_fork < 2 || !thread.waits_for_thread || thread.moving > 0) return false;
   if (thread.lock_holder != 0)
     return !thread.holder_has_ended && thread_with_id(process, thread.lock_holder) == nullptr;
@@ -78,7 +78,7 @@ bool waits_for_lost_thread(const Snapshot& process, const Thread& thread) {
   return !python_pool_in(process, thread, 3).empty();
 }
 
-bool has_pool_in(const Snapshot& parent, const Snapshot& child, const Thread& waiter) {
+bool has_pool_in(const Process& parent, const Process& child, const Thread& waiter) {
   const std::string code = entered_code(waiter);
   const std::string python_pool = python_pool_in(child, waiter, 3);
   return std::ranges::any_of(parent.threads, [&](const Thread& one) {
@@ -89,7 +89,7 @@ bool has_pool_in(const Snapshot& parent, const Snapshot& child, const Thread& wa
   });
 }
 
-bool runs_users_task(const Snapshot& process, const Thread& thread) {
+bool runs_users_task(const Process& process, const Thread& thread) {
   const auto is_worker = [](const CodePlace& frame) {
     if (frame.function == "worker") return frame.file.ends_with("/multiprocessing/pool.py");
     return (frame.function == "run" || frame.function == "_process_worker") &&
@@ -103,7 +103,7 @@ bool runs_users_task(const Snapshot& process, const Thread& thread) {
                      [&](const CodePlace& frame) { return is_users_python(frame.file, process); });
 }
 
-bool waits_in_users_python(const Snapshot& process, const Thread& thread) {
+bool waits_in_users_python(const Process& process, const Thread& thread) {
   const PythonThread* python = python_stack_of(process, thread);
   return thread.waits_for_thread && thread.moving == 0 && python != nullptr &&
          own_frames(thread.frames).empty() && is_users_python(python->frames.front().file, process);

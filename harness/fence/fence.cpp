@@ -42,7 +42,7 @@ std::string obstacle_to(FenceKind kind) {
     return os::has_landlock() ? "" : "this kernel has no Landlock, or has it turned off";
   try {
     const os::TemporaryFolder tmp;
-    const Fence trial({.kind = kind, .project = {std::filesystem::current_path()}}, tmp.path());
+    const Fence trial({.kind = kind, .project = {fs::current_path()}}, tmp.path());
     return "";
   } catch (const std::exception& failure) {
     return failure.what();
@@ -62,38 +62,38 @@ bool reaches_stranger(pid_t target) {
 
 FenceKind choose_fence(std::optional<FenceKind> wanted) {
   static std::map<FenceKind, std::string> obstacles;
-  Words reasons;
+  Strings reasons;
   for (const FenceKind kind : {FenceKind::namespaces, FenceKind::landlock}) {
     if (wanted.value_or(kind) != kind) continue;
     if (!obstacles.contains(kind)) obstacles[kind] = obstacle_to(kind);
     if (obstacles[kind].empty()) return kind;
-    if (std::ranges::count(reasons, obstacles[kind]) == 0) reasons.push_back(obstacles[kind]);
+    if (!contains(reasons, obstacles[kind])) reasons.push_back(obstacles[kind]);
   }
   throw Unavailable("no fence can be had here: {}", join(reasons, "; and "));
 }
 
-std::string obstacle_to_fencing() {
+std::string obstacle_to_fencing(const Fencing& fence) {
   try {
-    choose_fence();
+    if (fence.is_wanted) choose_fence();
     return "";
   } catch (const Unavailable& obstacle) {
     return obstacle.what();
   }
 }
 
-Fence::Fence(const FencePlan& plan, const std::filesystem::path& tmp) : kind_(plan.kind) {
-  Words writable;
+Fence::Fence(const FencePlan& plan, const fs::path& tmp) : kind_(plan.kind) {
+  Strings writable;
   for (const auto& path : concat({plan.writable, {tmp}})) {
     std::error_code ignored;
-    const std::filesystem::path real = std::filesystem::weakly_canonical(path, ignored);
+    const fs::path real = fs::weakly_canonical(path, ignored);
     (exists(real, ignored) ? writable : missing_).push_back(real);
   }
   const NoteRefusal note_refusal = std::bind_front(&Fence::note, this);
   if (kind_ == FenceKind::namespaces) {
     files_ = Overlays::make(plan, std::move(writable), note_refusal, confinement_);
   } else {
-    const std::filesystem::path real_tmp = canonical(os::tmp_folder());
-    const std::filesystem::path& store = copies_.emplace(real_tmp).path();
+    const fs::path real_tmp = canonical(os::tmp_folder());
+    const fs::path& store = copies_.emplace(real_tmp).path();
     auto allowed = harmless_devices();
     allowed.insert(allowed.end(), writable.begin(), writable.end());
     allowed.insert(allowed.end(), {store, "/proc"});
@@ -108,7 +108,7 @@ Fence::Fence(const FencePlan& plan, const std::filesystem::path& tmp) : kind_(pl
 Fence::~Fence() {
   std::error_code ignored;
   for (const auto& folder : missing_) {
-    if (files_->has_created(folder)) std::filesystem::create_directories(folder, ignored);
+    if (files_->has_created(folder)) fs::create_directories(folder, ignored);
   }
 }
 
@@ -120,7 +120,7 @@ void Fence::enclose(os::Spawn& spawn) const {
   if (copies_) spawn.variables["TMPDIR"] = written_in(copies_->path().parent_path());
 }
 
-std::filesystem::path Fence::written_in(const std::filesystem::path& folder) const {
+fs::path Fence::written_in(const fs::path& folder) const {
   const FileView& view = files_->view();
   return copies_ && !files_->is_writable(folder) ? view.place_of_copy(folder) : view.real_place(folder);
 }
@@ -128,7 +128,7 @@ std::filesystem::path Fence::written_in(const std::filesystem::path& folder) con
 os::CallAnswer Fence::answer(const os::WaitingCall& waiting, const std::optional<FileCall>& file) {
   try {
     if (file) return files_->answer(*file);
-    if (std::ranges::count(calls_that_signal, waiting.call.number) > 0) return answer_signal(waiting);
+    if (contains(calls_that_signal, waiting.call.number)) return answer_signal(waiting);
     return sockets_->answer(waiting.tid, waiting.call);
   } catch (const std::system_error& failure) {
     // As when there is no room for a copy.
@@ -154,7 +154,7 @@ os::CallAnswer Fence::answer_signal(const os::WaitingCall& waiting) {
 }
 
 void Fence::note(Refusal refusal) {
-  if (refusals_.size() < most_refusals && std::ranges::count(refusals_, refusal) == 0)
+  if (refusals_.size() < most_refusals && !contains(refusals_, refusal))
     refusals_.push_back(std::move(refusal));
 }
 

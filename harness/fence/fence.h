@@ -14,8 +14,8 @@ namespace crashrate {
 /// reason why each does not.
 FenceKind choose_fence(std::optional<FenceKind> wanted = {});
 
-/// Why no fence can be had here; empty if one can.
-std::string obstacle_to_fencing();
+/// Why no fence can be had here; empty if one can, or none is wanted.
+std::string obstacle_to_fencing(const Fencing& fence);
 
 /// The fence around one trial. The trial sees the real files and its own changes, which end with this object.
 /// It reaches only the servers and signals only the processes that it has started.
@@ -24,7 +24,7 @@ std::string obstacle_to_fencing();
 class Fence {
  public:
   /// `tmp` is the trial's private folder, whose writes are real. Throws Unavailable.
-  Fence(const FencePlan& plan, const std::filesystem::path& tmp);
+  Fence(const FencePlan& plan, const fs::path& tmp);
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
   ~Fence();
@@ -34,7 +34,7 @@ class Fence {
   os::CallAnswer answer(const os::WaitingCall& waiting, const std::optional<FileCall>& file);
 
   /// Where this process can list and read what the trial has written in one of its folders.
-  [[nodiscard]] std::filesystem::path written_in(const std::filesystem::path& folder) const;
+  [[nodiscard]] fs::path written_in(const fs::path& folder) const;
   [[nodiscard]] std::vector<Refusal> refusals() const;
 
  private:
@@ -42,7 +42,7 @@ class Fence {
   void note(Refusal refusal);
 
   FenceKind kind_;
-  Words missing_;  ///< Writable folders that do not exist yet.
+  Strings missing_;  ///< Writable folders that do not exist yet.
   std::optional<os::ScratchFolder> copies_;
   os::Confinement confinement_;
   std::unique_ptr<FileGuard> files_;

@@ -15,7 +15,7 @@ class FencedTrials : public FencedSandbox {
     plan.kind = GetParam();
     plan.project = {folder()};
     const auto script = write(".program/main.py", program);
-    const std::string prefix = os::lookup(os::current_variables(), "CRASHRATE_TEST_ENVIRONMENT");
+    const std::string prefix = os::variable("CRASHRATE_TEST_ENVIRONMENT");
     Launch launch{.command = {prefix.empty() ? "python3" : prefix + "/bin/python3", script},
                   .environment = variables(),
                   .directory = folder(),
@@ -41,8 +41,8 @@ class FencedTrials : public FencedSandbox {
         .out;
   }
 
-  [[nodiscard]] static Words refused(const TrialRecord& record) {
-    Words targets;
+  [[nodiscard]] static Strings refused(const TrialRecord& record) {
+    Strings targets;
     for (const auto& refusal : record.refusals) targets.push_back(refusal.target);
     return targets;
   }
@@ -160,7 +160,7 @@ open("end").read()
   make_fifo("ready");
   make_fifo("end");
   Running service({"python3", "service.py"}, variables(), folder());
-  const Words ports = split(lines_of("ready").at(0), " ");
+  const Strings ports = split(lines_of("ready").at(0), " ");
   const std::string program = socket_helpers + fmt::format(R"(
 own = [(one, serve(*one)) for one in addresses("own")]
 print([reaches(family, kind, address if family == socket.AF_UNIX else server.getsockname()) for (family, kind, address), server in own])
@@ -251,7 +251,7 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 }
 
 TEST_P(FencedTrials, RunTorchsLoaderWorkersAndGloo) {
-  if (os::lookup(os::current_variables(), "CRASHRATE_TEST_ENVIRONMENT").empty() &&
+  if (os::variable("CRASHRATE_TEST_ENVIRONMENT").empty() &&
       execute({"python3", "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"}).code != 0)
     GTEST_SKIP() << "torch is not installed";
   EXPECT_THAT(output_of(R"(

@@ -108,7 +108,7 @@ std::string path_at(FileCall& file, std::size_t index) {
 /// A call's arguments, with all that they point to brought into this process.
 class LocalArguments {
  public:
-  LocalArguments(const FileCall& file, Words paths) : file_(file), values_(file.call.arguments) {
+  LocalArguments(const FileCall& file, Strings paths) : file_(file), values_(file.call.arguments) {
     if (file.is_by_descriptor) descriptor_ = os::try_open(paths.front());
     for (std::size_t index = 0, next_path = 0; const char letter : file.form->arguments) {
       std::uint64_t& value = values_.at(index);
@@ -178,7 +178,7 @@ bool FileCall::opens_to_write() const {
 std::vector<os::CallRule> rules_for(std::initializer_list<FileAction> actions) {
   std::vector<os::CallRule> rules;
   for (const CallForm& form : call_forms) {
-    if (std::ranges::count(actions, form.action) == 0) continue;
+    if (!contains(actions, form.action)) continue;
     os::CallRule& rule = rules.emplace_back(os::CallRule{os::call_number(form.name)});
     // That is how glibc's fstat asks, and a descriptor already leads to the right file.
     if (const auto at = form.arguments.find('a'); form.action == look && at != std::string_view::npos)
@@ -213,11 +213,11 @@ std::optional<FileCall> read_file_call(pid_t tid, const os::SystemCall& call) {
     if (form->arguments[index] == 'p' || form->arguments[index] == 'f')
       file.paths.push_back(path_at(file, index));
   }
-  if (std::ranges::count(file.paths, "") > 0) file.paths.clear();
+  if (contains(file.paths, "")) file.paths.clear();
   return file;
 }
 
-os::CallAnswer carry_out(const FileCall& call, Words paths) {
+os::CallAnswer carry_out(const FileCall& call, Strings paths) {
   LocalArguments arguments(call, std::move(paths));
   if (call.action != FileAction::open) return {arguments.make_call()};
 

@@ -26,7 +26,7 @@ struct CallForm;
 /// One such call, read from a thread that waits in it.
 struct FileCall {
   FileAction action = FileAction::open;
-  Words paths;  ///< One, or two for `rename` and `link`. They start at the root, but are not resolved.
+  Strings paths;  ///< One, or two for `rename` and `link`. They start at the root, but are not resolved.
   bool follows_link = true;  ///< If the first path ends in one.
   int open_flags = 0;
   int rename_flags = 0;
@@ -52,6 +52,6 @@ std::vector<os::CallRule> rules_against_other_file_calls();
 std::optional<FileCall> read_file_call(pid_t tid, const os::SystemCall& call);
 
 /// Makes the call in this process, on these paths in place of its own, and passes on what it gave.
-os::CallAnswer carry_out(const FileCall& call, Words paths);
+os::CallAnswer carry_out(const FileCall& call, Strings paths);
 
 }  // namespace crashrate

@@ -11,7 +11,7 @@ namespace crashrate {
 namespace {
 
 bool is_trials_own_in_proc(const std::string& path) {
-  const Words names = split(path, "/");
+  const Strings names = split(path, "/");
   const auto pid = names.size() > 2 && names[0] == "proc" ? to_integer(names[1]) : std::nullopt;
   return pid && os::is_descendant(static_cast<pid_t>(*pid));
 }
@@ -38,7 +38,7 @@ int plain_error(const FileCall& call, const std::vector<FoundFile>& files) {
 
 }  // namespace
 
-std::vector<std::filesystem::path> harmless_devices() {
+std::vector<fs::path> harmless_devices() {
   return os::glob("/dev",
                   "{null,zero,full,random,urandom,tty,ptmx,pts,nvidia*,dri,kfd,dxg,accel,gdrdrv,infiniband}");
 }
@@ -65,13 +65,13 @@ int FileGuard::lack_of_rights(const FileCall& call, const FoundFile& file) const
       (call.action == FileAction::link && file.type != 0))
     return 0;
   const bool changes_content = call.action == FileAction::open && file.type != 0;
-  const std::filesystem::path place = view_.real_place(file.path);
+  const fs::path place = view_.real_place(file.path);
   const bool is_denied = access((changes_content ? place : place.parent_path()).c_str(), W_OK) != 0;
   return is_denied && errno == EACCES ? EACCES : 0;
 }
 
 os::CallAnswer FileGuard::change_special(const FileCall& call, const FoundFile& file) {
-  const auto holds_it = [&](const std::filesystem::path& device) { return os::is_within(file.path, device); };
+  const auto holds_it = [&](const fs::path& device) { return os::is_within(file.path, device); };
   if (!is_writable(file.path) && !is_trials_own_in_proc(file.path) &&
       std::ranges::none_of(harmless_devices(), holds_it))
     return refuse(file.path);

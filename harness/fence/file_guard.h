@@ -16,7 +16,7 @@ using NoteRefusal = std::function<void(Refusal)>;
 class FileGuard {
  public:
   /// The paths in `writable` have no links.
-  FileGuard(FileView view, Words writable, NoteRefusal note)
+  FileGuard(FileView view, Strings writable, NoteRefusal note)
       : view_(std::move(view)), writable_(std::move(writable)), note_(std::move(note)) {}
   virtual ~FileGuard() = default;
 
@@ -44,12 +44,12 @@ class FileGuard {
   os::CallAnswer change_special(const FileCall& call, const FoundFile& file);
 
   FileView view_;
-  Words writable_;
+  Strings writable_;
   NoteRefusal note_;
   std::set<std::string> created_;
 };
 
 /// The devices that a fenced trial may write to: sinks, terminals, GPUs and their links. None holds data.
-std::vector<std::filesystem::path> harmless_devices();
+std::vector<fs::path> harmless_devices();
 
 }  // namespace crashrate

@@ -7,7 +7,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Side = FoundFile::Side;
 
 // The parts of the store. Their names are short, because the path of a socket may have only 107 bytes.
@@ -67,7 +66,7 @@ class FileView::Walk {
   FoundFile& here() { return trail_.back(); }
 
   void add_names(const std::string& path) {
-    const Words names = split(path, "/");
+    const Strings names = split(path, "/");
     names_.insert(names_.end(), names.rbegin(), names.rend());
   }
 
@@ -136,12 +135,12 @@ class FileView::Walk {
   FileView& view_;
   pid_t tid_;
   std::vector<FoundFile> trail_;  ///< From the root to here.
-  Words names_;                   ///< Those that are left, the next one last.
+  Strings names_;                 ///< Those that are left, the next one last.
   Side side_ = Side::real;
   bool has_passed_tmp_ = true;  ///< The copies of $TMPDIR lie apart from those of its parent.
 };
 
-FileView::FileView(const Path& store, std::string tmp) : store_(store), tmp_(std::move(tmp)) {
+FileView::FileView(const fs::path& store, std::string tmp) : store_(store), tmp_(std::move(tmp)) {
   for (const char* part : {copies_of_root, copies_of_tmp, listings}) fs::create_directory(store_ + part);
 }
 
@@ -177,10 +176,10 @@ FoundFile FileView::entry(const FoundFile& folder, const std::string& name) {
 }
 
 std::string FileView::make_copy(const FoundFile& file, bool with_content) {
-  const Path place = place_of_copy(file.path);
+  const fs::path place = place_of_copy(file.path);
   if (file.is_copied) return place;
-  const Path real = real_place(file.path);
-  const Path folder = Path(file.path).parent_path();
+  const fs::path real = real_place(file.path);
+  const fs::path folder = fs::path(file.path).parent_path();
   fs::create_directories(place_of_copy(folder));
   is_touched_ = true;
   if (file.type == 0) changed_folders_.insert(folder);
@@ -199,7 +198,7 @@ std::string FileView::make_copy(const FoundFile& file, bool with_content) {
 }
 
 void FileView::hide(const std::string& path) {
-  const Path folder = Path(path).parent_path();
+  const fs::path folder = fs::path(path).parent_path();
   fs::create_directories(place_of_copy(folder));
   changed_folders_.insert(folder);
   hidden_.insert(path);
@@ -223,7 +222,7 @@ std::string FileView::place_to_read(const FoundFile& file, bool is_listed) {
 /// call that starts from it is led to the entry itself.
 std::string FileView::listing_of(const FoundFile& folder, bool is_filled) {
   const std::string name = "/" + fingerprint({folder.path});
-  const Path listing = store_ + listings + name;
+  const fs::path listing = store_ + listings + name;
   if (listed_.emplace(name, folder.path).second) fs::create_directory(listing);
   if (is_filled) {
     auto missing = entries_of(folder);

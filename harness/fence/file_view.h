@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
@@ -30,14 +29,13 @@ struct FoundFile {
 /// The trial's $TMPDIR is the copy of the real one, so that it can enter folders and start programs there.
 class FileView {
  public:
-  using Path = std::filesystem::path;
   /// By name: S_IFDIR, S_IFLNK, or S_IFREG for anything else.
   using Entries = std::map<std::string, mode_t>;
 
   /// The files of another mount namespace, with no copies. `root` leads to its root.
   explicit FileView(std::string root) : root_(std::move(root)) {}
   /// `store` is an empty folder for the copies, and `tmp` the real $TMPDIR, without links.
-  FileView(const Path& store, std::string tmp);
+  FileView(const fs::path& store, std::string tmp);
 
   /// `path` starts at the root. `tid` is the thread that /proc/self stands for.
   FoundFile find(const std::string& path, bool follows_link, pid_t tid);
@@ -48,7 +46,7 @@ class FileView {
   std::string place_to_read(const FoundFile& file, bool is_listed);
 
   /// Makes sure that there is a copy, or for a missing file a folder for one, and returns its place. Throws
-  /// std::filesystem::filesystem_error.
+  /// fs::filesystem_error.
   std::string make_copy(const FoundFile& file, bool with_content = true);
   /// From now on, the real file at that path is not seen.
   void hide(const std::string& path);

@@ -19,10 +19,8 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
-Words mount_points() {
-  Words points;
+Strings mount_points() {
+  Strings points;
   const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"), endmntent);
   while (const mntent* entry = table ? getmntent(table.get()) : nullptr) points.emplace_back(entry->mnt_dir);
   return points;
@@ -38,8 +36,8 @@ bool is_foreign(const fs::path& place) {
 
 /// The top-level folders that can hold data, and what else it takes to cover the `wanted` ones. An overlay
 /// would hide what is mounted below it.
-Words folders_to_cover(const Words& wanted) {
-  const Words mounts = mount_points();
+Strings folders_to_cover(const Strings& wanted) {
+  const Strings mounts = mount_points();
   const auto is_plain = [&](const fs::path& folder) {
     return std::ranges::none_of(
         mounts, [&](const std::string& point) { return point != folder && os::is_within(point, folder); });
@@ -69,9 +67,9 @@ Words folders_to_cover(const Words& wanted) {
   return {covered.begin(), covered.end()};
 }
 
-Words bubblewrap_command(const FencePlan& plan, const Words& covered, const Words& writable) {
-  Words words{"bwrap", "--die-with-parent", "--unshare-ipc", "--ro-bind", "/", "/"};
-  const auto add = [&](const Words& more) { words.insert(words.end(), more.begin(), more.end()); };
+Strings bubblewrap_command(const FencePlan& plan, const Strings& covered, const Strings& writable) {
+  Strings words{"bwrap", "--die-with-parent", "--unshare-ipc", "--ro-bind", "/", "/"};
+  const auto add = [&](const Strings& more) { words.insert(words.end(), more.begin(), more.end()); };
   // Bubblewrap cannot make these read-only and leave them working, so the guard alone protects them.
   add({"--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc"});
   for (const auto& folder : covered) add({"--overlay-src", folder, "--tmp-overlay", folder});
@@ -111,11 +109,11 @@ os::Fd open_namespaces(pid_t holder, os::Confinement& confinement) {
 
 }  // namespace
 
-std::unique_ptr<Overlays> Overlays::make(const FencePlan& plan, Words writable, NoteRefusal note,
+std::unique_ptr<Overlays> Overlays::make(const FencePlan& plan, Strings writable, NoteRefusal note,
                                          os::Confinement& confinement) {
   const Variables variables = os::current_variables();
   if (!os::find_program("bwrap", variables)) throw Unavailable("bubblewrap (bwrap) is not on the PATH");
-  Words covered = folders_to_cover(
+  Strings covered = folders_to_cover(
       concat({plan.project, {os::lookup(variables, "HOME"), os::tmp_folder(), "/var/tmp", "/dev/shm"}}));
   os::Pipe output = os::make_pipe();
   const os::Child tool({.command = bubblewrap_command(plan, covered, writable),
@@ -137,7 +135,7 @@ std::unique_ptr<Overlays> Overlays::make(const FencePlan& plan, Words writable, 
                                                 std::move(writable), std::move(note)));
 }
 
-Overlays::Overlays(os::Fd root, Words covered, Words writable, NoteRefusal note)
+Overlays::Overlays(os::Fd root, Strings covered, Strings writable, NoteRefusal note)
     : FileGuard(FileView(root.path()), std::move(writable), std::move(note)),
       root_(std::move(root)),
       covered_(std::move(covered)) {}

@@ -15,20 +15,20 @@ namespace crashrate {
 class Overlays final : public FileGuard {
  public:
   /// Adds the namespaces to `confinement`. Throws Unavailable.
-  static std::unique_ptr<Overlays> make(const FencePlan& plan, Words writable, NoteRefusal note,
+  static std::unique_ptr<Overlays> make(const FencePlan& plan, Strings writable, NoteRefusal note,
                                         os::Confinement& confinement);
 
   std::string place_for_socket(const FoundFile& file) override;
 
  private:
-  Overlays(os::Fd root, Words covered, Words writable, NoteRefusal note);
+  Overlays(os::Fd root, Strings covered, Strings writable, NoteRefusal note);
 
   os::CallAnswer read(const FileCall& /*call*/) override { return os::CallAnswer::proceed(); }
   os::CallAnswer change(const FileCall& call, const std::vector<FoundFile>& files) override;
   bool takes_writes(const std::string& path);
 
   os::Fd root_;
-  Words covered_;  ///< The folders with an overlay, each after those that hold it.
+  Strings covered_;  ///< The folders with an overlay, each after those that hold it.
 };
 
 }  // namespace crashrate

@@ -18,8 +18,8 @@ bool can_be_copied(const FoundFile& file) {
 
 }  // namespace
 
-void ScratchCopy::show(const std::filesystem::path& file, const std::string& place) {
-  std::filesystem::copy_file(file, make_way(view().find(place, false, 0)));
+void ScratchCopy::show(const fs::path& file, const std::string& place) {
+  fs::copy_file(file, make_way(view().find(place, false, 0)));
 }
 
 std::string ScratchCopy::place_for_socket(const FoundFile& file) {

@@ -11,7 +11,7 @@ class ScratchCopy final : public FileGuard {
   using FileGuard::FileGuard;
 
   /// Puts a copy of the file at that path.
-  void show(const std::filesystem::path& file, const std::string& place);
+  void show(const fs::path& file, const std::string& place);
   std::string place_for_socket(const FoundFile& file) override;
 
  private:

@@ -70,20 +70,20 @@ bool is_this_machine(const std::string& host) {
   return is_local;
 }
 
-std::vector<Words> rows_of(const std::string& table) {
-  std::vector<Words> rows;
-  for (const auto& line : split(os::try_read_file("/proc/self/net/" + table).value_or(""), "\n"))
+std::vector<Strings> rows_of(const std::string& table) {
+  std::vector<Strings> rows;
+  for (const auto& line : split(os::read_or_empty("/proc/self/net/" + table), "\n"))
     rows.push_back(split(line, " "));
   return rows;
 }
 
 /// The inodes of the sockets on this machine that would take what is sent there. `protocol` is tcp or udp.
-Words receivers_at(const std::string& protocol, const std::string& host, int port) {
+Strings receivers_at(const std::string& protocol, const std::string& host, int port) {
   constexpr std::string_view listening = "0A";
-  Words inodes;
+  Strings inodes;
   for (const auto& table : {protocol, protocol + "6"}) {
     // A row has "HOST:PORT" second, the state fourth and the inode tenth. A host is words of 32 bits.
-    for (const Words& row : rows_of(table)) {
+    for (const Strings& row : rows_of(table)) {
       if (row.size() < 10 || !row[1].ends_with(fmt::format(":{:04X}", port))) continue;
       if (protocol == "tcp" && row[3] != listening) continue;
       std::string bytes;
@@ -108,7 +108,7 @@ std::string protocol_of(pid_t tid, int socket) {
 }
 
 /// Binds or connects the thread's own socket, to a path that it did not give.
-CallAnswer act_for(pid_t tid, int socket, int call, const std::filesystem::path& place) {
+CallAnswer act_for(pid_t tid, int socket, int call, const fs::path& place) {
   // pidfd_open and pidfd_getfd, which have these numbers on every processor.
   const long process = syscall(434, os::proc::status(tid).process, 0);
   if (process < 0) return CallAnswer::fail(errno);
@@ -157,7 +157,7 @@ CallAnswer SocketGuard::answer(pid_t tid, const os::SystemCall& call) {
 
 CallAnswer SocketGuard::reach(const Use& use, std::uint64_t address, std::uint64_t size) {
   // It reads "socket:[INODE]".
-  if (const Words link = split(os::proc::open_file(use.tid, use.socket), "[]"); link.size() == 2)
+  if (const Strings link = split(os::proc::open_file(use.tid, use.socket), "[]"); link.size() == 2)
     sockets_.insert(link[1]);
   size = std::min<std::uint64_t>(static_cast<socklen_t>(size), sizeof(sockaddr_storage));
   const std::string bytes = os::ptrace::read_bytes(use.tid, address, size);
@@ -190,7 +190,7 @@ CallAnswer SocketGuard::reach_internet(const Use& use, const std::string& addres
   if (own_.contains(protocol + text) || (protocol == "udp" && port == 0)) return CallAnswer::proceed();
   if (!is_this_machine(host) || (protocol != "tcp" && protocol != "udp")) return refuse_address(text);
 
-  const Words receivers = receivers_at(protocol, host, port);
+  const Strings receivers = receivers_at(protocol, host, port);
   if (receivers.empty()) {
     if (unanswered_.size() < most_refusals) unanswered_.insert(text);
     return CallAnswer::fail(ECONNREFUSED);
@@ -208,7 +208,7 @@ CallAnswer SocketGuard::reach_abstract(const std::string& name) {
   std::ranges::replace(shown, '\0', '@');
   // A row has the inode seventh, and then the name.
   bool is_taken = false;
-  for (const Words& row : rows_of("unix")) {
+  for (const Strings& row : rows_of("unix")) {
     if (row.size() < 8 || join({row.begin() + 7, row.end()}, " ") != shown) continue;
     if (sockets_.contains(row[6])) return CallAnswer::proceed();
     is_taken = true;

@@ -6,27 +6,24 @@
 #include <nlohmann/json.hpp>
 
 #include "base/pattern.h"
-#include "model/recipe.h"
+#include "model/packages.h"
 #include "os/command.h"
 #include "os/files.h"
 
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// For a cuDNN that is in no package, the release is in the graph library's name, or else in its header.
 std::string loose_cudnn_version(const fs::path& file) {
   if (file.filename().string().starts_with("libcudnn_graph")) {
-    const std::string bytes = os::try_read_file(file).value_or("");
+    const std::string bytes = os::read_or_empty(file);
     const auto marker = std::min(bytes.find("cudnn_version_"), bytes.size());
     if (const auto found =
             Pattern("_([0-9]+)_([0-9]+)_([0-9]+)").search(std::string_view(bytes).substr(marker, 32))) {
       return fmt::format("{}", fmt::join(found->begin() + 1, found->end(), "."));
     }
   }
-  const std::string header =
-      os::try_read_file(file.parent_path() / "../include/cudnn_version.h").value_or("");
+  const std::string header = os::read_or_empty(file.parent_path() / "../include/cudnn_version.h");
   const auto found =
       Pattern("CUDNN_MAJOR ([0-9]+)\\s+#define CUDNN_MINOR ([0-9]+)\\s+#define CUDNN_PATCHLEVEL ([0-9]+)")
           .search(header);
@@ -51,8 +48,8 @@ Catalogue::Owners Catalogue::wheel_owners(const fs::path& site_packages) {
     auto name = folder_name.search(record.parent_path().filename().string());
     if (!name) continue;
     std::ranges::replace(name->at(1), '_', '-');
-    const bool by_conda = trim(os::try_read_file(record.parent_path() / "INSTALLER").value_or("")) == "conda";
-    for (const auto& line : split(os::try_read_file(record).value_or(""), "\r\n")) {
+    const bool by_conda = trim(os::read_or_empty(record.parent_path() / "INSTALLER")) == "conda";
+    for (const auto& line : split(os::read_or_empty(record), "\r\n")) {
       const std::string file = line.substr(0, line.find(','));
       if (!by_conda && is_shared_library(file)) {
         owners[(site_packages / file).lexically_normal()] = {name->at(1), name->at(2), "pip"};
@@ -69,7 +66,7 @@ Catalogue::Owners Catalogue::conda_owners(const fs::path& prefix) {
   };
   Owners owners;
   for (const auto& record : os::glob(prefix, "conda-meta/*.json")) {
-    const Json package = Json::parse(os::try_read_file(record).value_or(""), without_hashes, false);
+    const Json package = Json::parse(os::read_or_empty(record), without_hashes, false);
     if (!package.is_object()) continue;
     for (const std::string file : package.value("files", Json::array())) {
       if (is_shared_library(file))
@@ -80,7 +77,7 @@ Catalogue::Owners Catalogue::conda_owners(const fs::path& prefix) {
 }
 
 /// One pass over dpkg's lists, with a grep that is far quicker than `dpkg -S`.
-Catalogue::Owners Catalogue::system_owners(const Words& paths) {
+Catalogue::Owners Catalogue::system_owners(const Strings& paths) {
   const auto lists = os::glob("/var/lib/dpkg/info", "*.list");
   if (lists.empty() || paths.empty()) return {};
   // Since /lib became a link into /usr, a package may list a file under either.
@@ -117,8 +114,8 @@ std::optional<Catalogue::Package> Catalogue::owner_in_environment(const fs::path
   return std::nullopt;
 }
 
-Words Catalogue::libraries_of(const std::string& package, const std::vector<fs::path>& folders) {
-  Words files;
+Strings Catalogue::libraries_of(const std::string& package, const std::vector<fs::path>& folders) {
+  Strings files;
   for (const auto& folder : folders) {
     for (const auto& [path, owner] :
          os::is_folder(folder / "conda-meta") ? conda_owners(folder) : wheel_owners(folder)) {
@@ -145,8 +142,8 @@ Library Catalogue::describe(const std::string& path, const std::optional<Package
   return library;
 }
 
-std::vector<Library> Catalogue::identify(const Words& paths) {
-  Words unowned;
+std::vector<Library> Catalogue::identify(const Strings& paths) {
+  Strings unowned;
   for (const auto& path : paths) {
     if (known_.contains(path)) continue;
     const auto owner = owner_in_environment(path);

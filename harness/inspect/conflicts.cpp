@@ -12,7 +12,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using Libraries = std::vector<Library>;
 using Findings = std::vector<Finding>;
 
@@ -89,7 +88,7 @@ void add_replacements(const Libraries& libraries, Catalogue& catalogue, Findings
       const auto loaded = by_soname.find(soname);
       const std::string own =
           loaded == by_soname.end() || soname == "libcuda.so.1" ? "" : shipped_copy(linkage, soname);
-      if (own.empty() || std::ranges::count(libraries, own, &Library::path) > 0) continue;
+      if (own.empty() || contains(libraries, own, &Library::path)) continue;
       const Library expected = catalogue.identify(own);
       const std::string theirs = release_of(loaded->second);
       if (theirs.empty() || release_of(expected).empty() || theirs == release_of(expected)) continue;
@@ -139,7 +138,7 @@ void add_cuda_majors(const Libraries& libraries, int driver_cuda, Findings& find
   if (by_major.size() > 1) {
     Finding mixed{
         Conflict::mixed_cuda, "", {}, "Install builds of each package for one major release of CUDA."};
-    Words majors;
+    Strings majors;
     for (const auto& [major, library] : by_major) {
       majors.push_back(std::to_string(major));
       mixed.libraries.push_back(library);
@@ -171,7 +170,7 @@ void add_openmp(const Libraries& libraries, Findings& findings) {
 
 }  // namespace
 
-Findings find_conflicts(const Words& mapped, int driver_cuda, Catalogue& catalogue) {
+Findings find_conflicts(const Strings& mapped, int driver_cuda, Catalogue& catalogue) {
   const Libraries libraries = catalogue.identify(mapped);
   Findings findings;
   add_mixed_cudnn(libraries, findings);

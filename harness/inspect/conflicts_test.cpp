@@ -6,10 +6,10 @@ namespace {
 /// Its libraries are models: empty ones with the names and layout of the real.
 class Conflicts : public Sandbox {
  protected:
-  std::string library(const fs::path& file, const std::string& soname, const Words& flags = {}) const {
+  std::string library(const fs::path& file, const std::string& soname, const Strings& flags = {}) const {
     const fs::path path = write(file, "");
-    Words command{"cc", "-shared", "-x", "c",  "/dev/null",
-                  "-x", "none",    "-o", path, "-Wl,--no-as-needed,-soname," + soname};
+    Strings command{"cc", "-shared", "-x", "c",  "/dev/null",
+                    "-x", "none",    "-o", path, "-Wl,--no-as-needed,-soname," + soname};
     command.insert(command.end(), flags.begin(), flags.end());
     EXPECT_EQ(execute(command).err, "");
     return path;
@@ -27,16 +27,16 @@ class Conflicts : public Sandbox {
                    {cudnn, "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../../nvidia/cudnn/lib"});
   }
 
-  [[nodiscard]] nlohmann::json findings_after_loading(const Words& libraries) const {
-    Words arguments{"-n", "2", "--", victim_path()};
+  [[nodiscard]] nlohmann::json findings_after_loading(const Strings& libraries) const {
+    Strings arguments{"-n", "2", "--", victim_path()};
     for (const auto& path : libraries) arguments.insert(arguments.end(), {"load", path});
     const Reply reply = run(arguments);
     EXPECT_EQ(reply.code, 0) << reply.err;
     return reply.result()["findings"];
   }
 
-  static Words kinds(const nlohmann::json& findings) {
-    Words all;
+  static Strings kinds(const nlohmann::json& findings) {
+    Strings all;
     for (const auto& finding : findings) all.push_back(finding["kind"]);
     return all;
   }
@@ -44,8 +44,8 @@ class Conflicts : public Sandbox {
 
 TEST_F(Conflicts, AHealthyProcessHasNoneAndItsLibrariesAreConditions) {
   const std::string cudnn = wheel_cudnn();
-  const Words vendored{library("a.libs/libgfortran-0123abcd.so.5", "libgfortran-0123abcd.so.5"),
-                       library("b.libs/libgfortran-4567abcd.so.5", "libgfortran-4567abcd.so.5")};
+  const Strings vendored{library("a.libs/libgfortran-0123abcd.so.5", "libgfortran-0123abcd.so.5"),
+                         library("b.libs/libgfortran-4567abcd.so.5", "libgfortran-4567abcd.so.5")};
   EXPECT_THAT(kinds(findings_after_loading({torch_over(cudnn), vendored[0], vendored[1]})), IsEmpty());
   const auto conditions = crashrate({"show", "--json", "-"}).result()["conditions"];
   EXPECT_THAT(conditions["libraries"].dump(), HasSubstr("nvidia-cudnn-cu13 9.19.0.56 (pip)"));
@@ -63,10 +63,10 @@ TEST_F(Conflicts, AnUpgradeDuringARunIsNamed) {
 }
 
 TEST_F(Conflicts, TwoCopiesClashOnlyInOneProcess) {
-  const Words copies{library("a/libfoo.so.1", "libfoo.so.1"), library("b/libfoo.so.1", "libfoo.so.1")};
+  const Strings copies{library("a/libfoo.so.1", "libfoo.so.1"), library("b/libfoo.so.1", "libfoo.so.1")};
   const auto findings = findings_after_loading(copies);
   ASSERT_THAT(kinds(findings), ElementsAre("duplicate-library"));
-  EXPECT_EQ(findings[0]["paths"].get<Words>(), copies);
+  EXPECT_EQ(findings[0]["paths"].get<Strings>(), copies);
   const Reply apart = run({"-n", "1", "--", "sh", "-c", R"("$0" load "$1"; "$0" load "$2")", victim_path(),
                            copies[0], copies[1]});
   EXPECT_THAT(kinds(apart.result()["findings"]), IsEmpty());
@@ -136,7 +136,7 @@ TEST_F(Conflicts, AnOlderLibstdcxxThanTheEnvironmentsIsNamed) {
 }
 
 TEST_F(Conflicts, AStackThatCrossesIntoAnotherCopyNamesBothLibraries) {
-  const Words libraries{victim_path("libfragile2.so"), victim_path("libfragile1.so")};
+  const Strings libraries{victim_path("libfragile2.so"), victim_path("libfragile1.so")};
   const auto result_with = [&](const char* first_load) {
     return run({"-n", "1", "--", victim_path(), first_load, libraries[1], "load", libraries[0], "call",
                 "fragile_open_and_use"})
@@ -145,7 +145,7 @@ TEST_F(Conflicts, AStackThatCrossesIntoAnotherCopyNamesBothLibraries) {
   EXPECT_EQ(result_with("load")["verdict"], "clean");
   const auto findings = result_with("load-global")["findings"];
   ASSERT_THAT(kinds(findings), ElementsAre("symbol-clash"));
-  EXPECT_EQ(findings[0]["paths"].get<Words>(), libraries);
+  EXPECT_EQ(findings[0]["paths"].get<Strings>(), libraries);
   EXPECT_THAT(findings[0]["message"], HasSubstr("fragile_use"));
 }
 

@@ -59,7 +59,7 @@ std::string driver_release() {
 
 std::vector<Gpu> visible_gpus() {
   // The driver numbers devices in the order of this list, whose entries may be indices, UUIDs or MIG ids.
-  const Words selectors = split(os::lookup(os::current_variables(), "CUDA_VISIBLE_DEVICES"), ", ");
+  const Strings selectors = split(os::variable("CUDA_VISIBLE_DEVICES"), ", ");
   int count = 0;
   call_cuda("cuInit", 0U);
   call_cuda("cuDeviceGetCount", &count);

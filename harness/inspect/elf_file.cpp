@@ -9,20 +9,17 @@
 #include <memory>
 
 #include "base/pattern.h"
-#include "base/text.h"
 #include "os/files.h"
 
-#ifdef HAVE_IBERTY
 // demangle.h brings in a declaration of basename that clashes with glibc's.
 extern "C" char* rust_demangle(const char* mangled, int options);
-#endif
 
 namespace crashrate {
 namespace {
 
 class ElfFile {
  public:
-  explicit ElfFile(const std::filesystem::path& file) : fd_(os::try_open(file)) {
+  explicit ElfFile(const fs::path& file) : fd_(os::try_open(file)) {
     elf_version(EV_CURRENT);
     if (fd_.is_open()) elf_.reset(elf_begin(fd_.get(), ELF_C_READ_MMAP, nullptr));
   }
@@ -81,7 +78,7 @@ class ElfFile {
 
 }  // namespace
 
-Linkage read_linkage(const std::filesystem::path& file) {
+Linkage read_linkage(const fs::path& file) {
   Linkage linkage;
   std::string rpath;
   std::string runpath;
@@ -108,7 +105,7 @@ bool could_clash(const DynamicSymbol& symbol) {
   return symbol.defined && !symbol.weak && !allocator.found_in(symbol.name);
 }
 
-std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& file) {
+std::vector<DynamicSymbol> read_dynamic_symbols(const fs::path& file) {
   const ElfFile elf(file);
   const std::uint64_t base = elf.load_base();
   std::vector<DynamicSymbol> symbols;
@@ -123,7 +120,7 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const std::filesystem::path& fil
   return symbols;
 }
 
-std::optional<std::uint64_t> offset_of_variable(const std::filesystem::path& file, std::string_view name) {
+std::optional<std::uint64_t> offset_of_variable(const fs::path& file, std::string_view name) {
   const ElfFile elf(file);
   std::optional<std::uint64_t> offset;
   elf.for_each_entry(SHT_DYNSYM, [&](Elf_Data* data, int index, const auto& text) {
@@ -136,7 +133,7 @@ std::optional<std::uint64_t> offset_of_variable(const std::filesystem::path& fil
   return offset;
 }
 
-std::map<std::string, std::uint64_t> read_symbol_slots(const std::filesystem::path& file,
+std::map<std::string, std::uint64_t> read_symbol_slots(const fs::path& file,
                                                        const std::function<bool(std::string_view)>& chosen) {
   const ElfFile elf(file);
   std::map<std::uint64_t, std::string> names;
@@ -155,38 +152,31 @@ std::map<std::string, std::uint64_t> read_symbol_slots(const std::filesystem::pa
   return slots;
 }
 
-bool has_constant(const std::filesystem::path& file, std::string_view text) {
+bool has_constant(const fs::path& file, std::string_view text) {
   const ElfFile elf(file);
   const std::string_view constants = elf.section(".rodata");
   return !constants.empty() &&
          memmem(constants.data(), constants.size(), text.data(), text.size()) != nullptr;
 }
 
-std::string digest_of_code(const std::filesystem::path& file) {
+std::string digest_of_code(const fs::path& file) {
   constexpr std::uintmax_t largest_read = 64 << 20;
   std::error_code error;
   const auto size = file_size(file, error);
   if (error) return "";
   std::string digest = ElfFile(file).build_id();
   if (digest.empty())
-    digest = sha256(size > largest_read ? os::identity_of(file)
-                                        : plain_text(os::try_read_file(file).value_or("")));
+    digest = sha256(size > largest_read ? os::identity_of(file) : plain_text(os::read_or_empty(file)));
   return digest.substr(0, 16);
 }
 
-bool is_rust_symbol(const std::string& symbol) {
-  static const Pattern rust(R"(^_R[A-Z0-9]|^_ZN.*17h[0-9a-f]{16}E(\.|$))");
-  return rust.found_in(symbol);
-}
-
 std::string demangle(const std::string& symbol) {
+  static const Pattern of_rust(R"(^_R[A-Z0-9]|^_ZN.*17h[0-9a-f]{16}E(\.|$))");
   const std::string unversioned = symbol.substr(0, std::min(symbol.find('@'), symbol.find(".llvm.")));
-#ifdef HAVE_IBERTY
   // Rust's older scheme is also valid for C++, so it is tried first.
   const std::unique_ptr<char, decltype(&free)> rust(
-      is_rust_symbol(symbol) ? rust_demangle(unversioned.c_str(), 0) : nullptr, free);
+      of_rust.found_in(symbol) ? rust_demangle(unversioned.c_str(), 0) : nullptr, free);
   if (rust) return rust.get();
-#endif
   // Any short C name is also a mangled type: "f" would become "float".
   return unversioned.starts_with("_Z") ? boost::core::demangle(unversioned.c_str()) : unversioned;
 }

@@ -3,7 +3,6 @@
 #include "base/pattern.h"
 #include "inspect/conflicts.h"
 #include "inspect/elf_file.h"
-#include "inspect/stack_conflicts.h"
 #include "os/files.h"
 
 namespace crashrate {
@@ -14,11 +13,11 @@ std::string refused_library(const Ending& ending) {
   static const Pattern refusal(R"((/[^:]*\.so[0-9.]*): undefined symbol|not found \(required by (/.*)\))");
   const auto found = ending.message.empty() ? std::nullopt : refusal.search(ending.message);
   const std::string path = found ? found->at(1) + found->at(2) : "";
-  return !path.empty() && os::is_file(path) ? std::filesystem::canonical(path).string() : "";
+  return !path.empty() && os::is_file(path) ? fs::canonical(path).string() : "";
 }
 
-bool add_once(const std::string& sentence, Words& sentences) {
-  if (std::ranges::count(sentences, sentence) > 0) return false;
+bool add_once(const std::string& sentence, Strings& sentences) {
+  if (contains(sentences, sentence)) return false;
   sentences.push_back(sentence);
   return true;
 }
@@ -44,9 +43,8 @@ bool add_library(const Library& library, Arm& arm) {
 bool add_finding(const Finding& finding, Arm& arm) {
   // A trial that dies early has mapped only some of the files that are in conflict.
   const auto covers = [](const Finding& a, const Finding& b) {
-    return a.kind == b.kind && std::ranges::all_of(b.libraries, [&](const Library& one) {
-             return std::ranges::count(a.libraries, one) > 0;
-           });
+    return a.kind == b.kind &&
+           std::ranges::all_of(b.libraries, [&](const Library& one) { return contains(a.libraries, one); });
   };
   auto& known = arm.details.findings;
   if (std::ranges::any_of(known, [&](const Finding& old) { return covers(old, finding); })) return false;
@@ -57,7 +55,7 @@ bool add_finding(const Finding& finding, Arm& arm) {
 
 }  // namespace
 
-void Examiner::forget_if_replaced(const std::vector<Words>& mapped) {
+void Examiner::forget_if_replaced(const std::vector<Strings>& mapped) {
   for (const auto& paths : mapped) {
     for (const auto& path : paths) {
       const std::string identity = os::identity_of(path);
@@ -73,21 +71,21 @@ void Examiner::forget_if_replaced(const std::vector<Words>& mapped) {
 Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   forget_if_replaced(trial.mapped);
   Examination found;
-  const auto is_new = [&](Words key) { return seen_.emplace(trial.request.arm, std::move(key)).second; };
+  const auto is_new = [&](Strings key) { return seen_.emplace(trial.request.arm, std::move(key)).second; };
   for (const auto& program : trial.programs) {
     if (is_new({"program", program, os::identity_of(program)})) found.code[program] = digest_of_code(program);
   }
   const std::string refused = refused_library(trial.ending);
   for (const auto& mapped : trial.mapped) {
-    Words key = mapped;
+    Strings key = mapped;
     key.push_back(refused);
     if (!is_new(std::move(key))) continue;
     std::ranges::move(catalogue_.identify(mapped), std::back_inserter(found.libraries));
     for (const auto& path : mapped) {
       if (is_new({"code", path})) found.code[path] = digest_of_code(path);
     }
-    Words wanted = mapped;
-    if (!refused.empty() && std::ranges::count(mapped, refused) == 0) wanted.push_back(refused);
+    Strings wanted = mapped;
+    if (!refused.empty() && !contains(mapped, refused)) wanted.push_back(refused);
     std::ranges::move(find_conflicts(wanted, driver_cuda, catalogue_), std::back_inserter(found.findings));
   }
   for (const Ending* ending : endings_in(trial.ending)) {
@@ -98,8 +96,8 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   return found;
 }
 
-Words changed_code(const Arm& arm) {
-  Words changed;
+Strings changed_code(const Arm& arm) {
+  Strings changed;
   for (const auto& [path, digest] : arm.details.code) {
     const std::string now = digest_of_code(path);
     if (!now.empty() && now != digest) changed.push_back(path);
@@ -120,7 +118,7 @@ bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& a
   for (const auto& note : trial.notes) changed |= add_once(note, arm.details.notes);
   for (const auto& refusal : trial.refusals) {
     auto& known = arm.details.refusals;
-    if (known.size() >= most_refusals || std::ranges::count(known, refusal) > 0) continue;
+    if (known.size() >= most_refusals || contains(known, refusal)) continue;
     known.push_back(refusal);
     changed = true;
   }

@@ -15,15 +15,15 @@ class Examiner {
 
  private:
   /// A file can be replaced between two trials, as by an upgrade during a long run.
-  void forget_if_replaced(const std::vector<Words>& mapped);
+  void forget_if_replaced(const std::vector<Strings>& mapped);
 
   Catalogue catalogue_;
   std::map<std::string, std::string> identities_;  ///< By path.
-  std::set<std::pair<int, Words>> seen_;
+  std::set<std::pair<int, Strings>> seen_;
 };
 
 /// The programs, libraries and scripts that are no longer as the arm's trials ran them.
-Words changed_code(const Arm& arm);
+Strings changed_code(const Arm& arm);
 
 /// Adds to the arm what it does not yet hold. Returns whether there was any.
 bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm);

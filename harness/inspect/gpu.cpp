@@ -51,7 +51,7 @@ Machine survey_machine(const Variables& variables) {
           os::ptrace::refusal().value_or("")};
 }
 
-std::optional<int> run_gpu_helper(const Words& arguments) {
+std::optional<int> run_gpu_helper(const Strings& arguments) {
   const std::string_view job = arguments.size() == 2 ? std::string_view(arguments[1]) : "";
   if (job != list_gpus_argument && job != check_gpus_argument) return std::nullopt;
   std::cout << (job == list_gpus_argument ? to_wire(cuda_driver::inventory()) : cuda_driver::trouble())

@@ -19,6 +19,6 @@ Machine survey_machine(const Variables& variables);
 std::optional<std::string> gpu_trouble(const Variables& variables);
 
 /// If this process is such a copy, does its work and returns its exit code. `main` calls this first.
-std::optional<int> run_gpu_helper(const Words& arguments);
+std::optional<int> run_gpu_helper(const Strings& arguments);
 
 }  // namespace crashrate

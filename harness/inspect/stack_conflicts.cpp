@@ -1,10 +1,9 @@
-#include "inspect/stack_conflicts.h"
-
 #include <set>
 #include <span>
 
 #include "base/pattern.h"
 #include "explain/frames.h"
+#include "inspect/conflicts.h"
 #include "inspect/elf_file.h"
 
 namespace crashrate {
@@ -66,7 +65,8 @@ void add_symbol_clashes(std::span<const Frame> stack, Catalogue& catalogue, Find
 }
 
 /// Two copies of a library work side by side only until an object of one reaches the other.
-void add_built_in_copy(const Thread& culprit, const Words& mapped, Catalogue& catalogue, Findings& findings) {
+void add_built_in_copy(const Thread& culprit, const Strings& mapped, Catalogue& catalogue,
+                       Findings& findings) {
   const auto own = own_frames(culprit.frames);
   const auto named = std::ranges::find_if_not(own, &std::string::empty, &Frame::function);
   if (named == own.end() || named->path != own.front().path) return;
@@ -81,7 +81,8 @@ void add_built_in_copy(const Thread& culprit, const Words& mapped, Catalogue& ca
   for (const auto& other : catalogue.identify(mapped)) {
     const bool is_kin = other.path == ours.path || (other.package && other.package == ours.package) ||
                         parse_library_name(other.path).stem == parse_library_name(ours.path).stem;
-    if (is_kin || is_runtime({other.path}) || (!is_plain_library(other.path) && !is_plain_library(ours.path)))
+    if (is_kin || is_in_runtime_library({other.path}) ||
+        (!is_plain_library(other.path) && !is_plain_library(ours.path)))
       continue;
     const std::string symbol = also_exported(names, other.path);
     if (symbol.empty()) continue;
@@ -113,21 +114,21 @@ void add_split_allocator(const std::vector<Binding>& bindings, Catalogue& catalo
         continue;
       if (!has_own_heap(maker.provider) && !has_own_heap(taker.provider)) continue;
       std::set files{maker.caller, maker.provider, taker.caller, taker.provider};
-      findings.push_back(
-          {Conflict::split_allocator,
-           fmt::format("{} gets {} from {}, but {} gets {} from {}.", file_name(maker.caller), name(maker),
-                       file_name(maker.provider), file_name(taker.caller), name(taker),
-                       file_name(taker.provider)),
-           catalogue.identify(Words(files.begin(), files.end())),
-           "Change the order of loading, so that one allocator serves both, and tell the makers of "
-           "the library that exports its own."});
+      findings.push_back({Conflict::split_allocator,
+                          fmt::format("{} gets {} from {}, but {} gets {} from {}.", file_name(maker.caller),
+                                      name(maker), file_name(maker.provider), file_name(taker.caller),
+                                      name(taker), file_name(taker.provider)),
+                          catalogue.identify(Strings(files.begin(), files.end())),
+                          "Change the order of loading, so that one allocator serves both, and tell the "
+                          "makers of the library that exports its own."});
       return;
     }
   }
 }
 
 /// Most extensions check NumPy's version as they load, and refuse. Those of pybind11 before 2.12 do not.
-void add_old_extension(const Thread& culprit, const Words& mapped, Catalogue& catalogue, Findings& findings) {
+void add_old_extension(const Thread& culprit, const Strings& mapped, Catalogue& catalogue,
+                       Findings& findings) {
   const auto numpy = std::ranges::find_if(
       mapped, [](const auto& path) { return contains(path, "/numpy/_core/_multiarray_umath"); });
   const auto own = own_frames(culprit.frames);
@@ -144,16 +145,16 @@ void add_old_extension(const Thread& culprit, const Words& mapped, Catalogue& ca
 
 }  // namespace
 
-Findings find_stack_conflicts(const Snapshot& process, const std::vector<Words>& mapped,
+Findings find_stack_conflicts(const Process& process, const std::vector<Strings>& mapped,
                               Catalogue& catalogue) {
   const Thread& culprit = process.threads.front();
-  const auto is_its_own = [&](const Words& files) {
+  const auto is_its_own = [&](const Strings& files) {
     return std::ranges::all_of(culprit.frames, [&](const Frame& frame) {
       return !is_shared_library(frame.path) || std::ranges::binary_search(files, frame.path);
     });
   };
   const auto found = std::ranges::find_if(mapped, is_its_own);
-  const Words libraries = found == mapped.end() ? Words{} : *found;
+  const Strings libraries = found == mapped.end() ? Strings{} : *found;
   Findings findings;
   add_symbol_clashes(culprit.frames, catalogue, findings);
   if (findings.empty() && process.diverted) findings.push_back(symbol_clash(*process.diverted, catalogue));

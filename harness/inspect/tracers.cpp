@@ -8,7 +8,7 @@
 
 namespace crashrate {
 
-bool is_tracer(const std::filesystem::path& program) {
+bool is_tracer(const fs::path& program) {
   static const Pattern known(
       "/(compute-sanitizer|cuda-memcheck|cuda-gdb|gdb|lldb|rr|strace|ltrace|py-spy|dlv|nsys|ncu|crashrate)$");
   std::error_code ignored;
@@ -18,8 +18,8 @@ bool is_tracer(const std::filesystem::path& program) {
   });
 }
 
-bool imports_ptrace(const std::filesystem::path& program) {
-  return std::ranges::count(read_dynamic_symbols(program), "ptrace", &DynamicSymbol::name) > 0;
+bool imports_ptrace(const fs::path& program) {
+  return contains(read_dynamic_symbols(program), "ptrace", &DynamicSymbol::name);
 }
 
 bool preloads_tracer(const Variables& variables) {
@@ -27,8 +27,8 @@ bool preloads_tracer(const Variables& variables) {
   return runtime.found_in(os::lookup(variables, "LD_PRELOAD"));
 }
 
-bool is_privileged(const std::filesystem::path& program) {
-  using std::filesystem::perms;
+bool is_privileged(const fs::path& program) {
+  using fs::perms;
   std::error_code error;
   const perms mode = status(program, error).permissions();
   return !error && geteuid() != 0 && (mode & (perms::set_uid | perms::set_gid)) != perms::none;

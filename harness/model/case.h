@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -8,7 +7,7 @@
 
 #include "model/conditions.h"
 #include "model/match.h"
-#include "model/recipe.h"
+#include "model/packages.h"
 
 namespace crashrate {
 
@@ -48,40 +47,40 @@ inline constexpr std::int64_t largest_seed = std::int64_t{1} << 62;
 
 /// What a trial runs.
 struct Workload {
-  std::filesystem::path directory;  ///< Where it runs. Empty for a fresh folder in each trial.
-  std::filesystem::path source;     ///< Exactly one of `source` and `command` is set.
+  fs::path directory;  ///< Where it runs. Empty for a fresh folder in each trial.
+  fs::path source;     ///< Exactly one of `source` and `command` is set.
   UserCommand command;
   UserParams params;
   UserVariables env;
-  Words imports;  ///< Imported in order before a Python source.
-  Words preload;
+  Strings imports;  ///< Imported in order before a Python source.
+  Strings preload;
   std::optional<std::vector<Use>> uses;  ///< Read from the includes when absent.
   std::optional<bool> gpu;               ///< Follows from `uses` when absent.
   UserCommand arguments;                 ///< For a source, before its parameters.
-  std::filesystem::path input;           ///< Each trial's standard input. Empty for none.
+  fs::path input;                        ///< Each trial's standard input. Empty for none.
   /// For a reduced source, which lies in the store: the path in the user's project at which it runs.
-  std::filesystem::path place;
+  fs::path place;
 
   /// Where the source is, as its trials and its reports see it.
-  [[nodiscard]] const std::filesystem::path& source_place() const { return place.empty() ? source : place; }
+  [[nodiscard]] const fs::path& source_place() const { return place.empty() ? source : place; }
 };
 
 /// A commit of the user's repository, in a folder of its own.
 struct Checkout {
-  std::filesystem::path repository;
+  fs::path repository;
   std::string commit;
   std::string build;      ///< For a shell.
-  Words carried;          ///< The workload's files that git does not track, relative to the repository.
+  Strings carried;        ///< The workload's files that git does not track, relative to the repository.
   std::string built_for;  ///< A digest of what else the build depends on.
 };
 
 /// What it runs with.
 struct Software {
-  std::filesystem::path environment;  ///< A prefix, or a file that lists packages.
-  std::optional<Recipe> recipe;       ///< Takes its place, in a search that makes its own environments.
+  fs::path environment;               ///< A prefix, or a file that lists packages.
+  std::optional<Requirements> needs;  ///< Takes its place, in a search that makes its own environments.
   std::string python;                 ///< The version for an environment that is built.
   std::string varied_package;         ///< In a bisection, the package whose libraries must be mapped.
-  Words varied_files;                 ///< Or else those libraries themselves.
+  Strings varied_files;               ///< Or else those libraries themselves.
   std::optional<Checkout> checkout;   ///< The workload's paths in its repository then stand for those in it.
 };
 
@@ -109,7 +108,7 @@ struct Counting {
 /// What is done about a trial that faults.
 struct AfterFault {
   bool diagnose = false;
-  Words collect;
+  Strings collect;
   bool core = false;
   bool repeat_device_faults = false;  ///< Provoked trials go on after one.
   std::int64_t keep_limit = std::int64_t{4} << 30;
@@ -120,10 +119,10 @@ struct Case {
   std::string name;
   std::string variant{default_variant};
   std::string title;
-  Words upstream;
-  std::string status;          ///< What happened when its authors ran it. A variant does not inherit it.
-  std::filesystem::path file;  ///< The case file, if it came from one.
-  std::string origin;          ///< Where that file or its source is, within its project. Empty for a command.
+  Strings upstream;
+  std::string status;  ///< What happened when its authors ran it. A variant does not inherit it.
+  fs::path file;       ///< The case file, if it came from one.
+  std::string origin;  ///< Where that file or its source is, within its project. Empty for a command.
   Workload work;
   Software software;
   TrialOptions options;
@@ -137,13 +136,10 @@ struct Case {
 std::string label(const Case& spec);
 
 /// The folder that its relative paths start from.
-std::filesystem::path home_folder(const Case& spec);
+fs::path home_folder(const Case& spec);
 
 /// Calls `edit` on each word of the command, and on each argument, parameter, variable and preload.
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit);
-
-/// Whether they share known crashes and a history. a/x.toml and b/x.toml do not, but two checkouts do.
-bool is_same_case(const Case& a, const Case& b);
 
 /// Whether its fault is no surprise.
 bool is_known_crash(const Case& spec);
@@ -168,11 +164,6 @@ enum class Role : std::uint8_t {
 constexpr auto names(Role /*tag*/) {
   return std::to_array<std::string_view>({"clean", "fault", "allowed", "other", "not_run"});
 }
-
-Role role_of(const Ending& ending, const Words& texts_seen, const Case& spec);
-
-/// It is the fault if any of its crashes is.
-Role role_of(const TrialRecord& trial, const Case& spec);
 
 /// What one trial, or all those of an arm, tell a search.
 enum class Shows : std::uint8_t {

@@ -4,7 +4,7 @@
 
 #include "base/time.h"
 #include "model/library.h"
-#include "model/recipe.h"
+#include "model/packages.h"
 
 namespace crashrate {
 
@@ -61,9 +61,9 @@ struct Shown {
   CONDITION(UserCommand, arguments, "argument") \
   CONDITION(std::string, input, "standard input") /* A hash. */ \
   CONDITION(UserVariables, variables, "variable") /* Also some inherited. */ \
-  CONDITION(Words, preload, "preload") /* The files that were found. */ \
-  CONDITION(Words, imports, "import") \
-  CONDITION(Words, counting, "counts") /* --match, --reached */
+  CONDITION(Strings, preload, "preload") /* The files that were found. */ \
+  CONDITION(Strings, imports, "import") \
+  CONDITION(Strings, counting, "counts") /* --match, --reached */
 // clang-format on
 
 struct TrialOptions {
@@ -96,6 +96,6 @@ void for_each_condition(auto& conditions, auto visit){
 std::string id_of(const Conditions& conditions);
 
 /// The keys of the conditions that differ, among those that are known before any trial.
-Words differing_settings(const Conditions& a, Conditions b);
+Strings differing_settings(const Conditions& a, Conditions b);
 
 }  // namespace crashrate

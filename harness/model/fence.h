@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
 #include "base/names.h"
@@ -16,7 +15,7 @@ constexpr auto names(FenceKind /*tag*/) {
 struct Fencing {
   bool is_wanted = true;  ///< False after --no-fence.
   bool is_up = false;     ///< Set by whatever runs changed code.
-  Words writable;
+  Strings writable;
   bool allows_network = false;
   bool fills_caches = false;      ///< The code is unchanged, so what it adds to a cache is kept.
   std::optional<FenceKind> kind;  ///< Without one, the first that works here.
@@ -25,11 +24,11 @@ struct Fencing {
 /// The fence of one arm's trials.
 struct FencePlan {
   FenceKind kind = FenceKind::namespaces;
-  Words writable;  ///< One that does not exist is really made, for later trials, once a trial has made it.
+  Strings writable;  ///< One that does not exist is really made, for later trials, once a trial has made it.
   bool allows_network = false;
-  Words project;                      ///< Folders in which writes must seem to work, wherever they are.
-  std::filesystem::path shown_file;   ///< Empty, or a file that a trial sees...
-  std::filesystem::path shown_place;  ///< ...at this path, whatever is really there.
+  Strings project;       ///< Folders in which writes must seem to work, wherever they are.
+  fs::path shown_file;   ///< Empty, or a file that a trial sees...
+  fs::path shown_place;  ///< ...at this path, whatever is really there.
 };
 
 /// Something that a trial tried, and that the fence made fail.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "model/conditions.h"
 #include "model/match.h"
 
@@ -9,39 +7,39 @@ namespace crashrate {
 
 /// Which files to keep from faulting trials.
 struct KeptFileRules {
-  std::filesystem::path folder;
-  Words collect;
+  fs::path folder;
+  Strings collect;
   bool core = false;
-  std::int64_t limit = 0;       ///< In bytes, for all that is in the folder.
-  std::filesystem::path spool;  ///< Where a supervisor leaves its last record if the coordinator dies.
+  std::int64_t limit = 0;  ///< In bytes, for all that is in the folder.
+  fs::path spool;          ///< Where a supervisor leaves its last record if the coordinator dies.
 };
 
 /// Everything needed to start any trial of one arm.
 struct Launch {
-  Words command;                    ///< May hold {trial}, {seed} and {tmp}.
-  Variables environment;            ///< The whole environment.
-  Variables per_trial;              ///< Those of its variables that hold {trial}, {seed} or {tmp}.
-  std::filesystem::path directory;  ///< Empty for a fresh folder in each trial.
+  Strings command;        ///< May hold {trial}, {seed} and {tmp}.
+  Variables environment;  ///< The whole environment.
+  Variables per_trial;    ///< Those of its variables that hold {trial}, {seed} or {tmp}.
+  fs::path directory;     ///< Empty for a fresh folder in each trial.
   TrialOptions options;
   std::string reached;  ///< A trial that neither faults nor prints this was not run.
   std::vector<Match> match;
-  Words watched_texts;   ///< Looked for in all of the output, including what is not kept.
-  Words gpus;            ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
-  bool has_gpu = false;  ///< Whether there is one to check after a device fault.
-  std::filesystem::path py_spy;  ///< Empty if it is not installed.
-  std::string provoker;          ///< The library to preload, for a provoked trial.
+  Strings watched_texts;  ///< Looked for in all of the output, including what is not kept.
+  Strings gpus;           ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
+  bool has_gpu = false;   ///< Whether there is one to check after a device fault.
+  fs::path py_spy;        ///< Empty if it is not installed.
+  std::string provoker;   ///< The library to preload, for a provoked trial.
   KeptFileRules keeping;
-  std::filesystem::path input;  ///< Empty for none.
-  Words project;                ///< The folders and files in which to see what a trial uses.
+  fs::path input;   ///< Empty for none.
+  Strings project;  ///< The folders and files in which to see what a trial uses.
   std::optional<FencePlan> fence;
-  Words secrets;  ///< The values of inherited variables that must not reach the store.
+  Strings secrets;  ///< The values of inherited variables that must not reach the store.
 };
 
 /// How trials are sent to a cluster.
 struct SlurmPlan {
-  Words options;   ///< The user's, for sbatch.
-  int batch = 10;  ///< The most trials in one task.
-  int tasks = 8;   ///< The most tasks at once.
+  Strings options;  ///< The user's, for sbatch.
+  int batch = 10;   ///< The most trials in one task.
+  int tasks = 8;    ///< The most tasks at once.
 };
 
 /// What one task of a job array is to run.

@@ -17,6 +17,7 @@ constexpr auto names(MatchKind /*tag*/) {
 struct Match {
   MatchKind kind = MatchKind::outcome;
   std::string value;
+  std::string symptom;  ///< For a bug that a search follows: if set, a fault with another symptom is not it.
 };
 
 /// Throws InputError.
@@ -26,11 +27,5 @@ std::string to_string(const Match& match);
 
 /// Whether it can hold only for a trial that was traced.
 bool needs_stack(const Match& match);
-
-/// Matches of one kind are alternatives, and every kind that is named must hold. None select nothing.
-bool selects(std::span<const Match> matches, const Ending& ending, const Words& texts_seen);
-
-/// Whether they select any of the trial's crashes.
-bool selects(std::span<const Match> matches, const TrialRecord& trial);
 
 }  // namespace crashrate

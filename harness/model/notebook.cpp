@@ -6,18 +6,18 @@
 
 namespace crashrate {
 
-Words code_cells(std::string_view notebook) {
+Strings code_cells(std::string_view notebook) {
   try {
     const auto document = nlohmann::json::parse(notebook);
     const std::string language = document.value("/metadata/kernelspec/language"_json_pointer, "python");
     if (!language.starts_with("python") && !language.starts_with("Python"))
       throw InputError("its language is {}, and only Python is run; give the command that runs it after --",
                        one_line(language, 40));
-    Words cells;
+    Strings cells;
     for (const auto& cell : document.at("cells")) {
       if (cell.at("cell_type") != "code") continue;
       const auto& source = cell.at("source");
-      cells.push_back(source.is_array() ? join(source.get<Words>(), "") : source.get<std::string>());
+      cells.push_back(source.is_array() ? join(source.get<Strings>(), "") : source.get<std::string>());
     }
     return cells;
   } catch (const nlohmann::json::exception& error) {
@@ -25,16 +25,15 @@ Words code_cells(std::string_view notebook) {
   }
 }
 
-std::string notebook_of(const Words& cells) {
+std::string notebook_of(const Strings& cells) {
   auto document = nlohmann::json::parse(R"({"nbformat": 4, "nbformat_minor": 4, "cells": [],
       "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}})");
-  for (const auto& text : cells) {
+  for (const auto& text : cells)
     document["cells"].push_back({{"cell_type", "code"},
                                  {"source", text},
                                  {"execution_count", nullptr},
                                  {"metadata", nlohmann::json::object()},
                                  {"outputs", nlohmann::json::array()}});
-  }
   return document.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 

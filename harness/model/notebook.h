@@ -1,19 +1,27 @@
 #pragma once
 
-#include <filesystem>
-
 #include "base/text.h"
 
 namespace crashrate {
 
-inline bool is_notebook(const std::filesystem::path& file) {
+inline bool is_notebook(const fs::path& file) {
   return extension_of(file) == ".ipynb";
 }
 
+/// Whether the text looks like a notebook's.
+inline bool holds_cells(std::string_view bytes) {
+  return trim(bytes).starts_with('{') && contains(bytes, "\"cell_type\"");
+}
+
 /// The text of each code cell. Throws InputError unless it is a notebook of Python.
-Words code_cells(std::string_view notebook);
+Strings code_cells(std::string_view notebook);
 
 /// A notebook with these cells, and no outputs.
-std::string notebook_of(const Words& cells);
+std::string notebook_of(const Strings& cells);
+
+/// A source's text, however it was saved. A notebook keeps only its code.
+inline std::string source_text(const fs::path& file, std::string_view bytes) {
+  return is_notebook(file) ? notebook_of(code_cells(bytes)) : plain_text(bytes);
+}
 
 }  // namespace crashrate

@@ -29,7 +29,7 @@ constexpr auto all_levers = std::to_array<Lever>({
 const Lever& lever_named(std::string_view name) {
   const auto* const found = std::ranges::find(all_levers, name, &Lever::name);
   if (found != all_levers.end()) return *found;
-  Words names;
+  Strings names;
   for (const auto& lever : all_levers) names.emplace_back(lever.name);
   if (name == automatic_recipe || name == mixed_recipe || name == "none")
     throw InputError("\"{}\" is a whole recipe, and goes with no lever", name);
@@ -37,10 +37,10 @@ const Lever& lever_named(std::string_view name) {
                    suggest(name.substr(0, 80), concat({names, {"auto", "mix", "none"}})));
 }
 
-Words in_order(const Words& chosen) {
-  Words names;
+Strings in_order(const Strings& chosen) {
+  Strings names;
   for (const auto& lever : all_levers) {
-    if (std::ranges::count(chosen, lever.name) > 0) names.emplace_back(lever.name);
+    if (contains(chosen, lever.name)) names.emplace_back(lever.name);
   }
   return names;
 }
@@ -74,7 +74,7 @@ Provocation Provocation::parse(std::string_view recipe) {
 }
 
 std::string Provocation::text() const {
-  Words words = levers;
+  Strings words = levers;
   if (!aim.empty() && any(&Lever::can_be_aimed)) words.push_back("in=" + aim);
   if (!nap.empty() && !levers.empty()) words.push_back("nap=" + nap);
   return join(words, ",");
@@ -106,14 +106,14 @@ std::string parse_recipe(const std::string& text) {
   return parsed.text();
 }
 
-const Words& standard_recipes() {
-  static const Words recipes{"hold",         "gil",    "wake,unlock",   "alloc,poison",
-                             "start,linger", "switch", "linger,one-cpu"};
+const Strings& standard_recipes() {
+  static const Strings recipes{"hold",         "gil",    "wake,unlock",   "alloc,poison",
+                               "start,linger", "switch", "linger,one-cpu"};
   return recipes;
 }
 
 Variables variables_for(const std::string& recipe, std::int64_t seed, const Variables& present) {
-  const Words& standard = standard_recipes();
+  const Strings& standard = standard_recipes();
   const std::string& own = recipe == mixed_recipe ? standard.at(seed % std::ssize(standard)) : recipe;
   Variables added{{"CRASHRATE_PROVOKE", own}};
   for (const auto& name : Provocation::parse(own).levers) {
@@ -128,7 +128,7 @@ Variables variables_for(const std::string& recipe, std::int64_t seed, const Vari
 std::string meaning_of(const std::string& recipe) {
   if (recipe == mixed_recipe) return "Each trial takes the next of the standard recipes.";
   const Provocation parsed = Provocation::parse(recipe);
-  Words meanings;
+  Strings meanings;
   for (const auto& name : parsed.levers) meanings.emplace_back(lever_named(name).meaning);
   return fmt::format("It shows more often when {}{}.", join(meanings, ", and "),
                      parsed.aim.empty() ? "" : ", inside " + parsed.aim);

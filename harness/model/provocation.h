@@ -23,7 +23,7 @@ inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
 
 /// A recipe, taken apart. Its text is like "unlock,alloc,in=libfoo,nap=2ms".
 struct Provocation {
-  Words levers;  ///< In the order of `levers()`.
+  Strings levers;  ///< In the order of `levers()`.
   std::string
       aim;  ///< Part of a file's path, perhaps with "+0xOFFSET". Only threads that are in it are delayed.
   std::string nap;  ///< Such as "200us" or "2ms". Without it, each trial draws its own.
@@ -41,7 +41,7 @@ struct Provocation {
 std::string parse_recipe(const std::string& text);
 
 /// The recipes that a search starts from, and that "mix" takes in turn.
-const Words& standard_recipes();
+const Strings& standard_recipes();
 
 /// What a trial's variables gain, besides the library in LD_PRELOAD.
 Variables variables_for(const std::string& recipe, std::int64_t seed, const Variables& present);

@@ -20,17 +20,6 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 
-std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& spec) {
-  std::vector<Group> groups;
-  for (const Ending* ending : role == Role::clean ? std::vector<const Ending*>{} : endings_in(trial.ending)) {
-    const Role own = trial.ending.later.empty() ? role : role_of(*ending, trial.texts_seen, spec);
-    groups.push_back({own, 1, trial.request.number, *ending});
-    groups.back().ending.later.clear();
-    groups.back().ending.used.reset();
-  }
-  return groups;
-}
-
 bool faulted_untraced(const Arm& arm) {
   return arm.details.untraced && arm.details.untraced->faults > 0;
 }
@@ -51,7 +40,7 @@ Verdict verdict_of(const Arm& arm) {
 
 bool has_surprise(const Arm& arm) {
   const auto seen = [&](Role role) { return arm.tally.of(role) + arm.uncounted.of(role) > 0; };
-  return seen(Role::other) || std::ranges::count(arm.groups, Role::other, &Group::role) > 0 ||
+  return seen(Role::other) || contains(arm.groups, Role::other, &Group::role) ||
          (!is_known_crash(arm.spec) && (seen(Role::fault) || faulted_untraced(arm)));
 }
 

@@ -18,7 +18,7 @@ class Tally {
   /// The denominator of every rate: those that reached their workload.
   [[nodiscard]] std::int64_t trials() const { return finished_ - of(Outcome::not_run); }
   [[nodiscard]] std::int64_t exit_139() const { return exit_139_; }
-  /// Those that failed, and are not the fault.
+  /// The trials that failed, and are not the fault.
   [[nodiscard]] std::int64_t mere_failures() const { return mere_failures_; }
 
  private:
@@ -39,9 +39,6 @@ struct Group {
   std::string bug;             ///< Shared by the groups that are taken to be one bug.
   std::int64_t bug_count = 0;  ///< The trials in all of those that have this role.
 };
-
-/// A group of one for each of the trial's endings. `role` is the whole trial's.
-std::vector<Group> groups_in(const TrialRecord& trial, Role role, const Case& spec);
 
 /// Why an arm has the number of trials that it has, which decides the interval that is valid for it.
 enum class Stop : std::uint8_t {
@@ -97,17 +94,17 @@ struct Source {
 /// All that is known of an arm besides its counts and conditions.
 struct ArmDetails {
   std::vector<Finding> findings;
-  Words notes;     ///< What could not be seen or kept, as sentences.
-  Words mixtures;  ///< A sentence for each library that was not the same in all its trials.
+  Strings notes;     ///< What could not be seen or kept, as sentences.
+  Strings mixtures;  ///< A sentence for each library that was not the same in all its trials.
   std::vector<Refusal> refusals;
   std::optional<Diagnosis> diagnosis;
   std::optional<UntracedCheck> untraced;
   Variables code;               ///< By path, a digest of each program and library that its trials ran.
   GateResult ruling;            ///< Of its gate. A known crash without one can still fail on a new signature.
-  Words own_libraries;          ///< In a bisection, the libraries of its version.
+  Strings own_libraries;        ///< In a bisection, the libraries of its version.
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
-  Words build_flags;            ///< Those that do not depend on where its libraries are.
-  Words indexes;                ///< Where its environment's file sent pip, as options.
+  Strings build_flags;          ///< Those that do not depend on where its libraries are.
+  Strings indexes;              ///< Where its environment's file sent pip, as options.
 };
 
 /// The counted trials that ran on one node and GPU.
@@ -131,6 +128,8 @@ struct Arm {
   std::vector<Group> groups;  ///< The faults first; then by bug, the largest first.
   std::vector<Place> places;  ///< Empty if all ran on this machine, with its GPUs shared.
   Seconds busy{};             ///< The time of all its trials together.
+
+  [[nodiscard]] std::int64_t faults() const { return tally.of(Role::fault); }
 };
 
 /// A search as it is stored. Only searches/ knows what is in the plan and the answer, which are JSON.

@@ -6,6 +6,7 @@
 #include "model/launch.h"
 #include "model/machine.h"
 #include "model/run.h"
+#include "model/snapshot.h"
 #include "model/stored_fields.h"
 
 namespace crashrate {
@@ -15,9 +16,9 @@ namespace crashrate {
 namespace {
 
 /// The pattern's groups, after the whole. Text of another shape is all in the first.
-Words parts_of(const nlohmann::json& stored, const Pattern& shape) {
+Strings parts_of(const nlohmann::json& stored, const Pattern& shape) {
   const auto text = stored.get<std::string>();
-  return shape.search(text).value_or(Words{text, text, "", ""});
+  return shape.search(text).value_or(Strings{text, text, "", ""});
 }
 
 int line_number(const std::string& text) {
@@ -26,31 +27,31 @@ int line_number(const std::string& text) {
 
 }  // namespace
 
-inline void to_json(nlohmann::json& out, const SourceLine& source) {
+void to_json(nlohmann::json& out, const SourceLine& source) {
   out = to_string(source);
 }
 
-inline void from_json(const nlohmann::json& in, SourceLine& source) {
+void from_json(const nlohmann::json& in, SourceLine& source) {
   const auto text = in.get<std::string>();
   const auto colon = text.rfind(':');
   source = {text.substr(0, colon), line_number(text.substr(colon + 1))};
 }
 
-inline void visit_texts(SourceLine& source, TextVisitor& visitor) {
+void visit_texts(SourceLine& source, TextVisitor& visitor) {
   visit_texts(source.file, visitor);
 }
 
-inline void to_json(nlohmann::json& out, const CodePlace& place) {
+void to_json(nlohmann::json& out, const CodePlace& place) {
   out = to_string(place);
 }
 
-inline void from_json(const nlohmann::json& in, CodePlace& place) {
+void from_json(const nlohmann::json& in, CodePlace& place) {
   static const Pattern shape(R"(^([^ ]*|[^(]*) \((.*):(-?[0-9]+)\)$)");
-  const Words parts = parts_of(in, shape);
+  const Strings parts = parts_of(in, shape);
   place = {parts[1], parts[2], line_number(parts[3])};
 }
 
-inline void visit_texts(CodePlace& place, TextVisitor& visitor) {
+void visit_texts(CodePlace& place, TextVisitor& visitor) {
   visit_texts(place.function, visitor);
   visit_texts(place.file, visitor);
 }
@@ -63,7 +64,7 @@ inline void from_json(const nlohmann::json& in, Library& library) {
   static const Pattern shape(R"(^([^ ]*) (.*) \(([^(]*)\)$)");
   library = {in.value("path", ""), in.value("version", "")};
   if (in.value("package", "").empty()) return;
-  const Words parts = parts_of(in.at("package"), shape);
+  const Strings parts = parts_of(in.at("package"), shape);
   library.package = {parts[1], parts[2], parts[3]};
 }
 
@@ -71,11 +72,11 @@ inline void visit_texts(Library& library, TextVisitor& visitor) {
   visit_texts(library.path, visitor);
 }
 
-STORED_FIELDS(Match, kind, value)
+STORED_FIELDS(Match, kind, value, symptom)
 STORED_FIELDS(Gate, kind, rate)
 STORED_FIELDS(GateResult, verdict, signature)
-STORED_FIELDS(Recipe, python, channels, conda, pip, forced, pip_is_complete, variables, remarks, constraints,
-              lock)
+STORED_FIELDS(Requirements, python, channels, conda, pip, forced, pip_is_complete, variables, remarks,
+              constraints, lock)
 STORED_FIELDS(Package, name, version, manager, build, channel, source)
 STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
 #define KEY(Type, key, ...) , key
@@ -83,7 +84,7 @@ STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
               input, place)
-STORED_FIELDS(Software, environment, recipe, python, varied_package, varied_files, checkout)
+STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
@@ -91,7 +92,6 @@ STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches,
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
 STORED_FIELDS(Examination, libraries, findings, code)
-STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
@@ -105,42 +105,49 @@ STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reach
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
-STORED_FIELDS(Frame, path, offset, function, source, rust_symbol, inlined)
 STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames, moving, waits_for_thread, lock_holder,
               holder_has_ended)
 STORED_FIELDS(MappedFile, path, offset, size, has_no_room)
 STORED_FIELDS(RefusedInstruction, is_trap, family)
 STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving)
-STORED_FIELDS(Snapshot, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
+STORED_FIELDS(Process, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
               lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted)
-STORED_FIELDS(BugKey, id, also, place, exact, build, manner)
+STORED_FIELDS(ExitStatus, code, signal)
+STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
+              hidden_output, process)
+STORED_FIELDS(StickyError, name, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
+                                                root_may_report, any_may_report, mapped, programs, notes)
+STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
-              processes, cuda_error, message, signature, former_signature, kernel, printed_python, was_sent,
-              test, bug, later, used)
+              processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
+              bug, later, used)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, examination, files, notes, refusals, obstacle)
 
-// The parts of a case, and of conditions, are stored side by side in one object.
+// The parts of a case, and of conditions, are stored side by side in one object. "recipe" is the stored name
+// of a case's requirements.
 
 void to_json(nlohmann::json& out, const Case& spec) {
   out = {{"name", spec.name},         {"variant", spec.variant}, {"title", spec.title},
          {"upstream", spec.upstream}, {"status", spec.status},   {"file", spec.file},
-         {"origin", spec.origin},     {"fence", spec.fence}};
+         {"origin", spec.origin},     {"fence", spec.fence},     {"recipe", spec.software.needs}};
   const auto add = [&](const auto&... parts) { (to_json(out, parts), ...); };
   add(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
 }
 
 void from_json(const nlohmann::json& in, Case& spec) {
   spec = {in.value("name", ""),   in.value("variant", Case{}.variant),
-          in.value("title", ""),  in.value("upstream", Words{}),
+          in.value("title", ""),  in.value("upstream", Strings{}),
           in.value("status", ""), in.value("file", ""),
           in.value("origin", "")};
   spec.fence = in.value("fence", Fencing{});
   const auto read = [&](auto&... parts) { (from_json(in, parts), ...); };
   read(spec.work, spec.software, spec.options, spec.schedule, spec.counting, spec.after_fault);
+  spec.software.needs = in.value("recipe", spec.software.needs);
 }
 
 void visit_texts(Case& spec, TextVisitor& visitor) {
@@ -148,8 +155,8 @@ void visit_texts(Case& spec, TextVisitor& visitor) {
   auto& [name, variant, title, upstream, status, file, origin, work, software, options, schedule, counting,
          after_fault, fence] = spec;
   const auto visit = [&](auto&... parts) { (visit_texts(parts, visitor), ...); };
-  visit(name, variant, title, upstream, status, file, origin, work, software, options, schedule, counting,
-        after_fault, fence);
+  visit(name, variant, title, upstream, status, file, origin, work, software, software.needs, options,
+        schedule, counting, after_fault, fence);
 }
 
 void visit_texts(Conditions& conditions, TextVisitor& visitor) {
@@ -194,17 +201,17 @@ T from_wire(std::string_view bytes) {
 }
 
 template <typename T>
-Words differing_fields(const T& a, const T& b) {
+Strings differing_fields(const T& a, const T& b) {
   const auto first = nlohmann::json::parse(to_text(a));
   const auto second = nlohmann::json::parse(to_text(b));
-  Words fields;
+  Strings fields;
   for (const auto& [name, value] : first.items()) {
     if (value != second.at(name)) fields.push_back(name);
   }
   return fields;
 }
-template Words differing_fields(const Case&, const Case&);
-template Words differing_fields(const Conditions&, const Conditions&);
+template Strings differing_fields(const Case&, const Case&);
+template Strings differing_fields(const Conditions&, const Conditions&);
 
 template <typename T>
 T visited(T value, TextVisitor& visitor) {
@@ -217,14 +224,16 @@ template TrialRecord visited(TrialRecord, TextVisitor&);
   template T visited(T, TextVisitor&);    \
   template std::string to_text(const T&); \
   template T from_text(std::string_view)
-STORED(Words);
+STORED(Strings);
 STORED(UserCommand);
 STORED(Case);
 STORED(Conditions);
 STORED(Ending);
 STORED(ArmDetails);
-STORED(Recipe);
+STORED(Requirements);
 #undef STORED
+template std::string to_text(const Snapshot&);
+template Snapshot from_text(std::string_view);
 template std::string to_text(const nlohmann::json&);
 template nlohmann::json from_text(std::string_view);
 
@@ -239,10 +248,10 @@ SENT(TrialRequest);
 SENT(TrialRecord);
 #undef SENT
 
-Words differing_settings(const Conditions& a, Conditions b) {
+Strings differing_settings(const Conditions& a, Conditions b) {
   b.libraries = a.libraries;
   b.load = a.load;
-  // Release 0.1 recorded no sources.
+  // A source that was not recorded is no change.
   if (std::ranges::all_of(a.packages, &std::string::empty, &Package::source)) {
     for (auto& package : b.packages) package.source.clear();
   }
@@ -250,8 +259,8 @@ Words differing_settings(const Conditions& a, Conditions b) {
 }
 
 std::string id_of(const Conditions& conditions) {
-  // What release 0.1 hashes where nothing is set. A later condition enters the hash only if it is set, so
-  // that stored runs keep their ids.
+  // These keys are always hashed. Any other enters only if it is set, so a new condition changes no stored
+  // id.
   auto hashed =
       nlohmann::json::parse(R"({"built_with": {}, "counting": [], "cpu": "", "cpus": 0, "driver": "",
       "driver_cuda": 0, "environment": "", "fast_start": false, "gpu": "", "gpus": 0, "gpus_spread_over": 0,

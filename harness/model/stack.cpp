@@ -10,8 +10,8 @@ std::string to_string(const CodePlace& place) {
   return fmt::format("{} ({}:{})", place.function, place.file, place.line);
 }
 
-Words to_strings(const std::vector<CodePlace>& places) {
-  Words texts;
+Strings to_strings(const std::vector<CodePlace>& places) {
+  Strings texts;
   for (const auto& place : places) texts.push_back(to_string(place));
   return texts;
 }

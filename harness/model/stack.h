@@ -30,14 +30,16 @@ struct CodePlace {
 std::string to_string(const SourceLine& source);
 /// "function (file:line)".
 std::string to_string(const CodePlace& place);
-Words to_strings(const std::vector<CodePlace>& places);
+Strings to_strings(const std::vector<CodePlace>& places);
+
+/// The path of a frame that is known only from a printed stack, which does not say what file it is in.
+inline constexpr std::string_view reported_path = "[reported]";
 
 struct Frame {
   std::string path;                ///< Of the mapped file. Empty for code in none, such as a JIT's.
   std::uint64_t offset = 0;        ///< From the file's load base; with no file, the address.
   Identifier function;             ///< Demangled. Empty where the file is stripped.
   SourceLine source;               ///< Where there is debug information.
-  std::string rust_symbol;         ///< If it is Rust's, as it is mangled.
   std::vector<CodePlace> inlined;  ///< The calls that were inlined here, innermost first.
 
   bool operator==(const Frame&) const = default;
@@ -50,7 +52,7 @@ inline std::string module_of(const Frame& frame) {
 
 /// One or more threads with the same stack.
 struct Thread {
-  std::vector<int> ids;
+  std::vector<int> ids;  ///< Empty for a stack that was only printed.
   std::string name;
   bool is_main = false;
   bool is_culprit = false;    ///< It faulted, or it is the one that a hang is attributed to.
@@ -92,8 +94,8 @@ struct Binding {
 };
 
 /// One process, at the moment of a fault or a hang.
-struct Snapshot {
-  int pid = 0;
+struct Process {
+  int pid = 0;  ///< 0 if it is not known.
   bool is_root = false;
   UserCommand command;
   std::string directory;

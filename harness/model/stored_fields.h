@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/case.h"
+#include "model/run.h"
 #include "model/serial.h"
 
 // For a file that gives types of its own a stored form.
@@ -45,6 +46,14 @@ namespace crashrate {
 
 STORED_FIELDS(Refusal, kind, target)
 
+void to_json(nlohmann::json& out, const SourceLine& source);
+void from_json(const nlohmann::json& in, SourceLine& source);
+void visit_texts(SourceLine& source, TextVisitor& visitor);
+void to_json(nlohmann::json& out, const CodePlace& place);
+void from_json(const nlohmann::json& in, CodePlace& place);
+void visit_texts(CodePlace& place, TextVisitor& visitor);
+STORED_FIELDS(Frame, path, offset, function, source, inlined)
+STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit)
 void to_json(nlohmann::json& out, const Case& spec);
 void from_json(const nlohmann::json& in, Case& spec);
 void visit_texts(Case& spec, TextVisitor& visitor);

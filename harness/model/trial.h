@@ -59,12 +59,12 @@ inline std::string joined(const Output& output) {
 
 /// Which defect an ending is taken to come from. explain/bug.h makes these, and compares them.
 struct BugKey {
-  Identifier id;       ///< It holds no offset, so it survives a new build.
-  Words also;          ///< Other bugs that could end in this way, if they are known to be there.
-  std::string place;   ///< For a fault among racing threads, the id that it has when no other thread is near.
-  std::string exact;   ///< Set if the place has no name: an id that holds only within...
-  std::string build;   ///< ...this build of the code.
-  std::string manner;  ///< How it went wrong in that place, where that is known, such as by a null pointer.
+  Identifier id;      ///< It holds no offset, so it survives a new build.
+  Strings also;       ///< Other bugs that could end in this way, if they are known to be there.
+  std::string place;  ///< For a fault among racing threads, the id that it has when no other thread is near.
+  std::string exact;  ///< Set if the place has no name: an id that holds only within...
+  std::string build;  ///< ...this build of the code.
+  std::string symptom;  ///< How it went wrong in that place, such as by a null pointer. Empty if not known.
 };
 
 /// A file of the user's project that a trial read.
@@ -79,8 +79,8 @@ inline constexpr auto used_files_folder = "used";
 
 struct UsedFiles {
   std::vector<UsedFile> read;
-  Words folders_written;
-  Words other_texts;        ///< No part of the project, but it may have printed a secret from one.
+  Strings folders_written;
+  Strings other_texts;      ///< No part of the project, but it may have printed a secret from one.
   bool is_partial = false;  ///< There were too many files to see them all.
   bool was_watched = true;  ///< If not, only its standard input is known.
 };
@@ -95,12 +95,12 @@ struct Ending {
   std::optional<std::uint64_t> address;  ///< That the fault touched.
   bool stack_overflow = false;
   std::optional<Phase> phase;
-  std::vector<Snapshot> processes;  ///< The one that crashed, or all those that hung with the culprit first.
-  std::string cuda_error;           ///< The runtime's name for the sticky error of a gpu_fault.
-  std::string message;              ///< The line of its output, or the reason, that best explains it.
-  Identifier signature;             ///< Equal for trials that ended in the same way. Empty for a pass.
-  std::string former_signature;     ///< The one that release 0.1 gave it, which matches and stores may hold.
-  std::string kernel;               ///< Of a gpu_fault, if its output names one.
+  std::vector<Process> processes;  ///< The one that crashed, or all those that hung with the culprit first.
+  std::string cuda_error;          ///< The runtime's name for the sticky error of a gpu_fault.
+  std::string message;             ///< The line of its output, or the reason, that best explains it.
+  Identifier signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
+  std::string kernel;              ///< Of a gpu_fault, if its output names one.
+  bool was_dumped = false;         ///< The driver reported the gpu_fault as it wrote a GPU core dump.
   std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
   bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
   std::string test;                       ///< The pytest test that its output blames.
@@ -131,14 +131,14 @@ struct TrialRecord {
   std::string node;  ///< On a cluster.
   std::string gpu;   ///< Its CUDA_VISIBLE_DEVICES, where slots were spread. On a cluster, the card's UUID.
   Ending ending;
-  Words texts_seen;  ///< Those of Launch::watched_texts that it printed.
+  Strings texts_seen;  ///< Those of Launch::watched_texts that it printed.
   Output output;
-  std::vector<Words> mapped;  ///< The libraries of each of its processes.
-  Words programs;             ///< Those that its processes ran.
+  std::vector<Strings> mapped;  ///< The libraries of each of its processes.
+  Strings programs;             ///< Those that its processes ran.
   /// From a Slurm task, since the coordinator may have other files at those paths.
   std::optional<Examination> examination;
-  Words files;  ///< Those that were kept.
-  Words notes;  ///< What could not be seen or kept, as sentences.
+  Strings files;  ///< Those that were kept.
+  Strings notes;  ///< What could not be seen or kept, as sentences.
   std::vector<Refusal> refusals;
   std::string obstacle;  ///< Why no further trial should run on this machine, if anything.
 };

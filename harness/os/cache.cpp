@@ -25,10 +25,9 @@ fs::path cache_folder(const fs::path& name) {
   fs::path folder = cache_root() / name;
   std::error_code error;
   fs::create_directories(folder, error);
-  if (error) {
+  if (error)
     throw std::runtime_error("cannot make " + folder.string() + ": " + error.message() +
                              "; set CRASHRATE_CACHE to a folder that you can write to");
-  }
   return folder;
 }
 

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cmath>
 #include <filesystem>
 #include <system_error>
@@ -59,9 +58,8 @@ std::vector<bool> wait_readable(std::span<const Fd* const> sources, Seconds time
   std::vector<pollfd> polled;
   for (const Fd* source : sources) polled.push_back({source->get(), POLLIN, 0});
   const double milliseconds = std::clamp(std::ceil(timeout.count() * 1e3), 0.0, 3600e3);
-  if (poll(polled.data(), polled.size(), static_cast<int>(milliseconds)) < 0 && errno != EINTR) {
+  if (poll(polled.data(), polled.size(), static_cast<int>(milliseconds)) < 0 && errno != EINTR)
     throw_errno("wait for input");
-  }
   std::vector<bool> readable;
   readable.reserve(polled.size());
   for (const pollfd& entry : polled) readable.push_back(entry.revents != 0);
@@ -81,9 +79,8 @@ bool has_piped_input() {
 
 void close_all_except(const Fd& kept) {
   std::vector<int> open_now;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
     open_now.push_back(std::stoi(entry.path().filename()));
-  }
   for (const int descriptor : open_now) {
     if (descriptor > STDERR_FILENO && descriptor != kept.get()) ::close(descriptor);
   }

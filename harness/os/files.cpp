@@ -22,9 +22,8 @@ void make_folders_writable(const fs::path& root) {
   std::error_code ignored;
   if (!fs::is_directory(fs::symlink_status(root, ignored))) return;
   fs::permissions(root, fs::perms::owner_all, fs::perm_options::add, ignored);
-  for (fs::directory_iterator entry(root, ignored), end; entry != end; entry.increment(ignored)) {
+  for (fs::directory_iterator entry(root, ignored), end; entry != end; entry.increment(ignored))
     make_folders_writable(entry->path());
-  }
 }
 
 void write_with(int mode, const fs::path& file, std::string_view bytes) {
@@ -65,6 +64,10 @@ std::optional<std::string> try_read_file(const fs::path& file) {
   } catch (const std::system_error&) {
     return std::nullopt;
   }
+}
+
+std::string read_or_empty(const fs::path& file) {
+  return try_read_file(file).value_or("");
 }
 
 void write_file(const fs::path& file, std::string_view bytes) {

@@ -23,13 +23,14 @@ std::string read_file(const fs::path& file);
 /// Nothing if the file cannot be read, as when its process has gone from /proc.
 std::optional<std::string> try_read_file(const fs::path& file);
 
+std::string read_or_empty(const fs::path& file);
 void write_file(const fs::path& file, std::string_view bytes);
 
 void append_file(const fs::path& file, std::string_view bytes);
 /// The file appears whole or not at all, also to other machines.
 void publish_file(const fs::path& file, std::string_view bytes);
-/// The same through a link, and with the old file's mode. A pipe or a device is written to, and so is a file
-/// whose folder takes no new one.
+/// Replaces a file whole, through a link, and keeps its mode. A pipe or a device is written to, and so is a
+/// file whose folder takes no new one.
 void replace_file(const fs::path& file, std::string_view bytes);
 
 /// Makes a folder that only its owner can enter, unless it is there. Returns whether it made it.
@@ -67,7 +68,7 @@ void remove_if_empty(const fs::path& folder) noexcept;
 /// A text that changes when the file is replaced or written to. It reads none of the file.
 std::string identity_of(const fs::path& file);
 
-/// The same for a file, or for all that a folder holds outside its hidden folders and Python's caches.
+/// A text that changes with any file under `root`, outside its hidden folders and Python's caches.
 std::string identity_of_tree(const fs::path& root);
 
 /// Since 1970.

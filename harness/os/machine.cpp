@@ -83,9 +83,7 @@ std::string read_reply() {
 
 std::optional<int> terminal_width() {
   winsize size{};
-  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || lookup(current_variables(), "TERM") == "dumb") {
-    return std::nullopt;
-  }
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || variable("TERM") == "dumb") return std::nullopt;
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 

@@ -12,7 +12,7 @@ namespace crashrate::os::proc {
 namespace {
 
 std::string contents(pid_t tid, const char* name) {
-  return try_read_file(file(tid, name)).value_or("");
+  return read_or_empty(file(tid, name));
 }
 
 std::string_view field(std::string_view status, std::string_view label) {
@@ -63,13 +63,17 @@ std::vector<std::string> command_line(pid_t tid) {
   return words;
 }
 
+Variables variables(pid_t tid) {
+  return parse_variables(contents(tid, "environ"));
+}
+
 std::vector<Mapping> mappings(pid_t tid) {
   std::vector<Mapping> all;
   std::istringstream maps(contents(tid, "maps"));
   // Each line is "start-end rwxp offset device inode path".
   for (std::string text; std::getline(maps, text);) {
     const std::string_view line = text;
-    const auto path = line.find('/');
+    const auto path = std::min(line.find('/'), line.find("[vdso]"));
     if (path == std::string::npos) continue;
     const auto rights = line.find(' ') + 1;
     all.push_back({number<std::uint64_t>(line, 16),
@@ -83,7 +87,7 @@ std::vector<Mapping> mappings(pid_t tid) {
 std::vector<std::string> mapped_code(pid_t tid) {
   std::vector<std::string> files;
   for (auto& mapping : mappings(tid)) {
-    if (mapping.is_code) files.push_back(std::move(mapping.path));
+    if (mapping.is_code && mapping.path.starts_with('/')) files.push_back(std::move(mapping.path));
   }
   std::ranges::sort(files);
   files.erase(std::unique(files.begin(), files.end()), files.end());

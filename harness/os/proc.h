@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "os/variables.h"
+
 /// What /proc says of a thread. Each gives an empty answer for one that has gone.
 namespace crashrate::os::proc {
 
@@ -33,6 +35,9 @@ Status status(pid_t tid);
 
 std::vector<std::string> command_line(pid_t tid);
 
+/// The variables that its process began with.
+Variables variables(pid_t tid);
+
 struct Mapping {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
@@ -42,7 +47,7 @@ struct Mapping {
   std::string path;
 };
 
-/// Those of files, by address. Memory that processes share always counts as a file.
+/// The mappings of files and of the vDSO, by address. Memory that processes share always counts as a file.
 std::vector<Mapping> mappings(pid_t tid);
 
 /// The files that are mapped as code, sorted.

@@ -49,9 +49,8 @@ std::optional<std::string> refusal() {
   const auto exit = wait_for_exit(prober, Seconds(30)).value_or(Exit{});
   if (exit.code == 0) return std::nullopt;
   const std::string cause = exit.code ? std::strerror(*exit.code) : "the attempt was killed";
-  if (try_read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0") >= "2") {
+  if (try_read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0") >= "2")
     return "ptrace is refused (" + cause + "); ask for kernel.yama.ptrace_scope to be 1 or 0";
-  }
   return "ptrace is refused (" + cause +
          "); in a container add --cap-add SYS_PTRACE, and do not run crashrate under a tracer";
 }

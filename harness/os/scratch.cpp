@@ -22,7 +22,7 @@ void remove_if_abandoned(const fs::path& folder) {
 }  // namespace
 
 fs::path tmp_folder() {
-  const std::string chosen = lookup(current_variables(), "TMPDIR");
+  const std::string chosen = variable("TMPDIR");
   return chosen.empty() ? "/tmp" : chosen;
 }
 

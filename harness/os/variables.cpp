@@ -23,6 +23,11 @@ Variables current_variables() {
   return variables;
 }
 
+std::string variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
 Variables parse_variables(std::string_view entries) {
   Variables variables;
   std::istringstream stream{std::string(entries)};
@@ -41,9 +46,8 @@ void prepend(Variables& variables, const std::string& name, const std::string& e
 }
 
 std::optional<fs::path> find_program(const std::string& name, const Variables& variables) {
-  if (name.find('/') != std::string::npos) {
+  if (name.find('/') != std::string::npos)
     return is_executable(name) ? std::optional(fs::absolute(name)) : std::nullopt;
-  }
   std::istringstream folders(variables.contains("PATH") ? variables.at("PATH")
                                                         : "/usr/local/bin:/usr/bin:/bin");
   for (std::string folder; std::getline(folders, folder, ':');) {

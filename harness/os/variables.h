@@ -11,6 +11,8 @@ namespace crashrate::os {
 using Variables = std::map<std::string, std::string>;
 
 Variables current_variables();
+/// One of those; empty if it is not set.
+std::string variable(const std::string& name);
 
 /// Reads entries of the form NAME=VALUE, each ended by a NUL, as `env -0` and /proc/PID/environ give them.
 Variables parse_variables(std::string_view entries);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/pattern.h"
-#include "compile/includes.h"
+#include "model/notebook.h"
 #include "os/files.h"
 #include "prepare/launch.h"
 
@@ -35,20 +35,21 @@ Variables recorded_variables(const Case& spec, const Variables& all) {
   return recorded;
 }
 
-Words counting_rules(const Case& spec) {
-  Words rules;
+Strings counting_rules(const Case& spec) {
+  Strings rules;
   for (const auto& match : spec.counting.match) rules.push_back(to_string(match));
   if (!spec.counting.reached.empty()) rules.push_back("reached:" + spec.counting.reached);
   return rules;
 }
 
 std::string workload_fingerprint(const Case& spec) {
-  Words texts = spec.work.command;
-  for (const auto& file : sources_of(spec)) texts.push_back(source_text(file));
+  Strings texts = spec.work.command;
+  for (const auto& file : kind_of(spec.work).sources(spec))
+    texts.push_back(source_text(file, os::read_file(file)));
   return fingerprint(texts);
 }
 
-std::string input_fingerprint(const std::filesystem::path& file) {
+std::string input_fingerprint(const fs::path& file) {
   constexpr std::int64_t most_to_read = 64 << 20;
   if (file.empty()) return "";
   if (!os::is_file(file)) throw InputError("there is no file {} for standard input", file.string());

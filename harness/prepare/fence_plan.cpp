@@ -7,11 +7,9 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Where compilers, JITs and model hubs keep what they have built or fetched, and Python its bytecode.
-Words cache_folders(const Variables& variables, const PythonInfo& python) {
-  Words folders;
+Strings cache_folders(const Variables& variables, const PythonInfo& python) {
+  Strings folders;
   for (const char* name :
        {"XDG_CACHE_HOME", "PYTHONPYCACHEPREFIX", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "HF_HOME",
         "HF_HUB_CACHE", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCH_HOME",
@@ -29,16 +27,10 @@ Words cache_folders(const Variables& variables, const PythonInfo& python) {
 
 }  // namespace
 
-bool runs_in_its_place(const Case& spec) {
-  // Where writes are real, the fence could not show a file without making one.
-  const auto holds_it = [&](const std::string& folder) { return os::is_within(spec.work.place, folder); };
-  return !spec.work.place.empty() && spec.fence.is_up && std::ranges::none_of(spec.fence.writable, holds_it);
-}
-
 FencePlan fence_plan_for(const Case& spec, const Launch& launch, const PythonInfo& python) {
   FencePlan plan{choose_fence(spec.fence.kind), spec.fence.writable, spec.fence.allows_network,
                  launch.project};
-  for (const auto& cache : spec.fence.fills_caches ? cache_folders(launch.environment, python) : Words{}) {
+  for (const auto& cache : spec.fence.fills_caches ? cache_folders(launch.environment, python) : Strings{}) {
     const fs::path folder = fs::weakly_canonical(cache);
     const auto is_inside = [&](const fs::path& path) { return os::is_within(path, folder); };
     // A variable may name the project itself, or all of the home folder, as a cache.

@@ -1,7 +1,5 @@
 #include "prepare/launch.h"
 
-#include "cases/shipped.h"
-#include "environments/environment.h"
 #include "inspect/elf_file.h"
 #include "inspect/tracers.h"
 #include "model/provocation.h"
@@ -9,16 +7,16 @@
 #include "os/machine.h"
 #include "os/variables.h"
 #include "privacy/secrets.h"
+#include "shipped/shipped.h"
 
 namespace crashrate {
 namespace {
 
 void require_dynamic(const Launch& launch, std::string_view purpose = "") {
   const auto program = os::find_program(launch.command.front(), launch.environment);
-  if (program && os::starts_with_bytes(*program, "\177ELF") && read_linkage(*program).needed.empty()) {
+  if (program && os::starts_with_bytes(*program, "\177ELF") && read_linkage(*program).needed.empty())
     throw InputError("{} is linked statically, so nothing can be preloaded into it{}", program->string(),
                      purpose);
-  }
 }
 
 std::string obstacle_to_tracing(const Launch& launch, const Machine& machine) {
@@ -32,7 +30,7 @@ std::string obstacle_to_tracing(const Launch& launch, const Machine& machine) {
 
 /// Without stacks such a match could never hold, and the case would look free of its fault.
 void require_no_stacks(const Case& spec, const std::string& obstacle) {
-  if (std::ranges::count(spec.counting.match, MatchKind::frame, &Match::kind) == 0) return;
+  if (!contains(spec.counting.match, MatchKind::frame, &Match::kind)) return;
   const auto message =
       fmt::format("a frame: match needs stacks, but {}; use --match signal: or text: instead", obstacle);
   if (spec.options.trace) throw Unavailable("{}", message);
@@ -47,24 +45,21 @@ void require_separate_cores(const Case& spec, int jobs) {
                      pattern);
 }
 
-Words first_notes(const Case& spec, const std::string& obstacle) {
-  Words notes;
-  if (spec.options.fast_start) {
+Strings first_notes(const Case& spec, const std::string& obstacle) {
+  Strings notes;
+  if (spec.options.fast_start)
     notes.emplace_back(
         "--fast-start gives each trial one GPU queue and one OpenMP thread, which can move a rate or hide a "
-        "race. "
-        "This result does not hold without it.");
-  }
+        "race. This result does not hold without it.");
   if (!obstacle.empty())
     add_to(notes,
            "There are no stacks and no conflicts, and crashes in child processes are not detected: {}.",
            obstacle);
-  if (const auto pattern = os::core_pattern(); spec.after_fault.core && pattern.starts_with('|')) {
+  if (const auto pattern = os::core_pattern(); spec.after_fault.core && pattern.starts_with('|'))
     add_to(notes,
-           "--core cannot keep cores here, because the kernel hands them to {}; look for them "
-           "there, as with coredumpctl.",
+           "--core cannot keep cores here, because the kernel hands them to {}; look for them there, as with "
+           "coredumpctl.",
            split(pattern, "| ").at(0));
-  }
   return notes;
 }
 
@@ -85,7 +80,7 @@ void ask_for_gpu_dumps(Launch& launch) {
 
 }  // namespace
 
-Launch launch_for(const Case& spec, Words command, const Variables& variables, const Conditions& conditions,
+Launch launch_for(const Case& spec, Strings command, const Variables& variables, const Conditions& conditions,
                   const Machine& machine) {
   Launch launch{.command = std::move(command),
                 .environment = variables,
@@ -116,7 +111,7 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
     launch.provoker = preloadable(shipped_root() / provoker_file);
   }
   // A source's host loads them itself.
-  if (const Words& preload = conditions.preload; !spec.work.command.empty() && !preload.empty()) {
+  if (const Strings& preload = conditions.preload; !spec.work.command.empty() && !preload.empty()) {
     require_dynamic(launch);
     for (auto index = preload.size(); index > 0; --index)
       os::prepend(launch.environment, "LD_PRELOAD", preloadable(preload[index - 1]));
@@ -131,7 +126,7 @@ Launch launch_for(const Case& spec, Words command, const Variables& variables, c
   return launch;
 }
 
-Words settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch) {
+Strings settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch) {
   const std::string obstacle = spec.options.trace ? obstacle_to_tracing(launch, machine) : "--trace is off";
   launch.options.trace = obstacle.empty();
   if (!launch.options.trace) require_no_stacks(spec, obstacle);

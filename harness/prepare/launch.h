@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 
 #include "base/text.h"
@@ -9,31 +8,23 @@
 #include "model/conditions.h"
 #include "model/launch.h"
 #include "model/machine.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 
 /// How to start the case's trials. Throws InputError.
-Launch launch_for(const Case& spec, Words command, const Variables& variables, const Conditions& conditions,
+Launch launch_for(const Case& spec, Strings command, const Variables& variables, const Conditions& conditions,
                   const Machine& machine);
 
 /// Turns tracing on if it is wanted and can work, and returns what a reader must know of how trials are
 /// watched. Throws if the case asks for something that then cannot be seen or kept.
-Words settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch);
-
-/// What the case's own placeholders stand for: its parameters, and {case_dir}.
-Variables placeholders_of(const Case& spec);
-
-/// The case's command with those filled in, and paths beside its file made absolute. Throws InputError.
-Words plain_command(const Case& spec);
+Strings settle_watching(const Case& spec, const Machine& machine, int jobs, Launch& launch);
 
 /// The files and folders that the command or the script names with a path such as ../data.
-Words paths_named_above(const Case& spec);
+Strings paths_named_above(const Case& spec);
 
 /// Where the workload's own modules and data may be: its folders, and those of packages installed from one.
-Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python);
-
-/// Whether the fence shows a reduced source at its `place`. Otherwise it runs where it lies.
-bool runs_in_its_place(const Case& spec);
+Strings project_folders(const Case& spec, const Variables& variables, const PythonInfo& python);
 
 /// For a case whose fence is up. Throws Unavailable if this machine has none.
 FencePlan fence_plan_for(const Case& spec, const Launch& launch, const PythonInfo& python);
@@ -43,9 +34,9 @@ Conditions conditions_for(const Case& spec, const Environment& environment, cons
 
 /// The file that the dynamic loader takes for a path or a bare name. None of its code is run.
 /// Throws InputError for a bad path, and Unavailable for a name that this machine does not have.
-std::filesystem::path locate_library(const std::string& name, const Variables& variables);
+fs::path locate_library(const std::string& name, const Variables& variables);
 
 /// A path to the library that LD_PRELOAD can hold, though that splits at spaces and colons.
-std::string preloadable(const std::filesystem::path& library);
+std::string preloadable(const fs::path& library);
 
 }  // namespace crashrate

@@ -7,8 +7,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 bool splits_in_preload(const fs::path& path) {
   return path.string().find_first_of(" :") != std::string::npos;
 }
@@ -24,11 +22,10 @@ std::string preloadable(const fs::path& library) {
       os::cache_entry("links/" + fingerprint({target}),
                       [&](const fs::path& folder) { fs::create_symlink(target, folder / "link"); }) /
       "link";
-  if (splits_in_preload(link)) {
+  if (splits_in_preload(link))
     throw InputError(
         "LD_PRELOAD cannot hold the spaces or colons in {}; set CRASHRATE_CACHE to a path without any",
         library.string());
-  }
   return by_folder ? link / library.filename() : link;
 }
 

@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "compile/compile.h"
 #include "environments/environment_cache.h"
 #include "inspect/gpu.h"
 #include "model/conditions.h"
 #include "model/launch.h"
 #include "model/machine.h"
 #include "model/run.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 
@@ -20,7 +20,7 @@ struct Prepared {
 };
 
 /// What the case asks to have installed; nothing if it uses an existing environment. Throws InputError.
-std::optional<Recipe> recipe_of(const Case& spec);
+std::optional<Requirements> requirements_of(const Case& spec);
 
 /// Turns cases into something that can be started. It remembers what it has learnt of the machine.
 class Preparer {
@@ -49,26 +49,22 @@ class Preparer {
  private:
   /// What was found for a case.
   struct Survey {
-    Environment environment;
+    Host host;
     std::shared_ptr<void> hold;
     Environment owner;  ///< The one whose packages it uses.
-    PythonInfo python;
     Machine machine;
-    Words preload;
-    std::optional<Compiler> compiler;
-    Sdk sdk;
+    Starter starter;
   };
 
   Prepared prepare_in_place(const Case& spec);
   Survey survey(const Case& spec);
   const Machine& machine_for(const Case& spec, const Variables& variables);
-  [[nodiscard]] Words source_command(const Case& spec, const Survey& found) const;
 
   Dialogue dialogue_;
   Surveyor surveyor_;
-  std::map<std::filesystem::path, Environment> environments_;
+  std::map<fs::path, Environment> environments_;
   std::map<Variables, Machine> machines_;
-  std::map<std::pair<std::filesystem::path, Variables>, PythonInfo> pythons_;
+  std::map<std::pair<fs::path, Variables>, PythonInfo> pythons_;
 };
 
 }  // namespace crashrate

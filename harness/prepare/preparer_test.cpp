@@ -25,7 +25,7 @@ class Preparing : public Sandbox {
 TEST_F(Preparing, CompilesOnceAndAgainWhenAHeaderChanges) {
   write("a $b#/code.h", "#define CODE 0\n");
   write("my repro.cpp", "\xEF\xBB\xBF#include \"a $b#/code.h\"\r\nint main() { return CODE; }\r\n");
-  const Words arguments{"-n", "2", "my repro.cpp"};
+  const Strings arguments{"-n", "2", "my repro.cpp"};
   EXPECT_THAT(run(arguments).err, HasSubstr("compiling my repro.cpp"));
   const Reply cached = run(arguments);
   EXPECT_THAT(cached.err, Not(HasSubstr("compiling")));
@@ -109,10 +109,10 @@ TEST_F(Preparing, ActivatesACondaPrefixWithItsScriptsAndVariables) {
 }
 
 TEST_F(Preparing, PreloadsInOrderForEachKindOfTarget) {
-  const Words flags{
+  const Strings flags{
       "-n", "1", "--preload", copy_of_library("lib b/libb.so"), "--preload", copy_of_library("liba.so")};
-  const auto output_with = [&](const Words& target) {
-    Words arguments = flags;
+  const auto output_with = [&](const Strings& target) {
+    Strings arguments = flags;
     arguments.insert(arguments.end(), target.begin(), target.end());
     EXPECT_EQ(run(arguments).code, 0);
     return output_of_trial();
@@ -157,7 +157,7 @@ TEST_F(Preparing, AGpuCaseWithNoGpuIsSkippedAndNeverAPass) {
 }
 
 TEST_F(Preparing, ConditionsChangeWithWhatMovesARateAndHoldNoSecret) {
-  const auto id_with = [&](Words flags) {
+  const auto id_with = [&](Strings flags) {
     flags.insert(flags.end(), {"--", "true"});
     return run(flags).result()["conditions"]["id"];
   };

@@ -1,7 +1,6 @@
 #include <set>
 
 #include "base/pattern.h"
-#include "compile/includes.h"
 #include "environments/packages.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -9,17 +8,15 @@
 
 namespace crashrate {
 
-Words paths_named_above(const Case& spec) {
-  namespace fs = std::filesystem;
+Strings paths_named_above(const Case& spec) {
   static const Pattern in_quotes(R"(['"](\.\.(/[^'"\\]*)?)\\?['"])");
-  Words names;
+  Strings names;
   for (const auto& word : concat({spec.work.command, spec.work.arguments}))
     names.push_back(word.substr(word.find('=') + 1));
-  if (const auto& source = spec.work.source; !source.empty()) {
-    std::ignore = in_quotes.replace(os::try_read_file(source).value_or(""),
-                                    [&](const Words& found) { return names.emplace_back(found[1]); });
-  }
-  Words paths;
+  if (const auto& source = spec.work.source; !source.empty())
+    std::ignore = in_quotes.replace(os::read_or_empty(source),
+                                    [&](const Strings& found) { return names.emplace_back(found[1]); });
+  Strings paths;
   for (const auto& name : names) {
     if (name != ".." && !name.starts_with("../")) continue;
     std::error_code missing;
@@ -31,10 +28,9 @@ Words paths_named_above(const Case& spec) {
   return paths;
 }
 
-Words project_folders(const Case& spec, const Variables& variables, const PythonInfo& python) {
-  namespace fs = std::filesystem;
+Strings project_folders(const Case& spec, const Variables& variables, const PythonInfo& python) {
   std::vector folders{home_folder(spec)};
-  for (const auto& file : sources_of(spec)) {
+  for (const auto& file : kind_of(spec.work).sources(spec)) {
     if (extension_of(file) == ".py")
       folders.push_back((spec.work.place.empty() ? file : spec.work.place).parent_path());
   }

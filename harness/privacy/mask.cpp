@@ -12,13 +12,9 @@
 namespace crashrate {
 namespace {
 
-bool holds_cells(std::string_view bytes) {
-  return trim(bytes).starts_with('{') && contains(bytes, "\"cell_type\"");
-}
-
 /// Nothing unless it is a notebook of Python. In one, quotes and line ends are escaped, which would hide a
 /// secret from the patterns.
-std::optional<Words> cells_in(std::string_view bytes) {
+std::optional<Strings> cells_in(std::string_view bytes) {
   try {
     const std::string text = plain_text(bytes);
     return holds_cells(text) ? std::optional(code_cells(text)) : std::nullopt;
@@ -28,8 +24,8 @@ std::optional<Words> cells_in(std::string_view bytes) {
 }
 
 TextKind kind_of_file(const std::string& path, std::string_view bytes) {
-  const Words of_code{".py", ".ipynb", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp"};
-  const bool is_code = bytes.starts_with("#!") || std::ranges::count(of_code, extension_of(path)) > 0;
+  const Strings of_code{".py", ".ipynb", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp"};
+  const bool is_code = bytes.starts_with("#!") || contains(of_code, extension_of(path));
   return is_code ? TextKind::code : TextKind::settings;
 }
 
@@ -50,11 +46,11 @@ void hide_value(std::string& bytes, const std::string& secret) {
   }
 }
 
-void hide_values(std::string& bytes, const Words& secrets) {
+void hide_values(std::string& bytes, const Strings& secrets) {
   for (const auto& secret : secrets) hide_value(bytes, secret);
 }
 
-void hide_values(Ending& ending, const Words& secrets) {
+void hide_values(Ending& ending, const Strings& secrets) {
   hide_values(ending.message, secrets);
   for (auto& process : ending.processes) {
     for (auto& word : process.command) hide_values(word, secrets);
@@ -64,7 +60,7 @@ void hide_values(Ending& ending, const Words& secrets) {
 
 }  // namespace
 
-void hide_in_output(const Words& secrets, TrialRecord& trial) {
+void hide_in_output(const Strings& secrets, TrialRecord& trial) {
   hide_values(trial.output.head, secrets);
   hide_values(trial.output.tail, secrets);
   hide_values(trial.ending, secrets);
@@ -84,12 +80,10 @@ Mask::Mask(Identity identity, MaskChoice choice)
 }
 
 bool Mask::hides(const std::string& name, const std::string& value) const {
-  const auto lists = [&](const Words& list) {
-    return std::ranges::count(list, name) +
-               std::ranges::count(list, name.substr(std::min(name.find_first_not_of('-'), name.size()))) >
-           0;
+  const auto lists = [&](const Strings& list) {
+    return contains(list, name) || contains(list, without_dashes(name));
   };
-  return !lists(choice_.keep) && std::ranges::count(choice_.keep, value) == 0 &&
+  return !lists(choice_.keep) && !contains(choice_.keep, value) &&
          (lists(choice_.mask) || is_secret(name, value));
 }
 
@@ -114,7 +108,7 @@ void Mask::remember(const std::string& secret, bool is_distinct) {
 }
 
 void Mask::learn(const std::string& name, const std::string& value) {
-  names_.insert({name, name.substr(std::min(name.find_first_not_of('-'), name.size()))});
+  names_.insert({name, std::string(without_dashes(name))});
   if (hides(name, value)) remember(value, true);
 }
 
@@ -122,7 +116,7 @@ void Mask::learn_from_text(const std::string& bytes, TextKind kind) {
   const auto cells = kind == TextKind::code ? cells_in(bytes) : std::nullopt;
   const std::string text = cells ? join(*cells, "\n") : bytes;
   for (const auto& [name, value] : named_secrets(text, kind, choice_)) {
-    if (std::ranges::count(choice_.mask, name) > 0) {
+    if (contains(choice_.mask, name)) {
       learn(std::string(name), std::string(value));
     } else if (kind != TextKind::output || looks_random(value)) {
       // Output says such things as "password: incorrect".
@@ -138,8 +132,7 @@ void Mask::learn_from_file(const std::string& path, const std::string& bytes) {
   if (!is_named_for_secrets(path)) return;
   // There a secret needs no name.
   for (const auto& word : split(bytes, " \t\r\n'\"=,")) {
-    if (looks_random(word) && !contains(word, "/") && std::ranges::count(choice_.keep, word) == 0)
-      remember(word, true);
+    if (looks_random(word) && !contains(word, "/") && !contains(choice_.keep, word)) remember(word, true);
   }
 }
 
@@ -164,7 +157,7 @@ std::string Mask::node(const std::string& name) {
 }
 
 void Mask::replace_word(std::string& bytes, const std::string& word, std::string_view by, const char* kind) {
-  if (std::ranges::count(choice_.keep, word) > 0) return;
+  if (contains(choice_.keep, word)) return;
   const auto joins = [&](std::size_t at) {
     return at < bytes.size() && std::isalnum(static_cast<unsigned char>(bytes[at])) != 0;
   };
@@ -187,7 +180,7 @@ void Mask::hide_learnt(std::string& bytes, TextKind kind) {
   // In code, the same word outside a string is a name.
   static const Pattern string("\"[^\"\n]*\"|'[^'\n]*'");
   bytes = kind == TextKind::code
-              ? string.replace(bytes, [&](const Words& found) { return without_words(found[0]); })
+              ? string.replace(bytes, [&](const Strings& found) { return without_words(found[0]); })
               : without_words(std::move(bytes));
 }
 
@@ -199,8 +192,7 @@ std::string Mask::without_secrets(std::string bytes, TextKind kind) {
   static const Pattern in_address(R"((://)[^/[:space:]]+(@))");
   static const Pattern in_channel(R"((://[^/[:space:]]+/t/)[^/[:space:]]+)");
   static const Pattern signed_address(
-      R"(([?&](sig|signature|x-amz-signature|x-goog-signature)=)[^&"'[:space:]]+)",
-      Pattern::Letters::any_case);
+      R"((?i)([?&](sig|signature|x-amz-signature|x-goog-signature)=)[^&"'[:space:]]+)");
   static const Pattern login(
       R"((\b(curl|wget)\b[^|;&]*[ '"](-u|--user|--proxy-user)[ =,'"]*)[^:'"[:space:]]+:[^'"$[:space:]]+)");
   static const Pattern login_pair(R"((([Aa]uth|auth *= *)\( *['"][^'"]*['"] *, *['"])[^'"]+)");
@@ -210,7 +202,7 @@ std::string Mask::without_secrets(std::string bytes, TextKind kind) {
   hide_learnt(bytes, kind);
   for (const Pattern* pattern :
        {&well_known, &private_key, &in_address, &in_channel, &signed_address, &login, &login_pair, &bearer}) {
-    bytes = pattern->replace(bytes, [&](const Words& found) {
+    bytes = pattern->replace(bytes, [&](const Strings& found) {
       if (std::ranges::any_of(choice_.keep, [&](const std::string& kept) {
             return found[0].substr(found[1].size()) == kept;
           }))
@@ -229,8 +221,8 @@ std::string Mask::without_secrets(std::string bytes, TextKind kind) {
 std::string Mask::without_homes(std::string bytes) {
   static const Pattern other_home(R"((^|[^A-Za-z0-9_.~}-])/(home|Users)/[A-Za-z0-9._-]+)");
   replace_word(bytes, identity_.home, "~", "home folders");
-  return other_home.replace(bytes, [&](const Words& found) {
-    if (std::ranges::count(choice_.keep, found[0].substr(found[1].size())) > 0) return found[0];
+  return other_home.replace(bytes, [&](const Strings& found) {
+    if (contains(choice_.keep, found[0].substr(found[1].size()))) return found[0];
     masked_.insert("home folders");
     return found[1] + "~";
   });
@@ -251,8 +243,8 @@ std::string Mask::file(const std::string& path, std::string bytes) {
 std::string Mask::text(std::string bytes) {
   // Colours can stand between a name and its value. A stored message has them spelled out.
   static const Pattern colour("(\x1b|\\\\x1b|\\\\u001b|\\\\033)\\[[0-9;]*m");
-  static const Pattern whole_line("((cookie|authorization): *).+", Pattern::Letters::any_case);
-  bytes = whole_line.replace(colour.replace(bytes, [](const Words&) { return ""; }), [&](const Words& found) {
+  static const Pattern whole_line("(?i)((cookie|authorization): *).+");
+  bytes = whole_line.replace(colour.replace(bytes, ""), [&](const Strings& found) {
     masked_.insert("secrets");
     return found[1] + std::string(hidden_secret);
   });
@@ -265,7 +257,7 @@ std::string Mask::text(std::string bytes) {
     replace_word(bytes, identity_.host.substr(0, identity_.host.find('.')), "[host]", "the host name");
   }
   // These say nothing of who it is, and are also the names of folders and packages.
-  if (std::ranges::count(Words{"root", "user", "dev", "test", "app"}, identity_.user) == 0)
+  if (!contains(Strings{"root", "user", "dev", "test", "app"}, identity_.user))
     replace_word(bytes, identity_.user, "[user]", "the user name");
   return bytes;
 }

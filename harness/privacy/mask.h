@@ -30,9 +30,9 @@ class Mask final : public TextVisitor {
 
   /// Its value, if the name is a secret's, is masked from now on.
   void learn(const std::string& name, const std::string& value);
-  /// The same for each name that the file gives a value to.
+  /// Learns each secret that the file gives a name to.
   void learn_from_file(const std::string& path, const std::string& bytes);
-  /// The same for one of the model's values.
+  /// Learns the secrets in one of the model's values.
   template <typename T>
   void learn_from(const T& value) {
     Learner learner(*this);
@@ -43,7 +43,7 @@ class Mask final : public TextVisitor {
   std::string node(const std::string& name);
 
   /// From now on, `text` gives this file by its name alone.
-  void shorten(const std::filesystem::path& file) { short_names_[file] = file.filename(); }
+  void shorten(const fs::path& file) { short_names_[file] = file.filename(); }
 
   std::string text(std::string bytes);
   /// Masks only what is surely private, since a name such as `token` is common in code. A notebook is masked
@@ -65,7 +65,7 @@ class Mask final : public TextVisitor {
   [[nodiscard]] bool knows_secret_in(std::string_view bytes) const;
 
   /// The kinds of thing that have been masked so far.
-  [[nodiscard]] Words masked() const { return {masked_.begin(), masked_.end()}; }
+  [[nodiscard]] Strings masked() const { return {masked_.begin(), masked_.end()}; }
 
  private:
   class Learner final : public TextVisitor {
@@ -101,6 +101,6 @@ class Mask final : public TextVisitor {
 };
 
 /// Hides these in what the trial printed and in the commands that it ran. Paths stay, to be opened later.
-void hide_in_output(const Words& secrets, TrialRecord& trial);
+void hide_in_output(const Strings& secrets, TrialRecord& trial);
 
 }  // namespace crashrate

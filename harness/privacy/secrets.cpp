@@ -19,7 +19,7 @@ bool is_name_letter(char c) {
 }
 
 /// "AccountKey" and "--account-key" both give "account" and "key".
-Words words_of_name(std::string_view name) {
+Strings words_of_name(std::string_view name) {
   std::string spaced;
   for (unsigned char before = 0; const unsigned char c : name) {
     if (std::isupper(c) != 0 && std::islower(before) != 0) spaced += ' ';
@@ -34,15 +34,14 @@ bool is_upper_case(std::string_view name) {
 }
 
 /// For a name that ends in a word such as `token`, which the word before it explains.
-bool is_likely_secret(std::string_view name, const Words& words, std::string_view value, TextKind kind) {
+bool is_likely_secret(std::string_view name, const Strings& words, std::string_view value, TextKind kind) {
   constexpr auto of_access =
       "api access auth private account hf hub github gh gitlab bearer session refresh client license licence "
-      "wandb slack bot ci "
-      "service db admin user smtp proxy master encryption signing sas oauth app subscription";
+      "wandb slack bot ci service db admin user smtp proxy master encryption signing sas oauth app "
+      "subscription";
   constexpr auto of_programs =
       "pad eos bos unk sep cls mask eot eod start end stop next last first special image sort cache primary "
-      "foreign group hash "
-      "index label input output target text dict forward backward";
+      "foreign group hash index label input output target text dict forward backward";
   const std::string before = words.size() > 1 ? words[words.size() - 2] : "";
   if (is_among(before, of_programs) || (to_number(value) && value.size() < 8)) return false;
   if (is_among(before, of_access) || looks_random(value)) return true;
@@ -222,13 +221,12 @@ bool looks_random(std::string_view value) {
 
 bool is_named_for_secrets(const std::string& path) {
   static const Pattern secret(
-      R"((^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?|[^/]*(credentials?|secrets?)\.py)$)",
-      Pattern::Letters::any_case);
+      R"((?i)(^|/)(\.env[^/]*|[^/]*\.(env|pem|key|p12|pfx)|\.(netrc|pgpass|pypirc|npmrc)|id_(rsa|ecdsa|ed25519)|[^/]*(credentials?|secrets?|token)(\.(json|ya?ml|toml|ini|txt))?|[^/]*(credentials?|secrets?)\.py)$)");
   return secret.found_in(path);
 }
 
-Words secret_values(const Variables& variables) {
-  Words values;
+Strings secret_values(const Variables& variables) {
+  Strings values;
   for (const auto& [name, value] : variables) {
     if (value.size() >= shortest_distinct_secret && is_secret(name, value)) values.push_back(value);
   }
@@ -238,7 +236,7 @@ Words secret_values(const Variables& variables) {
 }
 
 bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
-  const Words words = words_of_name(name);
+  const Strings words = words_of_name(name);
   const bool is_no_value =
       value.empty() || is_placeholder(value) || value.starts_with(hidden_secret) ||
       is_among(boost::to_lower_copy(std::string(value.substr(0, value.find_first_of(",)} ")))),
@@ -259,11 +257,8 @@ bool is_secret(std::string_view name, std::string_view value, TextKind kind) {
 }
 
 std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice) {
-  const auto lists = [](const Words& list, std::string_view name) {
-    const auto bare = [](std::string_view one) {
-      return one.substr(std::min(one.find_first_not_of('-'), one.size()));
-    };
-    return std::ranges::count(list, bare(name), bare) > 0;
+  const auto lists = [](const Strings& list, std::string_view name) {
+    return contains(list, without_dashes(name), without_dashes);
   };
   const auto may_name_secret = [](std::string_view name) {
     const std::string lower = boost::to_lower_copy(std::string(name));

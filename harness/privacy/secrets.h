@@ -31,14 +31,14 @@ bool is_named_for_secrets(const std::string& path);
 inline constexpr std::size_t shortest_distinct_secret = 6;
 
 /// The values of those variables that are secrets, and are that long.
-Words secret_values(const Variables& variables);
+Strings secret_values(const Variables& variables);
 
 inline constexpr std::string_view hidden_secret = "[secret]";
 
 /// The user's own word on names and texts, which beats every rule.
 struct MaskChoice {
-  Words mask;
-  Words keep;
+  Strings mask;
+  Strings keep;
 };
 
 /// Both are parts of the text that was searched.
@@ -49,5 +49,9 @@ struct NamedSecret {
 
 std::vector<NamedSecret> named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice);
 std::string without_named_secrets(std::string_view text, TextKind kind, const MaskChoice& choice);
+
+inline std::string_view without_dashes(std::string_view flag) {
+  return flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+}
 
 }  // namespace crashrate

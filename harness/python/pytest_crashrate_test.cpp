@@ -15,7 +15,7 @@ class Marker : public Sandbox {
     set_variable("TMPDIR", folder());
   }
 
-  Reply pytest(const Words& arguments) const {
+  Reply pytest(const Strings& arguments) const {
     return execute(concat({{"pytest", "-p", "pytest_crashrate", "--strict-markers", "-rA"}, arguments}));
   }
 };

@@ -11,7 +11,7 @@ Document ci_summary(const Run& run, bool no_skips);
 Document ci_summary(const History& history);
 
 /// GitHub's workflow commands, one to a line. Files are named relative to `workspace`, if they are in it.
-std::string annotations(const Run& run, bool no_skips, const std::filesystem::path& workspace);
+std::string annotations(const Run& run, bool no_skips, const fs::path& workspace);
 std::string annotations(const History& history);
 
 /// The text with nothing in it that GitHub's runner would take for a workflow command.

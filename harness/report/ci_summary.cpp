@@ -15,7 +15,7 @@ std::string percent_encoded(std::string_view text, std::string_view special) {
 }
 
 std::string annotation(std::string_view level, const Variables& properties, std::string_view message) {
-  Words pairs;
+  Strings pairs;
   for (const auto& [name, value] : properties)
     add_to(pairs, "{}={}", name, percent_encoded(one_line(value, 250), "%:,"));
   return fmt::format("::{} {}::{}\n", level, join(pairs, ","),
@@ -59,7 +59,7 @@ Document ci_summary(const History& history) {
   return document;
 }
 
-std::string annotations(const Run& run, bool no_skips, const std::filesystem::path& workspace) {
+std::string annotations(const Run& run, bool no_skips, const fs::path& workspace) {
   std::string lines;
   for (const auto& arm : run.arms) {
     const bool is_error = status_of(arm) == Status::failed || (no_skips && has_skips(arm));

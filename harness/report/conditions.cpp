@@ -7,12 +7,12 @@ namespace {
 
 /// A text for each of a condition's values; none if it is off or empty.
 template <typename T>
-Words values_of(const T& value) {
+Strings values_of(const T& value) {
   if (value == T{}) return {};
-  if constexpr (std::is_base_of_v<Words, T>) {
+  if constexpr (std::is_base_of_v<Strings, T>) {
     return value;
   } else if constexpr (std::is_base_of_v<Variables, T>) {
-    Words pairs;
+    Strings pairs;
     for (const auto& [name, text] : value) add_to(pairs, "{}={}", name, text);
     return pairs;
   } else if constexpr (std::is_same_v<T, Seconds>) {
@@ -24,11 +24,11 @@ Words values_of(const T& value) {
   }
 }
 
-Words phrases_for(const Conditions& conditions, bool Shown::* wanted) {
-  Words phrases;
+Strings phrases_for(const Conditions& conditions, bool Shown::* wanted) {
+  Strings phrases;
   for_each_condition(conditions, [&](const char*, const auto& value, const Shown& shown) {
     if (!(shown.*wanted) || shown.phrase.empty()) return;
-    const Words values = values_of(value);
+    const Strings values = values_of(value);
     if (values.empty() && !shown.otherwise.empty()) phrases.emplace_back(shown.otherwise);
     for (const auto& text : values) add_to(phrases, fmt::runtime(shown.phrase), text);
   });
@@ -52,7 +52,7 @@ Variables values_by_label(const Conditions& conditions) {
 }  // namespace
 
 std::string describe(const Conditions& conditions) {
-  Words phrases = phrases_for(conditions, &Shown::in_summary);
+  Strings phrases = phrases_for(conditions, &Shown::in_summary);
   for (const auto& [name, version] : conditions.built_with) {
     if (name != "compiler") add_to(phrases, "{} {}", name, version);
   }
@@ -61,7 +61,7 @@ std::string describe(const Conditions& conditions) {
 
 std::string settings_of(const Arm& arm) {
   // Programs tell series apart by this text, so its order is fixed. Paths are as the user wrote them.
-  Words parts = phrases_for(arm.conditions, &Shown::splits_history);
+  Strings parts = phrases_for(arm.conditions, &Shown::splits_history);
   parts.insert(parts.begin() + 2, arm.conditions.gpu.empty() ? "no GPU" : arm.conditions.gpu);
   if (!arm.spec.software.environment.empty()) parts.push_back("in " + arm.spec.software.environment.string());
   parts = concat({parts, values_of(arm.conditions.params), values_of(variables_to_set(arm))});
@@ -82,13 +82,13 @@ Variables variables_to_set(const Arm& arm) {
   return variables;
 }
 
-std::vector<Words> condition_rows(const Arm& arm) {
+std::vector<Strings> condition_rows(const Arm& arm) {
   const Workload& work = arm.spec.work;
-  std::vector<Words> rows{
+  std::vector<Strings> rows{
       {"workload", work.command.empty() ? work.source.string() : shell_join(work.command)},
       {"base seed", std::to_string(arm.spec.schedule.seed.value_or(0))}};
   for_each_condition(arm.conditions, [&](const char*, const auto& value, const Shown& shown) {
-    Words values = shown.label.empty() ? Words{} : values_of(value);
+    Strings values = shown.label.empty() ? Strings{} : values_of(value);
     if (values.empty() && !shown.otherwise.empty()) values = {std::string(shown.otherwise)};
     for (const auto& text : values) rows.push_back({std::string(shown.label), text});
   });
@@ -112,7 +112,7 @@ std::vector<Difference> library_differences(const Conditions& before, const Cond
     for (const auto& library : own.libraries) {
       const std::string stem = parse_library_name(library.path).stem;
       // The same release in another environment is no difference. A file in no package goes by its path.
-      const bool shared = std::ranges::count(other.libraries, library) > 0;
+      const bool shared = contains(other.libraries, library);
       if (shared) continue;
       std::string& copies = names[stem.substr(0, stem.find(".cpython-"))];
       copies += (copies.empty() ? "" : ", ") + (library.package ? owner_text(library) : library.path);

@@ -14,7 +14,7 @@ std::string settings_of(const Arm& arm);
 Variables variables_to_set(const Arm& arm);
 
 /// A label and a value for everything that was recorded, other than packages and libraries.
-std::vector<Words> condition_rows(const Arm& arm);
+std::vector<Strings> condition_rows(const Arm& arm);
 
 /// The conditions and packages that differ, with the driver first.
 std::vector<Difference> differences(Conditions before, const Conditions& after);

@@ -12,10 +12,9 @@ Method method_for(const Arm& arm) {
 Estimate estimate(stats::Count count, Method method, double confidence) {
   if (count.n == 0) return {};
   const double rate = static_cast<double>(count.k) / static_cast<double>(count.n);
-  if (method == Method::clopper_pearson) {
+  if (method == Method::clopper_pearson)
     return {count, rate, stats::clopper_pearson(count, confidence),
             stats::upper_one_sided(count, confidence)};
-  }
   const auto interval = stats::confidence_sequence(count, confidence);
   return {count, rate, interval, interval.upper};
 }

@@ -39,7 +39,7 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending) {
 
 std::string where_phrase(const Explanation& explanation, const Ending& ending) {
   const auto& place = explanation.location;
-  Words parts;
+  Strings parts;
   if (explanation.package) parts.push_back("in " + describe(*explanation.package));
   if (place && (place->line > 0 || place->test.empty()))
     parts.push_back((explanation.package ? "called from " : "at ") + describe(*place));
@@ -75,40 +75,36 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
                      : explanation.cause->advice;
   }
   if (group.ending.outcome == Outcome::gpu_fault && explanation.kernel.empty() &&
-      !arm.conditions.options.gpu_dump && !contains(group.ending.message, "CUDBG_"))
+      !arm.conditions.options.gpu_dump && !group.ending.was_dumped)
     return "--gpu-dump has the driver name the kernel the next time that it faults.";
-  if (group.ending.outcome == Outcome::crashed && has_second_caller(group.ending)) {
+  if (group.ending.outcome == Outcome::crashed && has_second_caller(group.ending))
     return fmt::format(
         "Another thread was in {} at the same moment. See whether it stops with a lock around those calls.",
         entered_code(*culprit_of(group.ending)));
-  }
   return "";
 }
 
-Words leading_explanation(const Arm& arm) {
+Strings leading_explanation(const Arm& arm) {
   if (arm.groups.empty() || arm.groups.front().role != Role::fault) return {};
   const Explanation found = explanation_of(arm, arm.groups.front());
-  Words sentences{found.cause ? found.cause->what : "", where_sentence(found, arm.groups.front().ending)};
+  Strings sentences{found.cause ? found.cause->what : "", where_sentence(found, arm.groups.front().ending)};
   std::erase(sentences, "");
   return sentences;
 }
 
-Words missing_python_notes(const Arm& arm) {
+Strings missing_python_notes(const Arm& arm) {
   std::set<std::string> notes;
   for (const auto& group : arm.groups) {
     const Thread* culprit = culprit_of(group.ending);
     if (culprit == nullptr || !group.ending.printed_python.empty() ||
         std::ranges::none_of(culprit->frames, runs_python_code))
       continue;
-    const Snapshot& process = group.ending.processes.front();
+    const Process& process = group.ending.processes.front();
     if (!process.python.empty()) continue;
     if (group.ending.phase == Phase::exit && !process.lacks_py_spy) {
       notes.insert("There are no Python frames, because Python was shutting down.");
     } else {
-      // Release 0.1 did not store the reason.
-      notes.insert(fmt::format("There are no Python frames: {}.", process.python_problem.empty()
-                                                                      ? "py-spy did not read any"
-                                                                      : process.python_problem));
+      notes.insert(fmt::format("There are no Python frames: {}.", process.python_problem));
     }
   }
   return {notes.begin(), notes.end()};

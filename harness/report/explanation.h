@@ -29,9 +29,9 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
 std::string advice_for(const Arm& arm, const Group& group, const Explanation& explanation);
 
 /// Why and where its commonest fault happened, in a sentence or two; nothing if neither is known.
-Words leading_explanation(const Arm& arm);
+Strings leading_explanation(const Arm& arm);
 
 /// Why Python frames are missing, if they would have helped.
-Words missing_python_notes(const Arm& arm);
+Strings missing_python_notes(const Arm& arm);
 
 }  // namespace crashrate

@@ -13,10 +13,9 @@ bool rises(const RateChange& change) {
 
 doc::Plot rates_plot(const Series& series, double confidence) {
   const auto day = [](const HistoryRun& one) { return format_time(one.started, "%Y-%m-%d"); };
-  doc::Plot plot{.caption = fmt::format(
-                     "Each column is one run: the bar is its rate, and the thin line its {} interval. "
-                     "A dashed line marks a change.",
-                     exact_percent(confidence)),
+  doc::Plot plot{.caption = fmt::format("Each column is one run: the bar is its rate, and the thin line its "
+                                        "{} interval. A dashed line marks a change.",
+                                        exact_percent(confidence)),
                  .top = 0,
                  .left_label = day(series.runs.front()),
                  .right_label = day(series.runs.back())};
@@ -37,7 +36,7 @@ doc::Block runs_table(const Series& series, double confidence, Detail detail) {
   doc::Table table{{"run", "faults", "rate", exact_percent(confidence) + " interval", "notes"}};
   for (const auto& one : std::span(series.runs).last(shown)) {
     const auto& [count, rate, interval, at_most] = one.faults;
-    Words notes;
+    Strings notes;
     if (one.set_aside > 0) add_to(notes, "{} set aside", one.set_aside);
     if (one.mixed) notes.emplace_back("mixed libraries");
     if (!one.driver.empty()) notes.push_back("driver " + one.driver);

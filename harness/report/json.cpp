@@ -32,7 +32,7 @@ Json signal_or_null(int signal) {
   return signal == 0 ? Json() : Json(signal_name(signal));
 }
 
-Json frames_json(const std::vector<Frame>& frames, const Snapshot& process) {
+Json frames_json(const std::vector<Frame>& frames, const Process& process) {
   return array_of(frames, [&](const Frame& frame) -> Json {
     const auto id = process.build_ids.find(frame.path);
     return {{"module", text_or_null(module_of(frame))},
@@ -44,7 +44,7 @@ Json frames_json(const std::vector<Frame>& frames, const Snapshot& process) {
   });
 }
 
-Json process_json(const Snapshot& process) {
+Json process_json(const Process& process) {
   return {{"pid", process.pid},
           {"root", process.is_root},
           {"command", process.command},
@@ -54,7 +54,7 @@ Json process_json(const Snapshot& process) {
            })}};
 }
 
-Json process_with_threads_json(const Snapshot& process) {
+Json process_with_threads_json(const Process& process) {
   Json json = process_json(process);
   json["threads"] = array_of(process.threads, [&](const Thread& thread) -> Json {
     return {{"ids", thread.ids},
@@ -81,12 +81,11 @@ Json location_json(const std::optional<Location>& place) {
 Json explanation_json(const Arm& arm, const Group& group) {
   const Explanation found = explanation_of(arm, group);
   Json cause;
-  if (found.cause) {
+  if (found.cause)
     cause = {{"kind", name_of(found.cause->kind)},
              {"explanation", found.cause->what + " " + found.cause->evidence},
              {"advice", advice_for(arm, group, found)},
              {"stack_is_victim", found.cause->stack_is_victim}};
-  }
   return {{"cause", cause},
           {"package", package_json(found.package)},
           {"location", location_json(found.location)},
@@ -213,7 +212,7 @@ Json differences_json(const std::vector<Difference>& differences) {
 
 Json findings_json(const std::vector<Finding>& findings) {
   return array_of(findings, [](const Finding& finding) -> Json {
-    Words files;
+    Strings files;
     for (const auto& library : finding.libraries) files.push_back(describe(library));
     return {
         {"kind", name_of(finding.kind)},
@@ -256,8 +255,8 @@ Json result_json(const Arm& arm, double confidence) {
           {"confidence", confidence},
           {"interval", name_of(method_for(arm))},
           {"exit_139", estimate_json(arm, arm.tally.exit_139(), confidence)},
-          {"faults", estimate_json(arm, arm.tally.of(Role::fault), confidence)},
-          {"clean_bound", arm.tally.of(Role::fault) == 0 ? Json(clean_bound(arm, confidence)) : Json()},
+          {"faults", estimate_json(arm, arm.faults(), confidence)},
+          {"clean_bound", arm.faults() == 0 ? Json(clean_bound(arm, confidence)) : Json()},
           {"untraced", untraced_json(arm.details.untraced)},
           {"signatures", signatures},
           {"failures", failures},

@@ -1,5 +1,6 @@
 #include "report/phrases.h"
 
+#include <csignal>
 #include <set>
 
 #include "base/signals.h"
@@ -24,41 +25,42 @@ std::string phase_phrase(const Ending& ending) {
 }
 
 std::string matched_by(const Case& spec) {
-  Words matches;
+  Strings matches;
   for (const auto& match : spec.counting.match) matches.push_back(to_string(match));
   return join(matches, " ");
 }
 
-/// "Crashed with SIGABRT", where all of its faults are alike.
-std::string how_it_faults(const Arm& arm) {
-  std::set<std::string> ways;
+/// The outcomes of the arm's faults, each with its signal if it is a crash.
+std::set<std::pair<Outcome, int>> ways_of(const Arm& arm) {
+  std::set<std::pair<Outcome, int>> ways;
   for (const auto& group : arm.groups) {
-    const Ending& ending = group.ending;
-    if (group.role != Role::fault) continue;
-    const Variables verbs{{"crashed", "Crashed with " + signal_name(ending.signal)},
-                          {"hung", "Hung"},
-                          {"gpu_fault", "Faulted on the GPU"}};
-    const auto verb = verbs.find(std::string(name_of(ending.outcome)));
-    ways.insert(verb == verbs.end() ? "Faulted" : verb->second);
+    const Outcome outcome = group.ending.outcome;
+    if (group.role == Role::fault)
+      ways.emplace(outcome, outcome == Outcome::crashed ? group.ending.signal : 0);
   }
-  if (arm.groups.empty() && arm.tally.exit_139() == arm.tally.of(Role::fault))
-    ways = {"Crashed with SIGSEGV"};
-  if (ways.size() == 1) return *ways.begin() + (ways.begin()->ends_with("SIGSEGV") ? " (exit 139)" : "");
-  return !ways.empty() &&
-                 std::ranges::all_of(ways, [](const std::string& way) { return way.starts_with("Crashed"); })
-             ? "Crashed"
-             : "Faulted";
+  if (arm.groups.empty() && arm.tally.exit_139() == arm.faults()) ways = {{Outcome::crashed, SIGSEGV}};
+  return ways;
+}
+
+/// "Crashed with SIGABRT", where all of its faults are alike.
+std::string how_it_faults(const std::set<std::pair<Outcome, int>>& ways) {
+  if (ways.empty() || ways.begin()->first != ways.rbegin()->first) return "Faulted";
+  const auto [outcome, signal] = *ways.begin();
+  if (outcome == Outcome::hung) return "Hung";
+  if (outcome != Outcome::crashed) return outcome == Outcome::gpu_fault ? "Faulted on the GPU" : "Faulted";
+  if (ways.size() > 1) return "Crashed";
+  return fmt::format("Crashed with {}{}", signal_name(signal), signal == SIGSEGV ? " (exit 139)" : "");
 }
 
 std::string faults_sentence(const Arm& arm, double confidence) {
   const Tally& tally = arm.tally;
   const std::int64_t faults = tally.of(Role::fault);
   const std::string rate = describe(estimate(arm, faults, confidence), confidence);
-  const bool selected = !arm.spec.counting.match.empty();
+  const auto ways = ways_of(arm);
   std::string first =
-      selected ? fmt::format("{} in {}, counting only {}.", how_it_faults(arm), rate, matched_by(arm.spec))
-               : fmt::format("{} in {}.", how_it_faults(arm), rate);
-  if (tally.exit_139() == faults && contains(first, "SIGSEGV")) return first;
+      fmt::format("{} in {}{}.", how_it_faults(ways), rate,
+                  arm.spec.counting.match.empty() ? "" : ", counting only " + matched_by(arm.spec));
+  if (ways == std::set{std::pair(Outcome::crashed, SIGSEGV)} && tally.exit_139() == faults) return first;
   if (tally.exit_139() == 0) return first + " No segfaults (exit 139).";
   return fmt::format("{} Segfaults (exit 139): {} ({}).", first, tally.exit_139(),
                      range_text(estimate(arm, tally.exit_139(), confidence).interval));
@@ -70,16 +72,14 @@ std::string clean_sentence(const Arm& arm, double confidence) {
   const std::string fault =
       arm.spec.counting.match.empty() ? "fault" : fmt::format("fault ({})", matched_by(arm.spec));
   const std::int64_t trials = arm.tally.trials();
-  if (passed == trials) {
+  if (passed == trials)
     return fmt::format("No {} in {}. The rate could still be as high as {} ({} confidence).", fault,
                        counted(trials, "trial"), bound, exact_percent(confidence));
-  }
-  if (passed == 0) {
+  if (passed == 0)
     return fmt::format("None of {} passed, so this says nothing of the {}.", counted(trials, "trial"), fault);
-  }
   return fmt::format(
-      "{} of {} ended badly, though not with the {}. The {} that passed still allow a rate as high "
-      "as {} ({} confidence).",
+      "{} of {} ended badly, though not with the {}. The {} that passed still allow a rate as high as {} ({} "
+      "confidence).",
       trials - passed, counted(trials, "trial"), fault, passed, bound, exact_percent(confidence));
 }
 
@@ -114,7 +114,7 @@ std::string untraced_sentence(const Arm& arm, const UntracedCheck& bare) {
   std::string text = fmt::format("Without tracing, {} of {} faulted; those are counted apart.", bare.faults,
                                  counted(bare.trials, "extra trial"));
   if (bare.differs) text += " The two rates differ, so tracing changes this crash.";
-  if (bare.faults > 0 && (bare.differs || arm.tally.of(Role::fault) == 0))
+  if (bare.faults > 0 && (bare.differs || arm.faults() == 0))
     text += fmt::format(" `show {}` has them, and --trace off measures that rate.", bare.run);
   return text;
 }
@@ -128,10 +128,10 @@ bool only_descendants_crashed(const Arm& arm) {
 }
 
 /// What the case expected of these trials, if that is anything but passing.
-Words expectation_sentences(const Arm& arm) {
+Strings expectation_sentences(const Arm& arm) {
   if (verdict_of(arm) == Verdict::skipped) return {};
   if (arm.spec.schedule.gate) {
-    const auto set_aside = arm.tally.finished() - arm.tally.of(Role::fault) - arm.tally.of(Role::clean);
+    const auto set_aside = arm.tally.finished() - arm.faults() - arm.tally.of(Role::clean);
     if (set_aside == 0) return {gate_sentence(arm)};
     // This comes first, since it may be why a case whose gate passed has failed.
     return {fmt::format("The gate set aside {} that neither passed nor showed the fault{}.",
@@ -147,7 +147,7 @@ Words expectation_sentences(const Arm& arm) {
         signature)};
   if (!is_known_crash(arm.spec) || arm.tally.trials() == 0) return {};
   return {fmt::format("This is a known crash, which {}{}.",
-                      arm.tally.of(Role::fault) > 0 ? "showed as expected" : "did not show",
+                      arm.faults() > 0 ? "showed as expected" : "did not show",
                       has_surprise(arm) ? ", but some trials ended in a way that is not expected" : "")};
 }
 
@@ -185,8 +185,8 @@ std::string describe(const Estimate& estimate, double confidence) {
 
 std::string describe(const Library& library) {
   const std::string owner = library.package ? "from " + owner_text(library) : "in no package";
-  const bool version_is_plain =
-      library.version.empty() || library.path.ends_with(library.version) || contains(owner, library.version);
+  const bool version_is_plain = library.version.empty() || library.path.ends_with(library.version) ||
+                                (library.package && contains(library.package->version, library.version));
   return fmt::format("{}, {}{}", library.path, version_is_plain ? "" : library.version + ", ", owner);
 }
 
@@ -194,10 +194,9 @@ std::string describe(const Diagnosis& diagnosis) {
   if (diagnosis.method == "valgrind")
     return diagnosis.error.empty() ? "A rerun under valgrind found no misuse of the heap."
                                    : "A rerun under valgrind found:";
-  if (!diagnosis.kernel.empty()) {
+  if (!diagnosis.kernel.empty())
     return fmt::format("A rerun with {} names the kernel {}: {}", diagnosis.method,
                        plain_name(diagnosis.kernel), diagnosis.error);
-  }
   return fmt::format("A rerun with {} {}", diagnosis.method,
                      diagnosis.faulted_again ? "faulted again, at the call that launched the kernel:"
                                              : "did not fault on the GPU.");
@@ -226,13 +225,12 @@ std::string headline(const Arm& arm, double confidence) {
                          : fmt::format(" That is with --provoke {}, and is not the natural rate.", recipe));
 }
 
-Words caveats(const Arm& arm) {
-  Words notes = concat({arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
+Strings caveats(const Arm& arm) {
+  Strings notes = concat({arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
   if (only_descendants_crashed(arm))
     notes.emplace_back(
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
-        "test, "
-        "pass --root-only.");
+        "test, pass --root-only.");
   if (arm.details.untraced) {
     notes.push_back(untraced_sentence(arm, *arm.details.untraced));
   } else if (arm.details.ruling.verdict == Status::passed && arm.conditions.options.trace) {
@@ -259,8 +257,8 @@ Words caveats(const Arm& arm) {
     add_to(notes, "The time budget ran out after {}; any under way were cancelled.{}", progress, widened);
   } else if (arm.stop == Stop::stalled) {
     add_to(notes,
-           "The time budget ran out after {}, with a trial that may have hung; a --timeout shorter "
-           "than the budget would count it.",
+           "The time budget ran out after {}, with a trial that may have hung; a --timeout shorter than the "
+           "budget would count it.",
            progress);
   } else if (arm.stop == Stop::no_progress) {
     notes.emplace_back("Gave up, because trial after trial neither passed nor showed the fault.");
@@ -268,13 +266,12 @@ Words caveats(const Arm& arm) {
     notes.emplace_back(
         "Stopped at the first fault, which gives bounds but no fair rate; -n alone measures one.");
   }
-  if (arm.uncounted.finished() > 0) {
+  if (arm.uncounted.finished() > 0)
     add_to(notes,
            "Stored but not counted, since that would favour quick outcomes: {} ({} with the fault) "
            "that started after {}.",
            counted(arm.uncounted.finished(), "trial"), arm.uncounted.of(Role::fault),
            arm.stop == Stop::first_fault ? "the first fault" : "the last one that counts");
-  }
   return concat({notes, expectation_sentences(arm)});
 }
 

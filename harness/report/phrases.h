@@ -1,7 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "model/fence.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
 
@@ -21,7 +23,7 @@ std::string headline(const Arm& arm, double confidence);
 std::string status_sentence(const Arm& arm, double confidence);
 
 /// What a reader must know before acting on the headline.
-Words caveats(const Arm& arm);
+Strings caveats(const Arm& arm);
 
 /// Its path, its package, and its version unless one of those shows it.
 std::string describe(const Library& library);
@@ -33,5 +35,11 @@ std::string other_ending(const Arm& arm);
 
 /// Why the arm has no trials.
 std::string skip_reason(const Arm& arm);
+
+/// What the fence refused, and the flags that would allow it. None if it refused nothing.
+Strings refusal_sentences(const std::vector<Refusal>& refusals);
+
+/// A phrase for each kind of refusal, with no full stop.
+Strings refusal_phrases(const std::vector<Refusal>& refusals);
 
 }  // namespace crashrate

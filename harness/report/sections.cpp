@@ -8,7 +8,7 @@
 namespace crashrate {
 namespace {
 
-doc::Code clipped_lines(Words lines) {
+doc::Code clipped_lines(Strings lines) {
   for (auto& line : lines) line = one_line(line, 200);
   return {join(lines, "\n")};
 }
@@ -20,9 +20,9 @@ std::string role_note(const Arm& arm, const Group& group) {
 }
 
 /// The message is left out where the explanation has quoted it.
-doc::Code group_lines(const Group& group, std::size_t most_frames, std::string_view said = "") {
-  Words lines = stack_summary(group.ending, most_frames);
-  if (!contains(said, group.ending.message)) lines.insert(lines.begin(), group.ending.message);
+doc::Code group_lines(const Group& group, std::size_t most_frames, bool is_quoted = false) {
+  Strings lines = stack_summary(group.ending, most_frames);
+  if (!is_quoted && !group.ending.message.empty()) lines.insert(lines.begin(), group.ending.message);
   return clipped_lines(lines);
 }
 
@@ -30,16 +30,16 @@ doc::Code group_lines(const Group& group, std::size_t most_frames, std::string_v
 Document explained(const Arm& arm, const Group& group, bool at_length, std::size_t most_frames) {
   const Explanation found = explanation_of(arm, group);
   const std::string where = where_sentence(found, group.ending);
-  std::string why = found.cause ? found.cause->what : "";
+  const std::string why = found.cause ? found.cause->what : "";
   if (!at_length) {
     const std::string both(trim(why + " " + where));
     return (both.empty() ? Document{} : Document{doc::Text{both}}) +
            Document{group_lines(group, both.empty() ? most_frames : 1)};
   }
   Document body;
-  if (found.cause) body.emplace_back(doc::Text{"Why: " + (why += " " + found.cause->evidence)});
+  if (found.cause) body.emplace_back(doc::Text{"Why: " + why + " " + found.cause->evidence});
   if (!where.empty()) body.emplace_back(doc::Text{"Where: " + where});
-  body.emplace_back(group_lines(group, most_frames, why));
+  body.emplace_back(group_lines(group, most_frames, found.cause && found.cause->quotes_message));
   if (const auto* diagnosis = found.diagnosis; diagnosis != nullptr && diagnosis->kernel.empty())
     body.push_back(doc::item(describe(*diagnosis), {clipped_lines(split(diagnosis->report, "\n"))}));
   if (const std::string advice = advice_for(arm, group, found); !advice.empty())
@@ -60,19 +60,17 @@ doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidenc
     return fmt::format("{}, trial {}", group.ending.signature, group.first_trial);
   };
   Document body = explained(arm, first, detail == Detail::full || &first == &arm.groups.front(), most_frames);
-  if (bug.size() > 1 && (detail == Detail::full || &first == &arm.groups.front())) {
+  if (bug.size() > 1 && (detail == Detail::full || &first == &arm.groups.front()))
     body.emplace_back(
         doc::Text{fmt::format("That stack is of {}. The bug has {}{}", counted(first.count, "trial"),
                               counted(std::ssize(bug) - 1, "other signature"),
                               detail == Detail::full ? ":" : ", which `show --all` lists.")});
-  }
-  for (const auto& group : detail == Detail::full ? bug.subspan(1) : std::span<const Group>{}) {
+  for (const auto& group : detail == Detail::full ? bug.subspan(1) : std::span<const Group>{})
     body.push_back(doc::item(fmt::format("{}  [{}]", describe(group.ending, arm.conditions), tag(group)),
                              {group_lines(group, most_frames)}, std::to_string(group.count)));
-  }
   // A bug may have a second id for one build, and the headline then names that one.
   const std::string& exact = first.ending.bug.exact;
-  const bool is_named = std::ranges::count(arm.spec.counting.match, exact, &Match::value) > 0;
+  const bool is_named = contains(arm.spec.counting.match, exact, &Match::value);
   const std::string id =
       is_fault(first.ending.outcome) ? fmt::format("bug {}  ", is_named ? exact : first.bug) : "";
   return doc::item(fmt::format("{}  {}[{}]", title, id, tag(first)), body, std::to_string(first.bug_count));
@@ -115,7 +113,7 @@ Document group_items(const Arm& arm, double confidence, Detail detail) {
 Document fault_details(const Arm& arm, double confidence, Detail detail) {
   Document details = group_items(arm, confidence, detail) +
                      places_table(arm, confidence, detail == Detail::full ? arm.places.size() : 8);
-  // One that names no kernel stands with its bug, except in a run of release 0.1.
+  // One that names no kernel stands with its bug, if that is known.
   if (const auto& diagnosis = arm.details.diagnosis;
       diagnosis && (!diagnosis->kernel.empty() || diagnosis->bug.empty())) {
     const bool says_enough = detail == Detail::brief && !diagnosis->kernel.empty();
@@ -126,7 +124,7 @@ Document fault_details(const Arm& arm, double confidence, Detail detail) {
   const auto cause = arm.groups.empty() ? std::nullopt : cause_of(arm, arm.groups.front());
   const bool is_explained = cause && detail == Detail::brief;
   for (const auto& finding : on_stack) {
-    if (!is_explained || cause->evidence != finding.problem)
+    if (!is_explained || cause->conflict == nullptr || cause->conflict->libraries != finding.libraries)
       details.push_back(conflict_item(finding, detail));
   }
   for (const auto& finding : elsewhere)
@@ -139,10 +137,9 @@ Document fault_details(const Arm& arm, double confidence, Detail detail) {
 
 doc::Block arm_section(const Arm& arm, double confidence, Detail detail) {
   Document body{doc::Text{headline(arm, confidence)}};
-  if (verdict_of(arm) != Verdict::skipped) {
+  if (verdict_of(arm) != Verdict::skipped)
     body += fault_details(arm, confidence, detail) +
             doc::paragraphs(concat({caveats(arm), {"Conditions: " + describe(arm.conditions) + "."}}));
-  }
   return doc::section(one_line(label(arm.spec), 100), body);
 }
 
@@ -151,10 +148,9 @@ doc::Cell count_cell(const Arm& arm, double confidence) {
   Estimate rate = estimate(usable_count(arm), method_for(arm), confidence);
   if (!has_fair_rate(arm)) rate.rate.reset();
   doc::Cell cell{"no usable trial"};
-  if (rate.count.n > 0) {
+  if (rate.count.n > 0)
     cell = {fmt::format("{} of {} faulted ({})", rate.count.k, rate.count.n, range_text(rate.interval)),
             rate.range()};
-  }
   if (const std::int64_t set_aside = arm.tally.finished() - rate.count.n; set_aside > 0) {
     const std::string why = one_line(other_ending(arm), 80);
     cell.text += fmt::format("; {} set aside{}{}", set_aside, why.empty() ? "" : ": ", why);
@@ -175,7 +171,7 @@ doc::Table arms_table(const Run& run) {
 
 Document differences_item(const std::string& heading, const std::vector<Difference>& all, Detail detail) {
   const std::size_t shown = detail == Detail::full ? all.size() : std::min<std::size_t>(all.size(), 8);
-  Words lines;
+  Strings lines;
   for (const auto& difference : std::span(all).first(shown)) lines.push_back(describe(difference));
   if (shown < all.size()) add_to(lines, "and {} more, which --all lists", all.size() - shown);
   return all.empty() ? Document{} : Document{doc::item(heading + ":", {doc::Code{join(lines, "\n")}})};
@@ -189,7 +185,7 @@ doc::Block conflict_item(const Finding& finding, Detail detail, const std::strin
   };
   for (const auto& library : finding.libraries) ++alike[kind_of(library)];
   const bool folded = detail == Detail::brief && finding.libraries.size() > 2;
-  Words files;
+  Strings files;
   for (const auto& library : finding.libraries) {
     const int count = folded ? std::exchange(alike[kind_of(library)], 0) : 1;
     if (count > 0)
@@ -222,7 +218,7 @@ Document trial_document(const Arm& arm, const TrialRecord& trial) {
       "{}, trial {}: {} after {} (seed {}{}{})", label(arm.spec), trial.request.number,
       describe(trial.ending, arm.conditions), format_duration(trial.duration), trial.request.seed,
       trial.node.empty() && trial.gpu.empty() ? "" : ", on ", name_of(Place{trial.node, trial.gpu}));
-  Words facts = split(trial.ending.message, "\n");
+  Strings facts = split(trial.ending.message, "\n");
   if (trial.ending.address) add_to(facts, "at address {:#x}", *trial.ending.address);
   for (const auto& file : trial.files) facts.push_back("kept " + file);
   Document document{doc::item(title, {doc::Code{join(facts, "\n")}}), doc::Code{stacks_text(trial.ending)}};

@@ -16,7 +16,7 @@ enum class Detail : bool {
 /// How the arm's trials ended, by bug, with the first frames of each.
 Document group_items(const Arm& arm, double confidence, Detail detail);
 
-/// Those groups, the table by GPU, the diagnosis and the conflicts.
+/// The groups of faults, the table by GPU, the diagnosis and the conflicts.
 Document fault_details(const Arm& arm, double confidence, Detail detail);
 
 /// The arm's headline, those details, its caveats and its conditions, under its name.

@@ -5,13 +5,14 @@
 namespace crashrate {
 namespace {
 
-std::string process_line(const Snapshot& process) {
+std::string process_line(const Process& process) {
   return fmt::format("process {}{}: {}", process.pid,
                      process.rank ? fmt::format(", rank {}", *process.rank) : "",
                      one_line(shell_join(process.command), 200));
 }
 
 std::string thread_heading(const Thread& thread, bool hung) {
+  if (thread.ids.empty()) return "The stack that it printed";
   std::string heading = thread.ids.size() == 1
                             ? fmt::format("Thread {}", thread.ids[0])
                             : fmt::format("{} threads, such as {}", thread.ids.size(), thread.ids[0]);
@@ -33,8 +34,8 @@ std::string frames_text(const std::vector<Frame>& frames) {
 
 }  // namespace
 
-Words stack_summary(const Ending& ending, std::size_t most_frames) {
-  Words lines;
+Strings stack_summary(const Ending& ending, std::size_t most_frames) {
+  Strings lines;
   // Once the kernel is known, the host's stack adds nothing.
   if (const Thread* culprit = ending.kernel.empty() ? culprit_of(ending) : nullptr) {
     auto frames = relevant_frames(std::span(culprit->frames).subspan(culprit->moving));
@@ -58,17 +59,16 @@ Words stack_summary(const Ending& ending, std::size_t most_frames) {
   }
   if (!ending.processes.empty() && !ending.processes.front().is_root)
     lines.push_back("in " + process_line(ending.processes.front()));
-  if (ending.processes.size() > 1) {
+  if (ending.processes.size() > 1)
     add_to(lines, "with {} still there, such as {}", counted(std::ssize(ending.processes) - 1, "other"),
            process_line(ending.processes.back()));
-  }
   return lines;
 }
 
 std::string stacks_text(const Ending& ending) {
   std::string text;
   for (const auto& process : ending.processes) {
-    text += fmt::format("\nIn {}\n", process_line(process));
+    if (process.pid != 0) text += fmt::format("\nIn {}\n", process_line(process));
     for (const auto& thread : process.threads) {
       text += fmt::format("\n{}:\n{}", thread_heading(thread, ending.signal == 0 && !ending.exit_code),
                           frames_text(thread.frames));

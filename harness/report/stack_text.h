@@ -5,7 +5,7 @@
 namespace crashrate {
 
 /// A few lines that place a fault: its first relevant frames, and any child process.
-Words stack_summary(const Ending& ending, std::size_t most_frames);
+Strings stack_summary(const Ending& ending, std::size_t most_frames);
 
 /// Every process and thread that was read.
 std::string stacks_text(const Ending& ending);

@@ -12,7 +12,27 @@ std::string new_run_id(Seconds now) {
   return fmt::format("{}-{:06x}", format_time(now, "%Y%m%d-%H%M%S"), std::random_device()() >> 8);
 }
 
-Run Search::new_run(Words command_line, double confidence) {
+std::multimap<std::string, std::unique_ptr<Search> (*)()>& known_searches() {
+  static std::multimap<std::string, std::unique_ptr<Search> (*)()> searches;
+  return searches;
+}
+
+std::unique_ptr<Search> load_search(const Run& run) {
+  try {
+    for (const auto& [command, make] : known_searches()) {
+      if (command != run.search.kind) continue;
+      auto search = make();
+      search->load(run.search);
+      if (search->owns_plan()) return search;
+    }
+  } catch (const std::exception& error) {
+    throw Error("the run {} is damaged in its store: {}", run.id, one_line(error.what(), 200));
+  }
+  throw Error("the run {} was made by `{}`, which this release does not have; upgrade crashrate", run.id,
+              one_line(run.search.kind, 40));
+}
+
+Run Search::new_run(Strings command_line, double confidence) {
   // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
   std::random_device random;
   const std::int64_t seed = random() >> 2;
@@ -40,12 +60,12 @@ Run Search::carry_out_as_stage(Campaign& campaign, const std::string& name, Seco
   stage.limit_time(budget);
   load(stage.run().search);
   carry_out(stage);
-  return stage.store().load_run(stage.stored());
+  return stage.stored_run();
 }
 
 int Search::subject(const Run& run) const {
   const auto weight = [](const Arm& arm) {
-    const std::int64_t faults = arm.tally.of(Role::fault);
+    const std::int64_t faults = arm.faults();
     return std::tuple(faults > 0 && has_fair_rate(arm),
                       stats::clopper_pearson({faults, arm.tally.trials()}, 0.95).lower,
                       arm.tally.trials() > 0);
@@ -65,8 +85,8 @@ bool Search::is_complete(const Run& run) const {
   return verdict() ? finished : std::ranges::none_of(run.arms, is_cut_short);
 }
 
-Words Search::answer_in_words(const Run& run) const {
-  Words sentences = summary(run);
+Strings Search::answer_in_words(const Run& run) const {
+  Strings sentences = summary(run);
   const auto is_provoked = [](const Arm& arm) { return !arm.spec.options.provoke.empty(); };
   if (verdict() && !run.arms.empty() && std::ranges::all_of(run.arms, is_provoked))
     add_to(sentences, "Every trial was provoked with {}, so these are not the natural rates.",
@@ -103,6 +123,9 @@ bool Search::conclude(const Campaign& campaign, std::string& reason, const std::
   } catch (const TooFewTrials& obstacle) {
     reason = obstacle.what();
     wants_more = true;
+  } catch (const OutOfTime& obstacle) {
+    reason = obstacle.what();
+    return false;
   } catch (const Inconclusive& obstacle) {
     reason = obstacle.what();
   }

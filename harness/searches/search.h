@@ -12,20 +12,22 @@ struct Plan {
   std::vector<Case> cases;
   std::optional<std::int64_t> cap;  ///< The user's -n, where that limits a search.
   std::optional<SlurmPlan> slurm;
+  Strings mask;  ///< As in MaskChoice, for every report of its run.
+  Strings keep;
 };
 STORED_FIELDS(SlurmPlan, options, batch, tasks)
-STORED_FIELDS(Plan, cases, cap, slurm)
+STORED_FIELDS(Plan, cases, cap, slurm, mask, keep)
 
-/// A search cannot go on. Its answer gives this as the reason.
-class Inconclusive : public Error {
- public:
-  using Error::Error;
-};
-
-/// The same, where a higher cap could give an answer.
+/// A higher cap could give an answer.
 class TooFewTrials : public Inconclusive {
  public:
   using Inconclusive::Inconclusive;
+};
+
+/// The search's part of the time budget is over.
+class OutOfTime : public Inconclusive {
+ public:
+  OutOfTime() : Inconclusive("the time budget ran out") {}
 };
 
 /// What to do about a result that is clean or inconclusive.
@@ -53,6 +55,25 @@ struct LiveView {
   Document document;
 };
 
+/// An arm of the run or of one of its stages.
+struct ArmAddress {
+  std::string run;  ///< Empty for none.
+  int arm = 0;
+};
+STORED_FIELDS(ArmAddress, run, arm)
+
+/// What a report is about, for a search that is a sequence of others.
+struct Lead {
+  ArmAddress subject;
+  std::optional<Diagnosis> diagnosis;  ///< Of its bug, from whichever stage.
+  Strings findings;                    ///< What the stages found, for a maintainer.
+
+  void add_diagnosis(Arm& arm) const {
+    if (diagnosis && !arm.groups.empty())
+      arm.details.diagnosis.emplace(*diagnosis).bug = arm.groups.front().bug;
+  }
+};
+
 /// One thing that a user can ask: a plan, the code that runs it, and an answer that can describe itself.
 /// Derive from SearchOf. Each `run` below is the run that the search made, with its arms and their counts.
 class Search {
@@ -61,26 +82,29 @@ class Search {
 
   /// Runs or resumes it, and stores the answer so far however that ends. It prints nothing.
   void carry_out(Campaign& campaign);
-  /// The same, as a stage of the campaign's run. Returns the stage's own run.
+  /// Runs or resumes it as a stage of the campaign's run. Returns the stage's own run.
   Run carry_out_as_stage(Campaign& campaign, const std::string& name, Seconds budget = Seconds::max());
   /// A run with a new id. Cases that name no seed get one, the same for all.
-  Run new_run(Words command_line, double confidence);
+  Run new_run(Strings command_line, double confidence);
 
   /// Nothing for a plain run, whose arms each have their own.
   virtual std::optional<std::string_view> verdict() const = 0;
   /// The answer in a few sentences.
-  virtual Words summary(const Run& run) const = 0;
+  virtual Strings summary(const Run& run) const = 0;
   /// What follows that in the terminal, and is of no use to anyone else.
-  virtual Words local_notes() const { return {}; }
+  virtual Strings local_notes() const { return {}; }
   /// Its own tables and lists, for the terminal and for reports alike.
   virtual Document sections(const Run& run, Detail detail) const = 0;
   /// The arm that shows the fault best. By default, the one whose fair rate has the highest lower bound.
   virtual int subject(const Run& run) const;
+  virtual std::optional<Lead> lead() const { return std::nullopt; }
+  /// The script or list that it has written for the user, not masked. Its path is empty if there is none.
+  virtual Source result_file() const { return {}; }
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
   virtual bool lists_every_arm() const { return true; }
   virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }
   /// Lines that stand above that, also while one of its stages runs.
-  virtual Words progress() const { return {}; }
+  virtual Strings progress() const { return {}; }
   virtual InstallTerms install_terms() const { return {}; }
   /// For a run that is complete.
   virtual NextStep next_step(const Run& run) const = 0;
@@ -91,7 +115,7 @@ class Search {
 
   bool is_complete(const Run& run) const;
   /// The summary, and whether its trials were provoked.
-  Words answer_in_words(const Run& run) const;
+  Strings answer_in_words(const Run& run) const;
   Json json(const Run& run) const;
   /// The arms, the sections and the summary.
   Document document(const Run& run, Detail detail) const;
@@ -154,6 +178,21 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
 
   OwnPlan plan;
   Answer answer{};
+};
+
+/// The search that made the run. Throws Error if it is damaged, or of a later release.
+std::unique_ptr<Search> load_search(const Run& run);
+
+/// By command.
+std::multimap<std::string, std::unique_ptr<Search> (*)()>& known_searches();
+
+/// One of these, beside a search's `search`, lets its stored runs be read back.
+template <typename Kind>
+struct KnownSearch {
+  KnownSearch() noexcept {
+    known_searches().emplace(Kind::command,
+                             []() -> std::unique_ptr<Search> { return std::make_unique<Kind>(); });
+  }
 };
 
 }  // namespace crashrate

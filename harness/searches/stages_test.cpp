@@ -1,4 +1,4 @@
-#include "searches/any_search.h"
+#include "searches/search.h"
 #include "testing/model_world.h"
 
 namespace crashrate {
@@ -10,7 +10,7 @@ class MeasureThenCompare final : public SearchOf<MeasureThenCompare, Plan, std::
   static constexpr auto command = "chain";
 
   std::optional<std::string_view> verdict() const override { return answer; }
-  Words summary(const Run& /*run*/) const override { return {}; }
+  Strings summary(const Run& /*run*/) const override { return {}; }
   Document sections(const Run& /*run*/, Detail /*detail*/) const override { return {}; }
   NextStep next_step(const Run& /*run*/) const override { return {}; }
   void allow_more(const Run& /*run*/, std::int64_t /*trials*/) override {}

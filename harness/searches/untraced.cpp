@@ -53,11 +53,10 @@ stats::Count check_untraced(Campaign& campaign, int arm, std::int64_t most, Seco
 }
 
 void require_clean_untraced(Campaign& campaign, int arm) {
-  if (const stats::Count bare = check_untraced(campaign, arm); bare.k > 0) {
+  if (const stats::Count bare = check_untraced(campaign, arm); bare.k > 0)
     throw Inconclusive(
         "no traced trial faulted, but {} of {} did without tracing ({}), so search with --trace off", bare.k,
         bare.n, label(campaign.run().arms[arm].spec));
-  }
 }
 
 }  // namespace crashrate

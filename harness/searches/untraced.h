@@ -14,7 +14,7 @@ namespace crashrate {
 stats::Count check_untraced(Campaign& campaign, int arm, std::int64_t most = most_trials,
                             Seconds budget = Seconds::max());
 
-/// The same, for a search that has seen no fault. Throws Inconclusive if one shows now.
+/// Runs untraced trials for a search that has seen no fault. Throws Inconclusive if one shows now.
 void require_clean_untraced(Campaign& campaign, int arm);
 
 }  // namespace crashrate

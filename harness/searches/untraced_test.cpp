@@ -6,7 +6,7 @@ namespace {
 /// Its crash is a model of a race that tracing hides.
 class HiddenByTracing : public Sandbox {
  protected:
-  [[nodiscard]] Reply with(const Words& words) const {
+  [[nodiscard]] Reply with(const Strings& words) const {
     return crashrate(concat(
         {words,
          {"--json", "-", "--", "sh", "-c", ": {}; ! grep -q 'TracerPid:.0$' /proc/$$/status || exit 139"}}));

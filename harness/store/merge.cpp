@@ -31,7 +31,7 @@ Store::Merged Store::merge(const Store& source) {
     ++(ours ? merged.updated : merged.added);
     copy_run(run.key, ours, their_files, files_folder(run.id));
     if (os::is_folder(their_files)) {
-      using std::filesystem::copy_options;
+      using fs::copy_options;
       create_directories(files_folder(run.id));
       copy(their_files, files_folder(run.id),
            copy_options::recursive | copy_options::skip_existing | copy_options::skip_symlinks);
@@ -68,8 +68,7 @@ void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::strin
   database_.execute("DELETE FROM main.runs WHERE key = ?", old);
   database_.execute(
       "INSERT INTO main.runs SELECT nullif(?, 0), id, kind, started, command_line, version, confidence, "
-      "plan, "
-      "answer FROM source.runs WHERE key = ?",
+      "plan, answer FROM source.runs WHERE key = ?",
       old, theirs);
   const RunKey key{database_.last_row()};
   database_.execute(
@@ -78,8 +77,7 @@ void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::strin
       key, theirs, their_files, our_files);
   database_.execute(
       "INSERT INTO main.trials SELECT ?, arm, number, sequence, counted, seed, started, duration, slot, "
-      "node, "
-      "gpu, role, outcome, signal, signature, texts_seen FROM source.trials WHERE run = ?",
+      "node, gpu, role, outcome, signal, signature, texts_seen FROM source.trials WHERE run = ?",
       key, theirs);
   database_.execute(
       "INSERT INTO main.details SELECT ?1, arm, number, ending, head, omitted, tail, replace(files, ?3, ?4) "
@@ -87,8 +85,8 @@ void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::strin
       key, theirs, their_files, our_files);
 }
 
-Words Store::remove(const std::vector<RunEntry>& doomed) {
-  Words removed;
+Strings Store::remove(const std::vector<RunEntry>& doomed) {
+  Strings removed;
   for (const auto& run : doomed) {
     if (!try_claim(run.key)) continue;
     try {

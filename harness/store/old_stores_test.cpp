@@ -12,7 +12,7 @@ struct OldRun {
   std::string conditions;
 };
 
-/// The store that ci/make-store-fixture had release 0.1 write.
+/// The store that ci/make-store-fixture had the first release write.
 class OldStore : public Wheelhouse {
  protected:
   OldStore() {
@@ -37,7 +37,7 @@ class OldStore : public Wheelhouse {
   }
 
   /// A run resumes only on the machine that began it, so the stored facts become those of this one.
-  void move_here(int key, const Words& flags) const {
+  void move_here(int key, const Strings& flags) const {
     run(concat({{"--store", "probe", "--yes", "-n", "1"}, flags, {"--", "true"}}));
     const auto store = database();
     store.execute("ATTACH ? AS probe", (folder() / "probe/store.db").string());
@@ -73,7 +73,7 @@ class OldStore : public Wheelhouse {
 
 TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
   int key = 0;
-  for (const auto& [expected, flags] : std::vector<std::pair<OldRun, Words>>{
+  for (const auto& [expected, flags] : std::vector<std::pair<OldRun, Strings>>{
            {{"run", nullptr, 6, "4d67fde6bca0"}, {}},
            {{"replay", nullptr, 6, "83dd3f8108de"}, {}},
            {{"compare", "a-worse", 14, "fff1d8df803c"}, {}},

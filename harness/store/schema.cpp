@@ -1,8 +1,7 @@
-#include "store/schema.h"
-
 #include <array>
 
 #include "base/error.h"
+#include "store/upgrade.h"
 
 namespace crashrate {
 namespace {
@@ -66,33 +65,30 @@ CREATE TABLE details (
 );
 )sql"};
 
-std::int64_t checked_format(const sqlite::Database& database, const std::filesystem::path& file) {
+std::int64_t checked_format(const sqlite::Database& database, const fs::path& file) {
   auto row = database.query(
       "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
       "FROM pragma_user_version, pragma_application_id");
   row.next();
   const std::int64_t format = row.integer(0);
-  if (format < 0 || (row.integer(1) != application_id && (format != 0 || row.integer(2) > 0))) {
+  if (format < 0 || (row.integer(1) != application_id && (format != 0 || row.integer(2) > 0)))
     throw InputError("{} belongs to another program; choose another store with --store", file.string());
-  }
-  if (format > std::ssize(migrations)) {
+  if (format > std::ssize(migrations))
     throw InputError(
-        "the store {} has format {}, and this crashrate reads formats up to {}; upgrade crashrate, "
-        "or choose another store with --store",
+        "the store {} has format {}, and this crashrate reads formats up to {}; upgrade crashrate, or choose "
+        "another store with --store",
         file.string(), format, migrations.size());
-  }
   return format;
 }
 
 }  // namespace
 
-void migrate(const sqlite::Database& database, const std::filesystem::path& file) {
+void migrate(const sqlite::Database& database, const fs::path& file) {
   if (checked_format(database, file) == std::ssize(migrations)) return;
   sqlite::Transaction transaction(database, sqlite::Transaction::Kind::write);
   // Another harness may have migrated it while this one waited for the lock.
-  for (auto format = checked_format(database, file); format < std::ssize(migrations); ++format) {
+  for (auto format = checked_format(database, file); format < std::ssize(migrations); ++format)
     database.script(migrations.at(format));
-  }
   database.script(
       fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, migrations.size()));
   transaction.commit();

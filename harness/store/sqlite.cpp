@@ -28,11 +28,10 @@ std::string_view advice_for(int status) {
   }
 }
 
-std::string uri_of(const std::filesystem::path& file, Database::Access access) {
+std::string uri_of(const fs::path& file, Database::Access access) {
   std::string uri = "file://";
-  for (const char c : std::filesystem::absolute(file).string()) {
+  for (const char c : fs::absolute(file).string())
     uri += c == '%' || c == '?' || c == '#' ? fmt::format("%{:02x}", c) : std::string(1, c);
-  }
   return access == Database::Access::frozen ? uri + "?immutable=1" : uri;
 }
 
@@ -93,8 +92,7 @@ void Database::Close::operator()(sqlite3_stmt* statement) const {
   sqlite3_finalize(statement);
 }
 
-Database::Database(const std::filesystem::path& file, Access access)
-    : file_(file), uri_(uri_of(file, access)) {
+Database::Database(const fs::path& file, Access access) : file_(file), uri_(uri_of(file, access)) {
   const int mode =
       access == Access::frozen ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* opened = nullptr;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -65,7 +65,7 @@ class Database {
     frozen,  ///< For a file on storage that nobody can write to, where SQLite cannot make its lock files.
   };
 
-  Database(const std::filesystem::path& file, Access access);
+  Database(const fs::path& file, Access access);
 
   /// Runs statements that take no values.
   void script(const std::string& sql) const;
@@ -104,7 +104,7 @@ class Database {
 
   sqlite3_stmt* prepared(const char* sql) const;
 
-  std::filesystem::path file_;
+  fs::path file_;
   std::string uri_;
   std::unique_ptr<sqlite3, Close> connection_;
   mutable std::map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;

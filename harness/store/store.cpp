@@ -2,13 +2,13 @@
 
 #include "base/error.h"
 #include "explain/bug.h"
+#include "explain/role.h"
 #include "model/serial.h"
-#include "store/schema.h"
+#include "store/upgrade.h"
 
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
 using sqlite::Transaction;
 
 fs::path database_in(const fs::path& folder) {
@@ -20,6 +20,8 @@ T decoded(const sqlite::Query& row, int column) {
   try {
     if constexpr (NamedEnum<T>) {
       return parse_choice<T>(row.text(column), "stored value");
+    } else if constexpr (std::is_same_v<T, Ending>) {
+      return upgraded_ending(row.text(column));
     } else {
       return from_text<T>(row.text(column));
     }
@@ -52,13 +54,12 @@ RunKey or_after_all(std::optional<RunKey> run) {
 
 void visit_arms(sqlite::Query rows, const Store::ArmVisitor& visit,
                 const std::function<bool()>& enough = {}) {
-  while (!(enough && enough()) && rows.next()) {
+  while (!(enough && enough()) && rows.next())
     visit(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)),
           {.spec = decoded<Case>(rows, 2),
            .conditions = decoded<Conditions>(rows, 3),
            .stop = decoded<Stop>(rows, 5),
            .details = decoded<ArmDetails>(rows, 4)});
-  }
 }
 
 StoredTrial read_trial(const sqlite::Query& row) {
@@ -71,7 +72,7 @@ StoredTrial read_trial(const sqlite::Query& row) {
            .ending = {.outcome = decoded<Outcome>(row, 8),
                       .signal = static_cast<int>(row.integer(9)),
                       .signature = row.text(10)},
-           .texts_seen = decoded<Words>(row, 11)},
+           .texts_seen = decoded<Strings>(row, 11)},
           decoded<Role>(row, 12),
           row.integer(13) != 0};
 }
@@ -79,7 +80,7 @@ StoredTrial read_trial(const sqlite::Query& row) {
 /// The column `signature` has one word for each crash, so that trials are grouped without reading their
 /// details.
 std::string signatures_in(const Ending& ending) {
-  Words all;
+  Strings all;
   for (const Ending* one : endings_in(ending)) all.push_back(one->signature);
   return join(all, " ");
 }
@@ -163,10 +164,9 @@ Store Store::open_or_create(const fs::path& folder) {
 
 Store Store::open(const fs::path& folder) {
   const fs::path file = database_in(folder);
-  if (!os::is_file(file)) {
+  if (!os::is_file(file))
     throw InputError("there are no runs in {}; make one with `crashrate run`, or name a store with --store",
                      folder.string());
-  }
   const fs::path log = file.string() + "-wal";
   const bool frozen = !os::is_file(log) && !os::can_write(log);
   return {folder, frozen ? sqlite::Database::Access::frozen : sqlite::Database::Access::read_write};
@@ -219,12 +219,11 @@ void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
   const auto& [sequence, arm, number, seed] = trial.request;
   const Ending& ending = trial.ending;
   Transaction transaction(database_, Transaction::Kind::write);
-  if (ending.outcome != Outcome::passed || !trial.output.head.empty()) {
+  if (ending.outcome != Outcome::passed || !trial.output.head.empty())
     database_.execute(
         "INSERT INTO details (run, arm, number, ending, head, omitted, tail, files) VALUES (?,?,?,?,?,?,?,?)",
         run, arm, number, to_text(ending), sqlite::Blob{trial.output.head}, trial.output.omitted,
         sqlite::Blob{trial.output.tail}, to_text(trial.files));
-  }
   database_.execute("INSERT INTO trials (" TRIAL_COLUMNS ", run) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,1,?,?)",
                     sequence, arm, number, seed, trial.started.count(), trial.duration.count(), trial.slot,
                     trial.gpu, name_of(ending.outcome), ending.signal, signatures_in(ending),
@@ -246,10 +245,9 @@ std::optional<StoredTrial> Store::recount(RunKey run, const TrialRequest& trial)
     found = read_trial(row);
   }
   if (found && found->role != Role::clean) found->record = load_trial(run, trial.arm, trial.number).value();
-  if (found && !found->counted) {
+  if (found && !found->counted)
     database_.execute("UPDATE trials SET counted = 1 WHERE run = ? AND arm = ? AND number = ?", run,
                       trial.arm, trial.number);
-  }
   return found;
 }
 
@@ -270,10 +268,9 @@ RunKey Store::find_run(const std::string& id) const {
       "SELECT key FROM runs WHERE substr(id, 1, length(?1)) = ?1 AND instr(id, '.') = instr(?1, '.') "
       "ORDER BY started > ?2, started DESC, key DESC LIMIT 2",
       id, (unix_now() + RunEntry::clock_slack).count());
-  if (!rows.next()) {
+  if (!rows.next())
     throw InputError("there is no run{}{} in {}; name another store with --store", id.empty() ? "" : " ", id,
                      folder_.string());
-  }
   const RunKey key{rows.integer(0)};
   if (!id.empty() && rows.next()) throw InputError("several runs start with {}; give more of the id", id);
   return key;
@@ -285,8 +282,8 @@ Run Store::load_run(RunKey run) const {
       "SELECT id, kind, started, command_line, version, confidence, plan, answer FROM runs WHERE key = ?",
       run);
   if (!row.next()) throw Error("a run was pruned from {} while it was being read", folder_.string());
-  Run loaded{row.text(0), Seconds(row.real(2)), decoded<Words>(row, 3),
-             row.text(4), row.real(5),          {row.text(1), row.text(6), row.text(7)}};
+  Run loaded{row.text(0), Seconds(row.real(2)), decoded<Strings>(row, 3),
+             row.text(4), row.real(5),          upgraded_search({row.text(1), row.text(6), row.text(7)})};
   auto arms = database_.query(
       "SELECT arm, spec, conditions, stop, reason, insights FROM arms WHERE run = ? ORDER BY arm", run);
   while (arms.next()) {
@@ -348,8 +345,8 @@ void Store::count_trials(RunKey run, int index, Arm& arm) const {
   std::map<std::pair<std::string, Role>, Group> groups;
   std::map<std::pair<std::string, std::string>, Tally> places;
   auto rows = database_.query(
-      "SELECT outcome, signal, role, signature, number, counted, node, gpu, duration FROM trials "
-      "WHERE run = ? AND arm = ? ORDER BY number",
+      "SELECT outcome, signal, role, signature, number, counted, node, gpu, duration FROM trials WHERE run = "
+      "? AND arm = ? ORDER BY number",
       run, index);
   while (rows.next()) {
     const bool counts = rows.integer(5) != 0 && rows.integer(4) == arm.tally.finished() + 1;
@@ -385,11 +382,18 @@ std::optional<TrialRecord> Store::load_trial(RunKey run, int arm, std::int64_t n
   TrialRecord trial = read_trial(row).record;
   const bool has_details = !row.text(15).empty();
   trial.ending = has_details ? decoded<Ending>(row, 15) : Ending{.exit_code = 0};
-  // Release 0.1 stored no bug.
-  if (trial.ending.bug.id.empty() && !trial.ending.signature.empty()) explain(trial.ending);
   trial.output = {row.text(16), row.integer(17), row.text(18)};
-  if (has_details) trial.files = decoded<Words>(row, 19);
+  if (has_details) trial.files = decoded<Strings>(row, 19);
   return trial;
+}
+
+Strings Store::distinct_endings() const {
+  Strings endings;
+  auto rows = database_.query(
+      "SELECT ending FROM trials JOIN details USING (run, arm, number) WHERE signature != '' GROUP BY "
+      "signature");
+  while (rows.next()) endings.push_back(rows.text(0));
+  return endings;
 }
 
 void Store::for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <set>
@@ -37,13 +36,13 @@ struct RunEntry {
 /// that it had stored. Several harnesses may share a store.
 class Store {
  public:
-  static Store open_or_create(const std::filesystem::path& folder);
+  static Store open_or_create(const fs::path& folder);
 
   /// Throws InputError if there is no store.
-  static Store open(const std::filesystem::path& folder);
+  static Store open(const fs::path& folder);
 
   /// Where files that the run's trials leave are kept. It may not exist. A stage's is within its run's.
-  [[nodiscard]] std::filesystem::path files_folder(const std::string& run_id) const;
+  [[nodiscard]] fs::path files_folder(const std::string& run_id) const;
 
   RunKey add_run(const Run& run);
   /// Marks the run as this harness's for as long as the store is open. Throws InputError if it is another's.
@@ -70,7 +69,7 @@ class Store {
   /// Arms come the oldest first, and without their trials. Those of stages are left out.
   using ArmVisitor = std::function<void(RunKey, int, const Arm&)>;
   void for_each_arm(const ArmVisitor& visit) const;
-  /// Those with this `Conditions::workload` that were stored before the run, or else all that have it.
+  /// Visits the arms with this `Conditions::workload` that were stored before the run, or with no run all.
   void for_each_earlier_arm(std::optional<RunKey> run, const std::string& workload,
                             const ArmVisitor& visit) const;
 
@@ -88,14 +87,17 @@ class Store {
   /// The first of each way in which the arm's trials, counted or not, were the fault.
   [[nodiscard]] std::vector<Group> faults_of(RunKey run, int arm, const Case& spec) const;
   [[nodiscard]] Run load_run(RunKey run) const;
+  [[nodiscard]] Run load_run(const std::string& id) const { return load_run(key_of(id).value()); }
   [[nodiscard]] std::optional<TrialRecord> load_trial(RunKey run, int arm, std::int64_t number) const;
+  /// One for each signature in the store, as it is stored.
+  [[nodiscard]] Strings distinct_endings() const;
   void for_each_trial(RunKey run, int arm, const std::function<void(const StoredTrial&)>& visit) const;
 
   struct Merged {
     std::int64_t added = 0;
     std::int64_t updated = 0;  ///< They were here, and had since gone on in the source.
     std::int64_t present = 0;
-    Words diverged;  ///< They went on in both stores, and stay as they are here.
+    Strings diverged;  ///< They went on in both stores, and stay as they are here.
   };
 
   /// Reads every page. Throws if one is damaged.
@@ -105,13 +107,13 @@ class Store {
   Merged merge(const Store& source);
 
   /// Removes those runs that no harness is working on, with their stages and files, and returns their ids.
-  Words remove(const std::vector<RunEntry>& doomed);
+  Strings remove(const std::vector<RunEntry>& doomed);
 
   /// Gives back the space of removed runs. It needs room for a copy of what stays.
   void shrink();
 
  private:
-  Store(std::filesystem::path folder, sqlite::Database::Access access);
+  Store(fs::path folder, sqlite::Database::Access access);
 
   bool try_claim(RunKey run);
   void count_trials(RunKey run, int index, Arm& arm) const;
@@ -120,7 +122,7 @@ class Store {
   void copy_run(RunKey theirs, std::optional<RunKey> ours, const std::string& their_files,
                 const std::string& our_files);
 
-  std::filesystem::path folder_;
+  fs::path folder_;
   sqlite::Database database_;
   std::vector<os::FileLock> claims_;
 };

@@ -7,7 +7,7 @@
 
 namespace crashrate {
 
-CallWatch::CallWatch(const Launch& launch, const std::filesystem::path& tmp, os::Spawn& spawn) {
+CallWatch::CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn) {
   if (launch.fence) {
     fence_.emplace(*launch.fence, tmp).enclose(spawn);
   } else if (spawn.trace && os::can_intercept_calls()) {
@@ -33,7 +33,7 @@ void CallWatch::hide_interruption(pid_t tid) const {
     if (!file || file->paths.empty()) return call.number == SYS_kill || call.number == SYS_bind;
     // Opening a named pipe waits for its other end, and a signal may be meant to end that wait.
     std::error_code missing;
-    return !std::filesystem::is_fifo(os::proc::file(tid, "root").string() + file->paths.front(), missing);
+    return !fs::is_fifo(os::proc::file(tid, "root").string() + file->paths.front(), missing);
   });
 }
 

@@ -13,7 +13,7 @@ class CallWatch {
  public:
   /// Changes `spawn` so that the trial starts with the filter and behind the fence. A trial that is neither
   /// traced nor fenced gets no filter. Throws Unavailable if its fence cannot be had.
-  CallWatch(const Launch& launch, const std::filesystem::path& tmp, os::Spawn& spawn);
+  CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn);
 
   void listen(os::Child& child) { listener_ = os::CallListener(child.take_listener()); }
   /// Readable when a call waits.

@@ -2,33 +2,32 @@
 
 namespace crashrate {
 
-Capture::Capture(Words watched_texts) : unseen_(std::move(watched_texts)) {}
+Capture::Capture(Strings watched_texts) : unseen_(std::move(watched_texts)) {}
 
 void Capture::add(std::string_view bytes) {
   keep(bytes);
   if (!unseen_.empty()) look_for_texts(bytes);
-  if (!captured_.sticky_error) look_for_sticky_error(bytes);
+  if (!sticky_error_) look_for_sticky_error(bytes);
 }
 
-Captured Capture::finish() && {
-  if (!captured_.sticky_error) captured_.sticky_error = find_sticky_error(open_line_);
+Strings Capture::finish(Snapshot& job) && {
+  job.gpu_error = sticky_error_ ? sticky_error_ : find_sticky_error(open_line_);
   trim_tail();
-  return std::move(captured_);
+  job.output = std::move(output_);
+  return std::move(seen_);
 }
 
 void Capture::keep(std::string_view bytes) {
-  Output& output = captured_.output;
-  const std::size_t for_head = std::min(bytes.size(), head_size - output.head.size());
-  output.head += bytes.substr(0, for_head);
-  output.tail += bytes.substr(for_head);
-  if (output.tail.size() > 8 * tail_size) trim_tail();
+  const std::size_t for_head = std::min(bytes.size(), head_size - output_.head.size());
+  output_.head += bytes.substr(0, for_head);
+  output_.tail += bytes.substr(for_head);
+  if (output_.tail.size() > 8 * tail_size) trim_tail();
 }
 
 void Capture::trim_tail() {
-  Output& output = captured_.output;
-  const std::size_t excess = output.tail.size() - std::min(output.tail.size(), tail_size);
-  output.tail.erase(0, excess);
-  output.omitted += static_cast<std::int64_t>(excess);
+  const std::size_t excess = output_.tail.size() - std::min(output_.tail.size(), tail_size);
+  output_.tail.erase(0, excess);
+  output_.omitted += static_cast<std::int64_t>(excess);
 }
 
 void Capture::look_for_texts(std::string_view bytes) {
@@ -37,7 +36,7 @@ void Capture::look_for_texts(std::string_view bytes) {
   std::erase_if(unseen_, [&](const std::string& text) {
     longest = std::max(longest, text.size());
     const bool seen = contains(recent_, text);
-    if (seen) captured_.texts_seen.push_back(text);
+    if (seen) seen_.push_back(text);
     return seen;
   });
   recent_.erase(0, recent_.size() - std::min(recent_.size(), longest));
@@ -51,7 +50,7 @@ void Capture::look_for_sticky_error(std::string_view bytes) {
   const std::size_t whole = last_break == std::string_view::npos ? 0 : open_line_.size() + last_break + 1;
   open_line_ += bytes;
   const bool too_long = open_line_.size() - whole > longest_line;
-  captured_.sticky_error =
+  sticky_error_ =
       find_sticky_error(std::string_view(open_line_).substr(0, too_long ? open_line_.size() : whole));
   open_line_.erase(0, too_long ? open_line_.size() - longest_report : whole);
 }

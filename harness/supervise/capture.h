@@ -2,16 +2,10 @@
 
 #include <optional>
 
+#include "explain/output.h"
 #include "model/trial.h"
-#include "supervise/cuda_errors.h"
 
 namespace crashrate {
-
-struct Captured {
-  Output output;
-  Words texts_seen;
-  std::optional<StickyError> sticky_error;
-};
 
 /// Reads all of a trial's output in bounded memory: it keeps both ends, and searches every byte.
 class Capture {
@@ -19,10 +13,11 @@ class Capture {
   static constexpr std::size_t head_size = 16384;
   static constexpr std::size_t tail_size = 49152;
 
-  explicit Capture(Words watched_texts);
+  explicit Capture(Strings watched_texts);
 
   void add(std::string_view bytes);
-  [[nodiscard]] Captured finish() &&;
+  /// Gives the job its output and its GPU error, and returns the texts that were seen.
+  Strings finish(Snapshot& job) &&;
 
  private:
   void keep(std::string_view bytes);
@@ -30,8 +25,10 @@ class Capture {
   void look_for_texts(std::string_view bytes);
   void look_for_sticky_error(std::string_view bytes);
 
-  Captured captured_;
-  Words unseen_;
+  Output output_;
+  std::optional<StickyError> sticky_error_;
+  Strings seen_;
+  Strings unseen_;
   std::string recent_;  ///< Enough of the latest bytes to find a text that two reads cut in two.
   std::string open_line_;
 };

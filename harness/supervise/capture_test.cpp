@@ -41,11 +41,12 @@ RC_GTEST_PROP(Capture, KeepsBothEndsAndSearchesAllHoweverReadsAreCut, ()) {
   Capture capture({"the marker", "absent"});
   for (std::size_t at = 0; at < all.size(); at += read_size)
     capture.add(std::string_view(all).substr(at, read_size));
-  const Captured captured = std::move(capture).finish();
+  Snapshot job;
+  const Strings texts_seen = std::move(capture).finish(job);
 
-  const auto& [head, omitted, tail] = captured.output;
-  RC_ASSERT(captured.texts_seen == Words{"the marker"});
-  RC_ASSERT(captured.sticky_error.has_value());
+  const auto& [head, omitted, tail] = job.output;
+  RC_ASSERT(texts_seen == Strings{"the marker"});
+  RC_ASSERT(job.gpu_error.has_value());
   RC_ASSERT(all.starts_with(head) && all.ends_with(tail));
   RC_ASSERT(head.size() + tail.size() == std::min(all.size(), Capture::head_size + Capture::tail_size));
   RC_ASSERT(head.size() + omitted + tail.size() == all.size());

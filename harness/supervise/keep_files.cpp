@@ -8,8 +8,6 @@
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// The kernel's pattern for core files, as a shell pattern.
 std::string core_glob(const std::string& pattern, int pid) {
   const std::string any_pid = pid == 0 ? "[0-9]*" : std::to_string(pid);

@@ -8,10 +8,10 @@ namespace crashrate {
 
 /// Where a trial may have left files.
 struct TrialFolders {
-  std::filesystem::path working;
-  std::filesystem::path tmp;  ///< Its private one.
+  fs::path working;
+  fs::path tmp;  ///< Its private one.
   /// Where its writes to a folder really are, since a fence diverts them.
-  std::function<std::filesystem::path(const std::filesystem::path&)> written_in;
+  std::function<fs::path(const fs::path&)> written_in;
 };
 
 /// Keeps a faulting trial's core and collected files, as far as the run's limit allows, and lists them in the

@@ -6,8 +6,8 @@ namespace {
 
 class KeptFiles : public Sandbox {
  protected:
-  [[nodiscard]] Words kept() const {
-    Words names;
+  [[nodiscard]] Strings kept() const {
+    Strings names;
     for (const auto& file : os::glob(folder(), ".crashrate/files/*/case-*/*"))
       names.push_back(file.parent_path().filename() / file.filename());
     return names;
@@ -23,7 +23,7 @@ TEST_F(KeptFiles, AreThoseThatAFaultingTrialWrote) {
 }
 
 TEST_F(KeptFiles, MayBeDeepOrAWholeFolder) {
-  const Words job{"--", "sh", "-c", "mkdir -p a/b out; touch a/b/x.log out/y; exit 139"};
+  const Strings job{"--", "sh", "-c", "mkdir -p a/b out; touch a/b/x.log out/y; exit 139"};
   EXPECT_THAT(run(concat({{"-n", "1", "--collect", "none"}, job})).words(), HasSubstr("matched no file"));
   run(concat({{"-n", "1", "--collect", "**/*.log", "--collect", "out"}, job}));
   EXPECT_EQ(kept().size(), 2);

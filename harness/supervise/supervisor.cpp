@@ -4,6 +4,9 @@
 
 #include <csignal>
 
+#include "explain/ending.h"
+#include "explain/output.h"
+#include "explain/role.h"
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
 #include "model/notebook.h"
@@ -16,13 +19,11 @@
 #include "os/variables.h"
 #include "privacy/mask.h"
 #include "supervise/keep_files.h"
+#include "supervise/trial.h"
 #include "supervise/used_files.h"
-#include "supervise/watch.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables) {
   for (const auto& [name, value] : variables_for(launch.options.provoke, seed, variables))
@@ -62,9 +63,30 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
     if (!is_notebook(word)) continue;
     const fs::path path = (spawn.directory / word).lexically_normal();
     const bool is_shown = launch.fence && launch.fence->shown_place == path;
-    notebooks[path] = os::try_read_file(is_shown ? launch.fence->shown_file : path).value_or("");
+    notebooks[path] = os::read_or_empty(is_shown ? launch.fence->shown_file : path);
   }
   return notebooks;
+}
+
+void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record) {
+  const Snapshot& job = trial.job;
+  record.duration = trial.duration;
+  record.output = job.output;
+  record.texts_seen = trial.texts_seen;
+  record.mapped.assign(job.mapped.begin(), job.mapped.end());
+  record.programs.assign(job.programs.begin(), job.programs.end());
+  record.notes = concat({{job.notes.begin(), job.notes.end()}, notes_on_handled_faults(job)});
+  Ending& ending = record.ending;
+  if (!trial.start_failure) ending = ending_of(job, launch.options.root_only);
+  const bool reached = launch.reached.empty() || contains(trial.texts_seen, launch.reached);
+  if (!trial.start_failure && (reached || ending.outcome == Outcome::not_run || is_fault(ending.outcome) ||
+                               selects(launch.match, record)))
+    return;
+  const std::string cause = failure_message(job.output);
+  ending.outcome = Outcome::not_run;
+  ending.message = trial.start_failure.value_or(
+      fmt::format("it never printed \"{}\"{}{}", launch.reached, cause.empty() ? "" : ": ", cause));
+  identify(ending);
 }
 
 class Supervisor {
@@ -104,11 +126,10 @@ class Supervisor {
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
     CallWatch calls(launch_, tmp_.path(), spawn);
-    auto watched = watch(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
-    if (!watched) return std::nullopt;
+    const auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
+    if (!trial) return std::nullopt;
 
-    record.duration = watched->duration;
-    classify(watched->events, std::move(watched->captured), launch_, record);
+    judge(*trial, launch_, record);
     used_files_.after_trial(launch_, calls.uses(), record);
     const auto& fence = calls.fence();
     if (fence) record.refusals = fence->refusals();
@@ -128,15 +149,13 @@ class Supervisor {
     if (const auto trouble = suspect_gpu ? gpu_trouble(spawn.variables) : std::nullopt) {
       record.obstacle = fmt::format(
           "the GPU does not work after the fault in trial {} ({}), so further trials would mean nothing. "
-          "Look for "
-          "Xid errors in `dmesg` and `nvidia-smi -q`; the GPU may need a reset",
+          "Look for Xid errors in `dmesg` and `nvidia-smi -q`; the GPU may need a reset",
           request.number, *trouble);
-    } else if (!watched->survivors.empty()) {
+    } else if (!trial->survivors.empty()) {
       record.obstacle = fmt::format(
           "trial {} left processes that SIGKILL does not end (pid {}). They may be stuck in a driver, or "
-          "belong "
-          "to another user; check them with ps before running more",
-          request.number, fmt::join(watched->survivors, ", "));
+          "belong to another user; check them with ps before running more",
+          request.number, fmt::join(trial->survivors, ", "));
     }
     return record;
   }

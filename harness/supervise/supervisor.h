@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
+#include "base/text.h"
 #include "os/channel.h"
 
 namespace crashrate {
@@ -17,6 +16,6 @@ inline constexpr char error = 'E';     ///< From it: why it cannot go on.
 
 /// The life of one slot's process: it runs trials one at a time, each with a private folder in `scratch`.
 /// When the channel closes, for whatever reason, it ends the trial under way and returns.
-void supervise_slot(const os::Channel& coordinator, int slot, const std::filesystem::path& scratch);
+void supervise_slot(const os::Channel& coordinator, int slot, const fs::path& scratch);
 
 }  // namespace crashrate

@@ -3,12 +3,10 @@
 #include <csignal>
 
 #include "base/signals.h"
-#include "explain/hang.h"
 #include "inspect/tracers.h"
 #include "model/library.h"
 #include "model/provocation.h"
 #include "os/files.h"
-#include "os/variables.h"
 
 namespace crashrate {
 
@@ -27,9 +25,12 @@ pid_t Tracer::process_of(pid_t tid) {
 }
 
 ProcessReader& Tracer::reader_of(pid_t tid) {
-  Process& process = processes_[process_of(tid)];
-  if (!process.reader)
-    process.reader = std::make_unique<ProcessReader>(process_of(tid), tid, process.threads_at_fork, tools_);
+  Tracee& process = processes_[process_of(tid)];
+  if (!process.reader) {
+    process.image = std::make_unique<LiveImage>(process_of(tid), tid, tools_.py_spy);
+    process.reader = std::make_unique<ProcessReader>(*process.image, tools_.symbols);
+  }
+  process.image->read_through(tid);
   return *process.reader;
 }
 
@@ -40,12 +41,12 @@ void Tracer::resume(pid_t tid, int signal) {
 
 /// A thread can have only one tracer, so one that the trial wants to trace itself is given up.
 void Tracer::let_go(pid_t tid, int signal) {
-  traced_.notes.insert(
-      fmt::format("{} uses ptrace itself, so it and its children ran untraced: their crashes have no "
-                  "stack, and count only through an exit status or a sanitizer's report.",
+  job_.notes.insert(
+      fmt::format("{} uses ptrace itself, so it and its children ran untraced: their crashes have no stack, "
+                  "and count only through an exit status or a sanitizer's report.",
                   os::proc::name(tid)));
-  traced_.any_may_report = true;
-  traced_.root_may_report |= tid == root_;
+  job_.any_may_report = true;
+  job_.root_may_report |= tid == root_;
   threads_.erase(tid);
   processes_.erase(tid);
   os::ptrace::detach(tid, signal);
@@ -89,11 +90,10 @@ void Tracer::on_new_thread(pid_t creator) {
 }
 
 void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
-  if (threads_.try_emplace(tid).second && process_of(tid) == tid) {
+  if (threads_.try_emplace(tid).second && process_of(tid) == tid)
     processes_[tid] = {.birth = ++clock_,
                        .threads_at_fork = os::proc::status(os::proc::status(tid).parent).threads,
                        .may_call_ptrace = any_may_call_ptrace_};
-  }
   if (const auto awaited = awaited_.extract(tid)) reader_of(tid).add_thread(tid, awaited.mapped());
 
   switch (stop.kind) {
@@ -141,17 +141,16 @@ void Tracer::on_signal(pid_t tid, int signal) {
   // The thread is now fully stopped, so its SIGCHLD is sent. Left unread, it would look like a new fault.
   take_signals_();
   unreported_.erase(tid);
-  if (const auto status = os::proc::status(tid); !status.ignores(signal)) {
+  if (const auto status = os::proc::status(tid); !status.ignores(signal))
     note_fault({tid, signal, os::ptrace::registers(tid), delivery->address,
                 delivery->sender == process_of(tid), delivery->sender != 0},
                status.catches(signal));
-  }
   resume(tid, signal);
 }
 
 void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
   constexpr std::size_t most_caught = 64;
-  Process& process = processes_[process_of(fault.tid)];
+  Tracee& process = processes_[process_of(fault.tid)];
   if (process.fatal) return;
   process.fault_order = ++clock_;
   if (reaches_handler) {
@@ -170,7 +169,7 @@ void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
 
 void Tracer::on_exec(pid_t tid) {
   if (const auto former = os::ptrace::other_id(tid); former && former != tid) threads_.erase(*former);
-  Process& process = processes_[tid];
+  Tracee& process = processes_[tid];
   process = {.birth = process.birth};
 
   const auto program = os::proc::file(tid, "exe");
@@ -180,23 +179,19 @@ void Tracer::on_exec(pid_t tid) {
   any_may_call_ptrace_ |= process.may_call_ptrace;
   // The first program was judged with its variables before the trial began.
   const bool first = !std::exchange(root_has_started_, true);
-  const auto variables = [&] {
-    return os::parse_variables(os::try_read_file(os::proc::file(tid, "environ")).value_or(""));
-  };
-  if (known->second.first || (!first && preloads_tracer(variables()))) {
+  if (known->second.first || (!first && preloads_tracer(os::proc::variables(tid)))) {
     let_go(tid);
     return;
   }
-  if (!first && is_privileged(program)) {
-    traced_.notes.insert(
+  if (!first && is_privileged(program))
+    job_.notes.insert(
         fmt::format("{} cannot change its user while it is traced; try --trace off.", os::proc::name(tid)));
-  }
   resume(tid);
 }
 
 void Tracer::on_exit_stop(pid_t tid) {
   const pid_t pid = process_of(tid);
-  Process& process = processes_[pid];
+  Tracee& process = processes_[pid];
   if (const auto missed = unreported_.extract(tid)) {
     // Its handler never got to run. That is harmless only in a runtime that takes such faults routinely.
     const auto status = os::proc::status(tid);
@@ -210,16 +205,15 @@ void Tracer::on_exit_stop(pid_t tid) {
   const auto ending = judging_ && !process.caught.empty() ? os::ptrace::pending_exit(tid) : std::nullopt;
   // With exit 0 only the threads that caught a fault are read, since a healthy JVM has caught many.
   const bool exits_after_fault =
-      ending && ending->code &&
-      (*ending->code != 0 || std::ranges::count(process.caught, tid, &Fault::tid) > 0);
+      ending && ending->code && (*ending->code != 0 || contains(process.caught, tid, &Fault::tid));
   const auto is_sibling = [&](const auto& entry) { return process_of(entry.first) == pid; };
   if (process.fatal || exits_after_fault || std::ranges::any_of(unreported_, is_sibling)) {
     ProcessReader& reader = reader_of(tid);
     reader.add_thread(tid);
-    if (!reader.cause() && process.fatal) {
-      reader.find_cause(tid, *process.fatal, process.caught);
-    } else if (!reader.cause() && exits_after_fault) {
-      reader.find_cause(tid, {tid, 0, os::ptrace::registers(tid)}, process.caught);
+    if (!reader.has_cause() && process.fatal) {
+      reader.find_cause(*process.fatal, process.caught);
+    } else if (!reader.has_cause() && exits_after_fault) {
+      reader.find_cause({tid, 0, os::ptrace::registers(tid)}, process.caught);
     }
   }
   // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
@@ -228,13 +222,13 @@ void Tracer::on_exit_stop(pid_t tid) {
 }
 
 void Tracer::note_libraries(pid_t tid) {
-  Words files = os::proc::mapped_code(tid);
+  Strings files = os::proc::mapped_code(tid);
   std::erase_if(files, [&](const std::string& file) {
     if (file.ends_with(" (deleted)") || is_provoker(file)) return true;
-    if (!is_shared_library(file) && traced_.programs.size() < 256) traced_.programs.insert(file);
+    if (!is_shared_library(file) && job_.programs.size() < 256) job_.programs.insert(file);
     return !is_shared_library(file);
   });
-  if (!files.empty()) traced_.mapped.insert(std::move(files));
+  if (!files.empty()) job_.mapped.insert(std::move(files));
 }
 
 void Tracer::on_death(pid_t tid, const os::Exit& exit) {
@@ -244,31 +238,32 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   awaited_.erase(tid);
   auto node = processes_.extract(tid);
   if (!node) return;
-  Process& process = node.mapped();
+  Tracee& process = node.mapped();
 
-  std::optional<Fault> cause =
-      process.reader && process.reader->cause() ? process.reader->cause() : process.fatal;
-  // Some deaths, such as by seccomp, are not delivered first.
-  if (!cause && judging_ && is_crash_signal(exit.signal)) cause = Fault{tid, exit.signal};
   if (!process.caught.empty() && exit.code != 0) {
-    traced_.any_may_report = true;
-    traced_.root_may_report |= tid == root_;
+    job_.any_may_report = true;
+    job_.root_may_report |= tid == root_;
   }
-  if (!cause) return;
-
-  const bool by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
-  CrashedProcess crash{process.fault_order == 0 ? ++clock_ : process.fault_order,
-                       *cause,
-                       exit,
-                       by_handler,
-                       process.reader ? process.reader->last_words() : LastWords{},
-                       process.reader ? std::move(*process.reader).finish() : Snapshot{.pid = tid}};
-  crash.snapshot.is_root = tid == root_;
-  auto& all = traced_.crashes;
-  all.insert(std::ranges::upper_bound(all, crash.order, {}, &CrashedProcess::order), std::move(crash));
+  Crash crash = process.reader ? std::move(*process.reader).finish() : Crash{.process = {.pid = tid}};
+  if (crash.signal == 0 && process.fatal)
+    std::tie(crash.signal, crash.address, crash.was_sent) =
+        std::tie(process.fatal->signal, process.fatal->address, process.fatal->sent);
+  // Some deaths, such as by seccomp, are not delivered first.
+  if (crash.signal == 0 && judging_ && is_crash_signal(exit.signal)) crash.signal = exit.signal;
+  if (crash.signal == 0) return;
+  crash.exit = {exit.code, exit.signal};
+  crash.ended_by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
+  crash.process.is_root = tid == root_;
+  crash.process.threads_at_fork = process.threads_at_fork;
+  crashes_[process.fault_order == 0 ? ++clock_ : process.fault_order] = std::move(crash);
   // Only the first few can be the trial's crash, and the root, which dies last.
   constexpr std::size_t most_crashes = 16;
-  if (all.size() > most_crashes && tid != root_) all.pop_back();
+  if (crashes_.size() > most_crashes && tid != root_) crashes_.erase(std::prev(crashes_.end()));
+}
+
+Snapshot Tracer::finish() && {
+  for (auto& [order, crash] : crashes_) job_.crashes.push_back(std::move(crash));
+  return std::move(job_);
 }
 
 void Tracer::start_reading_hang() {
@@ -282,7 +277,7 @@ void Tracer::start_reading_hang() {
     if (hanging_.size() < most_processes) hanging_.push_back(pid);
   }
   for (const auto& [tid, pid] : threads_) {
-    if (std::ranges::count(hanging_, process_of(tid)) == 0) continue;
+    if (!contains(hanging_, process_of(tid))) continue;
     awaited_[tid] = os::proc::status(tid).running;
     os::ptrace::interrupt(tid);
   }
@@ -293,18 +288,18 @@ void Tracer::finish_reading_hang() {
   for (const pid_t pid : hanging_) {
     const auto found = processes_.find(pid);
     if (found == processes_.end() || !found->second.reader || found->second.fatal) continue;
-    Snapshot snapshot = std::move(*std::exchange(found->second.reader, nullptr)).finish();
-    snapshot.is_root = pid == root_;
-    for (auto& thread : snapshot.threads)
+    Process process = std::move(*std::exchange(found->second.reader, nullptr)).finish().process;
+    process.is_root = pid == root_;
+    process.threads_at_fork = found->second.threads_at_fork;
+    for (auto& thread : process.threads)
       thread.holder_has_ended = found->second.ended_threads.contains(thread.lock_holder);
-    if (const auto first = std::ranges::find(traced_.hung, pid, &Snapshot::pid);
-        first != traced_.hung.end()) {
-      note_movement(*first, snapshot);
+    if (const auto first = std::ranges::find(job_.alive, pid, &Process::pid); first != job_.alive.end()) {
+      note_movement(*first, process);
     } else if (judging_) {
-      traced_.hung.push_back(std::move(snapshot));
+      job_.alive.push_back(std::move(process));
     }
     if (!found->second.caught.empty()) {
-      traced_.notes.insert(
+      job_.notes.insert(
           fmt::format("A process that hung had caught {} before; its handler may be what is stuck.",
                       signal_name(found->second.caught.back().signal)));
     }

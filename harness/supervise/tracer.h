@@ -5,33 +5,19 @@
 #include <memory>
 #include <set>
 
-#include "supervise/process_reader.h"
+#include "snapshot/live_image.h"
+#include "snapshot/process_reader.h"
 
 namespace crashrate {
 
-/// A process that took a crash signal and did not carry on.
-struct CrashedProcess {
-  int order = 0;  ///< Of its fault, among the trial's events.
-  Fault cause;
-  os::Exit exit;
-  bool ended_by_handler = false;  ///< Its handler never returned, and exited with an ordinary code.
-  LastWords last_words;
-  Snapshot snapshot;
+/// What tracing keeps from one job to the next.
+struct StackTools {
+  Symbols symbols;
+  fs::path py_spy;                                            ///< Empty if it is not installed.
+  std::map<std::string, std::pair<bool, bool>> ptrace_users;  ///< By a program's identity: surely, and maybe.
 };
 
-struct Traced {
-  std::vector<CrashedProcess> crashes;  ///< In the order in which they faulted.
-  std::vector<Snapshot> hung;           ///< In the order in which they started.
-  std::set<Words> mapped;               ///< The libraries of each process.
-  std::set<std::string> programs;
-  std::set<std::string> notes;
-  /// Whether the root, or any process, may have died of a fault that only its own report shows: it caught one
-  /// and then failed, or it was not traced.
-  bool root_may_report = false;
-  bool any_may_report = false;
-};
-
-/// Follows every thread of one trial. A fault is only noted when it is delivered, and the thread runs on at
+/// Follows every thread of one job. A fault is only noted when it is delivered, and the thread runs on at
 /// once. Stacks are read at the exit stops, when the process can no longer win or lose any race.
 class Tracer {
  public:
@@ -52,10 +38,11 @@ class Tracer {
   /// What the harness's own signals provoke from now on is not the trial's fault.
   void stop_judging() { judging_ = false; }
 
-  [[nodiscard]] Traced finish() && { return std::move(traced_); }
+  /// It has all but the output, and how the job ended.
+  [[nodiscard]] Snapshot finish() &&;
 
  private:
-  struct Process {
+  struct Tracee {
     int birth = 0;
     int threads_at_fork = 0;
     std::set<pid_t> ended_threads;
@@ -63,6 +50,7 @@ class Tracer {
     bool may_call_ptrace = false;  ///< So it is stopped at each system call.
     std::optional<Fault> fatal;
     int fault_order = 0;
+    std::unique_ptr<LiveImage> image;
     std::unique_ptr<ProcessReader> reader;
   };
 
@@ -84,7 +72,7 @@ class Tracer {
   StackTools& tools_;
   std::function<void()> take_signals_;
   std::map<pid_t, pid_t> threads_;  ///< The process of each, or 0 until that is needed.
-  std::map<pid_t, Process> processes_;
+  std::map<pid_t, Tracee> processes_;
   std::map<pid_t, int> unreported_;  ///< Crash signals that a SIGCHLD has named, and wait has not.
   std::map<pid_t, bool> awaited_;  ///< Threads of a hang that are yet to stop, and whether each was running.
   std::map<pid_t, pid_t> creators_;   ///< Those that are held, by the thread that each has made.
@@ -94,7 +82,8 @@ class Tracer {
   bool root_has_started_ = false;
   int clock_ = 0;
   bool judging_ = true;
-  Traced traced_;
+  std::map<int, Crash> crashes_;  ///< By the order of their faults.
+  Snapshot job_;
 };
 
 }  // namespace crashrate

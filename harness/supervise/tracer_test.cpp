@@ -16,13 +16,13 @@ void use_small_stacks() {
 
 class Tracing : public Sandbox {
  protected:
-  [[nodiscard]] Reply run_victim(const Words& modes, Words flags = {"-n", "1"}) const {
+  [[nodiscard]] Reply run_victim(const Strings& modes, Strings flags = {"-n", "1"}) const {
     flags.insert(flags.end(), {"--", victim_path()});
     flags.insert(flags.end(), modes.begin(), modes.end());
     return run(flags);
   }
 
-  [[nodiscard]] nlohmann::json signature_of(const Words& modes, const Words& flags = {"-n", "1"}) const {
+  [[nodiscard]] nlohmann::json signature_of(const Strings& modes, const Strings& flags = {"-n", "1"}) const {
     const auto signatures = run_victim(modes, flags).result().at("signatures");
     EXPECT_EQ(signatures.size(), 1);
     return signatures.at(0);
@@ -33,7 +33,7 @@ class Tracing : public Sandbox {
   }
 
   static std::string functions_in(const nlohmann::json& frames) {
-    Words names;
+    Strings names;
     for (const auto& frame : frames) names.push_back(frame["function"].is_null() ? "?" : frame["function"]);
     return join(names, " < ");
   }
@@ -106,9 +106,9 @@ TEST_F(Tracing, AFaultThatWasSurvivedIsNotBlamed) {
 
 TEST_F(Tracing, TellsThePhase) {
   EXPECT_EQ(signature_of({"segv-at-exit"})["phase"], "exit");
-  const Words faulty_load{"-n", "1", "--env", "FRAGILE_LOAD=1"};
+  const Strings faulty_load{"-n", "1", "--env", "FRAGILE_LOAD=1"};
   EXPECT_EQ(signature_of({"load", victim_path("libfragile1.so")}, faulty_load)["phase"], "load");
-  Words at_start = faulty_load;
+  Strings at_start = faulty_load;
   at_start.insert(at_start.end(), {"--preload", victim_path("libfragile1.so")});
   EXPECT_EQ(signature_of({}, at_start)["phase"], "load");
 }
@@ -142,12 +142,12 @@ TEST_F(Tracing, ATrialThatSpinsOrStopsItselfIsHung) {
 }
 
 TEST_F(Tracing, ACrashInADescendantCountsWithItsCommandAndRank) {
-  const Words script{"--", "sh", "-c", "RANK=3 \"$0\" segv; exit 0", victim_path()};
+  const Strings script{"--", "sh", "-c", "RANK=3 \"$0\" segv; exit 0", victim_path()};
   const auto crash = run(script).result()["signatures"][0];
   EXPECT_EQ(crash["count"], 30);
   EXPECT_EQ(crash["observed"], "descendant");
   EXPECT_EQ(crash["process"]["rank"], 3);
-  EXPECT_EQ(crash["process"]["command"].get<Words>(), (Words{victim_path(), "segv"}));
+  EXPECT_EQ(crash["process"]["command"].get<Strings>(), (Strings{victim_path(), "segv"}));
   EXPECT_EQ(run_victim({"fork", "segv"}).result()["exit_139"]["count"], 1);
   EXPECT_EQ(run_victim({"fork", "segv"}, {"--root-only"}).code, 0);
 }
@@ -182,7 +182,7 @@ TEST_F(Tracing, AddsPythonFrames) {
 }
 
 TEST_F(Tracing, EachSignatureHasItsOwnRateAndCanBeMatched) {
-  const auto result_with = [&](Words flags) {
+  const auto result_with = [&](Strings flags) {
     flags.insert(flags.end(), {"-n", "4", "--", victim_path(), "every", "4", "segv-at-exit"});
     return run(flags).result();
   };
@@ -208,9 +208,9 @@ TEST_F(Tracing, OffGivesTheBareRateAndSaysWhatIsMissing) {
 
 TEST_F(Tracing, RatesStillWorkWherePtraceIsRefused) {
   set_variable("ASAN_OPTIONS", "detect_leaks=0");
-  const Reply reply =
-      execute({victim_path(), "without-ptrace",
-               shell_join(Words{program_path(), "run", "--json", "-", "--", victim_path(), "every", "10"})});
+  const Reply reply = execute(
+      {victim_path(), "without-ptrace",
+       shell_join(Strings{program_path(), "run", "--json", "-", "--", victim_path(), "every", "10"})});
   EXPECT_EQ(reply.result()["exit_139"]["count"], 3);
   EXPECT_EQ(reply.result()["conditions"]["trace"], false);
   EXPECT_THAT(reply.words(), HasSubstr("ptrace is refused"));
@@ -218,7 +218,7 @@ TEST_F(Tracing, RatesStillWorkWherePtraceIsRefused) {
 
 TEST_F(Tracing, ACommandThatIsItselfATracerStillWorks) {
   const std::string inner =
-      shell_join(Words{program_path(), "run", "-n", "1", "--store", "inner", "--", victim_path(), "segv"});
+      shell_join(Strings{program_path(), "run", "-n", "1", "--store", "inner", "--", victim_path(), "segv"});
   const Reply direct = run({"-n", "1", "--", program_path(), "stats", "0", "1"});
   EXPECT_EQ(direct.result()["conditions"]["trace"], false);
   const Reply nested = run({"-n", "1", "--", "sh", "-c", inner + "; true"});

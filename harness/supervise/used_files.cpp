@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/pattern.h"
+#include "explain/role.h"
 #include "os/cache.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -10,8 +11,6 @@
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::size_t most_files = 500;
 constexpr std::int64_t largest_file = 1 << 20;
@@ -26,27 +25,24 @@ bool is_no_part_of_project(const fs::path& folder) {
 /// The files and folders that belong to a workload.
 class Project {
  public:
-  Project(const Words& roots, fs::path scratch)
+  Project(const Strings& roots, fs::path scratch)
       : roots_(roots), ours_{std::move(scratch), os::cache_root()} {}
 
   /// By its name alone.
   bool has(const fs::path& path) {
-    if (std::ranges::count(roots_, path.string()) > 0) return true;
+    if (contains(roots_, path.string())) return true;
     const auto [known, is_new] = folders_.try_emplace(path.parent_path(), false);
     const fs::path& folder = known->first;
-    if (is_new && folder.has_relative_path()) {
-      known->second =
-          std::ranges::count(roots_, folder.string()) > 0 ||
-          (std::ranges::count(ours_, folder) == 0 && has(folder) && !is_no_part_of_project(folder));
-    }
+    if (is_new && folder.has_relative_path())
+      known->second = contains(roots_, folder.string()) ||
+                      (!contains(ours_, folder) && has(folder) && !is_no_part_of_project(folder));
     return known->second;
   }
 
   /// Whether the file stays within the nearest of the project's folders once its links are followed.
   bool really_has(const fs::path& file) {
     fs::path root = file;
-    while (std::ranges::count(roots_, root.string()) == 0 && root.has_relative_path())
-      root = root.parent_path();
+    while (!contains(roots_, root.string()) && root.has_relative_path()) root = root.parent_path();
     std::error_code missing;
     const fs::path real = fs::canonical(file, missing);
     return os::is_within(real, root) && has(real);
@@ -56,14 +52,13 @@ class Project {
   fs::path name_of(const fs::path& given) {
     std::error_code error;
     // What comes before ".." may be a link.
-    if (std::ranges::count(given, "..") == 0 && has(given.lexically_normal()))
-      return given.lexically_normal();
+    if (!contains(given, "..") && has(given.lexically_normal())) return given.lexically_normal();
     const fs::path real = fs::canonical(given.parent_path(), error) / given.filename();
     return !error && has(real) ? real : fs::path();
   }
 
  private:
-  const Words& roots_;
+  const Strings& roots_;
   std::array<fs::path, 2> ours_;
   std::map<fs::path, bool> folders_;
 };
@@ -97,7 +92,7 @@ UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& fold
 }
 
 /// The folders that must be there for its writes. It makes the others itself.
-Words folders_written(const FileUses& uses, Project& project, const std::string& mirror) {
+Strings folders_written(const FileUses& uses, Project& project, const std::string& mirror) {
   std::set<fs::path> created;
   for (const auto& path : uses.created) created.insert(fs::path(path + "/").lexically_normal().parent_path());
   std::set<std::string> folders;
@@ -111,7 +106,7 @@ Words folders_written(const FileUses& uses, Project& project, const std::string&
 }
 
 /// Settings, keys and the user's own modules are small, and were not installed.
-Words other_texts(const Words& paths, const UsedFiles& used, const Launch& launch) {
+Strings other_texts(const Strings& paths, const UsedFiles& used, const Launch& launch) {
   constexpr std::int64_t largest_text = 64 << 10;
   static const Pattern installed(
       R"(^/(proc|sys|dev|lib|usr/(lib|share|include))/|/lib/python|/site-packages/)");
@@ -123,28 +118,28 @@ Words other_texts(const Words& paths, const UsedFiles& used, const Launch& launc
     return os::is_within(file, "/etc") &&
            (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none;
   };
-  Words texts;
+  Strings texts;
   for (const std::string& path : paths) {
     const fs::path source = source_of_bytecode(path, mirror);
     const std::string file = source.empty() ? path : source.string();
     if (installed.found_in(file) || (texts.size() >= most_files && !is_named_for_secrets(file))) continue;
     if (os::is_file(file) && os::size_of_file(file) <= largest_text && !is_public(file) &&
-        std::ranges::count(used.read, file, &UsedFile::path) == 0)
+        !contains(used.read, file, &UsedFile::path))
       texts.push_back(file);
   }
   return texts;
 }
 
 /// For a trial that was not watched: the likeliest to have been read.
-Words files_at_top_of(const Words& folders) {
-  Words files;
+Strings files_at_top_of(const Strings& folders) {
+  Strings files;
   for (const auto& folder : folders) {
     for (const auto& file : os::glob(folder, "{*,.*}")) files.push_back(file);
   }
   return files;
 }
 
-void add_files_read(const Words& paths, Project& project, const Launch& launch, UsedFiles& used) {
+void add_files_read(const Strings& paths, Project& project, const Launch& launch, UsedFiles& used) {
   const std::string mirror = os::lookup(launch.environment, "PYTHONPYCACHEPREFIX");
   std::set<fs::path> met{launch.input};
   std::int64_t room = most_bytes;

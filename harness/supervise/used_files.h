@@ -11,7 +11,7 @@ namespace crashrate {
 
 /// The paths that one trial's own processes gave to the kernel. They are resolved only if they are needed.
 struct FileUses {
-  Words read;                     ///< In order, without those that it wrote first.
+  Strings read;                   ///< In order, without those that it wrote first.
   std::set<std::string> written;  ///< Files.
   std::set<std::string> created;  ///< Folders and links.
   std::unordered_set<std::string> met;
@@ -24,13 +24,13 @@ struct FileUses {
 class UsedFileFinder {
  public:
   /// `scratch` holds the trials' private folders.
-  explicit UsedFileFinder(std::filesystem::path scratch) : scratch_(std::move(scratch)) {}
+  explicit UsedFileFinder(fs::path scratch) : scratch_(std::move(scratch)) {}
 
   /// Fills in the ending's `used`, unless it passed or its signature has been seen.
   void after_trial(const Launch& launch, const std::optional<FileUses>& uses, TrialRecord& trial);
 
  private:
-  std::filesystem::path scratch_;
+  fs::path scratch_;
   std::set<std::pair<int, std::string>> seen_;  ///< Arms and signatures.
 };
 

@@ -1,4 +1,4 @@
-#include "supervise/cuda_errors.h"
+#include "explain/output.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -6,7 +6,7 @@ namespace {
 
 class WhatCounts : public Sandbox {
  protected:
-  [[nodiscard]] Reply shell(const std::string& script, const Words& flags = {"-n", "1"}) const {
+  [[nodiscard]] Reply shell(const std::string& script, const Strings& flags = {"-n", "1"}) const {
     return run(concat({flags, {"--", "sh", "-c", script, victim_path()}}));
   }
 
@@ -23,8 +23,8 @@ class WhatCounts : public Sandbox {
   }
 
   /// Builds a C program, and runs it once for each argument.
-  [[nodiscard]] nlohmann::json signatures_of(const std::string& source, const Words& build,
-                                             const Words& flags) const {
+  [[nodiscard]] nlohmann::json signatures_of(const std::string& source, const Strings& build,
+                                             const Strings& flags) const {
     write("x.c", source);
     const Reply built = execute(concat({{"cc", "-g", "x.c", "-o", "x"}, build}));
     EXPECT_EQ(built.code, 0) << built.err;

@@ -8,7 +8,7 @@ add_subdirectory(victims)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS ../*_test.cpp)
 file(GLOB_RECURSE benchmarks CONFIGURE_DEPENDS ../*_benchmark.cpp)
 
-add_executable(crashrate_tests main.cpp sandbox.cpp ${tests})
+add_executable(crashrate_tests main.cpp sandbox.cpp scenes.cpp ${tests})
 target_link_libraries(crashrate_tests PRIVATE crashrate_cli GTest::gmock dep::json dep::rapidcheck)
 target_compile_options(crashrate_tests PRIVATE -O0)
 set_target_properties(crashrate_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 18)
@@ -26,6 +26,11 @@ target_link_libraries(crashrate_fuzzer PRIVATE crashrate_fuzz_targets -fsanitize
 set_target_properties(crashrate_tests crashrate_benchmarks crashrate_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                       ${PROJECT_BINARY_DIR}/bin)
 
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/victims/snapshots)
+file(GLOB snapshots CONFIGURE_DEPENDS ../explain/snapshots/*.json)
+foreach(snapshot IN LISTS snapshots)
+  configure_file(${snapshot} ${PROJECT_BINARY_DIR}/victims/snapshots/ COPYONLY)
+endforeach()
 # Every later release must open these.
 configure_file(../store/format-1.sql ${PROJECT_BINARY_DIR}/victims/format-1.sql COPYONLY)
 configure_file(../store/format-1-searches.sql ${PROJECT_BINARY_DIR}/victims/format-1-searches.sql COPYONLY)

@@ -14,7 +14,7 @@ using Fate = std::function<Ending(const std::string& variant, std::int64_t numbe
 inline Ending crash_if(bool crashes, const std::string& signature = "c0ffee") {
   if (!crashes) return {};
   Ending ending{.outcome = Outcome::crashed, .signal = SIGSEGV, .signature = signature};
-  explain(ending);
+  ending.bug = bug_of(ending);
   return ending;
 }
 
@@ -51,7 +51,7 @@ struct DeafListener final : Listener {
 /// Runs searches with a real store, on trials that are only a function. The program sees the same store.
 class ModelWorld : public Sandbox {
  protected:
-  static std::vector<Case> cases_named(const Words& variants, int jobs = 1) {
+  static std::vector<Case> cases_named(const Strings& variants, int jobs = 1) {
     std::vector<Case> cases;
     for (const auto& variant : variants)
       cases.push_back({.name = "model",

@@ -3,25 +3,25 @@
 #include "base/signals.h"
 #include "cases/targets.h"
 #include "compile/includes.h"
-#include "environments/recipe_file.h"
+#include "environments/environment_file.h"
 #include "environments/releases.h"
 #include "evidence/bundle.h"
+#include "explain/ending.h"
+#include "explain/frames.h"
 #include "explain/output.h"
-#include "explain/signature.h"
 #include "inspect/elf_file.h"
 #include "os/scratch.h"
 #include "os/variables.h"
-#include "prepare/script.h"
 #include "privacy/mask.h"
-#include "searches/run/run_cases.h"
 #include "supervise/capture.h"
+#include "workload/python.h"
 
 namespace crashrate {
 namespace {
 
 using Input = const std::string&;
 
-std::filesystem::path saved_as(const char* name, Input bytes) {
+fs::path saved_as(const char* name, Input bytes) {
   static const os::ScratchFolder folder;
   os::write_file(folder.path() / name, bytes);
   return folder.path() / name;
@@ -40,11 +40,16 @@ void try_each(Input text, Parsers... parsers) {
 }
 
 void read_output(Input bytes) {
+  Snapshot job;
   Capture capture({"reached"});
   capture.add(std::string_view(bytes).substr(0, bytes.size() / 2));
   capture.add(std::string_view(bytes).substr(bytes.size() / 2));
-  const Output output = std::move(capture).finish().output;
-  signature_of({.outcome = Outcome::failed, .message = abort_message(output) + failure_message(output)});
+  std::move(capture).finish(job);
+  job.root_may_report = true;
+  for (const int code : {1, 134}) {
+    job.exit.code = code;
+    ending_of(job);
+  }
   read_kernel_report(bytes);
   if (const std::string shown = printable(bytes); printable(shown) != shown) std::abort();
 }
@@ -62,8 +67,8 @@ const std::map<std::string, void (*)(Input)> parsers{
     // A bundle's checksums would keep a fuzzer away from its case.json.
     {"replay", [](Input text) { read_replay(text); }},
     {"case", [](Input text) { read_case_file(saved_as("x.toml", text)); }},
-    {"requirements", [](Input text) { read_recipe(saved_as("x.txt", text)); }},
-    {"conda", [](Input text) { read_recipe(saved_as("x.yml", text)); }},
+    {"requirements", [](Input text) { read_requirements(saved_as("x.txt", text)); }},
+    {"conda", [](Input text) { read_requirements(saved_as("x.yml", text)); }},
     {"values",
      [](Input text) {
        try_each(
@@ -91,7 +96,7 @@ const std::map<std::string, void (*)(Input)> parsers{
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace crashrate;
-  static const auto parser = parsers.at(os::lookup(os::current_variables(), "PARSER"));
+  static const auto parser = parsers.at(os::variable("PARSER"));
   try_each({data, size}, parser);
   return 0;
 }

@@ -44,7 +44,7 @@ std::string Reply::words() const {
   return join(split(out + err, " \n"), " ");
 }
 
-Running::Running(const Words& command, const Variables& variables, const fs::path& directory)
+Running::Running(const Strings& command, const Variables& variables, const fs::path& directory)
     : child_({command, variables, directory, &out_.write, &err_.write}) {
   out_.write.close();
   err_.write.close();
@@ -84,7 +84,7 @@ fs::path Sandbox::write(const fs::path& name, std::string_view bytes) const {
   return file;
 }
 
-Words Sandbox::lines_of(const fs::path& name) const {
+Strings Sandbox::lines_of(const fs::path& name) const {
   return split(os::read_file(folder_ / name), "\n");
 }
 
@@ -92,21 +92,21 @@ void Sandbox::make_fifo(const fs::path& name) const {
   ASSERT_EQ(mkfifo((folder_ / name).c_str(), 0600), 0);
 }
 
-Running Sandbox::start(const Words& arguments) const {
-  Words command{program_path()};
+Running Sandbox::start(const Strings& arguments) const {
+  Strings command{program_path()};
   command.insert(command.end(), arguments.begin(), arguments.end());
   return {command, variables_, folder_};
 }
 
-Reply Sandbox::crashrate(const Words& arguments) const {
+Reply Sandbox::crashrate(const Strings& arguments) const {
   return start(arguments).finish();
 }
 
-Reply Sandbox::execute(const Words& command) const {
+Reply Sandbox::execute(const Strings& command) const {
   return Running(command, variables_, folder_).finish();
 }
 
-Reply Sandbox::run(Words arguments) const {
+Reply Sandbox::run(Strings arguments) const {
   arguments.insert(arguments.begin(), {"run", "--json", "-"});
   return crashrate(arguments);
 }

@@ -14,7 +14,6 @@
 
 namespace crashrate {
 
-namespace fs = std::filesystem;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -47,7 +46,7 @@ struct Reply {
 /// A program that runs while the test acts on it.
 class Running {
  public:
-  Running(const Words& command, const Variables& variables, const fs::path& directory);
+  Running(const Strings& command, const Variables& variables, const fs::path& directory);
 
   [[nodiscard]] pid_t pid() const { return child_.pid(); }
   Reply finish();
@@ -66,17 +65,17 @@ class Sandbox : public testing::Test {
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
   fs::path write(const fs::path& name, std::string_view bytes) const;
-  [[nodiscard]] Words lines_of(const fs::path& name) const;
+  [[nodiscard]] Strings lines_of(const fs::path& name) const;
 
   /// A named pipe. Reading it with `lines_of` waits until a trial has written to it.
   void make_fifo(const fs::path& name) const;
 
-  [[nodiscard]] Running start(const Words& arguments) const;
-  Reply crashrate(const Words& arguments) const;
-  Reply execute(const Words& command) const;
+  [[nodiscard]] Running start(const Strings& arguments) const;
+  Reply crashrate(const Strings& arguments) const;
+  Reply execute(const Strings& command) const;
 
   /// `crashrate run --json - ARGUMENTS...`
-  Reply run(Words arguments) const;
+  Reply run(Strings arguments) const;
 
   /// The output of one trial of the latest run.
   [[nodiscard]] std::string output_of_trial(int number = 1) const;

@@ -34,7 +34,7 @@ class SlurmSandbox : public Sandbox {
     // No cgroup is used, but slurmd will not start if it has to find out their version and cannot.
     os::write_file(home + "/cgroup.conf", "CgroupPlugin=cgroup/v1\n");
     set_variable("SLURM_CONF", variables["SLURM_CONF"] = home + "/slurm.conf");
-    const auto start_daemon = [&](const Words& command) {
+    const auto start_daemon = [&](const Strings& command) {
       daemons_.emplace_back(os::Spawn{command, variables, home, &log_, &log_});
     };
     start_daemon({"munged", "--foreground", "--force", "--key-file=key", "--socket=" + home + "/munge",
@@ -61,7 +61,7 @@ class SlurmSandbox : public Sandbox {
     }
   }
 
-  [[nodiscard]] Words queue() const {
+  [[nodiscard]] Strings queue() const {
     return split(execute({"squeue", "--noheader", "--format=%j"}).out, "\n");
   }
 

@@ -16,8 +16,7 @@ class Wheelhouse : public Sandbox {
     set_variable("PIP_FIND_LINKS", wheels_.path());
     // Not every system's python3 has pip.
     execute({"python3", "-m", "venv", wheels_.path() / "tools"});
-    set_variable("PATH",
-                 (wheels_.path() / "tools/bin:").string() + os::lookup(os::current_variables(), "PATH"));
+    set_variable("PATH", (wheels_.path() / "tools/bin:").string() + os::variable("PATH"));
   }
 
   void wheel(const std::string& name, const std::string& version, const Variables& files,

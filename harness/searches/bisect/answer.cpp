@@ -11,7 +11,7 @@ namespace {
 /// Empty unless the version is a commit that was set aside because it does not build.
 std::string failed_build_log(const VersionRow& row, const Case& spec) {
   if (row.set_aside.empty() || !spec.software.checkout) return "";
-  const std::filesystem::path log = build_log(*spec.software.checkout);
+  const fs::path log = build_log(*spec.software.checkout);
   return os::is_file(log) ? log.string() : "";
 }
 
@@ -40,7 +40,7 @@ std::string change_sentence(const Bisection& bisection, const Change& change) {
       {"introduced", "was introduced"}, {"fixed", "was fixed"}, {"fault-changed", "changed into another"}};
   const VersionRow& before = bisection.versions.at(change.before);
   const VersionRow& after = bisection.versions.at(change.after);
-  Words gap;
+  Strings gap;
   std::ranges::transform(gap_of(bisection, change), std::back_inserter(gap), long_name);
   std::string text = fmt::format("The fault {} ", verbs.at(std::string(name_of(change.kind))));
   text += gap.empty() ? fmt::format("in {}, after {}.", long_name(after), before.short_name())
@@ -73,7 +73,7 @@ doc::Cell change_cell(double probability) {
 
 doc::Table::Row tried_row(const Run& run, const VersionRow& row) {
   const std::string ending = row.arm < 0 ? "" : other_ending(run.arms.at(row.arm));
-  Words notes;
+  Strings notes;
   if (!row.set_aside.empty())
     notes.push_back("set aside: " + one_line(ending.empty() ? row.set_aside : ending, 110));
   if (row.set_aside.empty() && row.others > 0) add_to(notes, "{} crashed or hung in another way", row.others);
@@ -117,9 +117,9 @@ doc::Table versions_table(const Run& run, std::vector<VersionRow> rows) {
 
 }  // namespace
 
-Words BisectVersions::summary(const Run& run) const {
-  Words sentences;
-  Words set_aside;
+Strings BisectVersions::summary(const Run& run) const {
+  Strings sentences;
+  Strings set_aside;
   std::int64_t tried = 0;
   for (const auto& row : answer.versions) {
     const bool told_nothing = row.arm >= 0 && row.trials == 0 && run.arms.at(row.arm).tally.finished() > 0;
@@ -133,19 +133,17 @@ Words BisectVersions::summary(const Run& run) const {
              long_name(answer.versions.at(answer.merges.back())));
   } else if (answer.verdict == BisectVerdict::no_fault) {
     add_to(sentences,
-           "No fault was seen in the {} of {} versions that were tried. At each end its rate could "
-           "still be {} ({} confidence), and between them far higher.",
+           "No fault was seen in the {} of {} versions that were tried. At each end its rate could still be "
+           "{} ({} confidence), and between them far higher.",
            tried, answer.versions.size(),
            percent(stats::upper_one_sided({0, trials_at_each_end(answer)}, plan.bisect.gamma)),
            exact_percent(plan.bisect.gamma));
   } else {
-    if (answer.changes.empty()) {
-      add_to(
-          sentences,
-          "No change was found, with {} of {} versions tried. This can miss a change of less than fourfold, "
-          "and a fault that was fixed and came back.",
-          tried, answer.versions.size());
-    }
+    if (answer.changes.empty())
+      add_to(sentences,
+             "No change was found, with {} of {} versions tried. This can miss a change of less than "
+             "fourfold, and a fault that was fixed and came back.",
+             tried, answer.versions.size());
     for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
     add_to(sentences, "The probability of that is {}, after {}.", percent(std::min(answer.posterior, 0.9999)),
            counted(trials_in(run), "trial"));
@@ -165,8 +163,8 @@ Words BisectVersions::summary(const Run& run) const {
   return concat({sentences, answer.warnings});
 }
 
-Words BisectVersions::local_notes() const {
-  Words notes;
+Strings BisectVersions::local_notes() const {
+  Strings notes;
   for (int version = 0; const auto& row : answer.versions) {
     if (const std::string log = failed_build_log(row, plan.case_at(version++)); !log.empty())
       add_to(notes, "The build log of {} is {}", row.short_name(), log);
@@ -177,12 +175,11 @@ Words BisectVersions::local_notes() const {
 Document BisectVersions::sections(const Run& run, Detail /*detail*/) const {
   // A harness that was killed has stored its arms, but no answer.
   Document document{answer.versions.empty() ? arms_table(run) : versions_table(run, answer.versions)};
-  for (const auto& change : answer.changes) {
+  for (const auto& change : answer.changes)
     document += differences_item(
         fmt::format("Packages, from {} to {}", answer.versions.at(change.before).short_name(),
                     answer.versions.at(change.after).short_name()),
         packages_across(run, answer, change), Detail::full);
-  }
   return document;
 }
 
@@ -194,7 +191,7 @@ int BisectVersions::subject(const Run& run) const {
   for (const auto& change : answer.changes) {
     const int arm =
         answer.versions.at(change.kind == BisectVerdict::introduced ? change.after : change.before).arm;
-    if (arm >= 0 && run.arms.at(arm).tally.of(Role::fault) > 0) return arm;
+    if (arm >= 0 && run.arms.at(arm).faults() > 0) return arm;
   }
   return Search::subject(run);
 }

@@ -12,6 +12,8 @@
 namespace crashrate {
 namespace {
 
+const KnownSearch<BisectVersions> known_versions;
+
 class MeanTime {
  public:
   void add(Seconds time, std::int64_t count) {
@@ -72,9 +74,7 @@ class Bisector {
       for (const auto& known : plan_.bisect.known) {
         if (known.version == name) policy_.add_known(version, known);
       }
-      if (std::ranges::count(campaign_.run().arms, name, [](const Arm& arm) { return arm.spec.variant; }) ==
-          0)
-        continue;
+      if (!contains(campaign_.run().arms, name, [](const Arm& arm) { return arm.spec.variant; })) continue;
       const std::int64_t replayed = campaign_.replay(arm_of(version), policy_);
       policy_.add_started(replayed);
       if (replayed > 0) reuse_stored_trials(version);
@@ -144,7 +144,7 @@ class Bisector {
     if (!plan_.git || finding.edges.size() != 1) return;
     const Edge outer = finding.edges.front();
     const std::vector<int> outer_line = line_;
-    if (std::ranges::count(plan_.git->commits[outer.after].parents, outer.before) == 0) return;
+    if (!contains(plan_.git->commits[outer.after].parents, outer.before)) return;
 
     for (const auto& line : plan_.git->merged_lines(outer.after, outer.before)) {
       result_.merges.push_back(outer.after);
@@ -176,13 +176,12 @@ class Bisector {
       if (unusable >= most_failures_without_a_trial && !any_trial)
         throw Inconclusive("none of the first {} versions that were tried could be used", unusable);
       if (campaign_.is_out_of_time()) throw Inconclusive("the time budget ran out{}", check_under_way());
-      if (policy_.is_at_cap()) {
+      if (policy_.is_at_cap())
         throw TooFewTrials("no answer {} in {} trials{}",
                            policy_.edge_to_check()
                                ? "was confirmed"
                                : fmt::format("reached {:.10g}% probability", 100 * plan_.bisect.gamma),
                            trials_in(campaign_.run()), check_under_way());
-      }
 
       const int version = policy_.wanted();
       const int partner = policy_.partner_of(version);
@@ -211,11 +210,10 @@ class Bisector {
     if (!finding) throw Inconclusive("fewer than two versions could be used");
 
     result_.posterior = finding->posterior;
-    if (const auto edge = policy_.unconfirmed(finding->edges)) {
+    if (const auto edge = policy_.unconfirmed(finding->edges))
       throw Inconclusive("the search pointed at {} to {}, but {} pairs of trials did not confirm it",
                          rows_[edge->before].short_name(), rows_[edge->after].short_name(),
                          policy_.check_of(*edge)->pairing.pairs);
-    }
     look_into_merges(*finding);
     auto& changes = result_.changes;
     for (const auto& edge : finding->edges) {
@@ -230,7 +228,7 @@ class Bisector {
 
     if (changes.empty()) {
       result_.verdict = finding->any_fault ? no_change : no_fault;
-    } else if (std::ranges::count(changes, fault_changed, &Change::kind) > 0) {
+    } else if (contains(changes, fault_changed, &Change::kind)) {
       result_.verdict = fault_changed;
     } else {
       result_.verdict = changes.size() == 2 ? window : changes.front().kind;

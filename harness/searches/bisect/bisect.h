@@ -80,7 +80,7 @@ struct Bisection {
   std::vector<Change> changes;
   std::vector<BoundaryCheck> checks;  ///< Every one that was begun.
   std::vector<int> merges;  ///< The rows of the merges that brought the change in, the outermost first.
-  Words warnings;
+  Strings warnings;
 };
 
 STORED_FIELDS(Known, version, faults, trials)
@@ -107,8 +107,8 @@ class BisectVersions final : public SearchOf<BisectVersions, BisectPlan, Bisecti
 
   bool owns_plan() const override { return !plan.bisect.between_environments; }
   std::optional<std::string_view> verdict() const override { return name_of(answer.verdict); }
-  Words summary(const Run& run) const override;
-  Words local_notes() const override;
+  Strings summary(const Run& run) const override;
+  Strings local_notes() const override;
   Document sections(const Run& run, Detail detail) const override;
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }

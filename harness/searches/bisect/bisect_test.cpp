@@ -1,6 +1,7 @@
 #include <csignal>
 
-#include "searches/any_search.h"
+#include "searches/bisect_environments/bisect_environments.h"
+#include "searches/search.h"
 #include "testing/bisect_model.h"
 #include "testing/model_world.h"
 #include "testing/wheelhouse.h"
@@ -38,18 +39,18 @@ TEST_F(ModelWorld, BisectOfEnvironmentsNamesThePackagesThatAreNeededTogether) {
     return crash_if(mix == "bad" || (contains(mix, "bad's a") && mix.ends_with('c')));
   });
   EXPECT_THAT(search.answer.minimal, ElementsAre("a", "c"));
-  EXPECT_NE(AnySearch(run).as<BisectEnvironments>(), nullptr);
+  EXPECT_NE(dynamic_cast<BisectEnvironments*>(load_search(run).get()), nullptr);
 }
 
 class BisectValues : public Sandbox {
  protected:
   /// Each version is a digit, and `arms` says what each does, as the arms of a shell's `case`.
-  static Words arguments(const std::string& arms, const Words& flags = {}) {
+  static Strings arguments(const std::string& arms, const Strings& flags = {}) {
     return concat({{"bisect", "--json", "-", "--values", "1,2,3,4,5,6,7,8"},
                    flags,
                    {"--", "sh", "-c", "case {}:{trial} in " + arms + " esac"}});
   }
-  [[nodiscard]] Reply bisect(const std::string& arms, const Words& flags = {}) const {
+  [[nodiscard]] Reply bisect(const std::string& arms, const Strings& flags = {}) const {
     return crashrate(arguments(arms, flags));
   }
 };
@@ -72,7 +73,7 @@ TEST_F(BisectValues, FindsTheDirectionItself) {
 TEST_F(BisectValues, AVersionThatFailsIsAGapAndNeverAFix) {
   const Reply reply = bisect("[1-3]:*) exit 139;; [45]:*) exit 1;;");
   EXPECT_EQ(summary_of(reply), "fixed 3..6");
-  EXPECT_EQ(reply.json()["changes"][0]["gap"].get<Words>(), (Words{"4", "5"}));
+  EXPECT_EQ(reply.json()["changes"][0]["gap"].get<Strings>(), (Strings{"4", "5"}));
   EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) exit 1;;")), "no-change");
   EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) echo go; exit 1;;", {"--reached", "go"})),
             "fixed 3..4");
@@ -136,7 +137,7 @@ TEST_F(BisectValues, AKilledSearchResumesWithNothingLostOrRepeated) {
   running.finish();
   const Reply reply = crashrate({"resume", "--json", "-"});
   EXPECT_EQ(summary_of(reply), "introduced 5..6");
-  const Words log = lines_of("log");
+  const Strings log = lines_of("log");
   EXPECT_EQ(reply.json()["trials"], log.size());
   EXPECT_EQ(std::set(log.begin(), log.end()).size(), log.size());
 }

@@ -1,5 +1,3 @@
-#include "searches/bisect/commits.h"
-
 #include <fmt/ranges.h>
 
 #include <set>
@@ -9,20 +7,19 @@
 #include "os/files.h"
 #include "os/variables.h"
 #include "prepare/preparer.h"
+#include "searches/bisect/versions.h"
 
 namespace crashrate {
 namespace {
 
-namespace fs = std::filesystem;
-
-Words files_from_git(const fs::path& repository, const Words& arguments) {
+Strings files_from_git(const fs::path& repository, const Strings& arguments) {
   return split(git(repository, concat({{"--literal-pathspecs", arguments.front(), "-z"},
                                        {arguments.begin() + 1, arguments.end()}})),
                std::string(1, '\0'));
 }
 
 /// The files in the repository that the workload or the build names, relative to its top.
-Words named_files(Case spec, const std::string& build, const fs::path& repository) {
+Strings named_files(Case spec, const std::string& build, const fs::path& repository) {
   constexpr auto separators = " \t\n;&|=:<>'\"";
   std::vector<fs::path> paths{spec.work.source};
   edit_texts(spec.work, [&](const std::string& text) {
@@ -32,7 +29,7 @@ Words named_files(Case spec, const std::string& build, const fs::path& repositor
   });
   for (const auto& word : split(build, separators)) paths.push_back(repository / word);
 
-  Words names;
+  Strings names;
   for (const auto& path : paths) {
     const fs::path file = path.lexically_normal();
     if (os::is_file(file) && os::is_within(file, repository) && prefix_holding(file).empty())
@@ -43,18 +40,18 @@ Words named_files(Case spec, const std::string& build, const fs::path& repositor
 
 /// What no commit has, but every checkout needs: a repro that was never committed, and its modules and data.
 /// Nothing that a build could have made is among them.
-Words files_to_carry(const Words& named, const fs::path& source, const fs::path& repository) {
+Strings files_to_carry(const Strings& named, const fs::path& source, const fs::path& repository) {
   if (named.empty()) return {};
-  const Words untracked = files_from_git(repository, {"ls-files", "--others", "--exclude-standard"});
+  const Strings untracked = files_from_git(repository, {"ls-files", "--others", "--exclude-standard"});
   std::set<std::string> carried;
   for (const auto& name : files_from_git(repository, concat({{"ls-files", "--others", "--"}, named}))) {
-    const bool is_ignored = std::ranges::count(untracked, name) == 0;
+    const bool is_ignored = !contains(untracked, name);
     const bool is_code = os::is_executable(repository / name) || extension_of(name) == ".py";
     if (os::starts_with_bytes(repository / name, "\177ELF") ||
         (is_ignored && is_code && repository / name != source))
       continue;
     carried.insert(name);
-    for (const auto& other : extension_of(name) == ".py" ? untracked : Words{}) {
+    for (const auto& other : extension_of(name) == ".py" ? untracked : Strings{}) {
       if (extension_of(other) == ".py" && fs::path(other).parent_path() == fs::path(name).parent_path())
         carried.insert(other);
     }
@@ -66,17 +63,16 @@ Words files_to_carry(const Words& named, const fs::path& source, const fs::path&
 void refuse_shared_install(const std::string& build) {
   static const Pattern installs(R"((pip[0-9.]*|setup\.py) +(install|develop)|maturin +develop)");
   static const Pattern own_place("--target|--prefix|--root| -t |venv");
-  if (installs.found_in(build) && !own_place.found_in(build)) {
+  if (installs.found_in(build) && !own_place.found_in(build))
     throw InputError(
         "--build would install every commit over the last, in your environment; give each its own place, as "
         "in --build 'pip install --no-deps --target site .' --env 'PYTHONPATH={{}}/site'");
-  }
 }
 
-std::string what_builds_depend_on(const Case& spec, const Words& carried, const fs::path& repository) {
+std::string what_builds_depend_on(const Case& spec, const Strings& carried, const fs::path& repository) {
   static const Pattern matters("^(PATH|CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|CUDA_HOME|VIRTUAL_ENV|CONDA_PREFIX)$");
-  const auto recipe = recipe_of(spec);
-  Words parts{recipe ? prefix_for(*recipe) : spec.software.environment, fmt::format("{}", spec.work.env)};
+  const auto needs = requirements_of(spec);
+  Strings parts{needs ? prefix_for(*needs) : spec.software.environment, fmt::format("{}", spec.work.env)};
   for (const auto& [name, value] : os::current_variables()) {
     if (matters.found_in(name)) parts.insert(parts.end(), {name, value});
   }
@@ -93,7 +89,7 @@ std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const 
   if (!base.work.source.empty()) base.work.source = fs::canonical(base.work.source);
   // These then lead into each checkout.
   for (const char* name : {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"}) {
-    const std::string value = os::lookup(os::current_variables(), name);
+    const std::string value = os::variable(name);
     const auto is_in_commits = [&](const std::string& entry) {
       return os::is_within(entry, repository) && prefix_holding(entry).empty();
     };
@@ -104,12 +100,12 @@ std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const 
     if (!prefix_holding(program).empty()) base.work.command[0] = program;
   }
 
-  const Words named = named_files(base, build, repository);
-  const Words carried = files_to_carry(named, base.work.source, repository);
+  const Strings named = named_files(base, build, repository);
+  const Strings carried = files_to_carry(named, base.work.source, repository);
   if (!carried.empty())
     notify(fmt::format("git does not track these, so each commit gets a copy: {}", first_few(carried)));
-  if (const Words changed =
-          named.empty() ? Words{}
+  if (const Strings changed =
+          named.empty() ? Strings{}
                         : files_from_git(repository, concat({{"ls-files", "--modified", "--"}, named}));
       !changed.empty())
     notify(

@@ -23,7 +23,7 @@ echo changed >>a)");
     EXPECT_EQ(execute({"sh", "history"}).code, 0);
   }
 
-  [[nodiscard]] std::string git(const Words& arguments) const {
+  [[nodiscard]] std::string git(const Strings& arguments) const {
     return std::string(trim(execute(concat({{"git", "-C", "repo"}, arguments})).out));
   }
 
@@ -47,7 +47,7 @@ TEST_F(GitBisect, FindsARareCrashInsideAMergeAndLeavesTheCheckoutAlone) {
   EXPECT_EQ(reply.json()["changes"][0]["before"], git({"rev-parse", "s1"}));
   EXPECT_THAT(reply.words(), testing::AllOf(HasSubstr("\"Add bug\" by Ada"),
                                             HasSubstr("\"Merge side\" by Ada) brought it in")));
-  const Words builds = lines_of("builds");
+  const Strings builds = lines_of("builds");
   EXPECT_EQ(std::set(builds.begin(), builds.end()).size(), builds.size());
   EXPECT_EQ(git({"status", "--porcelain", "--branch"}), "## main\n M a");
 }

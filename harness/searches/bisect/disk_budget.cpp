@@ -9,7 +9,7 @@ namespace crashrate {
 void DiskBudget::prepare(int arm, int spared) {
   if (campaign_.is_prepared(arm)) return;
   const Software& software = campaign_.run().arms.at(arm).spec.software;
-  std::filesystem::path prefix = software.recipe ? prefix_for(*software.recipe) : "";
+  fs::path prefix = software.needs ? prefix_for(*software.needs) : "";
   if (software.checkout) prefix = checkout_folder(*software.checkout);
   const bool installs = !prefix.empty() && !is_complete(prefix);
   if (installs) shrink_to(bytes_ - largest_, arm, spared);

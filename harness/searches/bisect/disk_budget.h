@@ -20,11 +20,17 @@ class DiskBudget {
 
   /// Removes the arm's environment now, if this search built it.
   void discard(int arm);
+  /// Removes all that this search has built but the arm's own, and makes that ready.
+  void prepare_alone(int arm) {
+    shrink_to(0, arm, -1);
+    prepare(arm);
+  }
+  void remove_all() { shrink_to(0, -1, -1); }
 
  private:
   struct Built {
     int arm;
-    std::filesystem::path prefix;
+    fs::path prefix;
     std::int64_t bytes;
   };
 

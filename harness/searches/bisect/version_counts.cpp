@@ -69,7 +69,7 @@ std::vector<Group> VersionCounts::faults() const {
 
 std::vector<BugKey> VersionCounts::commonest_bug() const {
   const auto groups = faults();
-  const std::string id = crashrate::commonest_bug(groups, /*for_any_build=*/false);
+  const std::string id = crashrate::commonest_bug(groups, /*for_any_build=*/false).value;
   std::vector<BugKey> keys;
   for (const auto& group : groups) {
     if (is_bug(group.ending.bug, id)) keys.push_back(group.ending.bug);
@@ -90,7 +90,7 @@ bool come_in_streaks(std::span<const VersionCounts> counts) {
   return stats::cluster(sequences);
 }
 
-std::string mapping_problem(const Words& own, const std::vector<Library>& mapped) {
+std::string mapping_problem(const Strings& own, const std::vector<Library>& mapped) {
   std::set<std::string> stems;
   for (const auto& path : own) {
     if (const LibraryName name = parse_library_name(path); name.stem.starts_with("lib") && !name.vendored)
@@ -98,7 +98,7 @@ std::string mapping_problem(const Words& own, const std::vector<Library>& mapped
   }
   bool any_own = false;
   for (const auto& library : mapped) {
-    if (std::ranges::count(own, library.path) == 0) continue;
+    if (!contains(own, library.path)) continue;
     any_own = true;
     stems.erase(parse_library_name(library.path).stem);
   }

@@ -53,14 +53,14 @@ class VersionCounts {
 bool come_in_streaks(std::span<const VersionCounts> counts);
 
 /// Why the trials did not run on the version's own libraries; empty if they did.
-std::string mapping_problem(const Words& own, const std::vector<Library>& mapped);
+std::string mapping_problem(const Strings& own, const std::vector<Library>& mapped);
 
 /// The oldest and the newest usable version that faulted, if they have no bug in common.
 std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const VersionRow> rows,
                                                                std::span<const VersionCounts> counts);
 
 /// The reasons to doubt a bisection's answer, as sentences.
-Words bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
-                         const TargetFault& target, bool confirmed);
+Strings bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
+                           const TargetFault& target, bool confirmed);
 
 }  // namespace crashrate

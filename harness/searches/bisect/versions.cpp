@@ -4,19 +4,17 @@
 #include <set>
 
 #include "base/pattern.h"
-#include "cases/settings.h"
+#include "environments/environment_file.h"
 #include "environments/install.h"
-#include "environments/recipe_file.h"
 #include "environments/releases.h"
 #include "environments/requirements.h"
 #include "model/library.h"
 #include "os/variables.h"
 #include "prepare/preparer.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Returns whether the case had any {}.
 bool fill_in(Case& spec, const std::string& value) {
@@ -40,10 +38,9 @@ bool fill_in(Case& spec, const std::string& value) {
   return any;
 }
 
-void require_distinct(const Words& names) {
-  if (names.size() < 2 || std::set(names.begin(), names.end()).size() < names.size()) {
+void require_distinct(const Strings& names) {
+  if (names.size() < 2 || std::set(names.begin(), names.end()).size() < names.size())
     throw InputError("a bisection needs two or more different versions, oldest first");
-  }
 }
 
 /// By the names that the loader asks for.
@@ -63,7 +60,7 @@ bool is_environment(const fs::path& folder) {
 
 void put_first(Case& spec, const std::string& variable, const fs::path& folder,
                const std::string& subfolders) {
-  spec.work.env.try_emplace(variable, os::lookup(os::current_variables(), variable));
+  spec.work.env.try_emplace(variable, os::variable(variable));
   for (const auto& one : os::glob(folder, subfolders))
     os::prepend(spec.work.env, variable, fs::canonical(one));
 }
@@ -91,10 +88,10 @@ void use_libraries(Case& spec, const fs::path& folder, const std::vector<fs::pat
 }
 
 /// What is installed beside every release.
-Recipe shared_recipe(const Case& base, const PackageRange& range) {
-  Recipe fixed = base.software.environment.empty() && !base.software.recipe
-                     ? Recipe{.python = base.software.python}
-                     : recipe_of(base).value_or(Recipe{});
+Requirements shared_requirements(const Case& base, const PackageRange& range) {
+  Requirements fixed = base.software.environment.empty() && !base.software.needs
+                           ? Requirements{.python = base.software.python}
+                           : requirements_of(base).value_or(Requirements{});
   fixed.channels = concat({range.channels, fixed.channels});
   (range.from_conda ? fixed.conda : fixed.pip) =
       concat({range.from_conda ? fixed.conda : fixed.pip, range.fixed});
@@ -103,23 +100,20 @@ Recipe shared_recipe(const Case& base, const PackageRange& range) {
   const bool names_python = std::ranges::any_of(concat({fixed.conda, {range.spec}}), [](const auto& one) {
     return Pattern("^python([^a-z0-9_-]|$)").found_in(one);
   });
-  if (range.from_conda && fixed.python.empty() && !names_python && !is_cpp_source(base.work.source)) {
+  if (range.from_conda && fixed.python.empty() && !names_python && !kind_of(base.work).is_compiled())
     fixed.python = callers_python().substr(0, callers_python().rfind('.'));
-  }
   return fixed;
 }
 
 }  // namespace
 
 std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range) {
-  if (!base.software.environment.empty() && !is_recipe_file(base.software.environment)) {
+  if (!base.software.environment.empty() && !is_environment_file(base.software.environment))
     throw InputError(
         "each version gets an environment of its own, so {} would not be used; name its packages with "
-        "--with, "
-        "or give an environment file",
+        "--with, or give an environment file",
         base.software.environment.string());
-  }
-  Recipe fixed = shared_recipe(base, range);
+  Requirements fixed = shared_requirements(base, range);
   const Releases releases = range.from_conda ? conda_releases(range.spec, fixed, range.prereleases)
                                              : pip_releases(range.spec, fixed, range.prereleases);
   const std::string name = releases.name.substr(0, releases.name.find('['));
@@ -127,7 +121,7 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
                 [&](const std::string& line) { return required_name(line) == normal_name(name); });
   if (!releases.channel.empty())
     fixed.channels =
-        concat({{releases.channel}, fixed.channels.empty() ? Words{"conda-forge"} : fixed.channels});
+        concat({{releases.channel}, fixed.channels.empty() ? Strings{"conda-forge"} : fixed.channels});
   const bool is_alone = fixed.lock.empty() && std::ranges::all_of(fixed.pip, [](const std::string& line) {
                           return line.starts_with("--");
                         });
@@ -139,21 +133,21 @@ std::vector<Case> cases_for_releases(const Case& base, const PackageRange& range
     spec.software.environment.clear();
     spec.software.python.clear();
     spec.software.varied_package = name;
-    Recipe& recipe = spec.software.recipe.emplace(fixed);
+    Requirements& needs = spec.software.needs.emplace(fixed);
     if (range.from_conda) {
-      std::erase_if(recipe.conda, [&](const std::string& one) {
-        return Pattern("([A-Za-z0-9_.-]+)([=<>!~ ].*)?$").search(one).value_or(Words(2))[1] == name;
+      std::erase_if(needs.conda, [&](const std::string& one) {
+        return Pattern("([A-Za-z0-9_.-]+)([=<>!~ ].*)?$").search(one).value_or(Strings(2))[1] == name;
       });
-      add_to(recipe.conda, "{}{}{}=={}{}{}", releases.channel, releases.channel.empty() ? "" : "::", name,
+      add_to(needs.conda, "{}{}{}=={}{}{}", releases.channel, releases.channel.empty() ? "" : "::", name,
              version, releases.build.empty() ? "" : "=", releases.build);
     } else {
-      (is_alone ? recipe.pip : recipe.forced).push_back(releases.name + "==" + version);
+      (is_alone ? needs.pip : needs.forced).push_back(releases.name + "==" + version);
     }
   }
   return cases;
 }
 
-std::vector<Case> cases_for_values(const Case& base, const Words& values) {
+std::vector<Case> cases_for_values(const Case& base, const Strings& values) {
   require_distinct(values);
   std::vector<Case> cases;
   for (const auto& value : values) {
@@ -165,9 +159,9 @@ std::vector<Case> cases_for_values(const Case& base, const Words& values) {
   return cases;
 }
 
-std::vector<Case> cases_for_folders(const Case& base, const Words& folders) {
+std::vector<Case> cases_for_folders(const Case& base, const Strings& folders) {
   std::vector<fs::path> paths;
-  Words names;
+  Strings names;
   for (const auto& folder : folders) {
     if (!os::is_folder(folder)) throw InputError("there is no folder {}", folder);
     paths.push_back(fs::canonical(folder));

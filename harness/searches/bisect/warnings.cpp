@@ -1,6 +1,6 @@
 #include "environments/environment.h"
+#include "environments/environment_file.h"
 #include "environments/git.h"
-#include "environments/recipe_file.h"
 #include "explain/bug.h"
 #include "os/cache.h"
 #include "os/files.h"
@@ -10,8 +10,8 @@ namespace crashrate {
 namespace {
 
 /// Ways in which a version may not have been what was meant.
-Words doubts_about_versions(const std::vector<Arm>& arms) {
-  Words doubts;
+Strings doubts_about_versions(const std::vector<Arm>& arms) {
+  Strings doubts;
   if (std::ranges::any_of(arms, [](const Arm& arm) {
         return !arm.conditions.options.trace && !arm.details.own_libraries.empty();
       }))
@@ -38,16 +38,16 @@ Words doubts_about_versions(const std::vector<Arm>& arms) {
 }
 
 /// Only the code comes from each commit, so an old one may crash with packages that it never had.
-Words changed_dependencies(const std::vector<Arm>& arms) {
+Strings changed_dependencies(const std::vector<Arm>& arms) {
   if (arms.empty() || !arms.front().spec.software.checkout) return {};
   const Software& first = arms.front().spec.software;
-  Words files{"*uv.lock", "*poetry.lock", "*requirements*.txt", "*environment.y*ml"};
-  if (os::is_within(first.environment, first.checkout->repository) && is_recipe_file(first.environment))
+  Strings files{"*uv.lock", "*poetry.lock", "*requirements*.txt", "*environment.y*ml"};
+  if (os::is_within(first.environment, first.checkout->repository) && is_environment_file(first.environment))
     files.push_back(os::is_folder(first.environment) ? first.environment / "pyproject.toml"
                                                      : first.environment);
   for (const auto& arm : arms) {
-    const Words commits{first.checkout->commit, arm.spec.software.checkout.value().commit};
-    const Words changed = split(
+    const Strings commits{first.checkout->commit, arm.spec.software.checkout.value().commit};
+    const Strings changed = split(
         git(first.checkout->repository, concat({{"diff", "--name-only"}, commits, {"--"}, files})), "\n");
     if (!changed.empty())
       return {fmt::format(
@@ -59,8 +59,8 @@ Words changed_dependencies(const std::vector<Arm>& arms) {
 }
 
 /// After the reached text a failure counts as free of the fault, which is a doubt where it is all there is.
-Words versions_that_never_passed(const Run& run, const Bisection& result) {
-  Words names;
+Strings versions_that_never_passed(const Run& run, const Bisection& result) {
+  Strings names;
   for (const auto& row : result.versions) {
     if (row.arm >= 0 && row.set_aside.empty() && row.trials > row.earlier && row.faults + row.others == 0 &&
         run.arms.at(row.arm).tally.of(Role::clean) == 0)
@@ -73,13 +73,13 @@ Words versions_that_never_passed(const Run& run, const Bisection& result) {
 }
 
 /// The posterior knows only one stretch of high rate. A version that does not fit that may show a second.
-Words misfits(const Bisection& result) {
+Strings misfits(const Bisection& result) {
   if (result.changes.empty() && result.verdict != BisectVerdict::no_change) return {};
   const auto stretch_of = [&](const VersionRow& row) {
     return std::ranges::count_if(
         result.changes, [&](const Change& change) { return change.after <= &row - result.versions.data(); });
   };
-  Words names;
+  Strings names;
   for (const auto& row : result.versions) {
     stats::Count rest;
     for (const auto& other : result.versions) {
@@ -115,12 +115,11 @@ std::optional<std::pair<int, int>> ends_that_fault_differently(std::span<const V
   return std::pair(faulting.front(), faulting.back());
 }
 
-Words bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
-                         const TargetFault& target, bool confirmed) {
-  Words warnings = concat({doubts_about_versions(run.arms), changed_dependencies(run.arms),
-                           versions_that_never_passed(run, result), misfits(result)});
-  const bool any_fault =
-      std::ranges::any_of(run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) > 0; });
+Strings bisection_warnings(const Run& run, const Bisection& result, std::span<const VersionCounts> counts,
+                           const TargetFault& target, bool confirmed) {
+  Strings warnings = concat({doubts_about_versions(run.arms), changed_dependencies(run.arms),
+                             versions_that_never_passed(run, result), misfits(result)});
+  const bool any_fault = std::ranges::any_of(run.arms, [](const Arm& arm) { return arm.faults() > 0; });
   if (!any_fault && result.verdict != BisectVerdict::no_fault &&
       result.verdict != BisectVerdict::inconclusive)
     warnings.emplace_back("No trial of this run faulted, so the answer rests on --known alone.");
@@ -139,10 +138,9 @@ Words bisection_warnings(const Run& run, const Bisection& result, std::span<cons
       add_to(warnings, "{} has another fault, which this answer is not about.",
              result.versions[version].short_name());
   }
-  if (const auto ends = ends_that_fault_differently(result.versions, counts)) {
+  if (const auto ends = ends_that_fault_differently(result.versions, counts))
     add_to(warnings, "The faults in {} and {} are different bugs; --match bug:ID follows one.",
            result.versions[ends->first].short_name(), result.versions[ends->second].short_name());
-  }
   return warnings;
 }
 

@@ -15,7 +15,7 @@ class BisectEnvironments final : public SearchOf<BisectEnvironments, BisectPlan,
   std::optional<std::string_view> verdict() const override {
     return answer.conclusive ? "introduced" : "inconclusive";
   }
-  Words summary(const Run& run) const override;
+  Strings summary(const Run& run) const override;
   Document sections(const Run& run, Detail /*detail*/) const override { return {arms_table(run)}; }
   bool lists_every_arm() const override { return false; }
   InstallTerms install_terms() const override { return terms_for(plan.bisect); }

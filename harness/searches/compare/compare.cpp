@@ -9,6 +9,8 @@
 namespace crashrate {
 namespace {
 
+const KnownSearch<Compare> known_compare;
+
 bool shows_difference(const Pairing& pairing) {
   return pairing.verdict == CompareVerdict::a_worse || pairing.verdict == CompareVerdict::b_worse;
 }
@@ -65,8 +67,7 @@ bool Compare::search(Campaign& campaign) {
                       run.arms[0].spec.schedule.seed.value_or(0));
   campaign.drive(policy, run.arms[0].conditions.options.jobs);
   for (const int arm : usable) campaign.stop_arm(arm, policy.decided() ? Stop::adaptive : Stop::time_budget);
-  if (!plan.cap &&
-      std::ranges::none_of(run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) > 0; })) {
+  if (!plan.cap && std::ranges::none_of(run.arms, [](const Arm& arm) { return arm.faults() > 0; })) {
     for (const int arm : usable) check_untraced(campaign, arm);
   }
   return policy.decided();
@@ -99,19 +100,18 @@ std::optional<std::string_view> Compare::verdict() const {
   return with(a_worse) + with(b_worse) > 0 ? "difference-shown" : name_of(no_difference_shown);
 }
 
-Words Compare::summary(const Run& run) const {
-  Words sentences;
+Strings Compare::summary(const Run& run) const {
+  Strings sentences;
   for (const auto& pairing : answer) sentences.push_back(pairing_sentence(run, pairing));
-  return sentences.empty() ? Words{fmt::format("Inconclusive: {}.", stopped_early)} : sentences;
+  return sentences.empty() ? Strings{fmt::format("Inconclusive: {}.", stopped_early)} : sentences;
 }
 
 Document Compare::sections(const Run& run, Detail detail) const {
   Document document;
-  for (const auto& pairing : answer) {
+  for (const auto& pairing : answer)
     document += differences_item(fmt::format("Mapped libraries, from {} to {}", short_label(run, pairing.a),
                                              short_label(run, pairing.b)),
                                  libraries_across(run, pairing), detail);
-  }
   return document;
 }
 

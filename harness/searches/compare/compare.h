@@ -16,7 +16,7 @@ class Compare final : public SearchOf<Compare, Plan, std::vector<Pairing>> {
   static constexpr auto answer_key = "pairings";
 
   std::optional<std::string_view> verdict() const override;
-  Words summary(const Run& run) const override;
+  Strings summary(const Run& run) const override;
   Document sections(const Run& run, Detail detail) const override;
   LiveView live_view(const Run& run, int latest_arm) const override;
 

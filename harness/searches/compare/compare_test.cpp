@@ -62,7 +62,7 @@ TEST_F(ModelWorld, CompareJudgesEachArmAgainstTheFirst) {
 using CompareCli = Sandbox;
 
 TEST_F(CompareCli, NamesTheWorseCommandAndHowTheLibrariesDiffer) {
-  const std::string victim = shell_join(Words{victim_path()});
+  const std::string victim = shell_join(Strings{victim_path()});
   const Reply reply = crashrate({"compare", "--json", "-", "-a", victim, "-b",
                                  victim + " load '" + victim_path("libfragile1.so") + "' every 2"});
   EXPECT_EQ(reply.code, 0);
@@ -84,9 +84,9 @@ TEST_F(CompareCli, InterleavesInRandomOrderAndNeverSaysEqual) {
 }
 
 TEST_F(CompareCli, AnArmThatCannotWorkOrTooFewPairsAreInconclusive) {
-  for (const Words& arms : {Words{"-a", "sh -c 'exit 139'", "-b", "false"},
-                            {"-a", "sh -c 'exit 139'", "-b", "no-such-program"},
-                            {"-a", "sh -c 'exit 139'", "-b", "true", "-n", "3"}}) {
+  for (const Strings& arms : {Strings{"-a", "sh -c 'exit 139'", "-b", "false"},
+                              {"-a", "sh -c 'exit 139'", "-b", "no-such-program"},
+                              {"-a", "sh -c 'exit 139'", "-b", "true", "-n", "3"}}) {
     const Reply reply = crashrate(concat({{"compare", "--json", "-"}, arms}));
     EXPECT_EQ(reply.json()["verdict"], "inconclusive");
     EXPECT_EQ(reply.code, 3);

@@ -49,7 +49,7 @@ std::int64_t followed_faults(const ProvokeAnswer& answer, const Arm& arm) {
   std::int64_t faults = 0;
   for (const auto& group : arm.groups)
     faults += group.role == Role::fault && is_followed(answer, group) ? group.count : 0;
-  return std::min(faults, arm.tally.of(Role::fault));
+  return std::min(faults, arm.faults());
 }
 
 doc::Table search_table(const ProvokeAnswer& answer, const Run& run) {
@@ -82,8 +82,8 @@ std::string no_fault_sentence(const Run& run) {
 }
 
 /// What the trials did besides the fault, which the verdict alone would hide.
-Words side_notes(const Run& run, Seconds given_timeout) {
-  Words notes;
+Strings side_notes(const Run& run, Seconds given_timeout) {
+  Strings notes;
   const auto failed = [](const Arm& arm) { return arm.tally.mere_failures(); };
   if (const auto worst = std::ranges::max_element(run.arms, {}, failed);
       worst != run.arms.end() && failed(*worst) > 0) {
@@ -108,30 +108,30 @@ Words side_notes(const Run& run, Seconds given_timeout) {
 
 }  // namespace
 
-Words Provoke::summary(const Run& run) const {
-  Words sentences;
-  if (answer.verdict == ProvokeVerdict::inconclusive) {
-    add_to(sentences, "Inconclusive: {}.", answer.reason);
-  } else if (answer.verdict == ProvokeVerdict::no_fault) {
-    sentences.push_back(no_fault_sentence(run));
-  } else if (answer.verdict == ProvokeVerdict::no_gain) {
-    add_to(sentences,
-           "No recipe was shown to give more faults a second than plain trials do; the best to try was {}.",
-           answer.recipe);
-  } else {
-    const auto [times, is_bound] =
-        gain_of(run.arms.at(answer.plain), run.arms.at(answer.provoked), run.confidence);
-    const std::string factor = fmt::format("{:.{}f}", times, times < 10 ? 1 : 0);
-    add_to(sentences, "--provoke {} gives {} faults a second as plain trials.", answer.recipe,
-           fmt::format("{} {} times as many", is_bound ? "at least" : "about", factor));
-    if (is_bound && times < 2)
-      sentences.back() = fmt::format("--provoke {} makes the fault more common.", answer.recipe);
+std::string Provoke::headline(const Run& run) const {
+  if (answer.verdict == ProvokeVerdict::inconclusive) return fmt::format("Inconclusive: {}.", answer.reason);
+  if (answer.verdict == ProvokeVerdict::no_fault) return no_fault_sentence(run);
+  if (answer.verdict == ProvokeVerdict::no_gain)
+    return fmt::format(
+        "No recipe was shown to give more faults a second than plain trials do; the best to try was {}.",
+        answer.recipe);
+  const auto [times, is_bound] =
+      gain_of(run.arms.at(answer.plain), run.arms.at(answer.provoked), run.confidence);
+  if (is_bound && times < 2) return fmt::format("--provoke {} makes the fault more common.", answer.recipe);
+  return fmt::format("--provoke {} gives {} {:.{}f} times as many faults a second as plain trials.",
+                     answer.recipe, is_bound ? "at least" : "about", times, times < 10 ? 1 : 0);
+}
+
+Strings Provoke::summary(const Run& run) const {
+  Strings sentences{headline(run)};
+  if (answer.verdict == ProvokeVerdict::provoked) {
     sentences.push_back(meaning_of(answer.recipe));
-    if (is_bound)
+    const auto few = score_of(run.arms.at(answer.plain)).faults.k;
+    if (few == 0)
       sentences.emplace_back(
           "No fresh plain trial faulted, so the gain sets the lowest likely provoked rate against the "
           "highest likely plain one.");
-    if (const auto few = score_of(run.arms.at(answer.plain)).faults.k; few > 0 && few < 5)
+    if (few > 0 && few < 5)
       add_to(sentences, "That figure is rough, since it rests on {}.", counted(few, "plain fault"));
   }
   for (const auto& [arm, group] : other_bugs(answer, run)) {
@@ -161,7 +161,7 @@ Document Provoke::sections(const Run& run, Detail detail) const {
 }
 
 int Provoke::subject(const Run& run) const {
-  const bool shows_fault = answer.provoked >= 0 && run.arms.at(answer.provoked).tally.of(Role::fault) > 0;
+  const bool shows_fault = answer.provoked >= 0 && run.arms.at(answer.provoked).faults() > 0;
   if (answer.verdict == ProvokeVerdict::no_gain || answer.verdict == ProvokeVerdict::no_fault)
     return answer.plain;
   return shows_fault ? answer.provoked : Search::subject(run);

@@ -30,16 +30,16 @@ class Turn final : public Policy {
 };
 
 /// The library that the faulting thread was in, and the calls in it that it was in the middle of.
-Words aims_from(const Ending& ending, bool with_offsets) {
+Strings aims_from(const Ending& ending, bool with_offsets) {
   static const Pattern usable("^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,79}");
   const Thread* culprit = culprit_of(ending);
   const auto own = culprit == nullptr ? std::vector<Frame>{} : own_frames(culprit->frames);
   const auto name_of_file = [](const Frame& frame) {
     const std::string name = module_of(frame);
-    return usable.search(name.substr(0, name.find('.'))).value_or(Words{""}).front();
+    return usable.search(name.substr(0, name.find('.'))).value_or(Strings{""}).front();
   };
   if (own.empty() || name_of_file(own.front()).empty()) return {};
-  Words aims{name_of_file(own.front())};
+  Strings aims{name_of_file(own.front())};
   // The first frame's place may be the faulting instruction, which no stack holds as a return address.
   for (const std::size_t depth : {1, 3}) {
     if (with_offsets && depth < own.size() && !name_of_file(own[depth]).empty())
@@ -153,7 +153,7 @@ Score CampaignRunner::score(const Candidate& candidate) const {
           std::max(record.time, Seconds(1e-6))};
 }
 
-Words CampaignRunner::bug_ids() const {
+Strings CampaignRunner::bug_ids() const {
   if (!followed_) return {};
   std::set ids{followed_->bug.id};
   for (const auto& [candidate, record] : records_) {
@@ -175,7 +175,7 @@ Clues CampaignRunner::clues(int target) const {
           .uses_openmp = maps("/libgomp") || maps("/libomp") || maps("/libiomp"),
           .uses_gpu = conditions.gpus > 0 && maps("/libc10_cuda"),
           .faults_at_exit = followed_ && followed_->phase == Phase::exit,
-          .aims = followed_ ? aims_from(*followed_, targets_.size() == 1) : Words{}};
+          .aims = followed_ ? aims_from(*followed_, targets_.size() == 1) : Strings{}};
 }
 
 double CampaignRunner::spent() const {

@@ -22,7 +22,7 @@ class CampaignRunner final : public RecipeRunner {
   /// The case that runs a candidate.
   [[nodiscard]] Case case_for(const Candidate& candidate) const;
   /// The ids under which the bug that it follows has shown; none if there has been no fault.
-  [[nodiscard]] Words bug_ids() const;
+  [[nodiscard]] Strings bug_ids() const;
   [[nodiscard]] Seconds left() const { return budget_ * (1 - spent()); }
 
  private:

@@ -7,6 +7,8 @@
 namespace crashrate {
 namespace {
 
+const KnownSearch<Provoke> known_provoke;
+
 /// Runs fixed numbers of trials of two arms, spread evenly among each other in blocks of random order.
 class Interleaving final : public Policy {
  public:
@@ -44,8 +46,8 @@ class Interleaving final : public Policy {
 };
 
 bool has_any_fault(const Run& run) {
-  return std::ranges::any_of(
-      run.arms, [](const Arm& arm) { return arm.tally.of(Role::fault) + arm.uncounted.of(Role::fault) > 0; });
+  return std::ranges::any_of(run.arms,
+                             [](const Arm& arm) { return arm.faults() + arm.uncounted.of(Role::fault) > 0; });
 }
 
 }  // namespace
@@ -58,7 +60,7 @@ std::int64_t clean_trials(const Run& run, bool provoked) {
 }
 
 Score score_of(const Arm& arm) {
-  const std::int64_t faults = arm.tally.of(Role::fault);
+  const std::int64_t faults = arm.faults();
   const std::int64_t stored = arm.tally.finished() + arm.uncounted.finished();
   const Seconds each = stored == 0 ? Seconds{} : arm.busy / stored / arm.conditions.options.jobs;
   // A trial that another bug has ended is one in which this one did not show.
@@ -115,7 +117,7 @@ void Provoke::measure(Campaign& campaign) {
   for (const int arm : {answer.plain, answer.provoked})
     campaign.stop_arm(arm, policy.decided() ? Stop::planned : Stop::time_budget);
 
-  const Run run = campaign.store().load_run(campaign.stored());
+  const Run run = campaign.stored_run();
   // Where no trial has faulted, nothing was chosen for its results, and so all of them count.
   if (answer.bugs.empty() && !has_any_fault(run)) {
     if (clean_trials(run, true) == 0)
@@ -189,9 +191,9 @@ void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals) {
 
     const ProvokeAnswer& found = search.answer;
     const bool is_useful = search.is_worth_using(stage);
-    campaign.world().notify(
-        fmt::format("{} Going on {}; `show {}` has that search.", search.summary(stage).front(),
-                    is_useful ? "with --provoke " + found.recipe : "with plain trials", stage.id));
+    campaign.world().notify(fmt::format("{} Going on {}; `show {}` has that search.", search.headline(stage),
+                                        is_useful ? "with --provoke " + found.recipe : "with plain trials",
+                                        stage.id));
     for (auto& spec : std::span(cases).subspan(index, rivals ? cases.size() - index : 1)) {
       if (is_open(spec)) spec.options.provoke = is_useful ? found.recipe : "";
     }

@@ -20,7 +20,7 @@ struct ProvokeAnswer {
   ProvokeVerdict verdict = ProvokeVerdict::inconclusive;
   std::string reason = stopped_early;
   std::string recipe;  ///< The one that is measured. Empty until it is chosen.
-  Words bugs;          ///< The ids of the bug that it follows.
+  Strings bugs;        ///< The ids of the bug that it follows.
   std::vector<Case>
       fresh;       ///< The plain and the provoked case of the measurement, with their numbers of trials.
   int plain = -1;  ///< Their arms.
@@ -34,7 +34,9 @@ class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
   static constexpr auto command = "provoke";
 
   std::optional<std::string_view> verdict() const override { return name_of(answer.verdict); }
-  Words summary(const Run& run) const override;
+  /// The first sentence of its summary.
+  [[nodiscard]] std::string headline(const Run& run) const;
+  Strings summary(const Run& run) const override;
   Document sections(const Run& run, Detail detail) const override;
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }
@@ -58,7 +60,7 @@ class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
 /// `rivals` in one search all get the same.
 void settle_recipes(Campaign& campaign, std::vector<Case>& cases, bool rivals);
 
-/// Those of all its provoked arms, or of all the others.
+/// The trials that passed, in the run's provoked arms or in its plain ones.
 std::int64_t clean_trials(const Run& run, bool provoked);
 
 /// What an arm of a finished run says of its recipe.

@@ -14,7 +14,7 @@ class Provoking : public Sandbox {
                              condition, victim_path(), otherwise));
   }
 
-  [[nodiscard]] Reply json_of(const Words& arguments) const {
+  [[nodiscard]] Reply json_of(const Strings& arguments) const {
     return crashrate(concat({{arguments.front(), "--json", "-"}, {arguments.begin() + 1, arguments.end()}}));
   }
 };
@@ -50,7 +50,7 @@ TEST_F(Provoking, AnAimSparesOtherCode) {
 }
 
 TEST_F(Provoking, ACorrectProgramStaysCorrectUnderEveryLever) {
-  Words names;
+  Strings names;
   for (const auto& lever : levers()) names.emplace_back(lever.name);
   for (const auto& recipe : concat({names, {join(names, ","), "mix"}})) {
     const Reply reply =
@@ -75,7 +75,7 @@ TEST_F(Provoking, ALeverLeavesNoTraceInASignature) {
 }
 
 TEST_F(Provoking, TheTimeThatALeverTakesMakesNoHang) {
-  const Words flags{"-n", "1", "--timeout", "2s", "--provoke", "hold,wake,one-cpu,nap=999ms", "--"};
+  const Strings flags{"-n", "1", "--timeout", "2s", "--provoke", "hold,wake,one-cpu,nap=999ms", "--"};
   EXPECT_EQ(run(concat({flags, {victim_path("handover"), "spin"}})).result()["outcomes"]["hung"], 0);
   EXPECT_EQ(run(concat({flags, {victim_path(), "hang"}})).result()["outcomes"]["hung"], 1);
 }

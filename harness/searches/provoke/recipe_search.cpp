@@ -1,7 +1,6 @@
 #include "searches/provoke/recipe_search.h"
 
 #include <cmath>
-#include <set>
 
 namespace crashrate {
 namespace {
@@ -24,7 +23,7 @@ class RecipeSearch {
     }
     for (std::size_t place = 0; place <= standard_recipes().size() + 2; ++place) {
       for (int target = 0; target < targets; ++target) {
-        if (const Words recipes = starters(target); place < recipes.size())
+        if (const Strings recipes = starters(target); place < recipes.size())
           first.push_back({target, recipes[place]});
       }
     }
@@ -57,9 +56,9 @@ class RecipeSearch {
     return runner_.score(candidate).faults_a_second() >= (hurried_ ? 0.25 : 0.6) * plain_trials_a_second;
   }
 
-  [[nodiscard]] Words starters(int target) const {
+  [[nodiscard]] Strings starters(int target) const {
     const Clues clues = runner_.clues(target);
-    Words recipes = standard_recipes();
+    Strings recipes = standard_recipes();
     if (!clues.uses_python)
       std::erase_if(recipes, [](const std::string& one) { return one == "gil" || one == "switch"; });
     if (clues.uses_openmp && !clues.faults_at_exit) recipes.emplace_back("many-threads");
@@ -71,7 +70,7 @@ class RecipeSearch {
     const Clues clues = runner_.clues(target);
     Candidates all;
     for (const auto& aim : clues.aims) {
-      const Words names = clues.faults_at_exit ? Words{"hold", "gil"} : Words{"unlock", "alloc"};
+      const Strings names = clues.faults_at_exit ? Strings{"hold", "gil"} : Strings{"unlock", "alloc"};
       all.push_back({target, Provocation{names, aim}.text()});
     }
     return all;
@@ -82,7 +81,7 @@ class RecipeSearch {
     const Provocation own = Provocation::parse(base.recipe);
     Candidates all{base};
     const auto add = [&](const Candidate& next) {
-      if (std::ranges::count(all, next) == 0) all.push_back(next);
+      if (!contains(all, next)) all.push_back(next);
     };
     const auto add_with = [&](const Provocation& more) { add({base.target, own.with(more).text()}); };
     for (const auto& aim : runner_.clues(base.target).aims) add_with({.aim = aim});
@@ -169,7 +168,7 @@ class RecipeSearch {
       try_instead(simpler);
     }
     // A whole library is an aim that also holds for its other builds.
-    if (const Words aims = runner_.clues(best.target).aims; contains(best.recipe, "+0x") && !aims.empty())
+    if (const Strings aims = runner_.clues(best.target).aims; contains(best.recipe, "+0x") && !aims.empty())
       try_instead(Provocation::parse(best.recipe).with({.aim = aims.front()}));
     return best;
   }

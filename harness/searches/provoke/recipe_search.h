@@ -34,7 +34,7 @@ struct Clues {
   bool uses_openmp = false;
   bool uses_gpu = false;
   bool faults_at_exit = false;
-  Words aims;  ///< From the fault's stack, the likeliest first.
+  Strings aims;  ///< From the fault's stack, the likeliest first.
 };
 
 /// Where the search runs its trials. Simulations replace it.

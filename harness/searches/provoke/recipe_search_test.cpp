@@ -27,7 +27,7 @@ class ModelRunner final : public RecipeRunner {
   Clues clues(int /*target*/) const override {
     const bool has_stack =
         std::ranges::any_of(scores_, [](const auto& one) { return one.second.faults.k > 0; });
-    return {.aims = has_stack ? Words{"libx", "libx+0x10"} : Words{}};
+    return {.aims = has_stack ? Strings{"libx", "libx+0x10"} : Strings{}};
   }
   double spent() const override { return time_ / budget; }
 

@@ -12,12 +12,12 @@ namespace {
 class Accidents : public FencedSandbox {
  protected:
   /// In the script, DATA stands for a folder outside its own.
-  Reply reduce(const std::string& script, const Words& flags = {}) const {
+  Reply reduce(const std::string& script, const Strings& flags = {}) const {
     write("project/job.py", boost::replace_all_copy(script, "DATA", (folder() / "data").string()));
     return in_project(concat({{"reduce", "--lines", "job.py", "--yes", "-j", "2", "--json", "-"}, flags}));
   }
 
-  Reply in_project(const Words& arguments) const {
+  Reply in_project(const Strings& arguments) const {
     return execute(concat({{"env", "-C", "project", program_path()}, arguments}));
   }
 
@@ -39,7 +39,7 @@ while True:
         log.write(client.recv(99) + b"\n")
 )");
     make_fifo("ready");
-    service_.emplace(Words{"python3", "service.py"}, variables(), folder());
+    service_.emplace(Strings{"python3", "service.py"}, variables(), folder());
     return lines_of("ready").at(0);
   }
 
@@ -192,7 +192,8 @@ TEST_P(Accidents, OnlyAFlagLetsAWriteThrough) {
 TEST_P(Accidents, ItemsAndReplaysAreFencedToo) {
   const std::string precious = write("precious", "mine");
   write("project/list", "--dry-run\nother\n");
-  const Words command{"--", "sh", "-c", "[ \"$1\" = --dry-run ] || rm \"$0\"; exit 139", precious, "{items}"};
+  const Strings command{"--",     "sh",     "-c", "[ \"$1\" = --dry-run ] || rm \"$0\"; exit 139",
+                        precious, "{items}"};
   EXPECT_EQ(in_project(concat({{"reduce", "--items", "list"}, command})).code, 0);
   EXPECT_EQ(in_project({"report", "-o", "b.zip", "--verify"}).code, 0);
   EXPECT_THAT(in_project({"replay", "b.zip"}).words(), HasSubstr("would run behind the fence"));
@@ -204,7 +205,7 @@ TEST_P(Accidents, WithNoFenceReduceRefusesAndTriageSkipsThatStage) {
   forbid_namespaces();
   write("job.py", "import ctypes\nimport helper\nctypes.string_at(helper.at())\n");
   write("helper.py", "def at(): return 0\n");
-  const auto without_landlock = [&](const Words& arguments) {
+  const auto without_landlock = [&](const Strings& arguments) {
     return execute(concat({{victim_path("without_landlock"), program_path()}, arguments}));
   };
   const Reply refused = without_landlock({"reduce", "--lines", "job.py", "--yes"});

@@ -3,18 +3,16 @@
 #include "explain/frames.h"
 #include "explain/owner.h"
 #include "model/notebook.h"
-#include "report/estimate.h"
 #include "report/phrases.h"
-#include "report/refusals.h"
 #include "searches/reduce/reduce.h"
 
 namespace crashrate {
 namespace {
 
-Words list_sentences(const Reduction& answer) {
+Strings list_sentences(const Reduction& answer) {
   if (answer.minimal.empty()) return {"The fault needs none of them: it shows with the target alone."};
-  Words sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
-                              answer.minimal.size(), answer.items.size())};
+  Strings sentences{fmt::format("The fault needs {}: {} of {}.", join(answer.minimal, ", then "),
+                                answer.minimal.size(), answer.items.size())};
   if (answer.order_matters == true) {
     add_to(sentences, "The order matters: {} is clean.", join(answer.clean_order, ", then "));
   } else if (answer.minimal.size() > 1) {
@@ -22,11 +20,10 @@ Words list_sentences(const Reduction& answer) {
         answer.order_matters ? "It faults in every order that was tried."
                              : "Whether the order matters is not known, since another order could not run.");
   }
-  if (!answer.unproven.empty()) {
+  if (!answer.unproven.empty())
     add_to(sentences,
            "Without {} the rest could not run, so that may be needed only to get as far as the fault.",
            join(answer.unproven, " or "));
-  }
   return sentences;
 }
 
@@ -44,14 +41,14 @@ std::string test_that_dies(const Reduction& answer, const Arm& fresh) {
   return test == answer.minimal.end() ? "" : *test;
 }
 
-Words test_sentences(const Reduction& answer, const Arm& fresh) {
+Strings test_sentences(const Reduction& answer, const Arm& fresh) {
   const std::string dies = test_that_dies(answer, fresh);
-  Words blamed;
+  Strings blamed;
   for (const auto& item : answer.minimal) {
     if (item != dies) blamed.push_back(contains(item, "::") ? item : "collecting " + item);
   }
-  Words sentences{fmt::format("The fault needs {} of the {} that the process ran.", answer.left,
-                              counted(answer.size, "test"))};
+  Strings sentences{fmt::format("The fault needs {} of the {} that the process ran.", answer.left,
+                                counted(answer.size, "test"))};
   if (!dies.empty())
     add_to(sentences, "It dies in {}{}.", dies, blamed.empty() ? ", which needs no other test" : "");
   if (dies.empty() && fresh.groups.front().ending.phase == Phase::exit)
@@ -60,8 +57,8 @@ Words test_sentences(const Reduction& answer, const Arm& fresh) {
   return sentences;
 }
 
-Words script_sentences(const Reduction& answer, const Arm& fresh) {
-  Words sentences{
+Strings script_sentences(const Reduction& answer, const Arm& fresh) {
+  Strings sentences{
       fmt::format("The same bug shows with {} of {}.", answer.left, counted(answer.size, "statement"))};
   if (!answer.needs.empty()) add_to(sentences, "The script still reads {}.", first_few(answer.needs));
   const Ending& ending = fresh.groups.front().ending;
@@ -85,13 +82,13 @@ int Reduce::subject(const Run& run) const {
   return is_verified ? answer.fresh_arm : Search::subject(run);
 }
 
-Words Reduce::summary(const Run& run) const {
+Strings Reduce::summary(const Run& run) const {
   if (!answer.conclusive) {
-    Words sentences{inconclusive_sentence(answer)};
+    Strings sentences{inconclusive_sentence(answer)};
     if (answer.left < answer.size) add_to(sentences, "So far, {}.", progress().at(0));
     return sentences;
   }
-  Words sentences = findings(run);
+  Strings sentences = findings(run);
   add_to(sentences,
          "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
          "trials.",
@@ -99,36 +96,35 @@ Words Reduce::summary(const Run& run) const {
   return sentences;
 }
 
-Words Reduce::findings(const Run& run) const {
-  Words sentences;
-  if (plan.unit() == Unit::statements) {
+Strings Reduce::findings(const Run& run) const {
+  Strings sentences;
+  if (plan.what == Unit::statements) {
     sentences = script_sentences(answer, run.arms.at(answer.fresh_arm));
   } else {
-    sentences = plan.unit() == Unit::tests ? test_sentences(answer, run.arms.at(answer.fresh_arm))
-                                           : list_sentences(answer);
+    sentences = plan.what == Unit::tests ? test_sentences(answer, run.arms.at(answer.fresh_arm))
+                                         : list_sentences(answer);
   }
-  if (!answer.refusals.empty()) {
+  if (!answer.refusals.empty())
     sentences = concat(
         {sentences,
          refusal_sentences(answer.refusals),
          {"A refusal can itself make a program crash, so compare this bug with that of `crashrate run`."}});
-  }
   return sentences;
 }
 
-Words Reduce::progress() const {
+Strings Reduce::progress() const {
   if (answer.size == 0) return {};
-  return {fmt::format("{} of {} {} left", answer.left, answer.size, name_of(plan.unit()))};
+  return {fmt::format("{} of {} {} left", answer.left, answer.size, name_of(plan.what))};
 }
 
 Document Reduce::sections(const Run& run, Detail detail) const {
   const bool is_short = run.arms.size() <= 16 || detail == Detail::full;
-  if (plan.unit() == Unit::imports || plan.unit() == Unit::preloads)
+  if (plan.what == Unit::imports || plan.what == Unit::preloads)
     return is_short ? Document{arms_table(run)} : Document{};
   if (!answer.conclusive || detail == Detail::full) return {};
   if (!answer.command.empty())
     return {doc::item("To run it:", {doc::Code{shell_join(answer.command), "sh"}})};
-  if (plan.unit() != Unit::statements) return {};
+  if (plan.what != Unit::statements) return {};
   const std::string code =
       is_notebook(answer.script_file) ? join(code_cells(answer.script), "\n\n") : std::string(answer.script);
   return std::ranges::count(code, '\n') > 40
@@ -136,7 +132,7 @@ Document Reduce::sections(const Run& run, Detail detail) const {
              : Document{doc::item("What is left:", {doc::Code{code, "python"}})};
 }
 
-Words Reduce::local_notes() const {
+Strings Reduce::local_notes() const {
   if (answer.script_file.empty()) return {};
   const bool was_moved =
       !plan.output.empty() && answer.script_file.parent_path() != plan.output.parent_path();
@@ -144,7 +140,7 @@ Words Reduce::local_notes() const {
       answer.script_file.string() + (was_moved ? ", since -o would have replaced a file of yours" : "");
   if (!answer.conclusive) return {"The best so far is in " + file};
   const bool keeps_script =
-      plan.unit() == Unit::imports && plan.cases.at(0).work.source.filename() != "imports.py";
+      plan.what == Unit::imports && plan.cases.at(0).work.source.filename() != "imports.py";
   if (keeps_script)
     return {"The script with those imports is " + file,
             "Its own statements and imports were not reduced; `reduce --lines` does that."};
@@ -153,7 +149,7 @@ Words Reduce::local_notes() const {
 
 Json Reduce::fields(const Run& run) const {
   Json json = reduction_json(answer);
-  json.update({{"unit", name_of(plan.unit())},
+  json.update({{"unit", name_of(plan.what)},
                {"size", answer.size},
                {"left", answer.left},
                {"script_text", answer.script_file.empty() ? Json() : Json(answer.script)},
@@ -162,7 +158,7 @@ Json Reduce::fields(const Run& run) const {
                {"trials", trials_in(run) + answer.trials},
                {"verified",
                 answer.fresh_arm < 0 ? Json() : result_json(run.arms.at(answer.fresh_arm), run.confidence)}});
-  if (plan.unit() == Unit::tests)
+  if (plan.what == Unit::tests)
     json["dies"] =
         answer.fresh_arm < 0 ? Json() : text_or_null(test_that_dies(answer, run.arms.at(answer.fresh_arm)));
   return json;

@@ -1,16 +1,47 @@
 #include "searches/reduce/campaign_tester.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/trim.hpp>
 #include <cmath>
 
-#include "report/refusals.h"
+#include "explain/bug.h"
+#include "report/phrases.h"
 #include "searches/reduce/reduction.h"
 #include "searches/run/run_cases.h"
 #include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
+
+/// Runs one arm, and keeps its trials, until `is_enough` holds at a fault or `cap` of them are usable.
+class Sampling final : public Policy {
+ public:
+  Sampling(int arm, std::int64_t cap) : arm_(arm), cap_(cap) {}
+
+  std::optional<int> next() override {
+    if (started_ >= cap_ + limit.set_aside()) return std::nullopt;
+    ++started_;
+    return arm_;
+  }
+
+  void observe(const Observation& trial) override {
+    limit.add(trial.shows != Shows::nothing || is_harmless(trial));
+    trials.push_back(trial);
+    enough_ = trial.shows == Shows::fault && is_enough();
+  }
+
+  bool decided() const override { return enough_ || limit.usable() == cap_ || limit.is_reached(); }
+
+  std::function<bool(const Observation&)> is_harmless;
+  std::function<bool()> is_enough;
+  SetAsideLimit limit;
+  std::vector<Observation> trials;
+
+ private:
+  int arm_;
+  std::int64_t cap_;
+  std::int64_t started_ = 0;
+  bool enough_ = false;
+};
 
 /// Settles arms in their order, until one meets the quota.
 class FirstToFault final : public Policy {
@@ -52,14 +83,13 @@ class FirstToFault final : public Policy {
 
 FencedOut::FencedOut(const Arm& original, std::string_view what_it_does)
     : Inconclusive("behind the fence, the original {}. {}", what_it_does,
-                   boost::trim_right_copy_if(join(refusal_sentences(original.details.refusals), " "),
-                                             boost::is_any_of("."))),
+                   join(refusal_phrases(original.details.refusals), ". ")),
       lacks_overlay(original.conditions.fence == name_of(FenceKind::namespaces) &&
-                    std::ranges::count(original.details.refusals, Refusal::Kind::write, &Refusal::kind) > 0) {
-}
+                    contains(original.details.refusals, Refusal::Kind::write, &Refusal::kind)) {}
 
-CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap)
-    : campaign_(campaign), reducible_(reducible) {
+CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap,
+                               DiskBudget* installs)
+    : campaign_(campaign), reducible_(reducible), installs_(installs) {
   learn_fault(cap);
   if (reducible.lists_candidates()) return;
   RunCases record;
@@ -67,35 +97,63 @@ CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::op
   stage_.emplace(campaign.stage("candidates", record.stored()));
 }
 
+bool CampaignTester::shows_fault(const Observation& trial) const {
+  const auto is_it = [&](const Group& group) { return !bug_ || is_bug(group.ending.bug, *bug_); };
+  return trial.shows == Shows::fault && std::ranges::any_of(trial.groups, is_it);
+}
+
+/// Returns how many of the trials show it.
+std::int64_t CampaignTester::follow_commonest_bug(const std::vector<Observation>& trials) {
+  std::vector<Group> groups;
+  for (const auto& trial : trials) std::ranges::copy(trial.groups, std::back_inserter(groups));
+  if (original().spec.counting.match.empty()) bug_ = commonest_bug(groups, installs_ != nullptr);
+  std::map<std::string, std::int64_t> signatures;
+  for (const auto& [role, count, first, ending, bug, bug_count] : groups) {
+    if (bug_ && role == Role::fault && is_bug(ending.bug, *bug_) &&
+        ++signatures[ending.signature] > signatures[signature_])
+      signature_ = ending.signature;
+  }
+  return std::ranges::count_if(trials, std::bind_front(&CampaignTester::shows_fault, this));
+}
+
+void CampaignTester::name_fault(Reduction& answer) const {
+  answer.bug = bug_ ? bug_->value : "";
+  answer.signature = signature_;
+}
+
+Case CampaignTester::looking_for_fault(Case spec) const {
+  if (bug_) spec.counting.match = {*bug_};
+  return spec;
+}
+
 void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   Case spec = reducible_.case_for(reducible_.original());
-  spec.fence.fills_caches = true;
+  spec.fence.fills_caches = spec.fence.is_up;
   const int arm = original_ = campaign_.add_arm(spec);
   if (!campaign_.is_prepared(arm))
     throw Inconclusive("the case with the fault cannot run: {}", campaign_.run().arms[arm].reason);
 
-  Sampling sample(arm, cap.value_or(usual_baseline_cap), [&](const Sampling& so_far) {
-    return commonest_fault(so_far.trials, spec, false).trials >= 3;
-  });
-  sample.is_harmless = [&](const Observation& trial) { return reducible_.is_harmless(trial); };
-  campaign_.drive(sample, jobs());
+  Sampling sample(arm, cap.value_or(usual_baseline_cap));
+  sample.is_enough = [&] { return follow_commonest_bug(sample.trials) >= 3; };
+  sample.is_harmless = [&](const Observation& trial) { return is_harmless(trial); };
+  campaign_.drive(sample, slots());
   campaign_.stop_arm(arm, sample.decided() ? Stop::adaptive : Stop::time_budget);
   if (!sample.decided()) throw OutOfTime();
-  fault_ = commonest_fault(sample.trials, spec, false);
+  const std::int64_t faults = follow_commonest_bug(sample.trials);
   if (!original().details.refusals.empty()) {
     const auto has_hung = [&](const Observation& trial) {
-      return fault_.shows_in(trial) && trial.outcome == Outcome::hung;
+      return shows_fault(trial) && trial.outcome == Outcome::hung;
     };
-    if (sample.limit.is_reached() || fault_.trials == 0) throw FencedOut(original(), "does not show the bug");
-    if (fault_.match && std::ranges::any_of(sample.trials, has_hung))
+    if (sample.limit.is_reached() || faults == 0) throw FencedOut(original(), "does not show the bug");
+    if (bug_ && std::ranges::any_of(sample.trials, has_hung))
       throw FencedOut(original(), "hangs, and may only be waiting for what it was refused");
   }
   if (sample.limit.is_reached()) throw Inconclusive("trial after trial neither passed nor was the fault");
-  if (fault_.trials == 0) {
+  if (faults == 0) {
     if (!cap) require_clean_untraced(campaign_, arm);
     throw TooFewTrials("there was no fault to follow in {}", counted(sample.limit.usable(), "trial"));
   }
-  if (fault_.trials == 1 && sample.trials.size() > 1)
+  if (faults == 1 && sample.trials.size() > 1)
     throw TooFewTrials("one fault in {} trials leaves the rate too uncertain to call any part clean",
                        sample.trials.size());
 
@@ -104,38 +162,41 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   Seconds total{};
   for (const auto& trial : sample.trials) {
     count(trial, record.seen);
-    if (fault_.shows_in(trial)) faulting_.push_back(record.seen.faults.n);
+    if (shows_fault(trial)) faulting_.push_back(record.seen.faults.n);
     if (trial.outcome != Outcome::hung) longest = std::max(longest, trial.duration);
     total += trial.duration;
   }
-  // A candidate that has lost the end of a loop must not take the whole timeout.
+  // A candidate that has lost the end of a loop must not take the whole timeout. Another build may be slower.
   const Seconds ample(std::ceil(1 + (3 * longest.count())));
-  timeout_ = longest > Seconds{} ? std::min(ample, spec.options.timeout) : spec.options.timeout;
-  reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / jobs()));
+  timeout_ = longest > Seconds{} && installs_ == nullptr ? std::min(ample, spec.options.timeout)
+                                                         : spec.options.timeout;
+  reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / slots()));
 }
 
 void CampaignTester::count(const Observation& trial, Seen& seen) const {
-  const bool is_the_fault = fault_.shows_in(trial);
+  const bool is_the_fault = shows_fault(trial);
   seen.faults = seen.faults + stats::Count{is_the_fault ? 1 : 0, 1};
-  if (is_the_fault || trial.shows == Shows::no_fault || reducible_.is_harmless(trial)) return;
+  if (is_the_fault || trial.shows == Shows::no_fault || is_harmless(trial)) return;
   ++(trial.outcome == Outcome::crashed ? seen.other_crashes : seen.failures);
 }
 
 CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
   Record& record = records_[candidate];
-  Case spec = fault_.looking_for_it(reducible_.case_for(candidate));
-  if (record.campaign != nullptr) return record;
-  spec.options.timeout = timeout_;
-  spec.after_fault = {.repeat_device_faults = spec.after_fault.repeat_device_faults};
-  // Where the fault follows from the seed, seeds that do not show it would fail every quick test.
-  spec.schedule.seed = spec.schedule.seed.value_or(0) + (std::ssize(records_) * 1009);
-  record.campaign = stage_ ? &*stage_ : &campaign_;
-  record.arm = record.campaign->add_arm(spec);
+  Case spec = looking_for_fault(reducible_.case_for(candidate));
+  if (record.campaign == nullptr) {
+    spec.options.timeout = timeout_;
+    spec.after_fault = {.repeat_device_faults = spec.after_fault.repeat_device_faults};
+    // Where the fault follows from the seed, seeds that do not show it would fail every quick test.
+    spec.schedule.seed = spec.schedule.seed.value_or(0) + (std::ssize(records_) * 1009);
+    record.campaign = stage_ ? &*stage_ : &campaign_;
+    record.arm = installs_ == nullptr ? record.campaign->add_arm(spec) : campaign_.place_for(spec);
+  }
+  if (installs_ != nullptr) installs_->prepare_alone(record.arm);
   if (!record.campaign->is_prepared(record.arm)) record.seen = {{0, most_trials}, most_trials};
   return record;
 }
 
-void CampaignTester::run(const Words& candidates, const Quota& quota) {
+void CampaignTester::run(const Strings& candidates, const Quota& quota) {
   std::vector<FirstToFault::Entry> entries;
   Campaign* campaign = nullptr;
   for (const auto& candidate : candidates) {
@@ -143,13 +204,12 @@ void CampaignTester::run(const Words& candidates, const Quota& quota) {
     if (seen(candidate).is_settled(quota)) continue;
     Record& record = prepared(candidate);
     campaign = record.campaign;
-    if (campaign->is_prepared(record.arm) &&
-        std::ranges::count(entries, record.arm, &FirstToFault::Entry::arm) == 0)
+    if (campaign->is_prepared(record.arm) && !contains(entries, record.arm, &FirstToFault::Entry::arm))
       entries.push_back({record.arm, &record.seen, record.seen.faults.n});
   }
   if (entries.empty()) return;
   FirstToFault policy(entries, quota, std::bind_front(&CampaignTester::count, this));
-  campaign->drive(policy, jobs(), {.budget = campaign_.time_left() - reserve_});
+  campaign->drive(policy, slots(), {.budget = campaign_.time_left() - reserve_});
   for (const auto& entry : entries) campaign->stop_arm(entry.arm, Stop::adaptive);
   reducible_.clear_away();
   if (!policy.decided()) throw OutOfTime();
@@ -161,7 +221,7 @@ Seen CampaignTester::seen(const std::string& candidate) const {
 }
 
 std::vector<Refusal> CampaignTester::refusals() const {
-  return fault_.match ? original().details.refusals : std::vector<Refusal>{};
+  return bug_ ? original().details.refusals : std::vector<Refusal>{};
 }
 
 std::vector<TrialRecord> CampaignTester::faulting_trials() const {

@@ -5,18 +5,13 @@
 #include <string>
 
 #include "campaign/campaign.h"
-#include "searches/followed_fault.h"
+#include "searches/bisect/disk_budget.h"
 #include "searches/reduce/reducer.h"
-#include "searches/reduce/reducible.h"
+#include "searches/reduce/reduction.h"
 #include "searches/search.h"
+#include "workload/reducible.h"
 
 namespace crashrate {
-
-/// The search's part of the time budget is over.
-class OutOfTime : public Inconclusive {
- public:
-  OutOfTime() : Inconclusive("the time budget ran out") {}
-};
 
 /// The original does not show its bug behind the fence, which has refused it something.
 class FencedOut : public Inconclusive {
@@ -29,18 +24,22 @@ class FencedOut : public Inconclusive {
 /// Runs each candidate as an arm, and counts only the original's bug as the fault.
 class CampaignTester final : public Tester {
  public:
-  /// Runs the original until its bug is known, for at most `cap` trials. Throws Inconclusive.
-  CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap);
+  /// Runs the original until its bug is known, for at most `cap` trials. Throws Inconclusive. With
+  /// `installs`, each candidate is another build of the code, and only one is installed at a time.
+  CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap,
+                 DiskBudget* installs = nullptr);
 
-  void run(const Words& candidates, const Quota& quota) override;
+  void run(const Strings& candidates, const Quota& quota) override;
   Seen seen(const std::string& candidate) const override;
-  int jobs() const override { return original().conditions.options.jobs; }
+  int jobs() const override { return installs_ == nullptr ? slots() : 1; }
 
   /// The original's trials that showed the fault.
   [[nodiscard]] std::vector<TrialRecord> faulting_trials() const;
-  /// Those of the candidates that are no arms of the run.
+  /// The trials of the candidates that are no arms of the run.
   [[nodiscard]] std::int64_t trials_apart() const { return stage_ ? trials_in(stage_->run()) : 0; }
-  [[nodiscard]] const FollowedFault& fault() const { return fault_; }
+  /// Gives the answer the bug that is followed, and its commonest signature.
+  void name_fault(Reduction& answer) const;
+  [[nodiscard]] Case looking_for_fault(Case spec) const;
   /// What the fence refused the original. Empty if a match says which bug is meant, since that has shown.
   [[nodiscard]] std::vector<Refusal> refusals() const;
 
@@ -52,16 +51,24 @@ class CampaignTester final : public Tester {
   };
 
   [[nodiscard]] const Arm& original() const { return campaign_.run().arms.at(original_); }
+  [[nodiscard]] int slots() const { return original().conditions.options.jobs; }
+  [[nodiscard]] bool is_harmless(const Observation& trial) const {
+    return !trial.groups.empty() && reducible_.is_harmless(trial.groups.front().ending);
+  }
+  [[nodiscard]] bool shows_fault(const Observation& trial) const;
+  std::int64_t follow_commonest_bug(const std::vector<Observation>& trials);
   void learn_fault(std::optional<std::int64_t> cap);
   Record& prepared(const std::string& candidate);
   void count(const Observation& trial, Seen& seen) const;
 
   Campaign& campaign_;
   Reducible& reducible_;
+  DiskBudget* installs_;
   int original_ = 0;
   std::optional<Campaign> stage_;  ///< Holds the candidates, where there can be hundreds.
   std::map<std::string, Record> records_;
-  FollowedFault fault_;
+  std::optional<Match> bug_;  ///< Nothing if the case's own match says what the fault is.
+  std::string signature_;
   std::vector<std::int64_t> faulting_;
   Seconds timeout_{};
   Seconds reserve_{};  ///< For the fresh trials of the result.

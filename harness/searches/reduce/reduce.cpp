@@ -4,43 +4,76 @@
 
 #include "os/files.h"
 #include "os/landlock.h"
-#include "prepare/script.h"
 #include "searches/reduce/campaign_tester.h"
-#include "searches/reduce/reducible.h"
 #include "searches/run/policies.h"
+#include "workload/kind.h"
+#include "workload/reducible.h"
 
 namespace crashrate {
+namespace {
 
-Words ReducePlan::list() const {
-  if (unit() == Unit::imports) return cases.at(0).work.imports;
-  return unit() == Unit::preloads ? cases.at(0).work.preload : items;
+const KnownSearch<Reduce> known_reduce;
+
+/// The reverse, then every order of up to three items, or each swap of neighbours among more.
+std::vector<Strings> other_orders(const Strings& items) {
+  std::vector<Strings> orders;
+  const auto add = [&](const Strings& order) {
+    if (order != items && !contains(orders, order)) orders.push_back(order);
+  };
+  add({items.rbegin(), items.rend()});
+  for (std::size_t index = 1; index < items.size(); ++index) {
+    Strings swapped = items;
+    std::swap(swapped[index - 1], swapped[index]);
+    add(swapped);
+  }
+  if (items.size() == 3) {
+    add({items[1], items[2], items[0]});
+    add({items[2], items[0], items[1]});
+  }
+  return orders;
 }
 
-bool is_earlier_result(const Store& store, const std::filesystem::path& file) {
-  const auto text = os::try_read_file(file);
-  return std::ranges::any_of(store.runs(), [&](const RunEntry& entry) {
-    if (entry.kind != Reduce::command) return false;
-    Reduce earlier;
-    earlier.load(store.load_run(entry.key).search);
-    return os::is_same_file(earlier.answer.script_file, file) && text == std::string(earlier.answer.script);
-  });
+void try_other_orders(Reducer& reducer, Reduction& answer) {
+  answer.order_matters = false;
+  for (const auto& order : other_orders(answer.minimal)) {
+    const Shows shows = reducer.test(ReducibleList::text_of(order));
+    if (shows == Shows::nothing) answer.order_matters.reset();
+    if (shows != Shows::no_fault) continue;
+    answer.order_matters = true;
+    answer.clean_order = order;
+    return;
+  }
+}
+
+/// One trial of the case, without crashrate.
+std::string shell_script(const Case& spec, const Launch& launch) {
+  const auto for_first_trial = [&](const std::string& text) {
+    return expand_for_trial(text, "1", std::to_string(spec.schedule.seed.value_or(0) + 1), ".");
+  };
+  Strings words{"exec", "env"};
+  for (const auto& [name, value] : launch.environment) {
+    if (spec.work.env.contains(name) || name == "LD_PRELOAD")
+      words.push_back(name + "=" + for_first_trial(value));
+  }
+  for (const auto& word : launch.command) words.push_back(for_first_trial(word));
+  return "#!/bin/sh\n" + shell_join(words) +
+         (launch.input.empty() ? "" : " <" + shell_join(Strings{launch.input})) + "\n";
+}
+
+}  // namespace
+
+Strings ReducePlan::list() const {
+  if (what == Unit::imports) return cases.at(0).work.imports;
+  return what == Unit::preloads ? cases.at(0).work.preload : items;
 }
 
 bool Reduce::search(Campaign& campaign) {
   own_file_ = answer.script_file;
-  answer = {.items = plan.list()};
+  answer = {};
+  answer.items = plan.list();
   Fencing& fence = plan.cases.at(0).fence;
   fence.is_up = fence.is_wanted;
-  bool is_out_of_time = false;
-  const bool has_ended = conclude(campaign, answer.reason, [&] {
-    try {
-      reduce_behind_any_fence(campaign);
-    } catch (const OutOfTime&) {
-      is_out_of_time = true;
-      throw;
-    }
-  });
-  return has_ended && !is_out_of_time;
+  return conclude(campaign, answer.reason, [&] { reduce_behind_any_fence(campaign); });
 }
 
 /// Overlays cannot take every write, as in a folder that has another mounted in it. A scratch copy can.
@@ -54,8 +87,8 @@ void Reduce::reduce_behind_any_fence(Campaign& campaign) {
   }
 }
 
-std::filesystem::path Reduce::result_file(const Campaign& campaign, const std::string& extension) const {
-  std::filesystem::path file = plan.output;
+fs::path Reduce::place_for_result(const Campaign& campaign, const std::string& extension) const {
+  fs::path file = plan.output;
   if (extension == ".ipynb") file.replace_extension(extension);
   // The command line has seen to the file that was named.
   const bool is_free = file == plan.output || file == own_file_ || !exists(file);
@@ -65,8 +98,8 @@ std::filesystem::path Reduce::result_file(const Campaign& campaign, const std::s
 }
 
 void Reduce::write_result(const Campaign& campaign, const std::string& extension) {
-  own_file_ = answer.script_file = result_file(campaign, extension);
-  std::filesystem::create_directories(answer.script_file.parent_path());
+  own_file_ = answer.script_file = place_for_result(campaign, extension);
+  fs::create_directories(answer.script_file.parent_path());
   os::replace_file(answer.script_file, answer.script);
 }
 
@@ -79,27 +112,33 @@ void Reduce::write_best(Campaign& campaign, const Reducible& reducible, const st
 }
 
 void Reduce::reduce(Campaign& campaign) {
-  auto* make = reducible_list;
-  if (plan.unit() == Unit::tests) make = reducible_pytest;
-  if (plan.unit() == Unit::statements) make = reducible_script;
-  const auto made = make(plan, campaign);
+  // A resumed run may have older arms before the original.
+  const auto first_launch = [&]() -> const Launch& {
+    int arm = 0;
+    while (!campaign.is_prepared(arm)) ++arm;
+    return campaign.launch_of(arm);
+  };
+  const ReductionSite site{plan.cases.at(0), campaign.files_folder(), plan.output, plan.for_report,
+                           first_launch};
+  const WorkloadKind& kind = kind_of(site.spec.work);
+  const bool is_list = plan.what != kind.unit();
+  const auto made = is_list ? reducible_list(plan, site) : kind.parts(site);
   Reducible& reducible = *made;
   CampaignTester tester(campaign, reducible, plan.cap);
   answer.refusals = tester.refusals();
-  answer.bug = tester.fault().bug();
-  answer.signature = tester.fault().signature;
+  tester.name_fault(answer);
   Reducer reducer(reducible, tester, reducible.original(),
                   [&](const std::string& best) { write_best(campaign, reducible, best); });
-  const Words starts = reducible.starts(tester.faulting_trials());
+  const Strings starts = reducible.starts(tester.faulting_trials());
   if (std::ranges::none_of(starts, std::bind_front(&Reducer::adopt, &reducer)))
     throw Inconclusive("the fault cannot be reduced, because {}", reducible.why_no_start());
 
   const auto shows_afresh = [&] {
     answer.trials = tester.trials_apart();
-    verify(campaign, tester.fault().looking_for_it(reducible.case_for_result(answer)), reducer.passes());
-    const Run run = campaign.store().load_run(campaign.stored());
+    verify(campaign, tester.looking_for_fault(reducible.case_for_result(answer)), reducer.passes());
+    const Run run = campaign.stored_run();
     const Arm& fresh = run.arms.at(answer.fresh_arm);
-    if (fresh.tally.of(Role::fault) == 0) return false;
+    if (fresh.faults() == 0) return false;
     reducible.note_fresh_fault(
         campaign.store()
             .load_trial(campaign.stored(), answer.fresh_arm, fresh.groups.front().first_trial)
@@ -113,7 +152,10 @@ void Reduce::reduce(Campaign& campaign) {
     if (const auto better = reducible.better_form(reducer.best()); better && reducer.adopt(*better))
       reducer.minimize();
     answer.passes = reducer.passes();
-    reducible.examine(reducer, answer);
+    if (is_list) {
+      find_unproven(reducer, answer);
+      try_other_orders(reducer, answer);
+    }
   } catch (const OutOfTime&) {
     // A long list of tests would not fit a command line.
     if (answer.command.size() < 1000) shows_afresh();
@@ -123,7 +165,7 @@ void Reduce::reduce(Campaign& campaign) {
   if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
   if (!has_fault)
     throw Inconclusive("the result did not show the fault when it was run afresh; {}",
-                       reducible.why_not_afresh(answer));
+                       reducible.why_not_afresh());
   answer.conclusive = true;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -9,43 +8,29 @@
 
 namespace crashrate {
 
-enum class Unit : std::uint8_t { imports, preloads, items, tests, statements };
-constexpr auto names(Unit /*tag*/) {
-  return std::to_array<std::string_view>({"imports", "preloads", "items", "tests", "statements"});
-}
-
 struct ReducePlan : Plan {
   Unit what = Unit::imports;
-  bool reduce_preloads = false;  ///< Release 0.1 stored this in place of `what`.
-  std::filesystem::path output;
-  Words items;
+  fs::path output;
+  Strings items;
   UserCommand pattern;  ///< The command or the arguments, with `items_word` among them.
   /// The result goes into a bundle, with the modules that it needs. It stays in the store until it is masked.
   bool for_report = false;
 
-  [[nodiscard]] Unit unit() const { return reduce_preloads ? Unit::preloads : what; }
   /// Empty for tests and statements.
-  [[nodiscard]] Words list() const;
+  [[nodiscard]] Strings list() const;
 };
-STORED_FIELDS(ReducePlan, what, reduce_preloads, output, items, pattern, for_report)
-
-/// Whether the file is still as one of the store's reductions left it, so that another may replace it.
-bool is_earlier_result(const Store& store, const std::filesystem::path& file);
+STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report)
 
 inline constexpr std::string_view items_word = "{items}";
-Case with_items(Case spec, const Words& pattern, const Words& items);
-
-/// How many words of the command come before pytest's arguments; 0 if it does not run pytest.
-std::size_t pytest_words(const Words& command);
-/// Whether pytest ran to its end, though a test failed or none was chosen.
-bool has_only_failed_tests(const Observation& trial);
+Case with_items(Case spec, const Strings& pattern, const Strings& items);
 
 /// What the user agrees to before changed code runs without the fence.
 inline constexpr auto unfenced_warning =
     "With --no-fence, your code runs with parts missing and with all your rights, so it can destroy files "
     "and data.";
 
-class Reducible;
+/// Imports, preloads, or the items of a command.
+std::unique_ptr<Reducible> reducible_list(const ReducePlan& plan, const ReductionSite& site);
 
 /// Finds the fewest statements, tests or items of a list that still give the same fault.
 class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
@@ -56,12 +41,13 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   std::optional<std::string_view> verdict() const override {
     return answer.conclusive ? "reduced" : "inconclusive";
   }
-  Words summary(const Run& run) const override;
+  Strings summary(const Run& run) const override;
   /// Of a conclusive reduction: its summary, less how it was judged.
-  [[nodiscard]] Words findings(const Run& run) const;
+  [[nodiscard]] Strings findings(const Run& run) const;
   Document sections(const Run& run, Detail detail) const override;
-  Words local_notes() const override;
-  Words progress() const override;
+  Strings local_notes() const override;
+  Strings progress() const override;
+  Source result_file() const override { return {answer.script_file, answer.script}; }
   int subject(const Run& run) const override;
   bool lists_every_arm() const override { return false; }
   NextStep next_step(const Run& run) const override {
@@ -77,10 +63,10 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   void write_best(Campaign& campaign, const Reducible& reducible, const std::string& candidate);
   void write_result(const Campaign& campaign, const std::string& extension);
   /// In the store, unless one was asked for that holds nothing else.
-  std::filesystem::path result_file(const Campaign& campaign, const std::string& extension) const;
+  fs::path place_for_result(const Campaign& campaign, const std::string& extension) const;
   void verify(Campaign& campaign, Case spec, std::int64_t passes);
 
-  std::filesystem::path own_file_;  ///< The last that it wrote, also before a `resume`.
+  fs::path own_file_;  ///< The last that it wrote, also before a `resume`.
 };
 
 }  // namespace crashrate

@@ -35,7 +35,7 @@ class ReduceCli : public Sandbox {
     write("second.py", "import ctypes, sys\nif 'first' in sys.modules: ctypes.string_at(0)");
   }
 
-  [[nodiscard]] Reply reduce(const Words& arguments) const {
+  [[nodiscard]] Reply reduce(const Strings& arguments) const {
     return crashrate(concat({{"reduce", "--json", "-"}, arguments}));
   }
 };
@@ -46,7 +46,7 @@ TEST_F(ReduceCli, FindsAnOrderedPairAndWritesAScriptThatFaults) {
         "from __future__ import annotations\r\nprint('hello')\r\n");
   const auto answer =
       reduce({"--imports", "json,first,other,second", "target.py", "-o", "tmp/small.py"}).json();
-  EXPECT_EQ(answer["minimal"].get<Words>(), (Words{"first", "second"}));
+  EXPECT_EQ(answer["minimal"].get<Strings>(), (Strings{"first", "second"}));
   EXPECT_EQ(answer["order_matters"], true);
   EXPECT_EQ(answer["verified"]["trials"], 30);
   EXPECT_THAT(crashrate({"report"}).words(), HasSubstr("30 of 30"));
@@ -59,7 +59,7 @@ TEST_F(ReduceCli, AnotherCrashOrAFailedImportIsNeverTakenForTheFaultOrForClean) 
         "os.abort()");
   const auto answer = reduce({"--imports", "first,other,second", "target.py"}).json();
   EXPECT_EQ(answer["minimal"].size(), 3);
-  EXPECT_EQ(answer["unproven"].get<Words>(), (Words{"first", "other"}));
+  EXPECT_EQ(answer["unproven"].get<Strings>(), (Strings{"first", "other"}));
 }
 
 TEST_F(ReduceCli, WithNoFaultOrAMissingModuleThereIsNoAnswer) {
@@ -74,7 +74,7 @@ TEST_F(ReduceCli, ARareFaultTakesMorePassesToRuleOut) {
   const auto answer = reduce({"--preload", victim_path("libannounce.so"), victim_path("libfragile1.so"), "--",
                               "sh", "-c", "case {trial}:$LD_PRELOAD in *5:*fragile*) exit 139; esac"})
                           .json();
-  EXPECT_EQ(answer["minimal"].get<Words>(), Words{victim_path("libfragile1.so")});
+  EXPECT_EQ(answer["minimal"].get<Strings>(), Strings{victim_path("libfragile1.so")});
   EXPECT_EQ(answer["order_matters"], false);
   EXPECT_GT(answer["passes"], 44);
 }
@@ -96,7 +96,7 @@ TEST_F(ReduceCli, ItemsAreLinesAndStayText) {
   const auto answer = reduce({"--items", "my list.txt", "-j", "2", "--", "sh", "-c",
                               "case \"$*\" in 'a b'*{{seed}}*) exit 139; esac", "sh", "{items}"})
                           .json();
-  EXPECT_EQ(answer["minimal"].get<Words>(), (Words{"a b", "{seed}"}));
+  EXPECT_EQ(answer["minimal"].get<Strings>(), (Strings{"a b", "{seed}"}));
   EXPECT_EQ(answer["verified"]["faults"]["count"], 30);
   EXPECT_THAT(reduce({"--items", "my list.txt", "--", "true"}).err, HasSubstr("put {items} in the command"));
 }
@@ -175,12 +175,12 @@ TEST_F(ReduceTests, FindsSeveralCulpritsAndOneThatActsWhenItIsCollected) {
         "ctypes.string_at(0)\n");
   write("pytest.ini", "[pytest]\naddopts = -q suite\n");
   const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest"});
-  EXPECT_EQ(reply.json()["minimal"].get<Words>(),
-            (Words{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e{tmp}]",
-                   "suite/test_m.py::test_dies"}));
+  EXPECT_EQ(reply.json()["minimal"].get<Strings>(),
+            (Strings{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e{tmp}]",
+                     "suite/test_m.py::test_dies"}));
   EXPECT_THAT(reply.words(),
               HasSubstr("It dies in suite/test_m.py::test_dies. To blame: collecting suite/test_z.py"));
-  const auto command = reply.json()["command"].get<Words>();
+  const auto command = reply.json()["command"].get<Strings>();
   EXPECT_EQ(execute(command).code, 139);
   EXPECT_THAT(execute(concat({command, {"--collect-only"}})).out, Not(HasSubstr("test_fails")));
 }
@@ -189,7 +189,7 @@ TEST_F(ReduceTests, FindsACrashAtExitInAWorkerOfXdist) {
   write("suite/test_m.py", "import atexit, ctypes\ndef test_later(): atexit.register(ctypes.string_at, 0)\n");
   const Reply reply =
       reduce({"--tests", "-j", "2", "--", "pytest", "-p", "xdist.plugin", "-n", "2", "suite"});
-  EXPECT_EQ(reply.json()["minimal"].get<Words>(), Words{"suite/test_m.py::test_later"}) << reply.err;
+  EXPECT_EQ(reply.json()["minimal"].get<Strings>(), Strings{"suite/test_m.py::test_later"}) << reply.err;
   EXPECT_THAT(reply.words(), HasSubstr("It dies at exit"));
 }
 
@@ -211,7 +211,7 @@ TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {
   write("data/at.txt", "0");
   write("code/util.py", "import ctypes\n");
   write("code/x.py", "import util\nprint(1)\nutil.ctypes.string_at(int(open('../data/at.txt').read()))\n");
-  const auto in_code = [&](const Words& words) {
+  const auto in_code = [&](const Strings& words) {
     return execute(concat({{"env", "-C", "code", program_path()}, words}));
   };
   EXPECT_EQ(in_code({"reduce", "--lines", "x.py"}).code, 0);

@@ -100,10 +100,9 @@ bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
       stretches.push_back({end - std::min(end, chunk), end});
 
     Edited edited = editor_.edit(best(), pass, stretches);
-    Words candidates;
+    Strings candidates;
     for (auto& candidate : edited.candidates) {
-      if (candidate && (refused_.contains(*candidate) || std::ranges::count(accepted_, *candidate) > 0))
-        candidate.reset();
+      if (candidate && (refused_.contains(*candidate) || contains(accepted_, *candidate))) candidate.reset();
       if (candidate) candidates.push_back(*candidate);
     }
     tester_.run(candidates, quota);

@@ -10,36 +10,12 @@
 #include "base/text.h"
 #include "model/case.h"
 #include "stats/interval.h"
+#include "workload/reducible.h"
 
 namespace crashrate {
 
 // The one reducer, for statements, tests and lists alike. A candidate is a text that only its editor and its
 // tester understand. docs/statistics.md gives the method.
-
-/// One way to make a candidate smaller.
-struct Pass {
-  std::string name;
-  bool in_chunks = true;  ///< Several of its units can be applied at once.
-  bool removes = true;    ///< The answer claims that none of its units can be applied.
-};
-
-struct Stretch {
-  std::size_t first = 0;
-  std::size_t end = 0;
-};
-
-struct Edited {
-  std::size_t units = 0;
-  std::vector<std::optional<std::string>> candidates;  ///< For each stretch, if it is worth a trial.
-};
-
-class Editor {
- public:
-  virtual ~Editor() = default;
-  [[nodiscard]] virtual std::vector<Pass> passes() const = 0;
-  [[nodiscard]] virtual Edited edit(const std::string& candidate, const Pass& pass,
-                                    const std::vector<Stretch>& stretches) const = 0;
-};
 
 /// When a candidate has had enough trials. All three count from its very first.
 struct Quota {
@@ -63,7 +39,7 @@ class Tester {
  public:
   virtual ~Tester() = default;
   /// Settles the candidates in their order, until one meets the quota. It may throw to end the search.
-  virtual void run(const Words& candidates, const Quota& quota) = 0;
+  virtual void run(const Strings& candidates, const Quota& quota) = 0;
   [[nodiscard]] virtual Seen seen(const std::string& candidate) const = 0;
   [[nodiscard]] virtual int jobs() const { return 1; }
 };
@@ -100,7 +76,7 @@ class Reducer {
   const Editor& editor_;
   Tester& tester_;
   std::function<void(const std::string&)> found_;
-  Words accepted_;  ///< The original first.
+  Strings accepted_;  ///< The original first.
   std::size_t first_editable_ = 0;
   std::set<std::string> refused_;
 };

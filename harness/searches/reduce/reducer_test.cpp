@@ -29,7 +29,7 @@ class CoinTester final : public Tester {
   CoinTester(std::function<double(const std::string&)> rate, std::mt19937_64& random)
       : rate_(std::move(rate)), random_(random) {}
 
-  void run(const Words& candidates, const Quota& quota) override {
+  void run(const Strings& candidates, const Quota& quota) override {
     for (const auto& candidate : candidates) {
       Seen& seen = seen_[candidate];
       for (std::bernoulli_distribution faults(rate_(candidate)); !seen.is_settled(quota); ++trials)

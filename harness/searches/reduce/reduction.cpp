@@ -19,6 +19,15 @@ void extend_baseline(const Reduction& reduction, std::int64_t trials, Plan& plan
   plan.cap = plan.cap.value_or(usual_baseline_cap) + trials;
 }
 
+void find_unproven(Reducer& reducer, Reduction& reduction) {
+  for (std::size_t index = 0; index < reduction.minimal.size(); ++index) {
+    Strings rest = reduction.minimal;
+    rest.erase(rest.begin() + index);
+    if (reducer.test(ReducibleList::text_of(rest)) == Shows::nothing)
+      reduction.unproven.push_back(reduction.minimal[index]);
+  }
+}
+
 Json reduction_json(const Reduction& reduction) {
   return {{"items", reduction.items},
           {"minimal", reduction.conclusive ? Json(reduction.minimal) : Json()},

@@ -5,38 +5,38 @@
 #include <optional>
 #include <string>
 
+#include "searches/reduce/reducer.h"
 #include "searches/search.h"
+#include "workload/reducible.h"
 
 namespace crashrate {
 
 /// The most trials that learn the fault, unless -n says otherwise.
 inline constexpr std::int64_t usual_baseline_cap = 300;
 
-/// The answer of a search for the few parts that a fault needs.
-struct Reduction {
-  Words items;  ///< Empty for statements and tests.
+/// The answer of a search for the few parts that a fault needs. If it is not conclusive, it has the smallest
+/// that were seen to fault.
+struct Reduction : Remains {
+  Strings items;  ///< Empty for statements and tests.
   bool conclusive = false;
   std::string reason = stopped_early;  ///< Why it is not.
-  Words minimal;                       ///< If it is not conclusive, the smallest that was seen to fault.
-  Words unproven;                      ///< Those of `minimal` without which the rest could not be run.
+  Strings unproven;                    ///< Those of `minimal` without which the rest could not be run.
   std::optional<bool> order_matters;
-  Words clean_order;
+  Strings clean_order;
   std::string bug;
   std::string signature;
   int fresh_arm = -1;       ///< The trials of the result that were run after it was chosen.
   std::int64_t passes = 0;  ///< How many a candidate needs before it is called clean.
-  UserCode script;
-  std::filesystem::path script_file;
-  std::int64_t size = 0;  ///< Statements, tests or items, at the start.
-  std::int64_t left = 0;
+  std::int64_t size = 0;    ///< Statements, tests or items, at the start.
   std::int64_t trials = 0;  ///< Those of the candidates that are no arms of the run.
-  UserCommand command;      ///< That runs the result.
   /// What the fence refused the original, if no --match says which bug is meant.
   std::vector<Refusal> refusals;
-  Words needs;  ///< The user's files that a script still reads.
 };
 STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
               passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs, refusals)
+
+/// For a list that the reducer has minimized: sets `unproven`.
+void find_unproven(Reducer& reducer, Reduction& reduction);
 
 Json reduction_json(const Reduction& reduction);
 

@@ -3,11 +3,13 @@
 #include "environments/packages.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
-#include "report/refusals.h"
+#include "report/phrases.h"
 #include "searches/untraced.h"
 
 namespace crashrate {
 namespace {
+
+const KnownSearch<Replay> known_replay;
 
 std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
   if (run.arms.empty() || run.arms.front().stop == Stop::skipped) return {};
@@ -41,27 +43,24 @@ bool Replay::search(Campaign& campaign) {
   return ended;
 }
 
-Words Replay::summary(const Run& run) const {
+Strings Replay::summary(const Run& run) const {
   const Reported& reported = plan.reported;
   const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
                                          counted(reported.trials, "trial"));
   if (reported.faults == 0 || run.arms.empty() || run.arms.front().tally.trials() == 0) return {theirs};
   if (const Arm& arm = run.arms.front(); arm.tally.mere_failures() == arm.tally.trials()) {
-    Words sentences{
+    Strings sentences{
         "Nothing was learnt of the reported crash, because every trial failed before it could show."};
     if (!reported.left_out.empty()) add_to(sentences, "The bundle lacks {}.", first_few(reported.left_out));
     return concat({sentences, refusal_sentences(arm.details.refusals), {theirs}});
   }
   const bool same_signature = std::ranges::any_of(run.arms.front().groups, [&](const Group& group) {
-    return std::ranges::count(reported.signatures, group.ending.signature) +
-               std::ranges::count(reported.signatures, group.ending.former_signature) >
-           0;
+    return contains(reported.signatures, group.ending.signature);
   });
-  if (run.arms.front().tally.of(Role::fault) > 0) {
+  if (run.arms.front().faults() > 0)
     return {fmt::format("Reproduced: the same {}. {}",
                         same_signature ? "signature appeared" : "bug appeared, though with another signature",
                         theirs)};
-  }
   return concat(
       {{fmt::format("The reported crash did not appear. Its rate here could still be as high as {}. {}",
                     percent(clean_bound(run.arms.front(), run.confidence)), theirs)},
@@ -73,7 +72,7 @@ Document Replay::sections(const Run& run, Detail detail) const {
 }
 
 Json Replay::fields(const Run& run) const {
-  const bool faulted = !run.arms.empty() && run.arms.front().tally.of(Role::fault) > 0;
+  const bool faulted = !run.arms.empty() && run.arms.front().faults() > 0;
   return {{"reproduced", faulted && plan.reported.faults > 0},
           {"differences", differences_json(differences_from(plan.reported.conditions, run))}};
 }

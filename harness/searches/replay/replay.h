@@ -9,13 +9,13 @@ struct Reported {
   std::string title;
   std::int64_t faults = 0;
   std::int64_t trials = 0;
-  Words signatures;        ///< Of the fault.
-  Words other_signatures;  ///< Of the other endings that were seen with it.
+  Strings signatures;        ///< Of the fault.
+  Strings other_signatures;  ///< Of the other endings that were seen with it.
   Conditions conditions;
   bool repro_was_masked = false;
-  Words bugs;      ///< Of the fault. A bundle of release 0.1 has none.
-  Words indexes;   ///< As in ArmDetails.
-  Words left_out;  ///< Files that it uses, and that the bundle lacks.
+  Strings bugs;      ///< Of the fault.
+  Strings indexes;   ///< As in ArmDetails.
+  Strings left_out;  ///< Files that it uses, and that the bundle lacks.
 };
 
 STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
@@ -32,7 +32,7 @@ class Replay final : public SearchOf<Replay, ReplayPlan> {
   static constexpr auto command = "replay";
 
   std::optional<std::string_view> verdict() const override { return std::nullopt; }
-  Words summary(const Run& run) const override;
+  Strings summary(const Run& run) const override;
   Document sections(const Run& run, Detail detail) const override;
 
   NextStep next_step(const Run& run) const override { return next_step_for_cases(run); }

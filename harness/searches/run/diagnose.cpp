@@ -2,7 +2,6 @@
 
 #include "environments/environment.h"
 #include "explain/cause.h"
-#include "explain/heap_report.h"
 #include "explain/output.h"
 #include "os/files.h"
 #include "os/scratch.h"
@@ -17,7 +16,7 @@ void allow_logs(const os::ScratchFolder& logs, Launch& launch) {
 }
 
 Diagnosis with_sanitizer(Campaign& campaign, int arm, std::int64_t number, Launch launch,
-                         const std::filesystem::path& tool) {
+                         const fs::path& tool) {
   const os::ScratchFolder logs;
   allow_logs(logs, launch);
   launch.command.insert(launch.command.begin(),
@@ -43,7 +42,7 @@ Diagnosis with_blocking_launches(Campaign& campaign, int arm, std::int64_t numbe
   if (diagnosis.kernel.empty() && diagnosis.faulted_again) {
     // The error is now raised by the call that launched the kernel, so the traceback before it is the answer.
     constexpr std::size_t context = 12;
-    const Words lines = split(output, "\r\n");
+    const Strings lines = split(output, "\r\n");
     const std::string start = rerun.ending.message.substr(0, 40);
     const std::size_t at =
         std::ranges::find_if(lines, [&](const auto& line) { return contains(line, start); }) - lines.begin();
@@ -58,11 +57,10 @@ void name_kernel(Campaign& campaign, int arm, std::int64_t number, Launch launch
   const auto sanitizer = find_compute_sanitizer(launch.environment);
   if (sanitizer) diagnosis = with_sanitizer(campaign, arm, number, launch, *sanitizer);
   if (diagnosis.kernel.empty()) diagnosis = with_blocking_launches(campaign, arm, number, launch);
-  if (diagnosis.kernel.empty()) {
+  if (diagnosis.kernel.empty())
     details.notes.emplace_back(
         sanitizer ? "compute-sanitizer named no kernel in its rerun."
                   : "To name the kernel, put the CUDA toolkit's compute-sanitizer on the PATH.");
-  }
   details.diagnosis = diagnosis;
 }
 
@@ -88,7 +86,7 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   launch.options.trace = false;
   launch.options.timeout *= 50;
   const TrialRecord rerun = campaign.run_aside(arm, number, launch);
-  Words texts;
+  Strings texts;
   for (const auto& log : os::glob(logs.path(), "*.xml")) texts.push_back(os::read_file(log));
   Diagnosis diagnosis = read_heap_report(texts);
   diagnosis.method = "valgrind";
@@ -126,7 +124,7 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored) {
     launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
     (on_gpu ? name_kernel : name_bad_write)(campaign, arm, group->first_trial, launch, details);
     if (details.diagnosis) details.diagnosis->bug = group->bug;
-  } else if (stored.tally.of(Role::fault) > 0) {
+  } else if (stored.faults() > 0) {
     details.notes.emplace_back(
         "--diagnose reran nothing: no fault was on the GPU, or looks like damage to the heap.");
   }

@@ -12,7 +12,7 @@ class DeviceFault : public Sandbox {
           "#!/bin/sh\necho $CRASHRATE_SEED:$CUDA_LAUNCH_BLOCKING >>log\n[ $CRASHRATE_TRIAL = 2 ] || exit 0\n"
           "echo '  File \"x.py\", line 7'; echo 'CUDA error: an illegal memory access was encountered'; exit "
           "1");
-    set_variable("PATH", (folder() / "bin").string() + ":" + os::lookup(os::current_variables(), "PATH"));
+    set_variable("PATH", (folder() / "bin").string() + ":" + os::variable("PATH"));
     pretend_gpus(1);
   }
 

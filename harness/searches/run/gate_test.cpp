@@ -129,7 +129,7 @@ class KnownCrash : public Sandbox {
  protected:
   KnownCrash() { write("k.toml", "command = ['sh', '-c', '[ {trial} != 1 ] || exit $CODE']\ntrials = 2\n"); }
 
-  int crash(int code, Words flags) {
+  int crash(int code, Strings flags) {
     set_variable("CODE", std::to_string(code));
     flags.emplace_back("k.toml");
     return run(flags).code;

@@ -1,5 +1,7 @@
 #include "searches/run/known_crash.h"
 
+#include "store/upgrade.h"
+
 namespace crashrate {
 namespace {
 

@@ -20,8 +20,7 @@ NextStep next_step_for(const Arm& arm) {
     return {"run it again with --trace off, since the fault showed only so"};
   const bool is_open = status_of(arm) == Status::inconclusive;
   if (!is_open && verdict != Verdict::clean) return {};
-  if (arm.stop == Stop::no_progress ||
-      arm.tally.of(Role::clean) + arm.tally.of(Role::fault) <= arm.tally.finished() / 2)
+  if (arm.stop == Stop::no_progress || arm.tally.of(Role::clean) + arm.faults() <= arm.tally.finished() / 2)
     return {"see why most trials neither passed nor faulted, mend that, and start a new run"};
   if (gate && !is_open)
     return {fmt::format("to rule out a rarer fault, run it with a lower --{}", name_of(gate->kind))};
@@ -46,11 +45,10 @@ NextStep next_step_for_cases(const Run& run) {
 }
 
 void extend_cases(const Run& run, std::int64_t trials, std::vector<Case>& cases) {
-  if (std::ranges::none_of(run.arms, can_take_more)) {
+  if (std::ranges::none_of(run.arms, can_take_more))
     throw InputError(
         "more trials cannot change this run: each case has been decided, skipped or given up; start a new "
         "run");
-  }
   for (std::size_t index = 0; index < run.arms.size(); ++index) {
     const Arm& arm = run.arms[index];
     if (!can_take_more(arm)) continue;

@@ -9,6 +9,8 @@
 namespace crashrate {
 namespace {
 
+const KnownSearch<RunCases> known_run;
+
 struct Waiting {
   int arm;
   KnownBugs known;
@@ -53,7 +55,7 @@ bool has_new_crash_untraced(Campaign& campaign, int index) {
   const Store& store = campaign.store();
   KnownBugs known = known_bugs(campaign, index);
   for (const auto& fault : store.faults_of(campaign.stored(), index, arm.spec)) known.add(fault.ending);
-  const Run bare = store.load_run(store.key_of(arm.details.untraced->run).value());
+  const Run bare = store.load_run(arm.details.untraced->run);
   return std::ranges::any_of(bare.arms.at(0).groups, [&](const Group& group) {
     if (group.role == Role::fault) return !known.empty() && !known.could_have(group.ending);
     return group.role == Role::other && is_fault(group.ending.outcome);
@@ -111,7 +113,7 @@ bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
   for (int arm = 0; arm < std::ssize(campaign.run().arms); ++arm)
     check_gate_untraced(campaign, arm, std::ranges::count_if(cases, tolerates));
   if (std::ranges::any_of(cases, [](const Case& spec) { return spec.after_fault.diagnose; })) {
-    for (int index = 0; const auto& arm : campaign.store().load_run(campaign.stored()).arms) {
+    for (int index = 0; const auto& arm : campaign.stored_run().arms) {
       if (arm.spec.after_fault.diagnose && !arm.details.diagnosis) diagnose(campaign, index, arm);
       ++index;
     }
@@ -119,20 +121,20 @@ bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
   return std::ranges::none_of(campaign.run().arms, is_cut_short);
 }
 
-Words RunCases::summary(const Run& run) const {
+Strings RunCases::summary(const Run& run) const {
   if (run.arms.size() < 2) return {};
-  std::map<Verdict, Words> by_verdict;
-  std::map<Status, Words> by_status;
+  std::map<Verdict, Strings> by_verdict;
+  std::map<Status, Strings> by_status;
   for (const auto& arm : run.arms) {
     by_verdict[verdict_of(arm)].push_back(label(arm.spec));
     by_status[status_of(arm)].push_back(label(arm.spec));
   }
-  Words parts;
+  Strings parts;
   for (const auto& [verdict, arms] : by_verdict) {
     add_to(parts, "{} {}", arms.size(), verdict == Verdict::faults ? "with faults" : name_of(verdict));
     if (verdict != Verdict::clean) parts.back() += " (" + join(arms, ", ") + ")";
   }
-  Words sentences{fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), join(parts, "; "))};
+  Strings sentences{fmt::format("{}: {}.", counted(std::ssize(run.arms), "case"), join(parts, "; "))};
 
   // Where some faults are expected, the verdicts do not say which cases made the exit code.
   const bool expects_faults = std::ranges::any_of(

@@ -23,7 +23,7 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
   static constexpr auto command = "run";
 
   std::optional<std::string_view> verdict() const override { return std::nullopt; }
-  Words summary(const Run& run) const override;
+  Strings summary(const Run& run) const override;
   Document sections(const Run& /*run*/, Detail /*detail*/) const override { return {}; }
   InstallTerms install_terms() const override { return {.may_skip = plan.cases.size() > 1}; }
   Status status(const Run& run) const override {

@@ -1,7 +1,6 @@
 #include "searches/run/run_cases.h"
 
 #include "testing/model_world.h"
-#include "testing/sandbox.h"
 
 namespace crashrate {
 namespace {
@@ -24,7 +23,7 @@ TEST_F(PlainRun, UntilFaultCountsInTheOrderOfStarting) {
       [](std::int64_t number) { return number == 42 || number == 44 ? Outcome::crashed : Outcome::passed; });
   EXPECT_EQ(arm.stop, Stop::first_fault);
   EXPECT_EQ(arm.tally.trials(), 42);
-  EXPECT_EQ(arm.tally.of(Role::fault), 1);
+  EXPECT_EQ(arm.faults(), 1);
   EXPECT_EQ(arm.uncounted.finished(), 2);
 }
 

@@ -1,0 +1,174 @@
+#include "explain/ending.h"
+
+#include <csignal>
+#include <ranges>
+
+#include "base/signals.h"
+#include "explain/bug.h"
+#include "explain/output.h"
+#include "explain/signature.h"
+#include "explain/waits.h"
+
+namespace crashrate {
+namespace {
+
+constexpr int skip_exit_code = 77;
+constexpr std::size_t message_width = 300;
+
+/// Shells and `docker run` report a signal as 128 plus its number.
+int signal_in(const ExitStatus& exit) {
+  const int reported = exit.code.value_or(0) - 128;
+  return is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM ? reported : exit.signal;
+}
+
+/// A handler that never returns from a fault, and exits with an error, is how ASan, Go and the JVM die.
+bool is_fatal(const Crash& crash) {
+  return !crash.ended_by_handler || (crash.exit.code != 0 && is_processor_fault(crash.signal));
+}
+
+/// The first crash comes first: a parent often aborts because its worker has died. But a trial that itself
+/// ends with exit 139 is a SIGSEGV, whatever came before.
+std::vector<const Crash*> crashes_in(const Snapshot& job, bool root_only) {
+  std::vector<const Crash*> crashes;
+  for (const auto& crash : job.crashes) {
+    if (is_fatal(crash) && (crash.process.is_root || !root_only)) crashes.push_back(&crash);
+  }
+  if (signal_in(job.exit) == SIGSEGV) {
+    const auto explaining =
+        std::ranges::find(crashes, SIGSEGV, [](const auto* one) { return signal_in(one->exit); });
+    // A null stands for the exit code itself.
+    const auto* first = explaining == crashes.end() ? nullptr : *explaining;
+    std::erase(crashes, first);
+    crashes.insert(crashes.begin(), first);
+  }
+  return crashes;
+}
+
+void add_stack(const Crash& crash, Ending& ending) {
+  ending.address = crash.address;
+  ending.was_sent = crash.was_sent;
+  ending.processes = {crash.process};
+  ending.stack_overflow = crash.stack_overflow;
+}
+
+void add_crash(const Crash& crash, Ending& ending) {
+  const int final_signal = signal_in(crash.exit);
+  ending.signal = crash.signal;
+  if (is_crash_signal(final_signal) && final_signal != ending.signal) ending.final_signal = final_signal;
+  if (!is_crash_signal(final_signal) && !crash.ended_by_handler) {
+    ending.observed = Observed::tracer;
+  } else if (!crash.process.is_root) {
+    ending.observed = Observed::descendant;
+  } else {
+    ending.observed = crash.exit.code && !crash.ended_by_handler ? Observed::exit_code : Observed::signal;
+  }
+  add_stack(crash, ending);
+}
+
+/// A report in the output is believed only if a process may have made it, so that a log that is merely
+/// printed is no crash.
+std::optional<SignalReport> believed_report(const Snapshot& job, bool root_only) {
+  const bool possible = job.root_may_report || (job.any_may_report && !root_only);
+  return possible ? find_signal_report(job.output) : std::nullopt;
+}
+
+void add_report(const SignalReport& report, const Snapshot& job, Ending& ending) {
+  ending.message = report.message;
+  if (ending.signal == report.signal && culprit_of(ending) != nullptr) return;
+  ending.final_signal = ending.signal == report.signal ? 0 : ending.signal;
+  ending.signal = report.signal;
+  ending.observed = job.exit.code == 0 ? Observed::descendant : Observed::signal;
+  ending.address = report.address;
+  ending.stack_overflow = report.stack_overflow;
+  const Thread printed{.is_main = true, .is_culprit = true, .frames = report.frames};
+  ending.processes = {{.is_root = true, .threads = {printed}}};
+  if (report.frames.empty()) ending.processes.clear();
+}
+
+Outcome outcome_of(const Snapshot& job, int signal) {
+  if (job.exit.code == skip_exit_code) return Outcome::not_run;
+  if (job.exit.code != 0 && job.gpu_error) return Outcome::gpu_fault;
+  if (is_crash_signal(signal)) return Outcome::crashed;
+  if (job.is_stalled) return Outcome::hung;
+  if (signal != 0) return Outcome::killed;
+  return job.exit.code == 0 ? Outcome::passed : Outcome::failed;
+}
+
+/// The output of a trial has that of all its processes, so glibc's own record is the better source.
+void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
+  if (ending.outcome == Outcome::gpu_fault && job.gpu_error) {
+    const Diagnosis named = read_kernel_report(job.gpu_error->line + "\n" + joined(job.output));
+    ending.cuda_error = job.gpu_error->name;
+    ending.kernel = named.kernel;
+    ending.message = contains(named.error, "Assertion") ? named.report : job.gpu_error->line;
+    ending.was_dumped = named.error.starts_with("CUDBG_");
+    // The driver's line starts with the time of day.
+    if (ending.was_dumped) ending.message = "the driver reported " + named.error;
+  } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
+    ending.message = failure_message(job.output);
+  } else if (ending.signal == SIGABRT) {
+    const bool is_recorded = crash != nullptr && !crash->abort_message.empty();
+    ending.message = is_recorded ? crash->abort_message : abort_message(job.output);
+  }
+}
+
+}  // namespace
+
+Ending ending_of(const Snapshot& job, bool root_only) {
+  Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
+  if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
+  const auto crashes = crashes_in(job, root_only);
+  const Crash* first = crashes.empty() ? nullptr : crashes.front();
+  if (first != nullptr) add_crash(*first, ending);
+  const auto report =
+      is_processor_fault(ending.signal) && first == nullptr ? std::nullopt : believed_report(job, root_only);
+  if (report) add_report(*report, job, ending);
+
+  ending.outcome = outcome_of(job, ending.signal);
+  if (ending.signal == 0 && job.is_stalled) ending.processes = blame_process(job.alive);
+  add_message(job, first, ending);
+  for (const auto& crash : job.crashes) {
+    if (ending.outcome != Outcome::failed || is_fatal(crash) || crash.exit.code == 0 ||
+        !ending.processes.empty())
+      continue;
+    ending.message = fmt::format("its own handler caught {} and exited", signal_name(crash.signal));
+    add_stack(crash, ending);
+  }
+  if (ending.outcome == Outcome::hung) blame_stuck_thread(ending.processes);
+  if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
+
+  identify(ending);
+  if (ending.outcome != Outcome::crashed) return ending;
+
+  // Workers that all die in the same way are one crash.
+  std::set seen{ending.signature};
+  for (const auto* crash : crashes | std::views::drop(1)) {
+    Ending later{.outcome = Outcome::crashed, .exit_code = job.exit.code};
+    add_crash(*crash, later);
+    add_message(job, crash, later);
+    identify(later);
+    if (seen.insert(later.signature).second) ending.later.push_back(std::move(later));
+  }
+  return ending;
+}
+
+void identify(Ending& ending) {
+  ending.message = one_line(ending.message, message_width);
+  ending.phase = phase_of(ending);
+  ending.signature = signature_of(ending);
+  if (ending.outcome != Outcome::passed) ending.bug = bug_of(ending);
+}
+
+Strings notes_on_handled_faults(const Snapshot& job) {
+  Strings notes;
+  for (const auto& crash : job.crashes) {
+    if (is_fatal(crash) || (crash.process.is_root && crash.exit.code != 0)) continue;
+    add_to(notes,
+           "In some trials a {} handler caught {} and exited with code {}, which does not count as a crash.",
+           crash.process.is_root ? "program's own" : "child process's", signal_name(crash.signal),
+           crash.exit.code.value_or(0));
+  }
+  return notes;
+}
+
+}  // namespace crashrate

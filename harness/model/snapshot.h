@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "model/trial.h"
+
+namespace crashrate {
+
+/// How a process ended. Neither is set while it lives, or where its end is not known.
+struct ExitStatus {
+  std::optional<int> code;
+  int signal = 0;
+};
+
+/// A process that took a crash signal and did not carry on.
+struct Crash {
+  int signal = 0;                        ///< The first, where a handler has raised another.
+  std::optional<std::uint64_t> address;  ///< That the fault touched.
+  bool was_sent = false;                 ///< By kill or raise, and not by a fault.
+  bool stack_overflow = false;
+  ExitStatus exit;
+  bool ended_by_handler = false;  ///< Its handler never returned, and exited with an ordinary code.
+  std::string abort_message;      ///< glibc's own record, which may not have reached the job's output.
+  std::string hidden_output;      ///< The end of what it wrote to a file with no name, as under pytest.
+  Process process;
+};
+
+/// A report of an error that leaves the CUDA context unusable.
+struct StickyError {
+  std::string name;  ///< The runtime's name for it, such as cudaErrorIllegalAddress.
+  std::string line;
+};
+
+/// All that was seen of a job, with no judgement. A source fills in what it knows, and explain/ only reads
+/// it.
+struct Snapshot {
+  ExitStatus exit;             ///< Of its first process.
+  bool is_stalled = false;     ///< It had not ended when its time was up.
+  std::vector<Crash> crashes;  ///< In the order in which they faulted.
+  std::vector<Process> alive;  ///< Those of a stalled job, in the order in which they started.
+  Output output;
+  std::optional<StickyError> gpu_error;  ///< The first in all of its output, of which `output` is only part.
+  /// Whether the first process, or any, may have died of a fault that only its own report in `output` shows.
+  bool root_may_report = false;
+  bool any_may_report = false;
+  std::set<Strings> mapped;  ///< The libraries of each process.
+  std::set<std::string> programs;
+  std::set<std::string> notes;  ///< What could not be seen, as sentences.
+};
+
+}  // namespace crashrate

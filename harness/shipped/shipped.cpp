@@ -1,0 +1,22 @@
+#include "shipped/shipped.h"
+
+#include "os/cache.h"
+
+namespace crashrate {
+
+fs::path shipped_root() {
+  const auto files = embedded_files();
+  Strings contents;
+  for (const auto& file : files) {
+    contents.emplace_back(file.path);
+    contents.emplace_back(file.bytes);
+  }
+  return os::cache_entry("shipped/" + fingerprint(contents, 12), [&](const fs::path& root) {
+    for (const auto& file : files) {
+      fs::create_directories((root / file.path).parent_path());
+      os::write_file(root / file.path, file.bytes);
+    }
+  });
+}
+
+}  // namespace crashrate

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+
+namespace crashrate {
+
+/// A folder that holds the cases/, repros/ and harness/python/ of this build, and the provoker, unpacked from
+/// the program into the cache.
+fs::path shipped_root();
+
+struct EmbeddedFile {
+  std::string_view path;  ///< Relative to the top of the source tree.
+  std::string_view bytes;
+};
+
+/// The contents of that folder. The build writes the definition.
+std::vector<EmbeddedFile> embedded_files();
+
+}  // namespace crashrate

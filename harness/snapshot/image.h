@@ -1,0 +1,50 @@
+#pragma once
+
+#include "base/pattern.h"
+#include "model/stack.h"
+#include "os/proc.h"
+#include "os/processor.h"
+
+namespace crashrate {
+
+/// One process that holds still, whatever it is read from. A new source of snapshots derives from this, and
+/// hands itself to a ProcessReader. Whatever cannot be read is empty.
+class ProcessImage {
+ public:
+  virtual ~ProcessImage() = default;
+
+  /// As many of the bytes as can be read.
+  [[nodiscard]] virtual std::string read(std::uint64_t address, std::size_t size) const = 0;
+  [[nodiscard]] virtual std::optional<os::Registers> registers(int thread) const = 0;
+  /// The mappings of files and of the vDSO, by address.
+  [[nodiscard]] virtual const std::vector<os::proc::Mapping>& mappings() const = 0;
+  /// Its id, command and folder, and its Python stacks or why it has none.
+  [[nodiscard]] virtual Process outline() const = 0;
+  [[nodiscard]] virtual std::string program() const = 0;
+
+  /// Where the file that it has mapped under this path can be opened.
+  [[nodiscard]] virtual fs::path file(const std::string& path) const { return path; }
+  [[nodiscard]] virtual Variables first_variables() const { return {}; }
+  [[nodiscard]] virtual std::string thread_name(int /*thread*/) const { return ""; }
+  /// The futex that the thread waits on, if that wait has no time limit and no other process could end it.
+  [[nodiscard]] virtual std::optional<std::uint64_t> endless_wait(int /*thread*/) const {
+    return std::nullopt;
+  }
+  /// As in Crash.
+  [[nodiscard]] virtual std::string hidden_output() const { return ""; }
+
+  [[nodiscard]] bool runs_python() const {
+    static const Pattern python(R"(/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$)");
+    return std::ranges::any_of(mappings(),
+                               [](const auto& one) { return one.is_code && python.found_in(one.path); });
+  }
+
+  [[nodiscard]] std::optional<std::uint64_t> read_word(std::uint64_t address) const {
+    std::uint64_t word = 0;
+    const bool is_whole =
+        read(address, sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word) == sizeof word;
+    return is_whole ? std::optional(word) : std::nullopt;
+  }
+};
+
+}  // namespace crashrate

@@ -1,0 +1,53 @@
+#include "snapshot/live_image.h"
+
+#include <fcntl.h>
+
+#include <fstream>
+
+#include "os/files.h"
+
+namespace crashrate {
+
+Process LiveImage::outline() const {
+  Process process{.pid = pid_,
+                  .command = os::proc::command_line(stopped_),
+                  .directory = os::proc::open_file(stopped_, AT_FDCWD)};
+  if (runs_python()) add_python_threads(py_spy_, process);
+  return process;
+}
+
+std::string LiveImage::program() const {
+  std::error_code gone;
+  return read_symlink(os::proc::file(stopped_, "exe"), gone);
+}
+
+fs::path LiveImage::file(const std::string& path) const {
+  // A process in a container has files of its own under the same paths.
+  const fs::path theirs = os::proc::file(stopped_, "root").string() + path;
+  if (os::is_same_file(theirs, path)) return path;
+  // A file that has been deleted can be reached only through a descriptor.
+  for (const auto& link :
+       os::is_file(theirs) ? std::vector<fs::path>{} : os::glob(os::proc::file(stopped_, "fd"), "*")) {
+    if (std::error_code gone; read_symlink(link, gone) == path) return link;
+  }
+  return theirs;
+}
+
+std::string LiveImage::hidden_output() const {
+  constexpr std::streamoff most = 32768;
+  std::string text;
+  for (const char* name : {"fd/1", "fd/2"}) {
+    // A file with a name may be a log that earlier trials have written to.
+    const fs::path file = os::proc::file(stopped_, name);
+    std::error_code ignored;
+    if (!os::is_file(file) || hard_link_count(file, ignored) != 0) continue;
+    std::ifstream stream(file, std::ios::ate);
+    stream.seekg(std::max<std::streamoff>(0, stream.tellg() - most));
+    std::string end(most, '\0');
+    end.resize(stream.read(end.data(), most).gcount());
+    if (end != text) text += end;
+  }
+  return text;
+}
+
+}  // namespace crashrate

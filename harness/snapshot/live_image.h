@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "os/proc.h"
+#include "os/ptrace.h"
+#include "snapshot/image.h"
+
+namespace crashrate {
+
+/// A process that this one traces. A thread can be read only while it is stopped.
+class LiveImage final : public ProcessImage {
+ public:
+  /// `py_spy` is empty if that is not installed.
+  LiveImage(pid_t pid, pid_t stopped, fs::path py_spy)
+      : pid_(pid), stopped_(stopped), py_spy_(std::move(py_spy)), mappings_(os::proc::mappings(stopped)) {}
+
+  /// Its threads end one by one, so all further reading goes through this one, which is stopped now.
+  void read_through(pid_t stopped) { stopped_ = stopped; }
+
+  std::string read(std::uint64_t address, std::size_t size) const override {
+    return os::ptrace::read_bytes(stopped_, address, size);
+  }
+  std::optional<os::Registers> registers(int thread) const override { return os::ptrace::registers(thread); }
+  const std::vector<os::proc::Mapping>& mappings() const override { return mappings_; }
+  Process outline() const override;
+  std::string program() const override;
+  fs::path file(const std::string& path) const override;
+  Variables first_variables() const override { return os::proc::variables(stopped_); }
+  std::string thread_name(int thread) const override { return os::proc::name(thread); }
+  std::optional<std::uint64_t> endless_wait(int thread) const override {
+    return os::ptrace::endless_wait(thread);
+  }
+  std::string hidden_output() const override;
+
+ private:
+  pid_t pid_;
+  pid_t stopped_;
+  fs::path py_spy_;
+  std::vector<os::proc::Mapping> mappings_;
+};
+
+/// Adds the Python stacks of a stopped process, which py-spy reads, or else why there are none.
+void add_python_threads(const fs::path& py_spy, Process& process);
+
+}  // namespace crashrate

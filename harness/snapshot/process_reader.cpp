@@ -1,0 +1,183 @@
+#include "snapshot/process_reader.h"
+
+#include <csignal>
+
+#include "base/pattern.h"
+#include "model/provocation.h"
+#include "os/variables.h"
+#include "snapshot/process_memory.h"
+
+namespace crashrate {
+namespace {
+
+std::optional<std::int64_t> rank_in(const Variables& variables) {
+  for (const char* name :
+       {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "LOCAL_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = to_integer(os::lookup(variables, name))) return rank;
+  }
+  return std::nullopt;
+}
+
+/// A push or a probe just below the stack pointer, or a stack pointer that has itself left the stack.
+bool overflows_stack(const ProcessImage& image, const Fault& fault) {
+  constexpr std::uint64_t near = 65536;
+  if (fault.signal != SIGSEGV || !fault.address || !fault.registers) return false;
+  const std::uint64_t sp = fault.registers->sp();
+  return sp - *fault.address < near || (*fault.address - sp < 16 * near && !image.read_word(sp));
+}
+
+/// A thread that is being delayed is shown where it was.
+std::vector<Frame> without_provoker(std::vector<Frame> frames) {
+  const auto is_ours = [](const Frame& frame) { return is_provoker(frame.path); };
+  const auto delay = std::ranges::find_if(frames, [&](const Frame& frame) {
+    return is_ours(frame) && frame.function.starts_with("provoker_delay");
+  });
+  if (delay != frames.end()) frames.erase(frames.begin(), delay);
+  std::erase_if(frames, is_ours);
+  return frames;
+}
+
+void note_wait(const ProcessImage& image, Thread& thread) {
+  static const Pattern locking("pthread_mutex_(cond_)?lock");
+  const auto wait = image.endless_wait(thread.ids.front());
+  thread.waits_for_thread = wait.has_value();
+  const auto top = std::span(thread.frames).first(std::min<std::size_t>(thread.frames.size(), 3));
+  if (wait && std::ranges::any_of(top, [](const Frame& frame) { return locking.found_in(frame.function); })) {
+    const auto holder = image.read_word(*wait + offsetof(pthread_mutex_t, __data.__owner));
+    thread.lock_holder = static_cast<int>(holder.value_or(0));
+  }
+}
+
+/// How many frames of `first` lie within the outer part that the two stacks share.
+template <typename Frames, typename Same>
+int frames_that_moved(const Frames& first, const Frames& later, Same same) {
+  const auto differing =
+      std::mismatch(first.rbegin(), first.rend(), later.rbegin(), later.rend(), same).first;
+  // A stack that could not be unwound shares nothing, and says nothing.
+  return differing == first.rbegin() ? 0 : static_cast<int>(first.rend() - differing);
+}
+
+}  // namespace
+
+ProcessReader::ProcessReader(const ProcessImage& image, Symbols& symbols)
+    : image_(image), unwinder_(image, symbols), crash_{.process = image.outline()} {
+  crash_.process.rank = rank_in(image.first_variables());
+  // pytest adds the stage of the test, as in "a.py::test_b (call)".
+  const std::string test = image.runs_python() ? ProcessMemory(image).variable("PYTEST_CURRENT_TEST") : "";
+  crash_.process.test = test.substr(0, test.rfind(" ("));
+}
+
+Thread ProcessReader::thread_from(int id, std::span<const Unwinder::Step> steps) {
+  return {.ids = {id},
+          .name = image_.thread_name(id),
+          .is_main = id == crash_.process.pid,
+          .frames = without_provoker(unwinder_.describe(steps, crash_.process.build_ids))};
+}
+
+void ProcessReader::add_thread(int id, bool running) {
+  constexpr std::size_t most_stacks = 128;
+  const auto registers = image_.registers(id);
+  if (!registers) return;
+  Thread thread = thread_from(id, unwinder_.walk(*registers));
+  thread.running = running;
+  note_wait(image_, thread);
+  const auto twin = std::ranges::find_if(crash_.process.threads, [&](const Thread& other) {
+    return other.lock_holder == thread.lock_holder && other.waits_for_thread == thread.waits_for_thread &&
+           other.frames == thread.frames;
+  });
+  if (twin != crash_.process.threads.end() && !twin->is_main && !thread.is_main) {
+    twin->ids.push_back(id);
+  } else if (thread.is_main || crash_.process.threads.size() < most_stacks) {
+    crash_.process.threads.push_back(std::move(thread));
+  }
+}
+
+void ProcessReader::find_cause(const Fault& last, const std::deque<Fault>& caught) {
+  if (!last.registers) return;
+  auto steps = unwinder_.walk(*last.registers);
+  Fault cause = last;
+
+  // Under a handler, the stack still holds the instruction that faulted. The outermost came first.
+  auto start = steps.begin();
+  for (auto step = steps.begin() + (last.address ? 1 : 0); step != steps.end(); ++step) {
+    for (const Fault& earlier : caught) {
+      if (!step->interrupted || earlier.tid != last.tid || !earlier.registers ||
+          earlier.registers->pc() != step->pc)
+        continue;
+      cause = earlier;
+      start = step;
+    }
+  }
+  const bool found_on_stack = start != steps.begin() || cause.address != last.address;
+  steps.erase(steps.begin(), start);
+
+  // The unwinder cannot pass a bad pc, and kill() may give the signal to another thread.
+  const auto same = std::ranges::find(caught.rbegin(), caught.rend(), last.signal, &Fault::signal);
+  if (!found_on_stack && last.self_sent && same != caught.rend() && same->registers &&
+      (same->tid != last.tid || same->address == same->registers->pc())) {
+    cause = *same;
+    steps = unwinder_.walk(*same->registers);
+  }
+  if (cause.signal == 0) return;
+  crash_.signal = cause.signal;
+  crash_.address = cause.address;
+  crash_.was_sent = cause.sent;
+  crash_.stack_overflow = overflows_stack(image_, cause);
+  culprit_ = thread_from(cause.tid, steps);
+  culprit_->is_culprit = true;
+  read_circumstances(*culprit_);
+}
+
+void ProcessReader::read_circumstances(const Thread& culprit) {
+  static const Pattern freeing("free|operator delete");
+  const ProcessMemory memory(image_);
+  Process& process = crash_.process;
+  crash_.hidden_output = image_.hidden_output();
+  if (crash_.signal == SIGABRT) crash_.abort_message = memory.abort_message();
+  if (crash_.signal == SIGBUS && crash_.address) process.mapped_file = memory.file_at(*crash_.address);
+  if (const auto bytes =
+          crash_.signal == SIGILL && crash_.address ? image_.read_word(*crash_.address) : std::nullopt)
+    process.instruction = {os::is_trap_instruction(*bytes), os::instruction_family(*bytes)};
+  const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
+  if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))
+    process.allocators = memory.allocators_of(top);
+  std::erase_if(process.allocators, [](const Binding& one) { return is_provoker(one.provider); });
+  process.diverted = memory.diverted_function(culprit.frames);
+}
+
+Crash ProcessReader::finish() && {
+  std::erase_if(crash_.process.build_ids, [](const auto& file) { return is_provoker(file.first); });
+  auto& threads = crash_.process.threads;
+  std::ranges::stable_partition(threads, &Thread::is_main);
+  if (culprit_) {
+    for (auto& thread : threads) std::erase(thread.ids, culprit_->ids.front());
+    std::erase_if(threads, [](const Thread& thread) { return thread.ids.empty(); });
+    threads.insert(threads.begin(), std::move(*culprit_));
+  }
+  return std::move(crash_);
+}
+
+void note_movement(Process& first, const Process& later) {
+  const auto same_function = [](const Frame& a, const Frame& b) {
+    return a.path == b.path && a.function == b.function && (!a.function.empty() || a.offset == b.offset);
+  };
+  for (auto& thread : first.threads) {
+    for (const auto& again : later.threads) {
+      if (contains(again.ids, thread.ids.front()))
+        thread.moving =
+            std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_function));
+    }
+  }
+  const auto same_but_for_line = [](const CodePlace& a, const CodePlace& b) {
+    return a.function == b.function && a.file == b.file;
+  };
+  for (auto& thread : first.python) {
+    for (const auto& again : later.python) {
+      if (again.id == thread.id && again.name == thread.name)
+        thread.moving =
+            std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_but_for_line));
+    }
+  }
+}
+
+}  // namespace crashrate

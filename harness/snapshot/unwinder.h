@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "snapshot/image.h"
+#include "snapshot/symbols.h"
+
+struct Dwfl;
+struct Dwfl_Module;
+
+namespace crashrate {
+
+/// Walks the stacks of one process.
+class Unwinder {
+ public:
+  struct Step {
+    std::uint64_t pc = 0;
+    bool interrupted = false;  ///< It was stopped here, and `pc` is no return address.
+    std::size_t skipped = 0;   ///< Steps that are left out just before it.
+  };
+
+  Unwinder(const ProcessImage& image, Symbols& symbols);
+  Unwinder(const Unwinder&) = delete;
+  Unwinder& operator=(const Unwinder&) = delete;
+  ~Unwinder();
+
+  /// Innermost first. Of a very deep stack, the innermost 192 and the outermost 64, which tell the phase.
+  std::vector<Step> walk(const os::Registers& registers);
+
+  /// Names the steps of the last walk, and notes the build id of each file that they pass through.
+  std::vector<Frame> describe(std::span<const Step> steps, Variables& build_ids);
+
+ private:
+  struct Callbacks;
+
+  [[nodiscard]] Dwfl_Module* module_at(std::uint64_t address) const;
+
+  const ProcessImage& image_;
+  Symbols& symbols_;
+  std::deque<std::string> copies_;  ///< Of the files that only its memory holds, which libelf points into.
+  std::map<std::string, Symbols::Table> tables_;
+  Dwfl* session_;
+
+  os::Registers registers_;
+};
+
+}  // namespace crashrate

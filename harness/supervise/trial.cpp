@@ -1,0 +1,109 @@
+#include "supervise/trial.h"
+
+#include <csignal>
+
+#include "os/tree.h"
+#include "supervise/capture.h"
+
+namespace crashrate {
+namespace {
+
+/// Time to act on SIGTERM. A client such as `docker run` needs it to end work outside the process tree.
+constexpr Seconds grace(1);
+/// A process that frees much GPU memory takes seconds to die.
+constexpr Seconds patience_after_kill(30);
+
+Strings texts_to_watch(const Launch& launch) {
+  Strings texts = launch.watched_texts;
+  if (!launch.reached.empty()) texts.push_back(launch.reached);
+  return texts;
+}
+
+/// Returns the survivors. Each round of SIGKILL reaches what was forked during the last.
+std::vector<pid_t> end_tree(Observer& observer) {
+  if (!observer.has_ended()) {
+    os::signal_descendants(SIGTERM);
+    for (const os::Deadline deadline(grace); os::has_children() && !deadline.passed();)
+      observer.step(deadline.left());
+  }
+  for (const os::Deadline deadline(patience_after_kill); os::has_children();) {
+    if (deadline.passed()) return os::descendants();
+    os::signal_descendants(SIGKILL);
+    observer.step(Seconds(0.05));
+  }
+  return {};
+}
+
+/// pytest keeps a test's output to itself, and loses it when the process dies.
+void add_hidden_output(Snapshot& job) {
+  for (const auto& crash : job.crashes) {
+    if (trim(crash.hidden_output).empty()) continue;
+    job.output.tail += fmt::format("\n[what process {} had written to a temporary file]\n{}",
+                                   crash.process.pid, crash.hidden_output);
+    if (!job.gpu_error) job.gpu_error = find_sticky_error(crash.hidden_output);
+  }
+}
+
+}  // namespace
+
+std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, const Controls& controls,
+                                       CallWatch& calls, StackTools& tools) {
+  // The supervisor keeps the pipe open too: the end of the output says nothing, so it need not wake for that.
+  os::Pipe output = os::make_pipe();
+  spawn.standard_output = spawn.standard_error = &output.write;
+  Capture capture(texts_to_watch(launch));
+  const auto read_output = [&] {
+    const std::string_view bytes = os::read_available(output.read);
+    capture.add(bytes);
+    return !bytes.empty();
+  };
+  const os::Stopwatch starting;
+  os::Child root(spawn);
+  calls.listen(root);
+  const Seconds start_time = starting.elapsed();
+
+  Observer observer(root, controls.signals, tools);
+  const os::Fd none;
+  const auto cancel = [&] {
+    observer.cancel();
+    observer.inputs.back().fd = &none;
+  };
+  observer.inputs = {{&output.read, read_output},
+                     {&calls.fd(), [&] { calls.answer_next(); }},
+                     {&controls.coordinator, cancel}};
+  observer.on_signal_stop = [&](pid_t tid) { calls.hide_interruption(tid); };
+  observer.on_other_signal = [&](int signal) {
+    if (signal != SIGTSTP && signal != SIGCONT) {
+      cancel();
+    } else if (observer.set_paused(signal == SIGTSTP)) {
+      // The trial is in a session of its own, which the terminal's Ctrl-Z does not reach.
+      os::signal_descendants(signal == SIGTSTP ? SIGSTOP : SIGCONT);
+    }
+  };
+
+  const auto is_late = [&] { return !observer.has_ended() && !observer.is_cancelled(); };
+  observer.wait_until(launch.options.timeout);
+  if (is_late() && !launch.provoker.empty()) {
+    // The levers have now let go, and the time that they took must not make a hang.
+    os::unpin_descendants();
+    observer.wait_until(2 * launch.options.timeout);
+  }
+  FinishedTrial trial{.duration = start_time + observer.age()};
+  const bool is_abandoned = observer.is_cancelled();
+  if (is_late()) observer.read_hang(std::min(Seconds(0.6), launch.options.timeout / 3));
+  observer.stop_judging();
+  trial.survivors = end_tree(observer);
+  if (is_abandoned) return std::nullopt;
+
+  while (trial.survivors.empty() && read_output()) {
+  }
+  trial.start_failure = root.start_failure();
+  trial.job = std::move(observer).finish();
+  trial.texts_seen = std::move(capture).finish(trial.job);
+  add_hidden_output(trial.job);
+  if (launch.options.trace && !root.is_traced())
+    trial.job.notes.insert("ptrace was refused for some trials, so they have no stacks.");
+  return trial;
+}
+
+}  // namespace crashrate

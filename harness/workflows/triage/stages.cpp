@@ -1,0 +1,304 @@
+#include "workflows/triage/stages.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "evidence/issue.h"
+#include "evidence/outbox.h"
+#include "explain/bug.h"
+#include "explain/frames.h"
+#include "fence/fence.h"
+#include "os/files.h"
+#include "os/variables.h"
+#include "report/phrases.h"
+#include "searches/provoke/provoke.h"
+#include "searches/reduce/reduce.h"
+#include "searches/run/run_cases.h"
+#include "searches/untraced.h"
+#include "workflows/replay.h"
+#include "workload/kind.h"
+
+namespace crashrate {
+namespace {
+
+/// Runs one arm until it has a rough rate, or has taken long enough to leave a rare fault to `provoke`.
+class FirstLook final : public Policy {
+ public:
+  FirstLook(const Arm& arm, std::optional<std::int64_t> cap)
+      : jobs_(arm.conditions.options.jobs),
+        cap_(cap),
+        kind_(kind_of(arm.spec.work)),
+        repeats_device_faults_(arm.spec.after_fault.repeat_device_faults) {}
+
+  std::optional<int> next() override {
+    if (started_ >= cap_.value_or(300)) return std::nullopt;
+    ++started_;
+    return 0;
+  }
+
+  void observe(const Observation& trial) override {
+    limit_.add(trial.shows != Shows::nothing || kind_.has_run_through(trial.groups.at(0).ending));
+    count_ = count_ + stats::Count{trial.shows == Shows::fault ? 1 : 0, 1};
+    time_ += trial.duration / jobs_;
+    must_stop_ |= trial.outcome == Outcome::gpu_fault && !repeats_device_faults_;
+  }
+
+  bool decided() const override {
+    const bool is_long = !cap_ && count_.n >= 30 && time_ > Seconds(60);
+    return must_stop_ || count_.k >= faults_wanted_ || count_.n >= cap_.value_or(300) || is_long ||
+           limit_.is_reached();
+  }
+
+  /// Until this, it stops at the first fault.
+  void go_on() {
+    faults_wanted_ = 10;
+    started_ = count_.n;
+  }
+
+ private:
+  int jobs_;
+  std::optional<std::int64_t> cap_;
+  const WorkloadKind& kind_;
+  bool repeats_device_faults_;
+  std::int64_t faults_wanted_ = 1;
+  std::int64_t started_ = 0;
+  stats::Count count_;
+  Seconds time_{};
+  SetAsideLimit limit_;
+  bool must_stop_ = false;
+};
+
+bool has_faults(const Arm& arm) {
+  return arm.faults() > 0;
+}
+
+std::string faults_in_runs(const Arm& arm) {
+  return fmt::format("{} of {}", arm.faults(), counted(arm.tally.trials(), "run"));
+}
+
+std::optional<Unit> unit_for(const Workload& work) {
+  return kind_of(work).unit() || work.preload.empty() ? kind_of(work).unit() : Unit::preloads;
+}
+
+StageEnd end_without_answer(const Search& search) {
+  return search.finished ? StageEnd::stuck : StageEnd::unfinished;
+}
+
+}  // namespace
+
+Seconds TriageStages::time_left() const {
+  return std::max(Seconds{}, campaign_.time_left());
+}
+
+Arm TriageStages::arm_at(const ArmAddress& address) const {
+  const Store& store = campaign_.store();
+  Arm arm = store.load_run(address.run).arms.at(address.arm);
+  triage_.lead()->add_diagnosis(arm);
+  return arm;
+}
+
+Case TriageStages::best_case() const {
+  const Arm arm = arm_at(answer_.best);
+  Case spec = arm.spec;
+  spec.options.timeout = triage_.plan.cases.at(0).options.timeout;
+  spec.schedule = {.searched = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  spec.fence.is_up = spec.fence.is_wanted && !answer_.script.empty();
+  if (spec.counting.match.empty()) spec.counting.match = {commonest_bug(arm.groups, false)};
+  return spec;
+}
+
+bool TriageStages::is_device_fault() const {
+  const Arm arm = arm_at({campaign_.run().id});
+  return (answer_.has_device_fault ||
+          arm.tally.of(Outcome::gpu_fault) + arm.uncounted.of(Outcome::gpu_fault) > 0) &&
+         !arm.spec.after_fault.repeat_device_faults;
+}
+
+Run TriageStages::run_stage(Search& search, const std::string& name, Seconds budget) {
+  triage_.inner_ = &search;
+  const std::shared_ptr<void> forget(nullptr, [this](void*) { triage_.inner_ = nullptr; });
+  return search.carry_out_as_stage(campaign_, name, budget);
+}
+
+Stage TriageStages::carry_out(StageName name) {
+  if (name == StageName::measure) return measure();
+  if (answer_[StageName::measure].status() != StageStatus::done) return {StageEnd::not_measured};
+  if (name != StageName::provoke && answer_.best.run.empty()) return {StageEnd::no_fault};
+  if (name == StageName::report) return report();
+  if (campaign_.is_out_of_time()) return {StageEnd::no_time_to_begin};
+  if (name == StageName::diagnose) return diagnose();
+  if (is_device_fault()) return {StageEnd::device_fault};
+  if (name == StageName::provoke) return provoke();
+  return name == StageName::reduce ? reduce() : bisect();
+}
+
+Stage TriageStages::measure() {
+  const std::string& id = campaign_.run().id;
+  campaign_.add_arm(triage_.plan.cases.at(0));
+  const Arm& live = campaign_.run().arms.at(0);
+  if (live.stop == Stop::skipped) return {StageEnd::cannot_run, live.reason, id};
+
+  FirstLook policy(live, triage_.plan.cap);
+  const auto drive = [&] {
+    campaign_.drive(policy, live.conditions.options.jobs, {.turn = time_left() / 4});
+    campaign_.stop_arm(0,
+                       policy.decided() || !campaign_.is_out_of_time() ? Stop::adaptive : Stop::time_budget);
+  };
+  drive();
+  if (has_faults(live)) {
+    answer_.best = answer_.subject = {id};
+    write_report();
+    policy.go_on();
+    drive();
+  } else if (live.tally.of(Role::clean) > 0) {
+    check_untraced(campaign_, 0, most_trials, time_left() / 10);
+  }
+
+  const Arm arm = arm_at({id});
+  const std::string rate = headline(arm, campaign_.run().confidence);
+  const bool has_run_through = std::ranges::any_of(
+      arm.groups, [&](const Group& group) { return kind_of(arm.spec.work).has_run_through(group.ending); });
+  // A fault that shows only without tracing may yet be provoked with it.
+  if (has_faults(arm) || arm.tally.of(Role::clean) > 0 || has_run_through) return {StageEnd::done, rate, id};
+  return {arm.tally.finished() == 0 ? StageEnd::unfinished : StageEnd::stuck,
+          std::string(trim(rate + " " + other_ending(arm))), id};
+}
+
+Stage TriageStages::provoke() {
+  const Arm plain = arm_at({campaign_.run().id});
+  if (!plain.spec.options.provoke.empty()) return {StageEnd::recipe_given};
+  if (has_faults(plain) && 10 * plain.faults() >= 3 * plain.tally.trials()) return {StageEnd::common_enough};
+
+  Provoke search;
+  search.plan.cases = {plain.spec};
+  search.plan.hurried = true;
+  search.plan.cap = 3000;
+  const Seconds for_slow_trials =
+      100 * plain.busy / std::max<std::int64_t>(1, plain.tally.finished()) / plain.conditions.options.jobs;
+  search.plan.budget = std::min(time_left() / 3, std::max(ProvokePlan::usual_budget, for_slow_trials));
+  const Run run = run_stage(search, "provoke", search.plan.budget);
+
+  if (search.is_worth_using(run) && has_faults(run.arms.at(search.answer.provoked))) {
+    answer_.best = answer_.subject = {run.id, search.answer.provoked};
+  } else if (const int arm = search.Search::subject(run);
+             answer_.best.run.empty() && !run.arms.empty() && has_faults(run.arms.at(arm))) {
+    answer_.best = answer_.subject = {run.id, arm};
+  }
+  const bool is_used = answer_.best.run == run.id;
+  if (search.verdict() == "inconclusive" && !is_used) return {StageEnd::stuck, search.headline(run), run.id};
+  return {StageEnd::done, search.headline(run), run.id,
+          is_used
+              ? fmt::format("Without any delays, the whole program showed it in {}.", faults_in_runs(plain))
+              : ""};
+}
+
+/// A maintainer would rather not build a library to see the crash.
+std::string TriageStages::try_without_delays() {
+  RunCases search;
+  Case& spec = search.plan.cases.emplace_back(best_case());
+  if (std::exchange(spec.options.provoke, "").empty()) return "";
+  spec.schedule = {.trials = 100, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  const Run run = run_stage(search, "reduce-plain", std::min(time_left() / 10, Seconds(90)));
+  const Arm& arm = run.arms.at(0);
+  if (arm.faults() < 10) return fmt::format("Without the delays, this shows it in {}.", faults_in_runs(arm));
+  answer_.subject = {run.id};
+  return "";
+}
+
+Stage TriageStages::reduce() {
+  Reduce search;
+  Case& spec = search.plan.cases.emplace_back(best_case());
+  const auto unit = unit_for(spec.work);
+  if (!unit) return {StageEnd::has_no_parts};
+  if (const std::string obstacle = obstacle_to_fencing(spec.fence); !obstacle.empty())
+    return {StageEnd::no_fence, obstacle};
+  const Case& given = triage_.plan.cases.at(0);
+  std::tie(spec.name, spec.variant) = std::tie(given.name, given.variant);
+  search.plan.what = *unit;
+  search.plan.output = "minimal.py";
+  search.plan.for_report = true;
+  const Run run = run_stage(search, "reduce", time_left() / 2);
+
+  const Reduction& found = search.answer;
+  Stage stage{end_without_answer(search), join(search.summary(run), " "), run.id};
+  // A script that was not run afresh must not pass for the result.
+  if (found.fresh_arm < 0 || !has_faults(run.arms.at(found.fresh_arm))) return stage;
+  answer_.best = answer_.subject = {run.id, found.fresh_arm};
+  answer_.script = found.script;
+  answer_.script_file = triage_.plan.folder / found.script_file.filename();
+  if (found.conclusive) stage = {StageEnd::done, join(search.findings(run), " "), run.id};
+  stage.finding = std::string(
+      trim((*unit == Unit::tests && found.conclusive ? stage.summary() : "") + " " + try_without_delays()));
+  return stage;
+}
+
+Stage TriageStages::diagnose() {
+  const Arm arm = arm_at(answer_.best);
+  const Ending& ending = arm.groups.at(0).ending;
+  const bool is_on_gpu = ending.outcome == Outcome::gpu_fault;
+  if (is_on_gpu && !ending.kernel.empty()) return {StageEnd::kernel_known};
+  if (!is_on_gpu && !may_be_heap(arm, arm.groups.front())) return {StageEnd::no_checker_fits};
+  if (!is_on_gpu && !os::find_program("valgrind", os::current_variables())) return {StageEnd::no_valgrind};
+
+  RunCases search;
+  Case& spec = search.plan.cases.emplace_back(best_case());
+  const Seconds budget = time_left() / 3;
+  spec.schedule = {
+      .trials = 300, .until_fault = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  spec.options.jobs = 1;
+  spec.options.timeout =
+      std::clamp(Seconds(std::ceil(budget.count())), Seconds(1), std::max(Seconds(1), spec.options.timeout));
+  spec.after_fault.diagnose = true;
+  const Run run = run_stage(search, "diagnose", budget);
+
+  const auto& found = run.arms.at(0).details.diagnosis;
+  if (!found)
+    return {end_without_answer(search), "The fault did not come back in time to be rerun under a checker.",
+            run.id};
+  if (!found->culprit && found->kernel.empty()) return {StageEnd::named_nothing, found->method, run.id};
+  answer_.diagnosis = found;
+  campaign_.set_details(0, arm_at({campaign_.run().id}).details);
+  return {StageEnd::done,
+          fmt::format("A rerun with {} names {}: {}", found->method,
+                      plain_name(found->culprit ? found->culprit->function : found->kernel), found->error),
+          run.id};
+}
+
+Stage TriageStages::bisect() {
+  if (!triage_.plan.installs) return {StageEnd::no_install};
+  Arm arm = arm_at(answer_.best);
+  const std::int64_t number = arm.groups.at(0).first_trial;
+  const Store& store = campaign_.store();
+  std::vector<Source> sources = arm.details.sources;
+  const auto trial =
+      store.load_trial(store.key_of(answer_.best.run).value(), answer_.best.arm, number).value();
+  for (const auto& file : trial.ending.used.value_or(UsedFiles{}).read) {
+    if (extension_of(file.path) == ".py") sources.push_back({file.path, os::read_or_empty(file.path)});
+  }
+  arm.spec = best_case();
+  // The user's own match holds for every release, but not every id of a bug does.
+  arm.spec.counting.match = triage_.plan.cases.at(0).counting.match;
+  if (arm.spec.counting.match.empty()) arm.spec.counting.match = {commonest_bug(arm.groups, true)};
+  return search_releases(*this, arm, sources, answer_.fixed_in);
+}
+
+void TriageStages::write_report() {
+  if (answer_.subject.run.empty()) return;
+  campaign_.save_search(triage_.stored());
+  Outbox outbox(campaign_.store(), campaign_.stored_run());
+  const std::string title = suggested_title(outbox.choose_subject());
+  outbox.write_folder(triage_.plan.folder);
+  answer_.title = title;
+}
+
+Stage TriageStages::report() {
+  write_report();
+  const std::string& run = answer_.subject.run;
+  if (is_device_fault()) return {StageEnd::not_replayed, "", run};
+  const auto [showed, instead] =
+      verify_bundle(triage_.plan.folder / "bundle.zip", arm_at(answer_.subject), campaign_.run().confidence,
+                    campaign_.world(), campaign_.listener(), std::max(time_left(), triage_.plan.budget / 10));
+  return {showed ? StageEnd::verified : StageEnd::not_verified, instead, run};
+}
+
+}  // namespace crashrate

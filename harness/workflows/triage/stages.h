@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "workflows/triage/triage.h"
+
+namespace crashrate {
+
+/// Carries out a triage's stages. Each takes at most a share of the time that is left, so that none starves
+/// the rest.
+class TriageStages {
+ public:
+  TriageStages(Triage& triage, Campaign& campaign)
+      : triage_(triage), answer_(triage.answer), campaign_(campaign) {}
+
+  Stage carry_out(StageName name);
+  /// The best report so far, not verified. It does nothing until there is a fault.
+  void write_report();
+
+  /// Runs the search as the stage `name`, for at most `budget`.
+  Run run_stage(Search& search, const std::string& name, Seconds budget);
+  [[nodiscard]] Arm arm_at(const ArmAddress& address) const;
+  [[nodiscard]] Seconds time_left() const;
+
+ private:
+  Stage measure();
+  Stage provoke();
+  Stage reduce();
+  Stage diagnose();
+  Stage bisect();
+  Stage report();
+
+  /// The best case so far, looking for its own bug.
+  [[nodiscard]] Case best_case() const;
+  [[nodiscard]] bool is_device_fault() const;
+  std::string try_without_delays();
+
+  Triage& triage_;
+  TriageAnswer& answer_;
+  Campaign& campaign_;
+};
+
+/// Finds whether the newest release of the suspected package has the arm's bug, and since or until which one.
+/// `fixed_in` gets the release that mends it. `sources` are the workload's files.
+Stage search_releases(TriageStages& stages, const Arm& arm, const std::vector<Source>& sources,
+                      std::string& fixed_in);
+
+}  // namespace crashrate

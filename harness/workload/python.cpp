@@ -1,0 +1,78 @@
+#include "workload/python.h"
+
+#include "model/notebook.h"
+#include "model/serial.h"
+#include "os/command.h"
+#include "os/files.h"
+#include "os/scratch.h"
+#include "shipped/shipped.h"
+
+namespace crashrate {
+
+nlohmann::json ask_parser(const ReductionSite& site, const std::string& function,
+                          const nlohmann::json& arguments) {
+  const Launch& launch = site.launch();
+  const os::ScratchFolder folder;
+  os::write_file(folder.path() / "request", to_text(nlohmann::json::array({function, arguments})));
+  Variables variables = launch.environment;
+  variables.erase("LD_PRELOAD");
+  variables.erase("PYTHONPATH");
+  const auto result =
+      os::run_command({{launch.command.front(), "-S", shipped_root() / "harness/python/reduce_script.py",
+                        folder.path() / "request"},
+                       variables,
+                       Seconds(600)});
+  if (!result.succeeded())
+    throw Inconclusive("the script could not be read: {}",
+                       concat({{result.failure}, split(result.err, "\n")}).back());
+  return nlohmann::json::parse(result.out);
+}
+
+std::string written_out(const ReductionSite& site, const Case& spec, const Strings& path) {
+  const Variables values = placeholders_of(spec);
+  Workload work = spec.work;
+  work.arguments = arguments_of(work);
+  edit_texts(work, [&](std::string& text) { text = expand(text, values); });
+  const bool has_cells = is_notebook(work.source);
+  return ask_parser(
+      site, "written_out",
+      {{"file", work.source},
+       {"cells", has_cells ? nlohmann::json(code_cells(os::read_file(work.source))) : nlohmann::json()},
+       {"settings",
+        {{"env", has_cells ? Variables{} : work.env},
+         {"arguments", work.arguments},
+         {"preload", work.preload},
+         {"imports", work.imports},
+         {"path", path}}}});
+}
+
+Case case_for_written(Case spec, const fs::path& file) {
+  Workload& work = spec.work;
+  // A kernel cannot start itself again with other variables.
+  if (!is_notebook(work.source)) work.env.clear();
+  work.source = file;
+  work.arguments = work.imports = work.preload = {};
+  work.params.clear();
+  return spec;
+}
+
+std::string python_with_imports(std::string source, const Strings& preload, const Strings& imports) {
+  std::string first;
+  if (!preload.empty()) first += "import ctypes\n";
+  // A JSON string is also a Python one.
+  for (const auto& library : preload)
+    first += fmt::format("ctypes.CDLL({})\n", nlohmann::json(printable(library)).dump());
+  for (const auto& module : imports) first += fmt::format("import {}\n", module);
+
+  // Nothing may come before an import from __future__.
+  std::size_t place = ("\n" + source).rfind("\nfrom __future__ import");
+  // It goes on after a backslash, and within brackets.
+  for (bool is_open = false;
+       place < source.size() && (source[place] != '\n' || is_open || source[place - 1] == '\\'); ++place) {
+    if (contains("()", source.substr(place, 1))) is_open = source[place] == '(';
+  }
+  place = std::min(place + 1, source.size());
+  return source.insert(place, first.empty() || source.empty() ? first : first + "\n");
+}
+
+}  // namespace crashrate
