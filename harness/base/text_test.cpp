@@ -2,6 +2,7 @@
 
 #include <rapidcheck/gtest.h>
 
+#include "base/pattern.h"
 #include "base/time.h"
 #include "os/command.h"
 #include "testing/sandbox.h"
@@ -58,6 +59,12 @@ TEST(Duration, OnlyAnAgeMayBeOverAYear) {
 RC_GTEST_PROP(Duration, ReadsBackWhatItWrites, ()) {
   const Seconds duration(*rc::gen::inRange(1, 100'000'000) / 1e3);
   RC_ASSERT(std::abs((parse_duration(format_duration(duration)) / duration) - 1) < 0.05);
+}
+
+TEST(Patterns, StayWithinALineUnlessTheyNameANewlineAndTakeAnyByte) {
+  EXPECT_EQ(Pattern("^b([^x]*)").extract("a\nb\xff\nc"), "\xff");
+  EXPECT_EQ(Pattern("a\\s+(b|bc)").extract("a\nbc"), "bc");
+  EXPECT_EQ(Pattern("(?i)^(k)=.*").replace("K=1\nk=2", "\\1"), "K\nk");
 }
 
 }  // namespace

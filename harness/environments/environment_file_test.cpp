@@ -46,6 +46,16 @@ TEST_F(EnvironmentFiles, APlanIsShortAndNamesItsPython) {
   EXPECT_EQ(read_requirements(write("t.txt", "# python 3.13t\nsix")).python, "3.13t");
 }
 
+TEST_F(EnvironmentFiles, APythonIsChosenFromTheProjectsRange) {
+  const auto python_for = [&](const std::string& range) {
+    return read_requirements(write("pyproject.toml", "[project]\nrequires-python = \"" + range + "\"\n"))
+        .python;
+  };
+  EXPECT_EQ(python_for(">3.8.20, !=3.8.*, <3.10"), "3.9");
+  EXPECT_EQ(python_for("==3.8.3"), "3.8");
+  EXPECT_THAT(error_from([&] { python_for("newest"); }), HasSubstr("not a range of versions"));
+}
+
 TEST_F(EnvironmentFiles, RequirementsAreReadAsPipReadsThem) {
   write("w/lib-1.0+x-py3-none-any.whl", "");
   const std::string wheel = "lib @ " + file_address(folder()) + "/w/lib-1.0%2Bx-py3-none-any.whl";

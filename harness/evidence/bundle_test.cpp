@@ -154,9 +154,15 @@ TEST_F(Reports, AReplayGetsInheritedSettingsAndScriptsThatAShellRuns) {
   EXPECT_EQ(crashrate({"replay", "report", "--yes", "--json", "-"}).json()["reproduced"], true);
 }
 
-TEST_F(Reports, ABundleOfTheFirstFormatStillReplays) {
-  const fs::path fixture = build_folder() / "victims/format-1.zip";
-  EXPECT_EQ(crashrate({"replay", fixture, "--yes", "--json", "-"}).json()["reproduced"], true);
+TEST_F(Reports, TheBundlesOfEarlierReleasesStillReplay) {
+  for (const char* name : {"format-1.zip", "format-1-stack.zip", "format-2.zip"})
+    EXPECT_EQ(crashrate({"replay", victim_path(name), "--yes", "--json", "-"}).json()["reproduced"], true)
+        << name;
+  // An abort that is not in the reported function is another crash.
+  const Strings elsewhere{"--yes", "--json", "-", "--env", "CXXFLAGS=-Dparse=render"};
+  EXPECT_EQ(
+      crashrate(concat({{"replay", victim_path("format-1-stack.zip")}, elsewhere})).json()["reproduced"],
+      false);
 }
 
 TEST_F(Reports, EachKindOfBadBundleIsRefusedWithNothingRunOrLeft) {

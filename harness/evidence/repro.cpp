@@ -103,7 +103,7 @@ std::string masked_file(const fs::path& file, const std::string& bytes, const La
   if (is_binary(bytes)) return bytes;
   std::string text = layout.with_names(bytes);
   // Its outputs may hold anything, and a maintainer needs none of them.
-  if (is_notebook(file) && holds_cells(text)) text = notebook_of(code_cells(text));
+  if (is_notebook(file) && holds_cells(plain_text(text))) text = notebook_of(code_cells(text));
   std::string masked = mask.file(file, text);
   was_masked |= masked != text;
   return masked;

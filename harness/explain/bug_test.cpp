@@ -42,6 +42,18 @@ TEST(Bugs, AnOffsetTellsTwoApartOnlyWithinOneBuild) {
   EXPECT_TRUE(same(at(0x10, "1"), at(0x90, "2")));
 }
 
+TEST(Bugs, ASearchFollowsASymptomOnlyWithinOneBuild) {
+  const Ending null = crash(SIGSEGV, {{"/env/libdemo.so", 1, "parse"}});
+  Ending wild = null;
+  wild.address = 1 << 30;
+  identify(wild);
+  const std::vector<Group> seen{{Role::fault, 1, 1, wild}};
+  EXPECT_TRUE(same(null, wild));
+  EXPECT_TRUE(is_bug(wild.bug, commonest_bug(seen, false)));
+  EXPECT_FALSE(is_bug(null.bug, commonest_bug(seen, false)));
+  EXPECT_TRUE(is_bug(null.bug, commonest_bug(seen, true)));
+}
+
 TEST(Bugs, ARuntimesFramesDoNotMakeTwoOne) {
   const auto below = [](int signal, const std::string& path, const Strings& runtime, const std::string& own) {
     std::vector<Frame> frames;

@@ -12,14 +12,20 @@ struct OldRun {
   std::string conditions;
 };
 
-/// The store that ci/make-store-fixture had the first release write.
+/// A store that ci/make-store-fixture had an earlier release write.
 class OldStore : public Wheelhouse {
  protected:
-  OldStore() {
+  void open(const std::string& dump) {
     write(".crashrate/store.db", "");
-    database().script(os::read_file(victim_path("format-1-searches.sql")));
+    database().script(os::read_file(victim_path(dump)));
     database().execute("UPDATE runs SET plan = replace(plan, '/fixture', ?)", folder().string());
-    database().execute("UPDATE arms SET spec = replace(spec, '/fixture', ?)", folder().string());
+    database().execute(
+        "UPDATE arms SET spec = replace(spec, '/fixture', ?), insights = json_remove(insights, '$.code')",
+        folder().string());
+    write("crash.cpp",
+          "#include <cstdlib>\nvoid parse(void* block) { std::free(block); std::free(block); }\nint main() { "
+          "parse(std::malloc(8)); }");
+    ASSERT_EQ(execute({"c++", "-w", "crash.cpp", "-o", "crash"}).code, 0);
     for (const char* version : {"1", "2"}) wheel("lib", version, {{"__init__.py", ""}});
     write("good.txt", "lib==1\n");
     write("bad.txt", "lib==2\n");
@@ -72,6 +78,7 @@ class OldStore : public Wheelhouse {
 };
 
 TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
+  open("format-1-searches.sql");
   int key = 0;
   for (const auto& [expected, flags] : std::vector<std::pair<OldRun, Strings>>{
            {{"run", nullptr, 6, "4d67fde6bca0"}, {}},
@@ -108,6 +115,33 @@ TEST_F(OldStore, EveryKindOfRunShowsReportsAndResumes) {
   }
 }
 
-}  // namespace
+TEST_F(OldStore, ARunThatFollowsASignatureOfItsOwnReleaseGoesOnWithTodaysId) {
+  open("format-1-stacks.sql");
+  move_here(3, {});
+  EXPECT_THAT(crashrate({"show", id_at(3)}).words(), HasSubstr("counting only signature:0f1c1cca2a72"));
+  const auto resumed = crashrate({"resume", id_at(3), "--json", "-"}).result();
+  EXPECT_EQ(resumed["trials"], 6);
+  EXPECT_EQ(resumed["faults"]["count"], 6);
+  EXPECT_EQ(crashrate({"resume", id_at(3), "--more", "1", "--json", "-"}).result()["faults"]["count"], 7);
 
+  database().execute("UPDATE runs SET plan = replace(plan, '0f1c1cca2a72', 'abcdef') WHERE key = 2");
+  EXPECT_THAT(crashrate({"resume", id_at(2), "--more", "1"}).err,
+              HasSubstr("signature:abcdef, an id of crashrate 0.1.0"));
+}
+
+TEST_F(OldStore, ATriageKeepsItsStagesAndItsDiagnosisAndGoesOn) {
+  open("format-1-triage.sql");
+  const auto shown = crashrate({"show", id_at(4), "--json", "-"}).json();
+  EXPECT_EQ(shown["verdict"], "reported");
+  EXPECT_EQ(
+      shown["stages"][1],
+      R"({"name": "provoke", "status": "skipped", "summary": "The fault is common enough.", "run": null})"_json);
+  EXPECT_THAT(shown["stages"][3]["summary"], HasSubstr("valgrind names parse"));
+  EXPECT_THAT(crashrate({"report", id_at(4)}).words(), HasSubstr("Valgrind blames parse."));
+
+  move_here(6, {});
+  EXPECT_EQ(crashrate({"resume", id_at(6), "--json", "-"}).json()["verdict"], "reported");
+}
+
+}  // namespace
 }  // namespace crashrate

@@ -34,6 +34,7 @@ void upgrade_triage(Stored& answer) {
     if (stage.contains("end")) continue;
     const std::string status = stage.value("status", "");
     stage["end"] = status == "unfinished" && !stage.value("can_go_on", true) ? "stuck" : status;
+    if (stage["summary"] == "It has not run.") stage["end"] = "not_begun";
     stage["detail"] = stage["summary"];
   }
 }

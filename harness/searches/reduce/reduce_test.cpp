@@ -101,6 +101,13 @@ TEST_F(ReduceCli, ItemsAreLinesAndStayText) {
   EXPECT_THAT(reduce({"--items", "my list.txt", "--", "true"}).err, HasSubstr("put {items} in the command"));
 }
 
+TEST_F(ReduceCli, ACommandThatOnlyRunsAScriptIsThatScript) {
+  write("x.py", "import os, sys\nprint(1)\nif sys.argv[1] == 'go':\n    os.abort()\n");
+  const auto answer = reduce({"--lines", "--", "python3", "x.py", "go"}).json();
+  EXPECT_EQ(answer["verdict"], "reduced");
+  EXPECT_THAT(answer["script_text"], Not(HasSubstr("print")));
+}
+
 TEST_F(ReduceCli, StatementsGoAtEveryDepthAndWhatStaysKeepsItsSpelling) {
   write("lib/__init__.py", "from .memory import peek\n");
   write("lib/memory.py",
