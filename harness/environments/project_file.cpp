@@ -9,7 +9,6 @@
 #include "base/toml.h"
 #include "environments/environment_file.h"
 #include "environments/install.h"
-#include "environments/releases.h"
 #include "environments/requirements.h"
 #include "os/files.h"
 
@@ -31,22 +30,34 @@ void for_each_item(toml::node_view<const toml::node> list,
   for (const auto& item : *list.as_array()) visit(toml::node_view(item));
 }
 
+/// Whether some release of Python 3.`minor` meets a range such as ">=3.10,<3.13". It is read here, and not by
+/// pip, as there may be no Python yet.
+bool allows_python(const std::string& range, std::int64_t minor) {
+  static const Pattern clause(R"(^ *([<>=!~]+) *3\.([0-9]+)(\.[0-9*]+)?)");
+  return std::ranges::all_of(split(range, ","), [&](const std::string& text) {
+    const auto found = clause.search(text);
+    if (!found) return true;
+    const std::string& sign = found->at(1);
+    const std::string& patch = found->at(3);
+    const std::int64_t limit = to_integer(found->at(2)).value_or(0);
+    if (sign == "==" || (sign == "~=" && !patch.empty())) return minor == limit;
+    if (sign == "!=") return minor != limit || patch != ".*";
+    if (sign.starts_with('<')) return minor < limit || (minor == limit && !patch.empty() && patch != ".0");
+    return minor >= limit;
+  });
+}
+
 /// The one that the project pins; else the caller's if that will do; else the nearest that will.
 std::string python_for_project(const fs::path& folder, const std::string& range) {
   static const Pattern pinned(R"(^[a-z@-]*(3\.[0-9]+(\.[0-9]+)?t?))");
   if (const auto found = pinned.search(os::read_or_empty(folder / ".python-version"))) return found->at(1);
   const std::int64_t own = to_integer(Pattern(R"(^3\.([0-9]+))").extract(callers_python())).value_or(12);
-  // A project's file is read several times in a run, and asking Python is slow.
-  static Variables chosen{{"", fmt::format("3.{}", own)}};
-  if (chosen.contains(range)) return chosen[range];
-  Strings nearest_first;
-  for (std::int64_t step = 1; step < 20; ++step) {
-    const std::int64_t minor = std::abs(own + (step % 2 == 0 ? step / 2 : -step / 2));
-    for (int patch = 0; patch < 30; ++patch) add_to(nearest_first, "3.{}.{}", minor, patch);
+  for (std::int64_t distance = 0; distance < 10; ++distance) {
+    for (const std::int64_t minor : {own + distance, own - distance}) {
+      if (allows_python(range, minor)) return fmt::format("3.{}", minor);
+    }
   }
-  const Strings allowed = allowed_versions(range, nearest_first);
-  const auto best = std::ranges::find_first_of(nearest_first, allowed);
-  return chosen[range] = best == nearest_first.end() ? "" : best->substr(0, best->rfind('.'));
+  return "";
 }
 
 std::string root_of_lock(const toml::table& lock) {

@@ -35,16 +35,31 @@ Releases at_least_two(Releases releases, const std::string& spec, const Strings&
 /// uv cannot list versions, and its venvs have no pip. Then one that has is made in the cache.
 std::string python_with_pip() {
   const auto works = [](const Strings& command) { return os::run_command({command}).succeeded(); };
-  if (works({"python3", "-c", "import pip"})) return "python3";
+  if (works({"python3", "-I", "-c", "import pip"})) return "python3";
   return os::cache_entry("pip/" + fingerprint({callers_python()}),
                          [&](const fs::path& folder) {
-                           if (!works({"python3", "-m", "venv", folder}) &&
+                           if (!works({"python3", "-I", "-m", "venv", folder}) &&
                                !works({"uv", "venv", "--seed", "--no-project", "--allow-existing", folder}))
                              throw Unavailable(
                                  "a range of versions is read with pip, and python3 has none; install "
                                  "python3-venv or uv");
                          }) /
          "bin/python3";
+}
+
+/// Those that a range of pip's allows, oldest first.
+Strings allowed_versions(const std::string& range, const Strings& versions) {
+  // pip's own copy of `packaging` knows the ecosystem's order and what a specifier allows.
+  constexpr auto choose = R"(
+import sys
+from pip._vendor.packaging.specifiers import SpecifierSet
+from pip._vendor.packaging.version import parse
+print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), key=parse))
+)";
+  const auto chosen = os::run_command({concat({{python_with_pip(), "-I", "-c", choose, range}, versions})});
+  if (!chosen.succeeded())
+    throw InputError("\"{}\" is not a range of versions; write it like '>=2.5,<2.9'", range);
+  return split(chosen.out, " \n");
 }
 
 /// The versions that conda lists for a spec, each once.
@@ -90,20 +105,6 @@ bool is_older(const std::string& a, const std::string& b) {
   return parts_of(a) < parts_of(b);
 }
 
-Strings allowed_versions(const std::string& range, const Strings& versions) {
-  // pip's own copy of `packaging` knows the ecosystem's order and what a specifier allows.
-  constexpr auto choose = R"(
-import sys
-from pip._vendor.packaging.specifiers import SpecifierSet
-from pip._vendor.packaging.version import parse
-print(*sorted(SpecifierSet(sys.argv[1]).filter(sys.argv[2:], prereleases=True), key=parse))
-)";
-  const auto chosen = os::run_command({concat({{python_with_pip(), "-c", choose, range}, versions})});
-  if (!chosen.succeeded())
-    throw InputError("\"{}\" is not a range of versions; write it like '>=2.5,<2.9'", range);
-  return split(chosen.out, " \n");
-}
-
 Releases pip_releases(const std::string& spec, const Requirements& base, bool prereleases) {
   static const Pattern requirement(R"(^([A-Za-z0-9][A-Za-z0-9._-]*)(\[[^\]]*\])? *([<>=!~].*)?$)");
   const auto parts = requirement.search(spec);
@@ -112,13 +113,13 @@ Releases pip_releases(const std::string& spec, const Requirements& base, bool pr
   const std::string& name = parts->at(1);
 
   const auto listed = os::run_command(
-      {concat(
-           {{python_with_pip(), "-m", "pip", "index", "versions", "--retries", "1", "--timeout", "30", name},
-            index_flags(base),
-            base.python.empty() ? Strings{} : Strings{"--python-version", with_gil(base.python)},
-            base.python.ends_with('t') ? Strings{"--abi", "cp3" + split(base.python, ".t").at(1) + "t"}
-                                       : Strings{},
-            prereleases ? Strings{"--pre"} : Strings{}}),
+      {concat({{python_with_pip(), "-I", "-m", "pip", "index", "versions", "--retries", "1", "--timeout",
+                "30", name},
+               index_flags(base),
+               base.python.empty() ? Strings{} : Strings{"--python-version", with_gil(base.python)},
+               base.python.ends_with('t') ? Strings{"--abi", "cp3" + split(base.python, ".t").at(1) + "t"}
+                                          : Strings{},
+               prereleases ? Strings{"--pre"} : Strings{}}),
        os::current_variables(), index_timeout});
   Strings all = split(Pattern("^Available versions: (.*)").extract(listed.out), ", ");
   if (all.empty()) {

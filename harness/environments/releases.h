@@ -18,9 +18,6 @@ Releases pip_releases(const std::string& spec, const Requirements& base, bool pr
 
 Releases conda_releases(const std::string& spec, Requirements base, bool prereleases);
 
-/// Those of the versions that a range such as ">=3.10,<3.13" allows, oldest first. Throws InputError.
-Strings allowed_versions(const std::string& range, const Strings& versions);
-
 /// conda's order of versions: numbers by value, with 1.0rc1 before 1.0, and that before 1.0.post1.
 bool is_older(const std::string& a, const std::string& b);
 

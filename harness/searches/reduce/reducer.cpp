@@ -42,8 +42,10 @@ std::int64_t Reducer::passes() const {
 Quota Reducer::quota_for(Effort effort) const {
   const std::int64_t trials =
       effort == Effort::full ? passes() : stats::clean_trials_needed(recent_rate(), 0.75);
-  const bool failures_are_usual = tester_.seen(accepted_.front()).failures > 0;
-  if (failures_are_usual) return {trials, 1, trials};
+  if (tester_.seen(accepted_.front()).failures > 0 || usable_share_ < 1) {
+    const auto more = static_cast<std::int64_t>(std::ceil(static_cast<double>(trials) / usable_share_));
+    return {more, 1, more};
+  }
   return {trials, 1, effort == Effort::full ? 2 : 1};
 }
 
@@ -151,12 +153,21 @@ void Reducer::minimize() {
 }
 
 Shows Reducer::test(const std::string& candidate) {
-  const Quota quota = quota_for(Effort::full);
-  tester_.run({candidate}, quota);
-  const Seen seen = tester_.seen(candidate);
-  if (seen.meets(quota)) return Shows::fault;
-  return seen.faults.n - seen.failures - seen.other_crashes < quota.trials / 2 ? Shows::nothing
-                                                                               : Shows::no_fault;
+  constexpr std::int64_t patience = 10;
+  for (std::int64_t before = -1;;) {
+    const Seen seen = tester_.seen(candidate);
+    const std::int64_t set_aside = seen.failures + seen.other_crashes;
+    const std::int64_t usable = seen.faults.n - set_aside;
+    if (seen.faults.k > 0) return Shows::fault;
+    if (usable >= passes()) {
+      usable_share_ =
+          std::min(usable_share_, static_cast<double>(usable) / static_cast<double>(seen.faults.n));
+      return Shows::no_fault;
+    }
+    if (std::exchange(before, seen.faults.n) == seen.faults.n || set_aside >= patience * (usable + 1))
+      return Shows::nothing;
+    tester_.run({candidate}, {set_aside + passes(), 1, patience});
+  }
 }
 
 }  // namespace crashrate

@@ -54,7 +54,8 @@ class Reducer {
   bool adopt(const std::string& candidate);
   /// Goes on until no one unit can be removed.
   void minimize();
-  /// By the rule of the last sweep.
+  /// It is clean once passes() of its trials have passed. If others fail meanwhile, later candidates get
+  /// more.
   Shows test(const std::string& candidate);
 
   [[nodiscard]] const std::string& best() const { return accepted_.back(); }
@@ -79,6 +80,7 @@ class Reducer {
   Strings accepted_;  ///< The original first.
   std::size_t first_editable_ = 0;
   std::set<std::string> refused_;
+  double usable_share_ = 1;  ///< The least among the candidates that test() found clean.
 };
 
 }  // namespace crashrate

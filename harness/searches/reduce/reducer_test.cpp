@@ -80,6 +80,36 @@ void expect_to_find_three(double rate, double residue) {
   EXPECT_LT(lost, 0.01 * searches);
 }
 
+/// Two trials of five fail before they reach anything, and only "x" faults.
+class FlakyTester final : public Tester {
+ public:
+  void run(const Strings& candidates, const Quota& quota) override {
+    for (const auto& candidate : candidates) {
+      for (Seen& seen = seen_[candidate]; !seen.is_settled(quota); ++seen.faults.n) {
+        seen.faults.k += candidate == "x" ? 1 : 0;
+        seen.failures += candidate == "broken" || (candidate != "x" && seen.faults.n % 5 < 2) ? 1 : 0;
+      }
+    }
+  }
+  Seen seen(const std::string& candidate) const override {
+    return seen_.contains(candidate) ? seen_.at(candidate) : Seen{};
+  }
+
+ private:
+  std::map<std::string, Seen> seen_;
+};
+
+TEST(ReducerErrors, CallsACandidateCleanOnlyByItsPasses) {
+  FlakyTester tester;
+  tester.run({"x"}, {3, 3});
+  const ModelList editor;
+  Reducer reducer(editor, tester, "x", [](const std::string&) {});
+  EXPECT_EQ(reducer.test(""), Shows::no_fault);
+  EXPECT_EQ(tester.seen("").faults.n - tester.seen("").failures, reducer.passes());
+  EXPECT_EQ(reducer.test("broken"), Shows::nothing);
+  EXPECT_EQ(tester.seen("broken").faults.n, 10);
+}
+
 TEST(ReducerErrors, FindsThreeItemsOfTwoHundred) {
   for (const double rate : {1.0, 0.5, 0.1}) expect_to_find_three(rate, 0);
 }
