@@ -73,6 +73,7 @@ def answers(result: Any) -> tuple[set[str], set[str]]:
     blamed = [fault for fault in faults if not (fault["cause"] or {}).get("stack_is_victim")]
     if result["diagnosis"]:
         blamed.append(result["diagnosis"])
+    blamed += [fault["blame"] for fault in faults]
     return causes, {one["package"]["name"] for one in blamed if one["package"]}
 
 

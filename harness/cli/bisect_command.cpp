@@ -77,8 +77,6 @@ class BisectCommand final : public Command {
     }
     plan.bisect.between_environments = !good_.empty();
     plan.bisect.gamma = invocation.chosen_confidence.value_or(plan.bisect.gamma);
-    if (plan.bisect.gamma <= 0.5)
-      throw InputError("--confidence must be above 50% for one answer to stand out");
     // A release is the same as last time, but a tag or a folder may have changed.
     plan.bisect.reuse = reuse_.value_or(!pip_.empty() || !conda_.empty());
     const auto execute_as = [&](auto search) {

@@ -37,6 +37,10 @@ void declare_common(Flags& flags, Invocation& invocation) {
   });
   flags.value("--confidence", "P", "Of every bound (0.95)", [&](const std::string& text) {
     invocation.chosen_confidence = parse_share(text, "0.95 or 95%");
+    if (invocation.confidence() <= 0.5)
+      throw InputError(
+          "a bound with {} confidence is wrong at least as often as right; it must be above 50%, like 0.95",
+          text);
   });
   flags.value("--json", "FILE", "Write the result as JSON too; - for standard output alone",
               [&](const std::string& file) {

@@ -105,6 +105,7 @@ TEST_F(RunCli, BadUsageExitsTwoWithTheCauseAndRunsNothing) {
            {{"-n", "0"}, "-n: \"0\" is not a whole number from 1"},
            {{"-j", "many"}, "-j: \"many\""},
            {{"--timeout", "soon"}, "not a duration"},
+           {{"--confidence", "0.05"}, "must be above 50%, like 0.95"},
            {{"--confidence", "high"}, "like 0.95 or 95%"},
            {{"--env", "A"}, "not NAME=VALUE"},
            {{"--param", "a=1"}, "would change nothing"},

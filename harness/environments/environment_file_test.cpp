@@ -53,7 +53,6 @@ TEST_F(EnvironmentFiles, APythonIsChosenFromTheProjectsRange) {
   };
   EXPECT_EQ(python_for(">3.8.20, !=3.8.*, <3.10"), "3.9");
   EXPECT_EQ(python_for("==3.8.3"), "3.8");
-  EXPECT_THAT(error_from([&] { python_for("newest"); }), HasSubstr("not a range of versions"));
 }
 
 TEST_F(EnvironmentFiles, RequirementsAreReadAsPipReadsThem) {

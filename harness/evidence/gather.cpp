@@ -2,6 +2,7 @@
 
 #include "environments/environment.h"
 #include "evidence/issue.h"
+#include "explain/blame.h"
 #include "os/command.h"
 #include "searches/run/run_cases.h"
 #include "workload/needed_packages.h"
@@ -87,7 +88,10 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
   sources.insert(sources.end(), evidence.repro.files.begin(), evidence.repro.files.end());
   evidence.needed = needed_packages(arm, sources);
   for (auto& package : evidence.needed) package.source = mask.code(package.source);
-  if (const Group* group = leading_group(arm)) evidence.package = suspected_package(arm, *group, sources);
+  if (const Group* group = leading_group(arm)) {
+    evidence.package = suspected_package(arm, *group, sources);
+    evidence.is_blamed = blame_of(arm, *group).party == Party::package;
+  }
   if (evidence.package) evidence.tracker = tracker_of(*evidence.package, arm.conditions);
   if (evidence.is_for_pytorch()) evidence.collect_env = mask.text(collect_env_for(arm.conditions));
 
@@ -108,7 +112,7 @@ Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, M
 
   const auto& [id, index] = lead->subject;
   Run stage = store.load_run(id);
-  lead->add_diagnosis(stage.arms.at(index));
+  lead->add_evidence(stage.arms.at(index));
   Evidence evidence = gather_arm(store, stage, index, true, mask, choice);
   evidence.findings = mask.all(lead->findings);
   return evidence;

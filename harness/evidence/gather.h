@@ -22,9 +22,11 @@ struct Evidence {
   std::vector<int> stored_arms;  ///< For each arm of `run`, its place in the store.
   std::vector<Mark> marks;       ///< The subject's trials, in order.
   Repro repro;
-  std::optional<TrialRecord> example;       ///< The first trial of the subject's leading group.
-  std::optional<Arm> untraced;              ///< The same case with --trace off, if the store has it.
-  std::optional<InstalledPackage> package;  ///< The one to report it to.
+  std::optional<TrialRecord> example;  ///< The first trial of the subject's leading group.
+  std::optional<Arm> untraced;         ///< The same case with --trace off, if the store has it.
+  std::optional<InstalledPackage>
+      package;             ///< The suspect. There is none if the user's own code is to blame.
+  bool is_blamed = false;  ///< Evidence shows that the mistake is the suspect's.
   std::string tracker;
   std::vector<Package> needed;
   std::optional<Strings> findings;  ///< Those of a Lead, of whose search `run` may be a stage.

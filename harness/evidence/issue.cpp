@@ -61,6 +61,13 @@ Document opening(const Evidence& evidence, const Search& search) {
                               (!found.package || (!was_noticed && found.package == evidence.package));
     if (!adds_nothing)
       add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group->ending));
+    if (found.blame.party == Party::user)
+      why.insert(why.begin(), "This is no report for a package. To blame: " + blame_sentence(found));
+    if (evidence.package && !evidence.is_blamed)
+      why.emplace_back("Nothing here shows whether the mistake is the package's or its caller's.");
+    if (!group->ending.last_words.empty())
+      why.insert(why.begin(),
+                 fmt::format("Its last words were \"{}\".", one_line(group->ending.last_words, 400)));
   }
   Strings paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
                      join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
@@ -222,7 +229,9 @@ Document issue_document(const Evidence& evidence, Detail detail) {
 
 Document where_to_post(const Evidence& evidence) {
   if (!evidence.package || evidence.tracker.empty()) return {};
-  return {doc::Text{fmt::format("The issue tracker of {} is {}", evidence.package->name, evidence.tracker),
+  return {doc::Text{fmt::format("{}he issue tracker of {} is {}",
+                                evidence.is_blamed ? "T" : "Check your own use of it first. T",
+                                evidence.package->name, evidence.tracker),
                     doc::Text::Style::minor}};
 }
 
@@ -238,6 +247,8 @@ std::string suggested_title(const Evidence& evidence) {
   const Ending& ending = group->ending;
   std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
   if (ending.outcome == Outcome::hung) what = "Hang";
+  if (ending.outcome == Outcome::failed && !ending.exception.empty()) what = ending.exception;
+  if (!ending.sanitizer.empty()) what = ending.sanitizer;
   if (ending.outcome == Outcome::gpu_fault) what = ending.cuda_error;
   if (ending.phase && ending.phase != Phase::run)
     what += ending.phase == Phase::exit ? " at exit" : " while loading";
@@ -253,9 +264,13 @@ std::string suggested_title(const Evidence& evidence) {
     const Frame top = own.empty() ? relevant_frames(culprit->frames).front() : own.front();
     if (!top.path.empty()) where = "in " + (top.function.empty() ? module_of(top) : plain_name(top.function));
   }
+  // A title that starts with a package says that the bug is that package's.
+  where = one_line(where, 100) +
+          (evidence.package && !evidence.is_blamed ? ", with " + package_text(evidence) : "");
+  if (found.blame.party == Party::user) what = "Own code: " + what;
+  if (evidence.is_blamed) what = package_text(evidence) + ": " + what;
   return fmt::format(
-      "{}{}{} {} ({} of {})", package_text(evidence), evidence.package ? ": " : "", what,
-      one_line(where, 100), reported_trials(arm, *group),
+      "{} {} ({} of {})", what, where, reported_trials(arm, *group),
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));
 }
 

@@ -7,6 +7,7 @@
 #include "explain/cause.h"
 #include "explain/mechanism.h"
 #include "explain/output.h"
+#include "explain/waits.h"
 
 namespace crashrate {
 namespace {
@@ -55,7 +56,7 @@ std::string thread_left_in(const std::string& code, const Process& process) {
 
 /// A bug that is named by where it faults.
 BugKey key_by_place(const Ending& ending, const Thread& culprit) {
-  const Strings how{signal_name(ending.signal), gist_of(ending)};
+  const Strings how{ending.sanitizer.empty() ? signal_name(ending.signal) : "", gist_of(ending)};
   if (ending.stack_overflow) return {bug_id(concat({{"recursion"}, recursion_of(culprit, false)}))};
 
   const auto own = own_frames(culprit.frames);
@@ -92,9 +93,7 @@ BugKey key_of_hang(const Ending& ending, const Thread& culprit) {
   const auto id_at = [&](std::size_t at) {
     return bug_id({loops ? "loop" : "blocked", at < chain.size() ? chain[at] : ""});
   };
-  if (!loops)
-    return {bug_id(
-        concat({{"blocked"}, native.empty() ? Strings{python.empty() ? "" : python.front()} : native}))};
+  if (!loops) return {bug_id(concat({{"blocked"}, native.empty() ? python_wait_of(ending) : native}))};
   BugKey key{id_at(0)};
   for (std::size_t at = 1; at < std::min(chain.size(), native.size() + 2); ++at) {
     // Nearly every stack has these.
@@ -131,6 +130,9 @@ BugKey key_of(const Ending& ending) {
   if (outlives_exit(ending) && !code.empty()) return {thread_left_in(code, process)};
 
   const bool hung = ending.outcome == Outcome::hung;
+  // Which of the two threads got where first is chance.
+  if (const auto knot = hung ? gil_knot_in(process) : std::nullopt)
+    return {bug_id({"the GIL and a lock", entered_code(*knot->keeper)})};
   const bool among_threads = !code.empty() && (!culprit->is_main || has_second_caller(ending));
   BugKey key = hung ? key_of_hang(ending, *culprit) : key_by_place(ending, *culprit);
   if (has_damaged_heap(ending)) {

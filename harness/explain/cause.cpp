@@ -3,6 +3,7 @@
 #include <set>
 
 #include "explain/cause_rules.h"
+#include "explain/frames.h"
 
 namespace crashrate {
 namespace {
@@ -16,6 +17,16 @@ bool is_common(const Finding& finding) {
 
 }  // namespace
 
+std::string short_name(const Frame& frame) {
+  return frame.function.empty() ? module_of(frame) : one_line(plain_name(frame.function), 80);
+}
+
+/// " in duckdb::Query", or nothing.
+std::string in_own_code(const Thread& thread) {
+  const auto own = own_frames(thread.frames);
+  return own.empty() ? "" : " in " + short_name(own.front());
+}
+
 std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& findings) {
   // How the host dies of a device fault says nothing of the kernel.
   if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung &&
@@ -23,10 +34,13 @@ std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& 
     return std::nullopt;
   const Thread* culprit = culprit_of(ending);
   const Facts facts{ending, culprit == nullptr ? nullptr : &ending.processes.front(), culprit, findings};
-  for (const auto& rule : cause_rules()) {
-    if (auto cause = rule(facts)) return cause;
+  std::optional<Cause> best;
+  for (const auto& rules : {crash_rules(), python_rules(), hang_rules()}) {
+    for (const auto& rule : rules) {
+      if (auto cause = rule(facts); cause && (!best || cause->kind < best->kind)) best = std::move(cause);
+    }
   }
-  return std::nullopt;
+  return best;
 }
 
 std::optional<Cause> cause_of(const Arm& arm, const Group& group) {

@@ -2,18 +2,24 @@
 
 #include "model/run.h"
 
-// Why a trial ended as it did. A new cause is a name here and a rule in cause_rules.cpp.
+// Why a trial ended as it did. A new cause is a name here and a rule in one of the *_rules.cpp.
 namespace crashrate {
 
-/// In the order in which they are tried: one that explains the signs of another comes before it.
+/// Where several fit, the first wins: one that explains the signs of another comes before it.
 enum class CauseKind : std::uint8_t {
+  sanitizer_report,
+  crash_in_test_report,
   stack_overflow,
+  two_openmp_runtimes,
   symbol_clash,
   incompatible_extension,
   fork_after_threads,
   thread_at_python_exit,
   thread_at_exit,
   python_used_after_exit,
+  dead_callback,
+  reference_count,
+  gil_not_held,
   heap_corruption,
   mapped_file_cut_short,
   no_room_for_mapping,
@@ -22,13 +28,31 @@ enum class CauseKind : std::uint8_t {
   rust_panic,
   uncaught_exception,
   deadlock,
+  endless_wait,
 };
 constexpr auto names(CauseKind /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"stack-overflow", "symbol-clash", "incompatible-extension", "fork-after-threads",
-       "thread-at-python-exit", "thread-at-exit", "python-used-after-exit", "heap-corruption",
-       "mapped-file-cut-short", "no-room-for-mapping", "illegal-instruction", "deliberate-trap", "rust-panic",
-       "uncaught-exception", "deadlock"});
+  return std::to_array<std::string_view>({"sanitizer-report",
+                                          "crash-in-test-report",
+                                          "stack-overflow",
+                                          "two-openmp-runtimes",
+                                          "symbol-clash",
+                                          "incompatible-extension",
+                                          "fork-after-threads",
+                                          "thread-at-python-exit",
+                                          "thread-at-exit",
+                                          "python-used-after-exit",
+                                          "dead-callback",
+                                          "reference-count",
+                                          "gil-not-held",
+                                          "heap-corruption",
+                                          "mapped-file-cut-short",
+                                          "no-room-for-mapping",
+                                          "illegal-instruction",
+                                          "deliberate-trap",
+                                          "rust-panic",
+                                          "uncaught-exception",
+                                          "deadlock",
+                                          "endless-wait"});
 }
 
 struct Cause {

@@ -17,7 +17,24 @@ struct Facts {
 /// A rule gives its cause only on evidence that nothing else would leave. It names no package.
 using CauseRule = std::optional<Cause> (*)(const Facts&);
 
-/// In the order of CauseKind.
-std::span<const CauseRule> cause_rules();
+std::span<const CauseRule> crash_rules();
+/// For crashes that come of how Python and native code meet.
+std::span<const CauseRule> python_rules();
+std::span<const CauseRule> hang_rules();
+
+inline constexpr std::size_t quoted_width = 70;
+
+inline bool crashed_with(const Facts& facts, int signal) {
+  return facts.ending.outcome == Outcome::crashed && facts.ending.signal == signal;
+}
+
+inline bool has_crash_stack(const Facts& facts) {
+  return facts.ending.outcome == Outcome::crashed && facts.culprit != nullptr;
+}
+
+std::string short_name(const Frame& frame);
+
+/// " in duckdb::Query", or nothing.
+std::string in_own_code(const Thread& thread);
 
 }  // namespace crashrate

@@ -3,37 +3,6 @@
 namespace crashrate {
 namespace {
 
-class Causes : public Sandbox {
- protected:
-  /// With CRASHRATE_SAVE_SNAPSHOTS set to the folder harness/explain/snapshots, it also takes the snapshot
-  /// anew.
-  nlohmann::json play(const std::string& name, const Strings& command) const {
-    const auto scenes = all_scenes();
-    const Scene scene = scenes.at(std::ranges::find(scenes, name, &Scene::name) - scenes.begin());
-    const Seconds hang(contains(command.front(), "python") ? 4 : 2);
-    const Seconds timeout = scene.outcome == Outcome::hung ? hang : Seconds(60);
-    if (const fs::path saved = os::variable("CRASHRATE_SAVE_SNAPSHOTS"); !saved.empty())
-      save_snapshot({.command = command, .variables = variables(), .directory = folder(), .trace = true},
-                    timeout, saved / (name + ".json"));
-    auto result = run(concat({{"-n", "1", "--timeout", format_duration(timeout), "--"}, command})).result();
-    expect_as_in(scene, result);
-    return result;
-  }
-
-  static Strings python_calling(const std::string& function) {
-    return {"python3", "-c", "import ctypes, sys; ctypes.PyDLL(sys.argv[1])." + function + "()",
-            victim_path("libpython_user.so")};
-  }
-
-  std::string library(const fs::path& file, const std::string& code, const Strings& flags = {}) const {
-    const std::string path = write(file, "");
-    EXPECT_EQ(
-        execute(concat({{"c++", "-w", "-shared", "-fPIC", write("code.cpp", code), "-o", path}, flags})).err,
-        "");
-    return path;
-  }
-};
-
 class NativeCause : public Causes, public testing::WithParamInterface<Scene> {};
 
 TEST_P(NativeCause, IsGivenOnlyOnEvidence) {
@@ -82,74 +51,11 @@ atexit.register(lambda: (late.set(), select.select([unread], [], [])))
   play("file-busy-at-exit", {"python3", "printer.py"});
 }
 
-TEST_F(Causes, ALockAndTheGilCanDeadlock) {
-  play("cross_lock_and_gil", python_calling("cross_lock_and_gil"));
-}
-
-TEST_F(Causes, AHangIsBlamedOnWhatTheOthersWaitFor) {
-  const std::string waits = library("libwaits.so", R"(#include <pthread.h>
-#include <unistd.h>
-extern "C" {
-void* spin(void*) { for (volatile int turns = 0;;) turns = turns + 1; }
-void* doze(void*) { for (;;) sleep(99); }
-void join_pool() { pthread_t one; pthread_create(&one, 0, spin, 0); pthread_join(one, 0); }
-})");
-  const auto in_thread = [&](const std::string& call) {
-    return Strings{"python3", "-c",
-                   "from ctypes import *; import sys, threading\nt = threading.Thread(target=lambda: " +
-                       call + "); t.start(); t.join()",
-                   waits};
-  };
-  play("shell-waits", {"sh", "-c", "\"$0\" fork-sleep; true", victim_path("mistakes")});
-  play("join-spinner", in_thread("CDLL(sys.argv[1]).spin(0)"));
-  play("join-sleeper", in_thread("CDLL(sys.argv[1]).doze(0)"));
-  play("join-pool", {"python3", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1]).join_pool()", waits});
-  play("gil-held", in_thread("PyDLL(sys.argv[1]).doze(0)"));
-  play("python-relock",
-       in_thread("[CDLL(None).pthread_mutex_lock(m) for m in [create_string_buffer(64)] * 2]"));
-}
-
 TEST_F(Causes, OneLargeFrameIsNoRecursion) {
   const std::string large =
       library("liblarge.so", "extern \"C\" void fill() { volatile char all[64 << 20]; all[0] = 1; }");
   play("large-frame",
        {"sh", "-c", "ulimit -s 8192; exec \"$@\"", "sh", victim_path(), "load", large, "call", "fill"});
-}
-
-TEST_F(Causes, APythonHangIsNamedByItsStuckThread) {
-  if (!os::find_program("py-spy", variables())) GTEST_SKIP() << "py-spy is not on the PATH";
-  write("locks.py", R"(import threading
-a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
-def take(one, other):
-    with one:
-        both.wait()
-        other.acquire()
-threading.Thread(target=take, args=(a, b)).start()
-threading.Thread(target=take, args=(b, a)).start()
-)");
-  play("python-locks", {"python3", "locks.py"});
-  play("python-event", {"python3", "-c", "import threading; threading.Event().wait()"});
-
-  write("pool.py", R"(import concurrent.futures, multiprocessing, time
-pool = concurrent.futures.ThreadPoolExecutor(1)
-pool.submit(int).result()
-time.sleep(0.1)
-def work():
-    pool.submit(int).result()
-multiprocessing.get_context("fork").Pool(1).apply(work)
-)");
-  play("python-pool-after-fork", {"python3", "pool.py"});
-
-  write("future.py", R"(import concurrent.futures, os, threading
-threading.Thread(target=threading.Event().wait, daemon=True).start()
-os.wait() if os.fork() else concurrent.futures.Future().result()
-)");
-  play("python-own-future", {"python3", "future.py"});
-
-  write("slow.py",
-        "import multiprocessing, time\ndef work():\n    "
-        "time.sleep(99)\nmultiprocessing.get_context('fork').Pool(1).apply(work)\n");
-  play("python-slow-task", {"python3", "slow.py"});
 }
 
 TEST_F(Causes, ARustPanicIsNamedHoweverItEnds) {
@@ -238,6 +144,85 @@ TEST_F(Causes, ABuiltInCopyIsALeadAndNoCause) {
   const auto result = play("built-in-copy", {victim_path(), "load", library("libxml.so.2", code), "load",
                                              library("etree.abi3.so", code), "call", "xml_free_node"});
   EXPECT_EQ(result["findings"].at(0)["kind"], "built-in-copy");
+}
+
+TEST_F(Causes, ACallbackIsDeadOnlyIfNoPythonRan) {
+  const std::string caller =
+      library("libcaller.so", "extern \"C\" int call_back(int (*f)()) { return f() + 1; }");
+  write("gone.py", R"(import ctypes, sys
+callback = ctypes.CFUNCTYPE(ctypes.c_int)(eval(sys.argv[2]))
+address = ctypes.c_void_p.from_buffer(callback).value
+call_back = ctypes.CDLL(sys.argv[1]).call_back
+if sys.argv[2] == "int":
+    del callback
+call_back(ctypes.c_void_p(address))
+)");
+  // The debug allocator spoils what is freed, so that the crash is certain.
+  set_variable("PYTHONMALLOC", "debug");
+  const auto blame =
+      play("collected-callback", {"python3", "gone.py", caller, "int"})["signatures"][0]["blame"];
+  EXPECT_EQ(blame["party"], "user");
+  play("fault-in-callback", {"python3", "gone.py", caller, "lambda: ctypes.string_at(8)"});
+}
+
+/// Newer releases of Python never free None, so the first is a model that says what older ones do.
+TEST_F(Causes, PythonsFatalErrorsNameTheirKinds) {
+  play("none-freed",
+       {"python3", "-c", "import ctypes; ctypes.pythonapi.Py_FatalError(b'deallocating None')"});
+  play("python-without-gil",
+       {"python3", "-X", "dev", "-c", "import ctypes; ctypes.CDLL(None).PyMem_Malloc(8)"});
+}
+
+TEST_F(Causes, ACrashWhilePytestPrintsAFailureLeadsBackToTheFailure) {
+  if (!os::find_program("pytest", variables())) GTEST_SKIP() << "pytest is not installed";
+  write("test_closed.py", R"(import ctypes
+class Closed:
+    def __repr__(self):
+        return ctypes.string_at(8)
+def check(graph):
+    raise ValueError("three nodes")
+def test_fails():
+    check(Closed())
+def test_prints():
+    repr(Closed())
+)");
+  const Strings pytest{"pytest", "-k"};
+  play("repr-within-test", concat({pytest, {"prints"}}));
+  play("repr-after-failure", concat({pytest, {"fails"}}));
+  const auto found = run(concat({{"-n", "1", "--diagnose", "--"}, pytest, {"fails"}})).result()["diagnosis"];
+  EXPECT_EQ(found["error"], "ValueError: three nodes");
+  EXPECT_THAT(found["line"], testing::EndsWith("test_closed.py:6"));
+}
+
+/// A model, which says what LLVM's and Intel's runtimes do.
+TEST_F(Causes, ASecondOpenMpRuntimeSaysSo) {
+  play("second-openmp", {"sh", "-c",
+                         "echo 'OMP: Error #15: Initializing libiomp5.so, but found libomp.so already "
+                         "initialized.'; kill -ABRT $$"});
+}
+
+TEST_F(Causes, ASanitizersReportIsACrashAndAPrintedOneIsNot) {
+  write("bad.c", "#include <stdlib.h>\nvoid spoil(char* p) { p[8] = 1; }\nint main() { spoil(malloc(8)); }");
+  ASSERT_EQ(execute({"cc", "-g", "-fsanitize=address", "bad.c", "-o", "address"}).code, 0);
+  const auto result = play("sanitized-overflow", {"./address"});
+  EXPECT_EQ(result["faults"]["count"], 1);
+  EXPECT_EQ(result["signatures"][0]["sanitizer"], "AddressSanitizer: heap-buffer-overflow");
+  EXPECT_EQ(result["signatures"][0]["blame"]["location"]["line"], 2);
+  execute({"sh", "-c", "./address 2> log"});
+  EXPECT_EQ(run({"-n", "1", "--", "cat", "log"}).result()["faults"]["count"], 0);
+  write("sum.c", "int main(int n, char** words) { volatile int sum = 2147483647 + n; }");
+  ASSERT_EQ(execute({"cc", "-fsanitize=undefined", "sum.c", "-o", "sum"}).code, 0);
+  play("sanitized-sum", {"./sum"});
+}
+
+TEST_F(Causes, LastWordsComeFirstForAWorkerToo) {
+  write("words.py",
+        "import os\nif not os.fork():\n    print('The pool is not safe for threads.', flush=True)\n    "
+        "os.abort()\nos.wait()\nprint('done')\n");
+  EXPECT_EQ(run({"-n", "1", "words.py"}).result()["signatures"][0]["message"],
+            "The pool is not safe for threads.");
+  EXPECT_THAT(crashrate({"show"}).words(),
+              testing::ContainsRegex("Its last words: The pool is not safe for threads. .*in process"));
 }
 
 TEST_F(Causes, DiagnoseNamesTheBadWriteAndItsAllocation) {

@@ -5,9 +5,9 @@
 
 #include "base/signals.h"
 #include "explain/bug.h"
+#include "explain/hang.h"
 #include "explain/output.h"
 #include "explain/signature.h"
-#include "explain/waits.h"
 
 namespace crashrate {
 namespace {
@@ -72,6 +72,12 @@ std::optional<SignalReport> believed_report(const Snapshot& job, bool root_only)
   return possible ? find_signal_report(job.output) : std::nullopt;
 }
 
+void add_printed_stack(const std::vector<Frame>& frames, Ending& ending) {
+  const Thread printed{.is_main = true, .is_culprit = true, .frames = frames};
+  ending.processes = {{.is_root = true, .threads = {printed}}};
+  if (frames.empty()) ending.processes.clear();
+}
+
 void add_report(const SignalReport& report, const Snapshot& job, Ending& ending) {
   ending.message = report.message;
   if (ending.signal == report.signal && culprit_of(ending) != nullptr) return;
@@ -80,18 +86,41 @@ void add_report(const SignalReport& report, const Snapshot& job, Ending& ending)
   ending.observed = job.exit.code == 0 ? Observed::descendant : Observed::signal;
   ending.address = report.address;
   ending.stack_overflow = report.stack_overflow;
-  const Thread printed{.is_main = true, .is_culprit = true, .frames = report.frames};
-  ending.processes = {{.is_root = true, .threads = {printed}}};
-  if (report.frames.empty()) ending.processes.clear();
+  add_printed_stack(report.frames, ending);
 }
 
-Outcome outcome_of(const Snapshot& job, int signal) {
+/// A sanitizer may let the program go on, and exit with any code.
+void add_sanitizer_report(const Snapshot& job, bool root_only, Ending& ending) {
+  const auto maps_one = [](const Strings& libraries) {
+    static const Pattern runtime(R"(/lib(clang_rt\.)?(hw)?(a|t|l|m|ub)san[^/]*\.so)");
+    return std::ranges::any_of(libraries, [](const std::string& path) { return runtime.found_in(path); });
+  };
+  if (is_processor_fault(ending.signal) || (root_only && job.exit.code == 0)) return;
+  const auto report = find_sanitizer_report(job.output);
+  if (!report || !(job.has_sanitizer || job.root_may_report || std::ranges::any_of(job.mapped, maps_one)))
+    return;
+  ending.sanitizer = report->error;
+  ending.message = report->message;
+  if (!is_crash_signal(ending.signal)) ending.signal = 0;
+  add_printed_stack(report->frames, ending);
+}
+
+Outcome outcome_of(const Snapshot& job, const Ending& ending) {
+  const int signal = ending.signal;
   if (job.exit.code == skip_exit_code) return Outcome::not_run;
   if (job.exit.code != 0 && job.gpu_error) return Outcome::gpu_fault;
-  if (is_crash_signal(signal)) return Outcome::crashed;
+  if (is_crash_signal(signal) || !ending.sanitizer.empty()) return Outcome::crashed;
   if (job.is_stalled) return Outcome::hung;
   if (signal != 0) return Outcome::killed;
   return job.exit.code == 0 ? Outcome::passed : Outcome::failed;
+}
+
+/// They are only shown. Nothing says that they are its reason, so they are no part of its signature.
+void add_last_words(const Crash& crash, Ending& ending) {
+  static const Pattern aborting("^_*(GI_+)?(abort|raise|pthread_kill)");
+  const Thread* culprit = culprit_of(ending);
+  if (culprit != nullptr && passes_through(*culprit, aborting))
+    ending.last_words = last_words_in(crash.hidden_output.empty() ? crash.last_words : crash.hidden_output);
 }
 
 /// The output of a trial has that of all its processes, so glibc's own record is the better source.
@@ -106,10 +135,14 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
     if (ending.was_dumped) ending.message = "the driver reported " + named.error;
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
     ending.message = failure_message(job.output);
-  } else if (ending.signal == SIGABRT) {
+  } else if (ending.signal == SIGABRT && ending.sanitizer.empty()) {
     const bool is_recorded = crash != nullptr && !crash->abort_message.empty();
     ending.message = is_recorded ? crash->abort_message : abort_message(job.output);
+    if (crash != nullptr && ending.message.empty()) add_last_words(*crash, ending);
   }
+  const bool has_raised = ending.outcome == Outcome::failed || ending.outcome == Outcome::gpu_fault;
+  if (has_raised || contains(ending.message, "what():") || contains(ending.message, "after throwing"))
+    ending.exception = exception_in(job.output);
 }
 
 }  // namespace
@@ -124,8 +157,11 @@ Ending ending_of(const Snapshot& job, bool root_only) {
       is_processor_fault(ending.signal) && first == nullptr ? std::nullopt : believed_report(job, root_only);
   if (report) add_report(*report, job, ending);
 
-  ending.outcome = outcome_of(job, ending.signal);
-  if (ending.signal == 0 && job.is_stalled) ending.processes = blame_process(job.alive);
+  add_sanitizer_report(job, root_only, ending);
+
+  ending.outcome = outcome_of(job, ending);
+  if (ending.signal == 0 && job.is_stalled && ending.sanitizer.empty())
+    ending.processes = with_culprits_first(job.alive);
   add_message(job, first, ending);
   for (const auto& crash : job.crashes) {
     if (ending.outcome != Outcome::failed || is_fatal(crash) || crash.exit.code == 0 ||
@@ -134,7 +170,7 @@ Ending ending_of(const Snapshot& job, bool root_only) {
     ending.message = fmt::format("its own handler caught {} and exited", signal_name(crash.signal));
     add_stack(crash, ending);
   }
-  if (ending.outcome == Outcome::hung) blame_stuck_thread(ending.processes);
+
   if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
 
   identify(ending);

@@ -98,12 +98,17 @@ bool is_runtime(const Frame& frame) {
       "malloc_(printerr|consolidate)|_int_(malloc|free|realloc).*|unlink_chunk|munmap_chunk|sysmalloc|"
       "__clang_call_terminate|__gthread_.*|__gxx_personality_v0|uw_.*|_Unwind_.*|__cxa_.*|(std|__gnu_cxx|__"
       "cxxabiv1)::.*|"
-      "(core|alloc|__rustc|panic_abort|panic_unwind)::.*|_*rust_.*|runtime\\..*|panic|"
+      "_*rust_(panic.*|[a-z]+_(unwind|panic|short_backtrace)|oom|try|(de|re)?alloc.*|foreign_exception)|"
+      "runtime\\..*|panic|"
       "__(asan|tsan|sanitizer|interceptor).*|(VMError::.*|os::(abort|die)|report_(fatal|vm_.*))|"
       "_?Py_FatalError.*|fatal_error(_exit)?|PyThread_(exit|hang)_thread|_?(PyEval_)?take_gil|"
       "_?PyEval_(RestoreThread|AcquireThread|AcquireLock)|_PyThreadState_Attach|PyGILState_Ensure|"
       "c10::detail::torch(Check|InternalAssert)Fail|c10::cuda::c10_cuda_check_implementation|.*::LogMessage("
       "Fatal)?::.*)$");
+  // C++ may have the same namespaces, but its names, unlike Rust's, end with their parameters.
+  static const Pattern of_rust("^(core|alloc|__rustc|panic_abort|panic_unwind)::");
+  static const Pattern parameters(R"(\)( const| volatile| &&?| \[clone [^ ]*\])*$)");
+  if (of_rust.found_in(plain_name(frame.function)) && !parameters.found_in(frame.function)) return true;
   return is_in_runtime_library(frame) ||
          (!frame.function.empty() && function.found_in(plain_name(frame.function)));
 }

@@ -1,6 +1,6 @@
 #include <pugixml.hpp>
 
-#include "explain/frames.h"
+#include "explain/mechanism.h"
 #include "explain/output.h"
 
 namespace crashrate {
@@ -44,7 +44,10 @@ Diagnosis diagnosis_from(pugi::xml_node error) {
     const auto all = frames_in(part);
     auto frames = own_frames(all);
     if (frames.empty()) frames = relevant_frames(all);
-    if (!diagnosis.culprit && !frames.empty()) diagnosis.culprit = frames.front();
+    if (!diagnosis.culprit && !frames.empty()) {
+      diagnosis.culprit = frames.front();
+      diagnosis.is_foreign_call = depth_in_foreign_call(all) == 0U;
+    }
     frames.resize(std::min(frames.size(), most_frames));
     for (const auto& frame : frames) lines.push_back("  " + short_frame(frame));
   }

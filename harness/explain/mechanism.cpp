@@ -5,11 +5,14 @@
 namespace crashrate {
 namespace {
 
-/// Whether the thread is in glibc's allocator itself, rather than in something that it called or is called
-/// by.
+/// Whether the thread is in glibc's or Python's allocator itself, rather than in something that it called or
+/// is called by.
 bool is_in_allocator(const Thread& thread) {
   static const Pattern allocator(
       "^_*(GI_+)?(libc_)?(c?free|[mc]alloc|realloc|_?int_(malloc|free|realloc)|malloc_consolidate)(\\.|_|$)");
+  // Python's own takes the next free block from within the last.
+  static const Pattern of_python("^(_PyObject_[MC]alloc|pymalloc_alloc)");
+  if (of_python.found_in(thread.frames.front().function)) return true;
   const auto end = std::ranges::find_if_not(thread.frames, is_runtime);
   return std::any_of(thread.frames.begin(), end,
                      [](const Frame& frame) { return allocator.found_in(frame.function); });
@@ -35,6 +38,7 @@ bool is_near_null(const Ending& ending) {
 }
 
 bool has_bad_free(const Ending& ending) {
+  if (!ending.sanitizer.empty()) return false;
   static const Pattern refusal(
       R"(\(\): invalid pointer|double free detected in tcache|double free or corruption \((fasttop|top)\))");
   if (ending.signal == SIGABRT) return refusal.found_in(ending.message);
@@ -51,7 +55,9 @@ bool has_damaged_heap(const Ending& ending) {
       R"(^double free or corruption \(|^corrupted (size vs\. prev_size|double-linked list)|^Fatal glibc error: malloc|)"
       R"(: malloc\.c:[0-9]+: (sysmalloc|_int_|__libc_|m[a-z]+map_chunk|tcache_)|)"
       R"(^Fatal Python error: _PyMem_Debug.* bad (leading|trailing) pad)");
-  if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending)) return false;
+  if (ending.outcome != Outcome::crashed || ending.stack_overflow || has_bad_free(ending) ||
+      !ending.sanitizer.empty())
+    return false;
   const Thread* culprit = culprit_of(ending);
   return (ending.signal == SIGABRT && complaint.found_in(ending.message)) ||
          (culprit != nullptr && is_in_allocator(*culprit) && (ending.signal == SIGABRT || !ending.was_sent));
@@ -75,6 +81,31 @@ bool is_bystander(const Frame& frame, const Ending& ending) {
     return std::ranges::any_of(thread->frames, [&](const Frame& one) { return code_name(one.path) == code; });
   };
   return !others.empty() && std::ranges::none_of(others, is_in_it);
+}
+
+bool is_in_generated_code(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  return culprit != nullptr && ending.outcome == Outcome::crashed && culprit->frames.front().path.empty() &&
+         ending.address && ending.address != culprit->frames.front().offset;
+}
+
+bool is_entering_callback(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  if (culprit == nullptr || ending.signal != SIGSEGV || ending.stack_overflow) return false;
+  const auto& frames = culprit->frames;
+  const auto caller = std::ranges::find_if(frames, [](const Frame& frame) {
+    return runs_python_code(frame) || (!frame.path.empty() && !is_interpreter(frame));
+  });
+  return caller != frames.end() && !runs_python_code(*caller) && !comes_with_python(*caller) &&
+         std::any_of(frames.begin(), caller, is_foreign_call) &&
+         std::any_of(caller, frames.end(), runs_python_code);
+}
+
+std::optional<std::size_t> depth_in_foreign_call(std::span<const Frame> frames) {
+  const auto call = std::ranges::find_if(
+      frames, [](const Frame& frame) { return is_foreign_call(frame) || runs_python_code(frame); });
+  if (call == frames.end() || runs_python_code(*call)) return std::nullopt;
+  return own_frames({frames.begin(), call}).size();
 }
 
 }  // namespace crashrate

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "explain/signature.h"
 
 // How a process came to die, as far as its stacks and last words show.
@@ -22,5 +24,15 @@ bool has_second_caller(const Ending& ending);
 
 /// Whether the heap was damaged while threads shared some code, and this frame of the culprit is outside it.
 bool is_bystander(const Frame& frame, const Ending& ending);
+
+/// Whether it faulted while it ran code that is in no file, as a JIT's is.
+bool is_in_generated_code(const Ending& ending);
+
+/// Whether it faulted in ctypes or cffi as C called back into them, before any Python ran.
+bool is_entering_callback(const Ending& ending);
+
+/// How many frames of C lie inside the innermost call through ctypes or cffi; nothing if Python code comes
+/// first.
+std::optional<std::size_t> depth_in_foreign_call(std::span<const Frame> frames);
 
 }  // namespace crashrate

@@ -29,6 +29,14 @@ std::string last_match(const Strings& lines, const Pattern& pattern) {
   return found == lines.rend() ? "" : *found;
 }
 
+/// An exception of any name ends Python's traceback, after its indented lines.
+std::string end_of_traceback(const Strings& lines) {
+  const auto traceback = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
+  const auto raised =
+      std::find_if(traceback.base(), lines.end(), [](const auto& line) { return !line.starts_with(' '); });
+  return traceback != lines.rend() && raised != lines.end() ? *raised : "";
+}
+
 /// Rust puts the place of a panic on one line, and since 1.73 its message on the next.
 std::string last_panic(const Strings& lines) {
   static const Pattern panic("^thread '.*panicked at ");
@@ -124,18 +132,35 @@ std::string abort_message(const Output& output) {
 }
 
 std::string failure_message(const Output& output) {
-  static const Pattern exception(
+  static const Pattern error(
       R"(^(E +)?[A-Za-z_][A-Za-z0-9_.]*(Error|Exception|Interrupt)(:|$)|^(error|skipped|panic|fatal error): |^SUMMARY: [A-Za-z]+Sanitizer)");
   const Strings lines = last_lines(output);
-  // An exception of any name ends Python's traceback, after its indented lines.
-  const auto traceback = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
-  const auto raised =
-      std::find_if(traceback.base(), lines.end(), [](const auto& line) { return !line.starts_with(' '); });
-  if (traceback != lines.rend() && raised != lines.end()) return *raised;
-  for (const auto& found : {last_match(lines, exception), last_panic(lines)}) {
+  for (const auto& found : {end_of_traceback(lines), last_match(lines, error), last_panic(lines)}) {
     if (!found.empty()) return found;
   }
   return lines.empty() ? "" : lines.back();
+}
+
+std::string exception_in(const Output& output) {
+  static const Pattern python("^([A-Za-z_][A-Za-z0-9_.<>]*)(?::|$)");
+  // A rank's traceback has a prefix on each line, and pytest prints one in its own ways.
+  static const Pattern elsewhere(
+      R"(^(?:E +|\[rank[0-9]+\]: |[^ ]+\.py:[0-9]+: )([A-Za-z_][A-Za-z0-9_.]*(?:Error|Exception))(?::|$))");
+  static const Pattern cpp("^terminate called after throwing an instance of '(.*)'$");
+  const Strings lines = last_lines(output);
+  for (const auto& name :
+       {cpp.extract(last_match(lines, cpp)), elsewhere.extract(last_match(lines, elsewhere)),
+        python.extract(end_of_traceback(lines))}) {
+    if (!name.empty()) return name;
+  }
+  return "";
+}
+
+std::string last_words_in(const std::string& burst) {
+  constexpr std::size_t most_lines = 8;
+  Strings lines = split(burst.substr(0, burst.find("Fatal Python error: Aborted")), "\r\n");
+  std::erase_if(lines, [](const std::string& line) { return trim(line).empty(); });
+  return excerpt(lines, lines.size() - std::min(lines.size(), most_lines), most_lines);
 }
 
 std::string gist_of(const Ending& ending) {
@@ -145,6 +170,7 @@ std::string gist_of(const Ending& ending) {
   if (ending.outcome == Outcome::gpu_fault)
     return std::string(
         trim((contains(ending.kernel, ".py:") ? "" : plain_name(ending.kernel)) + "\n" + asserted));
+  if (!ending.sanitizer.empty()) return ending.sanitizer;
   if (!asserted.empty()) return asserted;
   // The last line of a program that fails may be any of its output.
   if (ending.outcome == Outcome::failed)
@@ -192,6 +218,36 @@ std::optional<SignalReport> find_signal_report(const Output& output) {
       const auto heading = std::ranges::find(rest, "# Problematic frame:");
       return SignalReport{.signal = parse_signal(found->at(1)).value(),
                           .message = rest.end() - heading > 1 ? std::string(trim(heading[1].substr(1))) : ""};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<SanitizerReport> find_sanitizer_report(const Output& output) {
+  static const Pattern heading(
+      R"(^(?:==[0-9]+==)? ?(?:ERROR|WARNING): ([A-Za-z]+Sanitizer): (?:attempting |detected )?([a-z][A-Za-z -]*))");
+  static const Pattern undefined(R"(^([^:]+):([0-9]+):[0-9]+: runtime error: (.*))");
+  const std::string text = joined(output);
+  if (!contains(text, "Sanitizer") && !contains(text, "runtime error")) return std::nullopt;
+  const Strings lines = split(text, "\r\n");
+  for (auto line = lines.begin(); line != lines.end(); ++line) {
+    const std::span rest(line + 1, lines.end());
+    if (const auto found = heading.search(*line);
+        found && !found->at(2).starts_with("stack-overflow") && !found->at(2).starts_with("failed")) {
+      const std::string error =
+          fmt::format("{}: {}", found->at(1), trim(found->at(2).substr(0, found->at(2).find(" on "))));
+      return SanitizerReport{error, error, sanitizer_frames(rest)};
+    }
+    // This one prints a stack only if it is asked to.
+    if (const auto found = undefined.search(*line)) {
+      const Frame place{.path = std::string(reported_path),
+                        .function = fs::path(found->at(1)).filename().string(),
+                        .source = source_line(*found)};
+      return SanitizerReport{
+          "UndefinedBehaviorSanitizer: " +
+              without_particulars(found->at(3).substr(0, found->at(3).find(':'))),
+          *line,
+          !rest.empty() && contains(rest.front(), "#0 ") ? sanitizer_frames(rest) : std::vector{place}};
     }
   }
   return std::nullopt;

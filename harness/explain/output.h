@@ -15,6 +15,12 @@ std::string abort_message(const Output& output);
 /// The last exception, or else the last line: frameworks follow an exception with advice.
 std::string failure_message(const Output& output);
 
+/// The type of the exception that ended it, in Python or C++; empty if it names none.
+std::string exception_in(const Output& output);
+
+/// The last few lines of what a process wrote as it died, without faulthandler's report.
+std::string last_words_in(const std::string& burst);
+
 /// What of the ending's message tells its bug from others, without the numbers and names that vary. Empty if
 /// its stack says more.
 std::string gist_of(const Ending& ending);
@@ -29,6 +35,15 @@ struct SignalReport {
 };
 
 std::optional<SignalReport> find_signal_report(const Output& output);
+
+/// A sanitizer's first report of an error that is no signal.
+struct SanitizerReport {
+  std::string error;  ///< As in Ending::sanitizer.
+  std::string message;
+  std::vector<Frame> frames;
+};
+
+std::optional<SanitizerReport> find_sanitizer_report(const Output& output);
 
 /// Reads the first error in compute-sanitizer's log, a kernel's failed assertion, or what the driver says as
 /// it writes a GPU core dump. The kernel is empty if none of them names one.

@@ -95,7 +95,7 @@ std::optional<InstalledPackage> package_of(const std::string& path, const Condit
 
 std::optional<InstalledPackage> package_of(const Ending& ending, const Conditions& conditions) {
   const Thread* culprit = culprit_of(ending);
-  if (culprit == nullptr) return std::nullopt;
+  if (culprit == nullptr || is_in_generated_code(ending) || is_entering_callback(ending)) return std::nullopt;
   for (const auto& frame : own_frames(culprit->frames)) {
     if (!comes_with_python(frame) && !module_of(frame).starts_with("libcuda.so") &&
         !module_of(frame).starts_with("libcudadebugger") && !is_bystander(frame, ending))
@@ -111,6 +111,63 @@ std::optional<Location> location_of(const Ending& ending, const Conditions& cond
   if (!place && !test.empty()) place = {test.substr(0, test.find("::"))};
   if (place) place->test = test;
   return place;
+}
+
+bool is_standard_python(const std::string& file) {
+  static const Pattern standard(R"(/lib(64)?/python[0-9.]+t?/|^<frozen )");
+  return standard.found_in(file) && !contains(file, "-packages/");
+}
+
+std::span<const CodePlace> task_of(const PythonThread& thread) {
+  const auto start = std::ranges::find_if(thread.frames, [](const CodePlace& frame) {
+    return contains(frame.function, "_bootstrap") && is_standard_python(frame.file);
+  });
+  return {thread.frames.begin(), start};
+}
+
+const CodePlace* innermost_users_frame(const PythonThread& thread, const Process& process) {
+  const auto frames = task_of(thread);
+  const auto own = std::ranges::find_if(
+      frames, [&](const CodePlace& frame) { return is_users_python(frame.file, process); });
+  return own == frames.end() ? nullptr : &*own;
+}
+
+std::optional<InstalledPackage> package_of_module(const std::string& module, const Conditions& conditions) {
+  const std::string name = normal_name(module);
+  for (const auto& package : conditions.packages) {
+    if (name != "python" &&
+        contains(Strings{name, "python-" + name, "pytest-" + name}, normal_name(package.name)))
+      return InstalledPackage{package.name, package.version, package.manager};
+  }
+  // A module's name need not be its package's.
+  for (const auto& library : conditions.libraries) {
+    if (contains(library.path, "-packages/" + module + "/") ||
+        contains(library.path, "-packages/" + module + ".cpython"))
+      return library.package;
+  }
+  return std::nullopt;
+}
+
+Author python_author(const Ending& ending, const Process& process, const Thread& thread,
+                     const Conditions& conditions) {
+  static const Pattern module("-packages/([^/.]+)");
+  const PythonThread* stack = python_stack_of(process, thread);
+  for (const auto& frame : stack == nullptr ? std::span(ending.printed_python) : task_of(*stack)) {
+    if (is_users_python(frame.file, process)) return {.is_user = true};
+    // cffi's own Python only passes on what it is given.
+    if (const std::string name = module.extract(frame.file); !name.empty() && name != "cffi")
+      return {.package = package_of_module(name, conditions)};
+  }
+  return {};
+}
+
+Author native_author(const Frame& frame, const Conditions& conditions) {
+  const std::string& file = frame.path == reported_path ? frame.source.file : frame.path;
+  const auto package = package_of(file, conditions);
+  // A file in no package may still be a vendor's. One with the lines of a source that is not installed was
+  // built here.
+  return {!package && !is_installed(file) && !frame.source.file.empty() && !is_installed(frame.source.file),
+          package};
 }
 
 }  // namespace crashrate

@@ -24,6 +24,9 @@ bool holds(const Match& match, const Ending& ending, const Strings& texts_seen) 
                return contains(frame.function, match.value) || contains(module_of(frame), match.value);
              });
     }
+    case MatchKind::exception:
+      return ending.exception == match.value || ending.exception.ends_with("." + match.value) ||
+             ending.exception.ends_with("::" + match.value);
     case MatchKind::text:
       return contains(texts_seen, match.value);
   }

@@ -4,6 +4,8 @@
 
 #include "base/signals.h"
 #include "explain/output.h"
+#include "explain/owner.h"
+#include "explain/waits.h"
 #include "model/library.h"
 
 namespace crashrate {
@@ -47,7 +49,7 @@ Strings stack_tokens(const Ending& ending, const Thread& culprit) {
     // Python's own frames are alike in every bad call through ctypes, and in every loop.
     Strings python = python_functions(ending);
     python.resize(std::min<std::size_t>(python.size(), 1));
-    if (ending.outcome == Outcome::hung && !python.empty()) return python;
+    if (ending.outcome == Outcome::hung && !python.empty()) return python_wait_of(ending);
     const std::string called = ending.address ? called_function(culprit) : "";
     return concat({innermost_tokens(frames, true, frames_in_signature), split(called, " "), python});
   }
@@ -86,6 +88,19 @@ Strings python_functions(const Ending& ending) {
   Strings names;
   for (const auto& frame : std::span(stack->frames).subspan(stack->moving)) names.push_back(frame.function);
   return names;
+}
+
+Strings python_wait_of(const Ending& ending) {
+  const Thread& culprit = *culprit_of(ending);
+  const Process& process = ending.processes.front();
+  const PythonThread* stack = python_stack_of(process, culprit);
+  if (stack == nullptr || stack->moving >= std::ssize(stack->frames)) return {""};
+  Strings tokens{stack->frames[stack->moving].function};
+  const auto task = task_of(*stack);
+  const auto caller = std::ranges::find_if_not(task, is_standard_python, &CodePlace::file);
+  // The line of a loop is chance.
+  if (caller == task.end() || stack->moving > 0 || !is_blocked(culprit)) return tokens;
+  return concat({tokens, {caller->function, is_users_python(caller->file, process) ? stack->statement : ""}});
 }
 
 bool is_exiting(const Thread& thread) {

@@ -19,6 +19,9 @@ Strings recursion_of(const Thread& thread, bool with_offsets);
 /// For a fault in no code but libc and Python: the function of libc that was called. Empty if it has no name.
 std::string called_function(const Thread& thread);
 
+/// For a thread that is blocked in Python: what it waits with, who called that, and the user's statement.
+Strings python_wait_of(const Ending& ending);
+
 /// The Python functions on the culprit's stack, innermost first, without those that a hang moved through.
 Strings python_functions(const Ending& ending);
 

@@ -52,6 +52,10 @@ bool is_stuck(const Thread& thread) {
   return waits_for_gil(thread) || (thread.waits_for_thread && thread.moving == 0);
 }
 
+bool is_blocked(const Thread& thread) {
+  return is_stuck(thread) || (thread.wait.kind != WaitKind::none && thread.moving == 0);
+}
+
 bool is_in_lock_cycle(const Process& process, const Thread& thread) {
   const Thread* holder = &thread;
   for (std::size_t steps = 0; steps < process.threads.size(); ++steps) {
@@ -74,7 +78,9 @@ bool waits_for_lost_thread(const Process& process, const Thread& thread) {
   if (process.threads.size() > 1 || thread.ids.size() > 1 || waits_for_lock(thread)) return false;
 
   const auto caller = std::ranges::find_if_not(thread.frames, is_runtime);
-  if (caller != thread.frames.end() && !comes_with_python(*caller)) return true;
+  if ((caller != thread.frames.end() && !comes_with_python(*caller)) ||
+      waits_for_python_lock(process, thread))
+    return true;
   return !python_pool_in(process, thread, 3).empty();
 }
 
@@ -89,24 +95,47 @@ bool has_pool_in(const Process& parent, const Process& child, const Thread& wait
   });
 }
 
-bool runs_users_task(const Process& process, const Thread& thread) {
-  const auto is_worker = [](const CodePlace& frame) {
-    if (frame.function == "worker") return frame.file.ends_with("/multiprocessing/pool.py");
-    return (frame.function == "run" || frame.function == "_process_worker") &&
-           contains(frame.file, "/concurrent/futures/");
-  };
+bool waits_for_python_lock(const Process& process, const Thread& thread) {
+  static const Pattern acquiring("^(PyThread_acquire_lock|_PyMutex_Lock|_*(new_)?sem_wait)");
   const PythonThread* python = python_stack_of(process, thread);
-  if (python == nullptr) return false;
-  const auto pool = std::ranges::find_if(python->frames, is_worker);
-  return pool != python->frames.end() &&
-         std::any_of(python->frames.begin(), pool,
-                     [&](const CodePlace& frame) { return is_users_python(frame.file, process); });
+  if (!thread.waits_for_thread || thread.moving > 0 || python == nullptr || waits_for_gil(thread))
+    return false;
+  const std::string& top = python->frames.front().file;
+  const bool waits_for_news =
+      is_standard_python(top) && (top.ends_with("/threading.py") || !is_at_work(process, thread));
+  return !waits_for_news && is_inside(thread, acquiring);
 }
 
-bool waits_in_users_python(const Process& process, const Thread& thread) {
+bool is_at_work(const Process& process, const Thread& thread) {
+  if (thread.wait.kind == WaitKind::pipe_room || waits_for_lock(thread) || waits_for_gil(thread)) return true;
+  const bool has_own_code = !std::ranges::all_of(own_frames(thread.frames), comes_with_python);
+  const bool is_busy = (thread.running || thread.moving > 0) && !is_idle(thread);
   const PythonThread* python = python_stack_of(process, thread);
-  return thread.waits_for_thread && thread.moving == 0 && python != nullptr &&
-         own_frames(thread.frames).empty() && is_users_python(python->frames.front().file, process);
+  if (python != nullptr && innermost_users_frame(*python, process) != nullptr) return true;
+  return is_callers_thread(thread) ? has_own_code || is_busy : has_own_code && is_busy;
+}
+
+const Thread* gil_holder(const Process& process) {
+  const auto holder = std::ranges::find_if(process.threads, [&](const Thread& thread) {
+    const PythonThread* python = python_stack_of(process, thread);
+    return python != nullptr && python->holds_gil && !waits_for_gil(thread);
+  });
+  return holder == process.threads.end() ? nullptr : &*holder;
+}
+
+std::optional<GilKnot> gil_knot_in(const Process& process) {
+  const Thread* keeper = gil_holder(process);
+  if (keeper == nullptr || python_stack_of(process, *keeper)->moving > 0) return std::nullopt;
+  if (const Thread* owner = thread_with_id(process, keeper->lock_holder);
+      owner != nullptr && is_stuck(*keeper))
+    return waits_for_gil(*owner) ? std::optional(GilKnot{keeper, owner}) : std::nullopt;
+  const std::string code = entered_code(*keeper);
+  const auto worker = std::ranges::find_if(process.threads, [&](const Thread& one) {
+    // A thread that Python has started has Python's frames outermost.
+    return !one.is_main && waits_for_gil(one) && code_name(relevant_frames(one.frames).back().path) == code;
+  });
+  return code.empty() || worker == process.threads.end() ? std::nullopt
+                                                         : std::optional(GilKnot{keeper, &*worker});
 }
 
 }  // namespace crashrate

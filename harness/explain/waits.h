@@ -19,13 +19,6 @@ bool has_pool_in(const Process& parent, const Process& child, const Thread& wait
 
 bool is_in_openmp(const Thread& thread);
 
-/// Whether it is blocked for another thread straight from the user's Python code, as `with lock:` is. Joining
-/// a thread, or waiting for a queue or an event, has the standard library's frames on top.
-bool waits_in_users_python(const Process& process, const Thread& thread);
-
-/// Whether it is a worker of one of Python's pools, in the middle of a task of the user's.
-bool runs_users_task(const Process& process, const Thread& thread);
-
 bool is_joining(const Thread& thread);
 
 /// Whether a main thread that is exiting is in one of the program's atexit functions, or other Python code.
@@ -34,11 +27,25 @@ bool runs_python_callback(const Thread& main);
 /// Whether only another thread of its process can let it go on.
 bool is_stuck(const Thread& thread);
 
-/// Puts first the process that a hang belongs to, the oldest that is not just waiting for a child, and marks
-/// its main thread as the culprit.
-std::vector<Process> blame_process(std::vector<Process> processes);
+/// Whether it waits, with no time limit, for a thread, a pipe or a child.
+bool is_blocked(const Thread& thread);
 
-/// If that thread only waits for others, blames the one that is stuck instead, in whichever process it is.
-void blame_stuck_thread(std::vector<Process>& processes);
+/// Whether it acquires a lock of Python's, and is not waiting for an event, a queue or another thread's end.
+bool waits_for_python_lock(const Process& process, const Thread& thread);
+
+/// Whether it has work of the program's in hand, unlike a pool's thread that waits for some.
+bool is_at_work(const Process& process, const Thread& thread);
+
+/// The thread that held the GIL at every look; null if there is none.
+const Thread* gil_holder(const Process& process);
+
+/// One thread keeps the GIL while it needs another to get on, and the other waits for the GIL.
+struct GilKnot {
+  const Thread* keeper;
+  const Thread* waiter;  ///< It holds the mutex that the keeper wants, or is a worker of the library that the
+                         ///< keeper is in.
+};
+
+std::optional<GilKnot> gil_knot_in(const Process& process);
 
 }  // namespace crashrate

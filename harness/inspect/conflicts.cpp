@@ -162,10 +162,10 @@ void add_openmp(const Libraries& libraries, Findings& findings) {
   static const Pattern openmp("^lib(gomp|omp|iomp5|nvomp)$");
   const Libraries runtimes = with_stem(libraries, openmp);
   if (runtimes.size() < 2) return;
-  findings.push_back(
-      {Conflict::two_openmp_runtimes, fmt::format("{} OpenMP runtimes are in one process.", runtimes.size()),
-       runtimes,
-       "See whether OMP_NUM_THREADS=1 changes the rate; if so, use builds that share one runtime."});
+  findings.push_back({Conflict::two_openmp_runtimes,
+                      fmt::format("{} OpenMP runtimes are in one process.", runtimes.size()), runtimes,
+                      "See whether it stops with only one: install builds that share a runtime, or for MKL "
+                      "set MKL_THREADING_LAYER=GNU."});
 }
 
 }  // namespace

@@ -22,6 +22,12 @@ bool imports_ptrace(const fs::path& program) {
   return contains(read_dynamic_symbols(program), "ptrace", &DynamicSymbol::name);
 }
 
+bool has_sanitizer(const fs::path& program) {
+  static const Pattern entry("^__([atml]|ub|hwa)san_(init|handle_)");
+  return std::ranges::any_of(read_dynamic_symbols(program),
+                             [](const DynamicSymbol& one) { return entry.found_in(one.name); });
+}
+
 bool preloads_tracer(const Variables& variables) {
   static const Pattern runtime(R"((^|[/: ])lib(clang_rt\.)?[al]san[^/: ]*([: ]|$))");
   return runtime.found_in(os::lookup(variables, "LD_PRELOAD"));

@@ -17,4 +17,7 @@ bool preloads_tracer(const Variables& variables);
 /// Whether the program changes its user or group, which the kernel does not do for a traced process.
 bool is_privileged(const fs::path& program);
 
+/// Whether it was built with ASan, TSan, UBSan or their kin.
+bool has_sanitizer(const fs::path& program);
+
 }  // namespace crashrate

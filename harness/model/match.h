@@ -8,9 +8,10 @@
 
 namespace crashrate {
 
-enum class MatchKind : std::uint8_t { outcome, signal, signature, frame, text, bug };
+enum class MatchKind : std::uint8_t { outcome, signal, signature, frame, text, bug, exception };
 constexpr auto names(MatchKind /*tag*/) {
-  return std::to_array<std::string_view>({"outcome", "signal", "signature", "frame", "text", "bug"});
+  return std::to_array<std::string_view>(
+      {"outcome", "signal", "signature", "frame", "text", "bug", "exception"});
 }
 
 /// One `KIND:VALUE` that selects trials.

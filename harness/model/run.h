@@ -75,7 +75,7 @@ struct UntracedCheck {
   bool differs = false;  ///< Their rate is shown not to be the arm's.
 };
 
-/// What a rerun of a device fault, or of damage to the heap, showed.
+/// What a rerun of a fault under a checker showed.
 struct Diagnosis {
   std::string method;
   bool faulted_again = false;
@@ -84,6 +84,8 @@ struct Diagnosis {
   std::string report;
   std::string bug;               ///< The one that was rerun.
   std::optional<Frame> culprit;  ///< The code that misused the heap.
+  SourceLine line;               ///< The line of Python that the rerun points at, if any.
+  bool is_foreign_call = false;  ///< The culprit is the C library, called through ctypes or cffi.
 };
 
 struct Source {
@@ -105,6 +107,7 @@ struct ArmDetails {
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
   Strings build_flags;          ///< Those that do not depend on where its libraries are.
   Strings indexes;              ///< Where its environment's file sent pip, as options.
+  Identifier fixed_later;       ///< A later release of this package does not have the commonest bug.
 };
 
 /// The counted trials that ran on one node and GPU.

@@ -95,7 +95,7 @@ STORED_FIELDS(Examination, libraries, findings, code)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags, indexes, refusals)
+              sources, build_flags, indexes, refusals, fixed_later)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
@@ -105,26 +105,30 @@ STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reach
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
+STORED_FIELDS(Wait, kind, object)
+STORED_FIELDS(OwnCode, imports, hazards)
 STORED_FIELDS(Thread, ids, name, is_main, is_culprit, running, frames, moving, waits_for_thread, lock_holder,
-              holder_has_ended)
+              holder_has_ended, wait)
 STORED_FIELDS(MappedFile, path, offset, size, has_no_room)
 STORED_FIELDS(RefusedInstruction, is_trap, family)
 STORED_FIELDS(Binding, caller, symbol, provider)
-STORED_FIELDS(PythonThread, name, id, frames, moving)
+STORED_FIELDS(PythonThread, name, id, frames, moving, holds_gil, statement)
 STORED_FIELDS(Process, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
-              lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted)
+              lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted, parent,
+              pipes_read, pipes_written)
 STORED_FIELDS(ExitStatus, code, signal)
 STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
-              hidden_output, process)
+              hidden_output, last_words, process)
 STORED_FIELDS(StickyError, name, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
-                                                root_may_report, any_may_report, mapped, programs, notes)
+                                                root_may_report, any_may_report, has_sanitizer, mapped,
+                                                programs, notes)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
-              bug, later, used)
+              last_words, exception, sanitizer, own_code, bug, later, used)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, examination, files, notes, refusals, obstacle)
 

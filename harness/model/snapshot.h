@@ -22,6 +22,7 @@ struct Crash {
   bool ended_by_handler = false;  ///< Its handler never returned, and exited with an ordinary code.
   std::string abort_message;      ///< glibc's own record, which may not have reached the job's output.
   std::string hidden_output;      ///< The end of what it wrote to a file with no name, as under pytest.
+  std::string last_words;         ///< The job's last burst of output, if that came just before the fault.
   Process process;
 };
 
@@ -43,7 +44,8 @@ struct Snapshot {
   /// Whether the first process, or any, may have died of a fault that only its own report in `output` shows.
   bool root_may_report = false;
   bool any_may_report = false;
-  std::set<Strings> mapped;  ///< The libraries of each process.
+  bool has_sanitizer = false;  ///< One of its programs was built with one.
+  std::set<Strings> mapped;    ///< The libraries of each process.
   std::set<std::string> programs;
   std::set<std::string> notes;  ///< What could not be seen, as sentences.
 };

@@ -50,12 +50,28 @@ inline std::string module_of(const Frame& frame) {
   return frame.path.substr(frame.path.rfind('/') + 1);
 }
 
+NAMED_ENUM(WaitKind, none,
+           thread,     ///< For the thread with this id to end.
+           child,      ///< For the child with this id to end; 0 for any.
+           pipe_data,  ///< For bytes in the pipe with this inode.
+           pipe_room,
+           shared_lock  ///< On a futex that other processes have too.
+)
+
+/// What a thread is blocked on with no time limit, where the kernel says more than "a futex of its own".
+struct Wait {
+  WaitKind kind = WaitKind::none;
+  std::int64_t object = 0;
+
+  bool operator==(const Wait&) const = default;
+};
+
 /// One or more threads with the same stack.
 struct Thread {
   std::vector<int> ids;  ///< Empty for a stack that was only printed.
   std::string name;
   bool is_main = false;
-  bool is_culprit = false;    ///< It faulted, or it is the one that a hang is attributed to.
+  bool is_culprit = false;    ///< It faulted, or it is one of those that a hang comes down to.
   bool running = false;       ///< In a hang: it was computing, and not blocked.
   std::vector<Frame> frames;  ///< Innermost first.
   int moving = 0;             ///< In a hang: how many of the first frames changed while it was watched.
@@ -63,6 +79,7 @@ struct Thread {
   bool waits_for_thread = false;
   int lock_holder = 0;            ///< The thread that held the mutex that it was waiting for, if any.
   bool holder_has_ended = false;  ///< That thread was one of this process, and ended with the mutex.
+  Wait wait;
 };
 
 struct PythonThread {
@@ -70,6 +87,8 @@ struct PythonThread {
   int id = 0;                     ///< The kernel's, where it is known.
   std::vector<CodePlace> frames;  ///< Innermost first.
   int moving = 0;                 ///< As in Thread.
+  bool holds_gil = false;         ///< In a hang: at every look.
+  Identifier statement;           ///< In a hang: a digest of the line of the user's that it is on.
 };
 
 /// A file whose mapping a SIGBUS touched.
@@ -112,6 +131,9 @@ struct Process {
   std::vector<Binding> allocators;  ///< For a fault in an allocator, those of the stack's libraries.
   /// For a fault as a library sets itself up: one of its own functions that the loader found elsewhere.
   std::optional<Binding> diverted;
+  int parent = 0;
+  std::vector<std::int64_t> pipes_read;     ///< In a hang: the inodes of those that it has open to read...
+  std::vector<std::int64_t> pipes_written;  ///< ...and to write.
 };
 
 enum class Phase : std::uint8_t { load, run, exit };

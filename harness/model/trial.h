@@ -85,6 +85,14 @@ struct UsedFiles {
   bool was_watched = true;  ///< If not, only its standard input is known.
 };
 
+/// What the user's own Python, as far as a trial read it, is able to do.
+struct OwnCode {
+  Strings imports;  ///< The top-level modules.
+  /// The first use of each thing with which a program can crash a correct library. Its `function` is the
+  /// word.
+  std::vector<CodePlace> hazards;
+};
+
 /// How a trial ended, and all that is known of why.
 struct Ending {
   Outcome outcome = Outcome::passed;
@@ -95,7 +103,7 @@ struct Ending {
   std::optional<std::uint64_t> address;  ///< That the fault touched.
   bool stack_overflow = false;
   std::optional<Phase> phase;
-  std::vector<Process> processes;  ///< The one that crashed, or all those that hung with the culprit first.
+  std::vector<Process> processes;  ///< The one that crashed, or all those that hung with a culprit first.
   std::string cuda_error;          ///< The runtime's name for the sticky error of a gpu_fault.
   std::string message;             ///< The line of its output, or the reason, that best explains it.
   Identifier signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
@@ -104,6 +112,10 @@ struct Ending {
   std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
   bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
   std::string test;                       ///< The pytest test that its output blames.
+  std::string last_words;  ///< What it printed just before it aborted, if no line of that is of a known form.
+  Identifier exception;    ///< The type of the one that ended it, in Python or C++.
+  Identifier sanitizer;    ///< Such as "AddressSanitizer: heap-buffer-overflow", if that report is its crash.
+  std::optional<OwnCode> own_code;  ///< Only where `used` is, and all of it is Python.
   BugKey bug;
   std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
   std::optional<UsedFiles> used;  ///< Only for a slot's first trial with this signature.

@@ -1,6 +1,5 @@
 #include "os/ptrace.h"
 
-#include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -14,7 +13,6 @@
 #include <cstring>
 
 #include "os/files.h"
-#include "os/proc.h"
 
 namespace crashrate::os::ptrace {
 namespace {
@@ -83,23 +81,9 @@ std::optional<pid_t> wanted_for_tracing(pid_t tid) {
                                                        : std::nullopt;
 }
 
-std::optional<std::uint64_t> endless_wait(pid_t tid) {
+std::optional<SystemCall> system_call(pid_t tid) {
   user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
-  const auto [number, arguments] = system_call_in(raw);
-  const std::uint64_t address = arguments[0];
-  const std::uint64_t operation = arguments[1];
-  const std::uint64_t timeout = arguments[3];
-  const auto command = static_cast<int>(operation) & FUTEX_CMD_MASK;
-  if (number != SYS_futex || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) || timeout != 0)
-    return std::nullopt;
-  // pthread_join and std::future do not say that their waits are private.
-  const auto shares_it = [&](const proc::Mapping& one) {
-    return one.is_shared && one.start <= address && address < one.end;
-  };
-  const bool is_private =
-      (operation & FUTEX_PRIVATE_FLAG) != 0 || std::ranges::none_of(proc::mappings(tid), shares_it);
-  return is_private ? std::optional(address) : std::nullopt;
+  return request(PTRACE_GETREGS, tid, &raw) ? std::optional(system_call_in(raw)) : std::nullopt;
 }
 
 void restart_interrupted_call(pid_t tid, const std::function<bool(const SystemCall&)>& wanted) {

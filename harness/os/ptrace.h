@@ -29,9 +29,8 @@ void detach(pid_t tid, int signal = 0);
 /// At a stop for a system call: if that is ptrace, the thread that it would start to trace.
 std::optional<pid_t> wanted_for_tracing(pid_t tid);
 
-/// At any stop: the address of the futex that the thread was waiting on, if that wait has no time limit and
-/// no other process could end it.
-std::optional<std::uint64_t> endless_wait(pid_t tid);
+/// At any stop: the call that the thread was in. Its number is negative if there is none.
+std::optional<SystemCall> system_call(pid_t tid);
 
 /// At a stop for a signal: if that has interrupted a call, and the call is wanted, the thread makes it again
 /// after the handler, in place of seeing EINTR.

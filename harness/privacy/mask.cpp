@@ -52,6 +52,7 @@ void hide_values(std::string& bytes, const Strings& secrets) {
 
 void hide_values(Ending& ending, const Strings& secrets) {
   hide_values(ending.message, secrets);
+  hide_values(ending.last_words, secrets);
   for (auto& process : ending.processes) {
     for (auto& word : process.command) hide_values(word, secrets);
   }

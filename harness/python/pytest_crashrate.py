@@ -166,14 +166,17 @@ class Trial:
     def __init__(self, skip_file: str) -> None:
         self.skip_file = Path(skip_file)
         self.was_skipped = False
+        self.has_failed = False
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.skipped:
+        self.has_failed |= report.failed
+        # A subtest's report has a context, and the test goes on after it.
+        if report.skipped and not hasattr(report, "context"):
             self.was_skipped = True
             self.skip_file.write_text(report.longrepr[2].replace("Skipped: ", "", 1), encoding="utf-8")
 
     def pytest_sessionfinish(self, session: Any) -> None:
-        if self.was_skipped:
+        if self.was_skipped and not self.has_failed:
             session.exitstatus = NOT_RUN
 
 

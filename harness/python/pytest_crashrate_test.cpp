@@ -62,6 +62,18 @@ def test_unmarked():
   EXPECT_THAT(os::glob(folder(), "crashrate-pytest-*"), IsEmpty());
 }
 
+TEST_F(Marker, ASkippedSubtestHidesNoFailure) {
+  write("test_a.py", R"(import pytest, unittest
+@pytest.mark.crashrate(trials=1)
+class TestA(unittest.TestCase):
+    def test_both(self):
+        with self.subTest():
+            self.skipTest("no card here")
+        self.assertEqual(6 * 7, 41)
+)");
+  EXPECT_THAT(pytest({}).words(), AllOf(HasSubstr("1 failed"), HasSubstr("42 != 41")));
+}
+
 TEST_F(Marker, NeverPassesATestThatIsSkippedFailsOrIsMarkedWrongly) {
   write("test_a.py", R"(import pytest
 pytestmark = pytest.mark.crashrate(trials=1)

@@ -25,11 +25,11 @@ std::string describe(const Location& place) {
 Explanation explanation_of(const Arm& arm, const Group& group) {
   Explanation found{cause_of(arm, group), package_of(group.ending, arm.conditions),
                     location_of(group.ending, arm.conditions), group.ending.kernel};
+  found.blame = blame_of(arm, group);
   const auto& diagnosis = arm.details.diagnosis;
   if (!diagnosis || diagnosis->bug != group.bug) return found;
   found.diagnosis = &*diagnosis;
   if (found.kernel.empty()) found.kernel = diagnosis->kernel;
-  if (diagnosis->culprit) found.diagnosed_package = package_of(diagnosis->culprit->path, arm.conditions);
   return found;
 }
 
@@ -59,14 +59,22 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
   return text + ".";
 }
 
+std::string blame_sentence(const Explanation& explanation) {
+  const auto& [party, evidence, package, line] = explanation.blame;
+  if (package) return fmt::format("{}. {}", describe(*package), evidence);
+  if (party == Party::user)
+    return fmt::format("Your own code{}. {}", line ? ", at " + describe(*line) : "", evidence);
+  if (evidence.empty())
+    return explanation.package ? "Not known. Where it stopped does not show whose mistake it is." : "";
+  return "Not known. " + evidence;
+}
+
 std::string advice_for(const Arm& arm, const Group& group, const Explanation& explanation) {
-  if (explanation.diagnosis != nullptr && explanation.diagnosis->culprit) {
-    const auto& package = explanation.diagnosed_package;
-    return package ? fmt::format(
-                         "The code that valgrind names is in {}. Unless your code gave it bad sizes or "
-                         "pointers, try its newest release, or report it there.",
-                         describe(*package))
-                   : "Start from the code that valgrind names.";
+  if (const Diagnosis* rerun = explanation.diagnosis;
+      rerun != nullptr && (rerun->culprit || rerun->line.line > 0)) {
+    return explanation.blame.package ? fmt::format("Try the newest release of {}, or report it there.",
+                                                   explanation.blame.package->name)
+                                     : "Start from the code that the rerun names.";
   }
   if (explanation.cause) {
     const bool was_tried =
@@ -87,7 +95,8 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
 Strings leading_explanation(const Arm& arm) {
   if (arm.groups.empty() || arm.groups.front().role != Role::fault) return {};
   const Explanation found = explanation_of(arm, arm.groups.front());
-  Strings sentences{found.cause ? found.cause->what : "", where_sentence(found, arm.groups.front().ending)};
+  Strings sentences{found.cause ? found.cause->what : "", where_sentence(found, arm.groups.front().ending),
+                    found.blame.party == Party::unknown ? "" : "To blame: " + blame_sentence(found)};
   std::erase(sentences, "");
   return sentences;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "explain/cause.h"
-#include "explain/owner.h"
+#include "explain/blame.h"
 
 // The words for why a fault happened, in whose code, and what to try.
 namespace crashrate {
@@ -13,7 +12,7 @@ struct Explanation {
   std::optional<Location> location;
   std::string kernel;
   const Diagnosis* diagnosis = nullptr;  ///< If it was this bug that was rerun.
-  std::optional<InstalledPackage> diagnosed_package;
+  Blame blame;
 };
 
 Explanation explanation_of(const Arm& arm, const Group& group);
@@ -24,6 +23,9 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending);
 /// Such as "in numpy 2.3.4, called from x.py:7". Both are empty if nothing is known.
 std::string where_phrase(const Explanation& explanation, const Ending& ending);
 std::string where_sentence(const Explanation& explanation, const Ending& ending);
+
+/// Whose mistake it is, and why; or that this is not known, where a package is named all the same.
+std::string blame_sentence(const Explanation& explanation);
 
 /// What to try; empty if there is nothing particular.
 std::string advice_for(const Arm& arm, const Group& group, const Explanation& explanation);

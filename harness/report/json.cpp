@@ -88,6 +88,11 @@ Json explanation_json(const Arm& arm, const Group& group) {
              {"stack_is_victim", found.cause->stack_is_victim}};
   return {{"cause", cause},
           {"package", package_json(found.package)},
+          {"blame",
+           {{"party", name_of(found.blame.party)},
+            {"package", package_json(found.blame.package)},
+            {"location", location_json(found.blame.line)},
+            {"evidence", text_or_null(found.blame.evidence)}}},
           {"location", location_json(found.location)},
           {"kernel", text_or_null(found.kernel)}};
 }
@@ -100,6 +105,7 @@ Json diagnosis_json(const Arm& arm) {
           {"kernel", text_or_null(diagnosis->kernel)},
           {"error", text_or_null(diagnosis->error)},
           {"report", diagnosis->report},
+          {"line", text_or_null(to_string(diagnosis->line))},
           {"bug", text_or_null(diagnosis->bug)},
           {"function", diagnosis->culprit ? text_or_null(diagnosis->culprit->function) : Json()},
           {"package",
@@ -141,7 +147,9 @@ Json ending_json(const Ending& ending) {
           {"exit_code", or_null(ending.exit_code)},
           {"cuda_error", text_or_null(ending.cuda_error)},
           {"kernel", text_or_null(ending.kernel)},
-          {"message", ending.message},
+          {"message", ending.message.empty() ? ending.last_words : ending.message},
+          {"exception", text_or_null(ending.exception)},
+          {"sanitizer", text_or_null(ending.sanitizer)},
           {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
           {"frames",
            culprit == nullptr ? Json::array() : frames_json(culprit->frames, ending.processes.front())}};

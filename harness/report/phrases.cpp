@@ -11,6 +11,7 @@ namespace crashrate {
 namespace {
 
 std::string signal_phrase(const Ending& ending) {
+  if (!ending.sanitizer.empty()) return "a sanitizer's report";
   const std::string name = signal_name(ending.signal);
   if (ending.observed == Observed::exit_code && ending.final_signal == 0)
     return fmt::format("exit code {} ({})", 128 + ending.signal, name);
@@ -49,6 +50,7 @@ std::string how_it_faults(const std::set<std::pair<Outcome, int>>& ways) {
   if (outcome == Outcome::hung) return "Hung";
   if (outcome != Outcome::crashed) return outcome == Outcome::gpu_fault ? "Faulted on the GPU" : "Faulted";
   if (ways.size() > 1) return "Crashed";
+  if (signal == 0) return "Crashed with a sanitizer's report";
   return fmt::format("Crashed with {}{}", signal_name(signal), signal == SIGSEGV ? " (exit 139)" : "");
 }
 
@@ -194,6 +196,12 @@ std::string describe(const Diagnosis& diagnosis) {
   if (diagnosis.method == "valgrind")
     return diagnosis.error.empty() ? "A rerun under valgrind found no misuse of the heap."
                                    : "A rerun under valgrind found:";
+  if (diagnosis.line.line > 0)
+    return fmt::format("A rerun with {} stopped at {}:", diagnosis.method, to_string(diagnosis.line));
+  if (diagnosis.kernel.empty() && diagnosis.method != "blocking launches" &&
+      diagnosis.method != "compute-sanitizer")
+    return fmt::format("A rerun with {} {}", diagnosis.method,
+                       diagnosis.error.empty() ? "found nothing." : "found:");
   if (!diagnosis.kernel.empty())
     return fmt::format("A rerun with {} names the kernel {}: {}", diagnosis.method,
                        plain_name(diagnosis.kernel), diagnosis.error);

@@ -37,8 +37,12 @@ Document explained(const Arm& arm, const Group& group, bool at_length, std::size
            Document{group_lines(group, both.empty() ? most_frames : 1)};
   }
   Document body;
+  if (const std::string& words = group.ending.last_words; !words.empty())
+    body.push_back(doc::item("Its last words:", {doc::Code{words}}));
   if (found.cause) body.emplace_back(doc::Text{"Why: " + why + " " + found.cause->evidence});
   if (!where.empty()) body.emplace_back(doc::Text{"Where: " + where});
+  if (const std::string blame = blame_sentence(found); !blame.empty())
+    body.emplace_back(doc::Text{"Blame: " + blame});
   body.emplace_back(group_lines(group, most_frames, found.cause && found.cause->quotes_message));
   if (const auto* diagnosis = found.diagnosis; diagnosis != nullptr && diagnosis->kernel.empty())
     body.push_back(doc::item(describe(*diagnosis), {clipped_lines(split(diagnosis->report, "\n"))}));

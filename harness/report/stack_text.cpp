@@ -1,6 +1,7 @@
 #include "report/stack_text.h"
 
 #include "explain/frames.h"
+#include "explain/owner.h"
 
 namespace crashrate {
 namespace {
@@ -32,6 +33,26 @@ std::string frames_text(const std::vector<Frame>& frames) {
   return text;
 }
 
+/// Where the other threads are that a hang comes down to.
+Strings other_culprits(const Ending& ending) {
+  Strings others;
+  for (const auto& process : ending.processes) {
+    for (const auto& thread : process.threads) {
+      if (!thread.is_culprit || &thread == culprit_of(ending) || thread.ids.empty()) continue;
+      const auto own = own_frames(thread.frames);
+      const PythonThread* python = python_stack_of(process, thread);
+      const CodePlace* line = python == nullptr ? nullptr : innermost_users_frame(*python, process);
+      std::string place =
+          python == nullptr || python->frames.empty() ? "" : " in " + python->frames.front().function;
+      if (line != nullptr)
+        place += " at " + to_string(SourceLine{fs::path(line->file).filename().string(), line->line});
+      if (!own.empty()) place = " in " + short_frame(own.front());
+      add_to(others, "thread {}{}", thread.ids.front(), place);
+    }
+  }
+  return others;
+}
+
 }  // namespace
 
 Strings stack_summary(const Ending& ending, std::size_t most_frames) {
@@ -59,6 +80,8 @@ Strings stack_summary(const Ending& ending, std::size_t most_frames) {
   }
   if (!ending.processes.empty() && !ending.processes.front().is_root)
     lines.push_back("in " + process_line(ending.processes.front()));
+  if (const Strings others = other_culprits(ending); !others.empty())
+    lines.push_back("also stuck: " + first_few(others));
   if (ending.processes.size() > 1)
     add_to(lines, "with {} still there, such as {}", counted(std::ssize(ending.processes) - 1, "other"),
            process_line(ending.processes.back()));

@@ -26,10 +26,13 @@ class ProcessImage {
   [[nodiscard]] virtual fs::path file(const std::string& path) const { return path; }
   [[nodiscard]] virtual Variables first_variables() const { return {}; }
   [[nodiscard]] virtual std::string thread_name(int /*thread*/) const { return ""; }
-  /// The futex that the thread waits on, if that wait has no time limit and no other process could end it.
-  [[nodiscard]] virtual std::optional<std::uint64_t> endless_wait(int /*thread*/) const {
+  [[nodiscard]] virtual std::optional<os::SystemCall> system_call(int /*thread*/) const {
     return std::nullopt;
   }
+  /// The inode of the pipe that the descriptor is an end of; 0 if it is none.
+  [[nodiscard]] virtual std::int64_t pipe_of(int /*descriptor*/) const { return 0; }
+  /// Fills in the process's parent and pipes.
+  virtual void add_ties(Process& /*process*/) const {}
   /// As in Crash.
   [[nodiscard]] virtual std::string hidden_output() const { return ""; }
 

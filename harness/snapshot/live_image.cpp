@@ -1,6 +1,7 @@
 #include "snapshot/live_image.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <fstream>
 
@@ -31,6 +32,25 @@ fs::path LiveImage::file(const std::string& path) const {
     if (std::error_code gone; read_symlink(link, gone) == path) return link;
   }
   return theirs;
+}
+
+std::int64_t LiveImage::pipe_of(int descriptor) const {
+  struct stat info{};
+  const fs::path link = os::proc::file(stopped_, "fd") / std::to_string(descriptor);
+  return stat(link.c_str(), &info) == 0 && S_ISFIFO(info.st_mode) ? static_cast<std::int64_t>(info.st_ino)
+                                                                  : 0;
+}
+
+void LiveImage::add_ties(Process& process) const {
+  process.parent = os::proc::status(stopped_).parent;
+  for (const auto& link : os::glob(os::proc::file(stopped_, "fd"), "*")) {
+    const std::int64_t pipe = pipe_of(std::stoi(link.filename()));
+    // The link itself has the rights with which the descriptor was opened.
+    struct stat info{};
+    if (pipe == 0 || lstat(link.c_str(), &info) != 0) continue;
+    if ((info.st_mode & S_IRUSR) != 0) process.pipes_read.push_back(pipe);
+    if ((info.st_mode & S_IWUSR) != 0) process.pipes_written.push_back(pipe);
+  }
 }
 
 std::string LiveImage::hidden_output() const {

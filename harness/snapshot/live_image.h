@@ -28,9 +28,11 @@ class LiveImage final : public ProcessImage {
   fs::path file(const std::string& path) const override;
   Variables first_variables() const override { return os::proc::variables(stopped_); }
   std::string thread_name(int thread) const override { return os::proc::name(thread); }
-  std::optional<std::uint64_t> endless_wait(int thread) const override {
-    return os::ptrace::endless_wait(thread);
+  std::optional<os::SystemCall> system_call(int thread) const override {
+    return os::ptrace::system_call(thread);
   }
+  std::int64_t pipe_of(int descriptor) const override;
+  void add_ties(Process& process) const override;
   std::string hidden_output() const override;
 
  private:

@@ -1,6 +1,11 @@
 #include "snapshot/process_reader.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include <csignal>
+#include <ranges>
 
 #include "base/pattern.h"
 #include "model/provocation.h"
@@ -26,6 +31,11 @@ bool overflows_stack(const ProcessImage& image, const Fault& fault) {
   return sp - *fault.address < near || (*fault.address - sp < 16 * near && !image.read_word(sp));
 }
 
+/// Whether its instruction was fetched, and then touched a bad address.
+bool faulted_in_code(const Fault& fault) {
+  return fault.address && fault.registers && fault.address != fault.registers->pc();
+}
+
 /// A thread that is being delayed is shown where it was.
 std::vector<Frame> without_provoker(std::vector<Frame> frames) {
   const auto is_ours = [](const Frame& frame) { return is_provoker(frame.path); };
@@ -37,15 +47,62 @@ std::vector<Frame> without_provoker(std::vector<Frame> frames) {
   return frames;
 }
 
-void note_wait(const ProcessImage& image, Thread& thread) {
+void note_futex_wait(const ProcessImage& image, const os::SystemCall& call, Thread& thread) {
   static const Pattern locking("pthread_mutex_(cond_)?lock");
-  const auto wait = image.endless_wait(thread.ids.front());
-  thread.waits_for_thread = wait.has_value();
-  const auto top = std::span(thread.frames).first(std::min<std::size_t>(thread.frames.size(), 3));
-  if (wait && std::ranges::any_of(top, [](const Frame& frame) { return locking.found_in(frame.function); })) {
-    const auto holder = image.read_word(*wait + offsetof(pthread_mutex_t, __data.__owner));
-    thread.lock_holder = static_cast<int>(holder.value_or(0));
+  static const Pattern joining("pthread_(clock)?join");
+  const auto [address, operation, expected, timeout, second_address, mask] = call.arguments;
+  const auto command = static_cast<int>(operation) & FUTEX_CMD_MASK;
+  if ((command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) || timeout != 0) return;
+  // pthread_join and std::future do not say that their waits are private.
+  const auto shares_it = [&, at = address](const os::proc::Mapping& one) {
+    return one.is_shared && one.start <= at && at < one.end;
+  };
+  thread.waits_for_thread =
+      (operation & FUTEX_PRIVATE_FLAG) != 0 || std::ranges::none_of(image.mappings(), shares_it);
+  const auto is_in = [&](const Pattern& functions) {
+    return std::ranges::any_of(thread.frames | std::views::take(3),
+                               [&](const Frame& frame) { return functions.found_in(frame.function); });
+  };
+  if (!thread.waits_for_thread) {
+    thread.wait = {WaitKind::shared_lock};
+  } else if (is_in(locking)) {
+    thread.lock_holder =
+        static_cast<int>(image.read_word(address + offsetof(pthread_mutex_t, __data.__owner)).value_or(0));
+  } else if (is_in(joining)) {
+    thread.wait = {WaitKind::thread, static_cast<int>(expected)};
   }
+}
+
+void note_wait(const ProcessImage& image, Thread& thread) {
+  const auto call = image.system_call(thread.ids.front()).value_or(os::SystemCall{-1});
+  const auto first = static_cast<int>(call.arguments[0]);
+  if (call.number == SYS_futex) {
+    note_futex_wait(image, call, thread);
+  } else if (call.number == SYS_wait4 && (call.arguments[2] & WNOHANG) == 0) {
+    thread.wait = {WaitKind::child, std::max(first, 0)};
+  } else if (call.number == SYS_waitid && (call.arguments[3] & WNOHANG) == 0) {
+    thread.wait = {WaitKind::child, first == P_PID ? static_cast<int>(call.arguments[1]) : 0};
+  } else if (call.number == SYS_rt_sigsuspend) {
+    // A shell's `wait` is this.
+    thread.wait = {WaitKind::child};
+  } else if (contains(std::array{SYS_read, SYS_readv, SYS_write, SYS_writev}, call.number)) {
+    const bool reads = call.number == SYS_read || call.number == SYS_readv;
+    if (const std::int64_t pipe = image.pipe_of(first))
+      thread.wait = {reads ? WaitKind::pipe_data : WaitKind::pipe_room, pipe};
+  }
+}
+
+/// A JIT's code has no tables to unwind by, so a recursion in it shows only as one return address, again and
+/// again, on the stack. Empty if there is no such address.
+std::vector<Unwinder::Step> recursion_on_stack(const ProcessImage& image, const os::Registers& registers) {
+  constexpr std::uint64_t near = 1 << 16;
+  constexpr std::size_t repeats = 128;
+  std::map<std::uint64_t, std::size_t> counts;
+  for (std::uint64_t at = registers.sp() & ~7ULL; at < registers.sp() + (16 * near); at += sizeof at) {
+    const std::uint64_t word = image.read_word(at).value_or(0);
+    if (word - registers.pc() + near < 2 * near && ++counts[word] == repeats) return {repeats, {word}};
+  }
+  return {};
 }
 
 /// How many frames of `first` lie within the outer part that the two stacks share.
@@ -83,7 +140,7 @@ void ProcessReader::add_thread(int id, bool running) {
   note_wait(image_, thread);
   const auto twin = std::ranges::find_if(crash_.process.threads, [&](const Thread& other) {
     return other.lock_holder == thread.lock_holder && other.waits_for_thread == thread.waits_for_thread &&
-           other.frames == thread.frames;
+           other.wait == thread.wait && other.frames == thread.frames;
   });
   if (twin != crash_.process.threads.end() && !twin->is_main && !thread.is_main) {
     twin->ids.push_back(id);
@@ -94,7 +151,7 @@ void ProcessReader::add_thread(int id, bool running) {
 
 void ProcessReader::find_cause(const Fault& last, const std::deque<Fault>& caught) {
   if (!last.registers) return;
-  auto steps = unwinder_.walk(*last.registers);
+  auto steps = unwinder_.walk(*last.registers, faulted_in_code(last));
   Fault cause = last;
 
   // Under a handler, the stack still holds the instruction that faulted. The outermost came first.
@@ -116,13 +173,16 @@ void ProcessReader::find_cause(const Fault& last, const std::deque<Fault>& caugh
   if (!found_on_stack && last.self_sent && same != caught.rend() && same->registers &&
       (same->tid != last.tid || same->address == same->registers->pc())) {
     cause = *same;
-    steps = unwinder_.walk(*same->registers);
+    steps = unwinder_.walk(*same->registers, faulted_in_code(*same));
   }
   if (cause.signal == 0) return;
+  if (found_on_stack) steps = unwinder_.walk(cause.registers.value(), faulted_in_code(cause));
   crash_.signal = cause.signal;
   crash_.address = cause.address;
   crash_.was_sent = cause.sent;
   crash_.stack_overflow = overflows_stack(image_, cause);
+  if (crash_.stack_overflow && steps.size() == 1)
+    std::ranges::copy(recursion_on_stack(image_, *cause.registers), std::back_inserter(steps));
   culprit_ = thread_from(cause.tid, steps);
   culprit_->is_culprit = true;
   read_circumstances(*culprit_);
@@ -173,9 +233,10 @@ void note_movement(Process& first, const Process& later) {
   };
   for (auto& thread : first.python) {
     for (const auto& again : later.python) {
-      if (again.id == thread.id && again.name == thread.name)
-        thread.moving =
-            std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_but_for_line));
+      if (again.id != thread.id || again.name != thread.name) continue;
+      thread.moving =
+          std::max(thread.moving, frames_that_moved(thread.frames, again.frames, same_but_for_line));
+      thread.holds_gil = thread.holds_gil && again.holds_gil;
     }
   }
 }

@@ -31,6 +31,9 @@ class ProcessReader {
   void find_cause(const Fault& last, const std::deque<Fault>& caught = {});
   [[nodiscard]] bool has_cause() const { return crash_.signal != 0; }
 
+  /// For a hang, while a thread is stopped.
+  void add_ties() { image_.add_ties(crash_.process); }
+
   /// Without a cause, it has only its process.
   [[nodiscard]] Crash finish() &&;
 

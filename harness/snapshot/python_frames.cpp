@@ -35,6 +35,7 @@ std::vector<PythonThread> threads_in(const std::string& dump) {
       PythonThread thread;
       if (const auto& name = dumped.at("thread_name"); name.is_string()) thread.name = name;
       if (const auto& id = dumped.at("os_thread_id"); id.is_number()) thread.id = id;
+      thread.holds_gil = dumped.value("owns_gil", false);
       for (const auto& frame : dumped.at("frames")) {
         if (thread.frames.size() == most_frames) break;
         thread.frames.push_back(

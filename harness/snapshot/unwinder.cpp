@@ -93,12 +93,15 @@ Unwinder::~Unwinder() {
   dwfl_end(session_);
 }
 
-std::vector<Unwinder::Step> Unwinder::walk(const os::Registers& registers) {
+std::vector<Unwinder::Step> Unwinder::walk(const os::Registers& registers, bool is_executing) {
   registers_ = registers;
   std::vector<Step> steps;
   // A call through a bad pointer leaves nothing to unwind by, so the walk starts from its caller.
   const auto caller = registers.before_call([&](std::uint64_t at) { return image_.read_word(at); });
-  const bool lost = module_at(registers.pc()) == nullptr && module_at(caller.pc()) != nullptr;
+  const bool is_in_no_file = module_at(registers.pc()) == nullptr;
+  // Above a JIT's code, the walk would take whatever lies on the stack for callers.
+  if (is_in_no_file && is_executing) return {{registers.pc(), true}};
+  const bool lost = is_in_no_file && module_at(caller.pc()) != nullptr;
   if (lost) {
     steps.push_back({registers.pc(), true});
     registers_ = caller;

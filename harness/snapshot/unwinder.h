@@ -26,7 +26,8 @@ class Unwinder {
   ~Unwinder();
 
   /// Innermost first. Of a very deep stack, the innermost 192 and the outermost 64, which tell the phase.
-  std::vector<Step> walk(const os::Registers& registers);
+  /// `is_executing` says that the pc is known to be in code, and is no bad pointer that was called.
+  std::vector<Step> walk(const os::Registers& registers, bool is_executing = false);
 
   /// Names the steps of the last walk, and notes the build id of each file that they pass through.
   std::vector<Frame> describe(std::span<const Step> steps, Variables& build_ids);

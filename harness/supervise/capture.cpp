@@ -5,6 +5,11 @@ namespace crashrate {
 Capture::Capture(Strings watched_texts) : unseen_(std::move(watched_texts)) {}
 
 void Capture::add(std::string_view bytes) {
+  constexpr std::size_t longest_burst = 4096;
+  if (bytes.empty()) return;
+  burst_ = last_burst().append(bytes.substr(bytes.size() - std::min(bytes.size(), longest_burst)));
+  burst_.erase(0, burst_.size() - std::min(burst_.size(), longest_burst));
+  silence_ = {};
   keep(bytes);
   if (!unseen_.empty()) look_for_texts(bytes);
   if (!sticky_error_) look_for_sticky_error(bytes);

@@ -4,6 +4,7 @@
 
 #include "explain/output.h"
 #include "model/trial.h"
+#include "os/deadline.h"
 
 namespace crashrate {
 
@@ -16,10 +17,15 @@ class Capture {
   explicit Capture(Strings watched_texts);
 
   void add(std::string_view bytes);
+  /// The end of what has come with no pause between, if it has only just ended.
+  [[nodiscard]] std::string last_burst() const { return silence_.elapsed() < pause ? burst_ : ""; }
+
   /// Gives the job its output and its GPU error, and returns the texts that were seen.
   Strings finish(Snapshot& job) &&;
 
  private:
+  static constexpr Seconds pause{1};
+
   void keep(std::string_view bytes);
   void trim_tail();
   void look_for_texts(std::string_view bytes);
@@ -28,6 +34,8 @@ class Capture {
   Output output_;
   std::optional<StickyError> sticky_error_;
   Strings seen_;
+  std::string burst_;
+  os::Stopwatch silence_;
   Strings unseen_;
   std::string recent_;  ///< Enough of the latest bytes to find a text that two reads cut in two.
   std::string open_line_;

@@ -6,7 +6,9 @@ namespace crashrate {
 
 Observer::Observer(const os::Child& root, const os::SignalQueue& signals, StackTools& tools)
     : root_(root.pid()), signals_(signals) {
-  if (root.is_traced()) tracer_.emplace(root_, tools, [this] { take_signals(); });
+  if (!root.is_traced()) return;
+  tracer_.emplace(root_, tools, [this] { take_signals(); });
+  tracer_->recent_output = [this] { return recent_output(); };
 }
 
 void Observer::step(Seconds timeout) {

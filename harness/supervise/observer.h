@@ -25,6 +25,9 @@ class Observer {
   /// Is told of a thread that has stopped for a signal, before the thread goes on.
   std::function<void(pid_t)> on_signal_stop = [](pid_t) {};
 
+  /// As in Tracer.
+  std::function<std::string()> recent_output = [] { return ""; };
+
   /// Waits for at most `timeout`, and handles all that has happened.
   void step(Seconds timeout);
   /// Until the first process has ended, or has run for this long, or `cancel` is called.

@@ -2,10 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <boost/algorithm/string.hpp>
 #include <csignal>
 
 #include "explain/ending.h"
 #include "explain/output.h"
+#include "explain/own_code.h"
+#include "explain/owner.h"
 #include "explain/role.h"
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
@@ -56,14 +59,55 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   return spawn;
 }
 
-/// The text of each, by the path that the trial knows it by.
+std::string text_as_trial_saw_it(const Launch& launch, const fs::path& file) {
+  const bool is_shown = launch.fence && launch.fence->shown_place == file;
+  const fs::path real = is_shown ? launch.fence->shown_file : file;
+  return os::is_file(real) ? plain_text(os::read_or_empty(real)) : "";
+}
+
+/// Two threads that wait in one function are told apart by their lines, whose numbers change with each edit.
+void add_statements(const Launch& launch, Process& process) {
+  for (auto& thread : process.python) {
+    const CodePlace* place = innermost_users_frame(thread, process);
+    if (place == nullptr) continue;
+    Strings lines;
+    boost::split(lines,
+                 text_as_trial_saw_it(launch, (fs::path(process.directory) / place->file).lexically_normal()),
+                 boost::is_any_of("\n"));
+    if (place->line >= 1 && place->line <= std::ssize(lines))
+      thread.statement = fingerprint({std::string(trim(lines[place->line - 1]))});
+  }
+}
+
+/// Nothing if the trial ran code of the user's that is not Python, or if not all of its files are known.
+std::optional<OwnCode> own_code_in(const Launch& launch, const UsedFiles& used) {
+  if (!used.was_watched || used.is_partial) return std::nullopt;
+  OwnCode code;
+  bool has_python = false;
+  if (const auto flag = std::ranges::find(launch.command, "-c"); launch.command.end() - flag > 1) {
+    has_python = true;
+    add_own_code("<string>", flag[1], code);
+  }
+  for (const auto& file : used.read) {
+    if (is_shared_library(file.path) || os::starts_with_bytes(file.path, "\177ELF")) return std::nullopt;
+    if (extension_of(file.path) != ".py" && !is_notebook(file.path)) continue;
+    has_python = true;
+    add_own_code(file.path, text_as_trial_saw_it(launch, file.path), code);
+  }
+  for (const auto& word : launch.command) {
+    if (word.starts_with("import:"))
+      add_own_code("<string>", "import " + word.substr(word.find(':') + 1), code);
+  }
+  return has_python ? std::optional(code) : std::nullopt;
+}
+
+/// The text of each notebook, by the path that the trial knows it by.
 Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
   Variables notebooks;
   for (const auto& word : spawn.command) {
     if (!is_notebook(word)) continue;
     const fs::path path = (spawn.directory / word).lexically_normal();
-    const bool is_shown = launch.fence && launch.fence->shown_place == path;
-    notebooks[path] = os::read_or_empty(is_shown ? launch.fence->shown_file : path);
+    notebooks[path] = text_as_trial_saw_it(launch, path);
   }
   return notebooks;
 }
@@ -126,11 +170,13 @@ class Supervisor {
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
     CallWatch calls(launch_, tmp_.path(), spawn);
-    const auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
+    auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
     if (!trial) return std::nullopt;
 
+    for (auto& process : trial->job.alive) add_statements(launch_, process);
     judge(*trial, launch_, record);
     used_files_.after_trial(launch_, calls.uses(), record);
+    if (record.ending.used) record.ending.own_code = own_code_in(launch_, *record.ending.used);
     const auto& fence = calls.fence();
     if (fence) record.refusals = fence->refusals();
     if (is_fault(record.ending.outcome)) name_cells(notebooks_in(launch_, spawn), record.ending);

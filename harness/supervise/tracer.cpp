@@ -94,7 +94,10 @@ void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
     processes_[tid] = {.birth = ++clock_,
                        .threads_at_fork = os::proc::status(os::proc::status(tid).parent).threads,
                        .may_call_ptrace = any_may_call_ptrace_};
-  if (const auto awaited = awaited_.extract(tid)) reader_of(tid).add_thread(tid, awaited.mapped());
+  if (const auto awaited = awaited_.extract(tid)) {
+    reader_of(tid).add_thread(tid, awaited.mapped());
+    if (judging_ && process_of(tid) == tid) reader_of(tid).add_ties();
+  }
 
   switch (stop.kind) {
     case Kind::signal:
@@ -153,6 +156,8 @@ void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
   Tracee& process = processes_[process_of(fault.tid)];
   if (process.fatal) return;
   process.fault_order = ++clock_;
+  // A handler such as faulthandler goes on to print more.
+  if (fault.signal == SIGABRT && process.last_words.empty()) process.last_words = recent_output();
   if (reaches_handler) {
     // The JVM's handler probes memory many times over while it reports, which must not push out the real
     // fault.
@@ -173,13 +178,14 @@ void Tracer::on_exec(pid_t tid) {
   process = {.birth = process.birth};
 
   const auto program = os::proc::file(tid, "exe");
-  const auto [known, is_new] = tools_.ptrace_users.try_emplace(os::identity_of(program));
-  if (is_new) known->second = {is_tracer(program), imports_ptrace(program)};
-  process.may_call_ptrace = known->second.second;
+  const auto [known, is_new] = tools_.programs.try_emplace(os::identity_of(program));
+  if (is_new) known->second = {is_tracer(program), imports_ptrace(program), has_sanitizer(program)};
+  job_.has_sanitizer |= known->second.has_sanitizer;
+  process.may_call_ptrace = known->second.imports_ptrace;
   any_may_call_ptrace_ |= process.may_call_ptrace;
   // The first program was judged with its variables before the trial began.
   const bool first = !std::exchange(root_has_started_, true);
-  if (known->second.first || (!first && preloads_tracer(os::proc::variables(tid)))) {
+  if (known->second.is_tracer || (!first && preloads_tracer(os::proc::variables(tid)))) {
     let_go(tid);
     return;
   }
@@ -252,6 +258,7 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   if (crash.signal == 0 && judging_ && is_crash_signal(exit.signal)) crash.signal = exit.signal;
   if (crash.signal == 0) return;
   crash.exit = {exit.code, exit.signal};
+  crash.last_words = process.last_words;
   crash.ended_by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
   crash.process.is_root = tid == root_;
   crash.process.threads_at_fork = process.threads_at_fork;
@@ -267,11 +274,13 @@ Snapshot Tracer::finish() && {
 }
 
 void Tracer::start_reading_hang() {
-  constexpr std::size_t most_processes = 32;
+  constexpr std::size_t most_processes = 512;
   std::map<int, pid_t> oldest;
   for (const auto& [pid, process] : processes_) {
     if (!process.fatal) oldest.emplace(process.birth, pid);
   }
+  if (oldest.size() > most_processes)
+    job_.notes.insert(fmt::format("Only the {} oldest processes of a hang were read.", most_processes));
   hanging_.clear();
   for (const auto& [birth, pid] : oldest) {
     if (hanging_.size() < most_processes) hanging_.push_back(pid);

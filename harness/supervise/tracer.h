@@ -13,8 +13,13 @@ namespace crashrate {
 /// What tracing keeps from one job to the next.
 struct StackTools {
   Symbols symbols;
-  fs::path py_spy;                                            ///< Empty if it is not installed.
-  std::map<std::string, std::pair<bool, bool>> ptrace_users;  ///< By a program's identity: surely, and maybe.
+  fs::path py_spy;  ///< Empty if it is not installed.
+  struct Program {
+    bool is_tracer = false;
+    bool imports_ptrace = false;
+    bool has_sanitizer = false;
+  };
+  std::map<std::string, Program> programs;  ///< By identity.
 };
 
 /// Follows every thread of one job. A fault is only noted when it is delivered, and the thread runs on at
@@ -23,6 +28,9 @@ class Tracer {
  public:
   /// `take_signals` must pass each pending SIGCHLD to `notice_stop`.
   Tracer(pid_t root, StackTools& tools, std::function<void()> take_signals);
+
+  /// Gives the end of the job's output, if that has only just been written.
+  std::function<std::string()> recent_output = [] { return ""; };
 
   void handle(const os::ChildEvent& event);
 
@@ -50,6 +58,7 @@ class Tracer {
     bool may_call_ptrace = false;  ///< So it is stopped at each system call.
     std::optional<Fault> fatal;
     int fault_order = 0;
+    std::string last_words;
     std::unique_ptr<LiveImage> image;
     std::unique_ptr<ProcessReader> reader;
   };

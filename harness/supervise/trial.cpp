@@ -71,6 +71,10 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
   observer.inputs = {{&output.read, read_output},
                      {&calls.fd(), [&] { calls.answer_next(); }},
                      {&controls.coordinator, cancel}};
+  observer.recent_output = [&] {
+    read_output();
+    return capture.last_burst();
+  };
   observer.on_signal_stop = [&](pid_t tid) { calls.hide_interruption(tid); };
   observer.on_other_signal = [&](int signal) {
     if (signal != SIGTSTP && signal != SIGCONT) {

@@ -8,6 +8,7 @@
 #include "inspect/examiner.h"
 #include "model/serial.h"
 #include "os/tree.h"
+#include "os/variables.h"
 #include "supervise/trial.h"
 
 namespace crashrate {
@@ -38,6 +39,32 @@ void expect_as_in(const Scene& scene, const nlohmann::json& result) {
   if (cause.is_null()) return;
   EXPECT_THAT(cause["explanation"], HasSubstr(scene.evidence));
   EXPECT_THAT(cause["advice"].get<std::string>(), Not(IsEmpty()));
+}
+
+nlohmann::json Causes::play(const std::string& name, const Strings& command) const {
+  const auto scenes = all_scenes();
+  const Scene scene = scenes.at(std::ranges::find(scenes, name, &Scene::name) - scenes.begin());
+  const Seconds hang(contains(command.front(), "python") ? 4 : 2);
+  const Seconds timeout = scene.outcome == Outcome::hung ? hang : Seconds(60);
+  if (const fs::path saved = os::variable("CRASHRATE_SAVE_SNAPSHOTS"); !saved.empty())
+    save_snapshot({.command = command, .variables = variables(), .directory = folder(), .trace = true},
+                  timeout, saved / (name + ".json"));
+  auto result = run(concat({{"-n", "1", "--timeout", format_duration(timeout), "--"}, command})).result();
+  expect_as_in(scene, result);
+  return result;
+}
+
+Strings Causes::python_calling(const std::string& function) {
+  return {"python3", "-c", "import ctypes, sys; ctypes.PyDLL(sys.argv[1])." + function + "()",
+          victim_path("libpython_user.so")};
+}
+
+std::string Causes::library(const fs::path& file, const std::string& code, const Strings& flags) const {
+  const std::string path = write(file, "");
+  EXPECT_EQ(
+      execute(concat({{"c++", "-w", "-shared", "-fPIC", write("code.cpp", code), "-o", path}, flags})).err,
+      "");
+  return path;
 }
 
 void save_snapshot(const os::Spawn& command, Seconds timeout, const fs::path& file) {

@@ -75,7 +75,7 @@ inline constexpr auto other_scenes = std::to_array<Scene>({
     {"python-locks", "deadlock", "Every thread is blocked", Outcome::hung, "", 6},
     {"python-event", "", "", Outcome::hung},
     {"python-pool-after-fork", "fork-after-threads", "thread pool", Outcome::hung, "", 6},
-    {"python-own-future", "", "", Outcome::hung},
+    {"python-own-future", "endless-wait", "", Outcome::hung},
     {"python-slow-task", "", "", Outcome::hung, "", 3},
     {"python-relock", "deadlock", "holds itself", Outcome::hung, "pthread_mutex_lock"},
     {"shell-waits", "", "", Outcome::hung, "sleep_for_ever"},
@@ -99,6 +99,24 @@ inline constexpr auto other_scenes = std::to_array<Scene>({
     {"numpy-2-under-2", ""},
     {"built-in-copy", ""},
     {"large-frame", "stack-overflow", "very large"},
+    {"full-pipe", "deadlock", "pipe that is full", Outcome::hung},
+    {"empty-pipe", "deadlock", "pipe that is empty", Outcome::hung},
+    {"full-queue", "deadlock", "pipe that is full", Outcome::hung, "", 6},
+    {"slow-writer", "", "", Outcome::hung},
+    {"python-lock-across-fork", "fork-after-threads", "copied a lock", Outcome::hung, "", 7},
+    {"python-lock-twice", "deadlock", "holds that lock itself", Outcome::hung, "", 4},
+    {"queue-with-no-worker", "endless-wait", "every other thread is idle", Outcome::hung, "", 2},
+    {"queue-with-slow-worker", "", "", Outcome::hung, "", 3},
+    {"pool-needs-gil", "deadlock", "worker of the same library", Outcome::hung, "wait_for_pool"},
+    {"collected-callback", "dead-callback", "call_back"},
+    {"fault-in-callback", ""},
+    {"none-freed", "reference-count", "only the victim"},
+    {"python-without-gil", "gil-not-held"},
+    {"repr-after-failure", "crash-in-test-report"},
+    {"repr-within-test", ""},
+    {"second-openmp", "two-openmp-runtimes"},
+    {"sanitized-overflow", "heap-corruption", "the sanitizer printed", Outcome::crashed, "spoil"},
+    {"sanitized-sum", "sanitizer-report"},
 });
 
 inline std::vector<Scene> all_scenes() {
@@ -109,6 +127,18 @@ inline std::vector<Scene> all_scenes() {
 
 /// `result` is an entry of the JSON's `results`, for one trial.
 void expect_as_in(const Scene& scene, const nlohmann::json& result);
+
+class Causes : public Sandbox {
+ protected:
+  /// With CRASHRATE_SAVE_SNAPSHOTS set to the folder harness/explain/snapshots, it also takes the snapshot
+  /// anew.
+  nlohmann::json play(const std::string& name, const Strings& command) const;
+
+  static Strings python_calling(const std::string& function);
+
+  /// Builds one from C++, and gives its path.
+  std::string library(const fs::path& file, const std::string& code, const Strings& flags = {}) const;
+};
 
 /// Runs the command once, and writes its snapshot and the conflicts among its libraries, without this
 /// machine's own paths.

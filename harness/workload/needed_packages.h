@@ -12,8 +12,9 @@ namespace crashrate {
 /// those that it imports or runs, and those on the fault's stack.
 std::vector<Package> needed_packages(const Arm& arm, const std::vector<Source>& sources);
 
-/// The package to report the group's fault to: the one that a checker blames; else the one on the stack,
-/// unless that is only a victim; else the one package that the workload imports.
+/// The package to look into: the one that is to blame, or none if the user is; else the one that a checker
+/// names; else the one on the stack, unless that is only a victim; else the one package that the workload
+/// imports.
 std::optional<InstalledPackage> suspected_package(const Arm& arm, const Group& group,
                                                   const std::vector<Source>& sources);
 

@@ -2,7 +2,10 @@
 
 #include "environments/environment.h"
 #include "explain/cause.h"
+#include "explain/mechanism.h"
 #include "explain/output.h"
+#include "explain/own_code.h"
+#include "explain/owner.h"
 #include "os/files.h"
 #include "os/scratch.h"
 #include "os/variables.h"
@@ -100,34 +103,81 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   details.diagnosis = diagnosis;
 }
 
+/// Reruns it with a variable that turns the crash into an exception.
+Diagnosis with_variable(Campaign& campaign, int arm, std::int64_t number, Launch launch,
+                        const std::string& name, const std::string& value) {
+  launch.environment[name] = std::string(trim(value));
+  const Ending ending = campaign.run_aside(arm, number, launch).ending;
+  Diagnosis diagnosis{.method = name + "=" + std::string(trim(value)),
+                      .faulted_again = is_fault(ending.outcome)};
+  if (ending.outcome != Outcome::failed || ending.exception.empty()) return diagnosis;
+  diagnosis.error = diagnosis.report = ending.message;
+  if (const auto place = location_of(ending, {})) diagnosis.line = {place->file, place->line};
+  return diagnosis;
+}
+
+/// Python gives the very line, but may be too slow. Numba's own check gives the call.
+bool name_bad_index(Campaign& campaign, int arm, std::int64_t number, const Launch& launch,
+                    ArmDetails& details) {
+  for (const auto* variable : {"NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK"}) {
+    const Diagnosis found = with_variable(campaign, arm, number, launch, variable, "1");
+    // Code that is written for Numba can fail in other ways without it.
+    const bool is_its_mistake =
+        found.error.starts_with("IndexError") || found.error.starts_with("RecursionError");
+    details.diagnosis = is_its_mistake ? found : Diagnosis{found.method, found.faulted_again};
+    if (is_its_mistake) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-bool may_be_heap(const Arm& arm, const Group& group) {
+Check check_for(const Arm& arm, const Group& group) {
+  const Ending& ending = group.ending;
+  if (ending.outcome == Outcome::gpu_fault) return Check::kernel;
+  if (ending.outcome != Outcome::crashed || !ending.sanitizer.empty()) return Check::none;
   const auto cause = cause_of(arm, group);
-  return cause ? cause->kind == CauseKind::heap_corruption
-               : group.ending.outcome == Outcome::crashed && group.ending.signal == SIGSEGV;
+  if (cause && cause->kind == CauseKind::crash_in_test_report) return Check::failed_test;
+  const bool may_be_heap = cause ? cause->kind == CauseKind::heap_corruption : ending.signal == SIGSEGV;
+  if (uses_numba(ending) && (may_be_heap || is_in_generated_code(ending))) return Check::compiled_python;
+  return may_be_heap ? Check::heap : Check::none;
 }
 
 void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   ArmDetails details = stored.details;
-  auto group = std::ranges::find(stored.groups, Outcome::gpu_fault,
-                                 [](const Group& one) { return one.ending.outcome; });
-  const bool on_gpu = group != stored.groups.end();
-  if (!on_gpu) group = std::ranges::find_if(stored.groups, std::bind_front(may_be_heap, std::cref(stored)));
-  if (group != stored.groups.end()) {
-    campaign.world().notify(fmt::format(
-        "rerunning trial {} of {} to {}", group->first_trial, label(stored.spec),
-        on_gpu ? "name the kernel" : "check its use of the heap, which takes up to 50 times as long"));
-    Launch launch = campaign.launch_of(arm);
-    launch.keeping = {};
-    launch.provoker.clear();
-    launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
-    (on_gpu ? name_kernel : name_bad_write)(campaign, arm, group->first_trial, launch, details);
-    if (details.diagnosis) details.diagnosis->bug = group->bug;
-  } else if (stored.faults() > 0) {
-    details.notes.emplace_back(
-        "--diagnose reran nothing: no fault was on the GPU, or looks like damage to the heap.");
+  const auto check_of = std::bind_front(check_for, std::cref(stored));
+  auto group = std::ranges::find(stored.groups, Check::kernel, check_of);
+  if (group == stored.groups.end())
+    group =
+        std::ranges::find_if(stored.groups, [&](const Group& one) { return check_of(one) != Check::none; });
+  if (group == stored.groups.end()) {
+    if (stored.faults() > 0)
+      details.notes.emplace_back("--diagnose reran nothing: no checker fits these faults.");
+    campaign.set_details(arm, details);
+    return;
   }
+
+  constexpr std::array aims{"", "name the kernel", "see the test's failure",
+                            "check the functions that Numba compiles",
+                            "check its use of the heap, which takes up to 50 times as long"};
+  const Check check = check_of(*group);
+  const std::int64_t number = group->first_trial;
+  campaign.world().notify(fmt::format("rerunning trial {} of {} to {}", number, label(stored.spec),
+                                      aims.at(static_cast<std::size_t>(check))));
+  Launch launch = campaign.launch_of(arm);
+  launch.keeping = {};
+  launch.provoker.clear();
+  launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+  if (check == Check::kernel) {
+    name_kernel(campaign, arm, number, launch, details);
+  } else if (check == Check::failed_test) {
+    const std::string options = launch.environment["PYTEST_ADDOPTS"] + " --tb=native --assert=plain";
+    details.diagnosis = with_variable(campaign, arm, number, launch, "PYTEST_ADDOPTS", options);
+  } else if (check == Check::heap || (!name_bad_index(campaign, arm, number, launch, details) &&
+                                      !is_in_generated_code(group->ending))) {
+    name_bad_write(campaign, arm, number, launch, details);
+  }
+  if (details.diagnosis) details.diagnosis->bug = group->bug;
   campaign.set_details(arm, details);
 }
 

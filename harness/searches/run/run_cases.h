@@ -42,7 +42,9 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
 /// installed, and then blocking launches alone, once each. Damage to the heap gets valgrind.
 void diagnose(Campaign& campaign, int arm, const Arm& stored);
 
-/// A wild pointer is often the work of a write that the allocator never notices.
-bool may_be_heap(const Arm& arm, const Group& group);
+enum class Check : std::uint8_t { none, kernel, failed_test, compiled_python, heap };
+
+/// What a rerun could find out about the group's fault.
+Check check_for(const Arm& arm, const Group& group);
 
 }  // namespace crashrate

@@ -5,6 +5,7 @@
 
 #include "evidence/issue.h"
 #include "evidence/outbox.h"
+#include "explain/blame.h"
 #include "explain/bug.h"
 #include "explain/frames.h"
 #include "fence/fence.h"
@@ -17,6 +18,7 @@
 #include "searches/untraced.h"
 #include "workflows/replay.h"
 #include "workload/kind.h"
+#include "workload/needed_packages.h"
 
 namespace crashrate {
 namespace {
@@ -80,6 +82,19 @@ std::optional<Unit> unit_for(const Workload& work) {
   return kind_of(work).unit() || work.preload.empty() ? kind_of(work).unit() : Unit::preloads;
 }
 
+/// Most errors of CUDA and its libraries are exceptions. One that stops a program from starting is not a
+/// fault.
+const Group* exception_to_follow(const Arm& arm) {
+  if (has_faults(arm) || !arm.spec.counting.match.empty()) return nullptr;
+  const auto raised = std::ranges::find_if(arm.groups, [&](const Group& group) {
+    return group.role == Role::other && !group.ending.exception.empty() &&
+           !kind_of(arm.spec.work).has_run_through(group.ending) &&
+           !contains(Strings{"ModuleNotFoundError", "SyntaxError", "IndentationError", "FileNotFoundError"},
+                     group.ending.exception);
+  });
+  return raised == arm.groups.end() ? nullptr : &*raised;
+}
+
 StageEnd end_without_answer(const Search& search) {
   return search.finished ? StageEnd::stuck : StageEnd::unfinished;
 }
@@ -93,7 +108,7 @@ Seconds TriageStages::time_left() const {
 Arm TriageStages::arm_at(const ArmAddress& address) const {
   const Store& store = campaign_.store();
   Arm arm = store.load_run(address.run).arms.at(address.arm);
-  triage_.lead()->add_diagnosis(arm);
+  triage_.lead()->add_evidence(arm);
   return arm;
 }
 
@@ -155,6 +170,7 @@ Stage TriageStages::measure() {
   }
 
   const Arm arm = arm_at({id});
+  if (const Group* raised = exception_to_follow(arm)) return follow_exception(raised->ending);
   const std::string rate = headline(arm, campaign_.run().confidence);
   const bool has_run_through = std::ranges::any_of(
       arm.groups, [&](const Group& group) { return kind_of(arm.spec.work).has_run_through(group.ending); });
@@ -164,8 +180,28 @@ Stage TriageStages::measure() {
           std::string(trim(rate + " " + other_ending(arm))), id};
 }
 
+Stage TriageStages::follow_exception(const Ending& ending) {
+  RunCases search;
+  Case& spec = search.plan.cases.emplace_back(triage_.plan.cases.at(0));
+  spec.counting.match = {{MatchKind::exception, ending.exception}};
+  // An edit can raise the same type for another reason.
+  if (spec.options.trace) spec.counting.match.push_back({MatchKind::bug, ending.bug.id});
+  // The same seed gives the same trials, of which one has raised it.
+  spec.schedule = {.trials = campaign_.run().arms.at(0).tally.finished(),
+                   .seed = spec.schedule.seed,
+                   .spread = spec.schedule.spread};
+  const Run run = run_stage(search, "exception", time_left() / 4);
+  const Arm& arm = run.arms.at(0);
+  if (!has_faults(arm)) return {StageEnd::exception_did_not_return, ending.exception, run.id};
+  answer_.best = answer_.subject = {run.id};
+  return {StageEnd::done,
+          fmt::format("It ends with {}, which is taken as the fault. {}", ending.exception,
+                      headline(arm, run.confidence)),
+          run.id};
+}
+
 Stage TriageStages::provoke() {
-  const Arm plain = arm_at({campaign_.run().id});
+  const Arm plain = arm_at({answer_[StageName::measure].run});
   if (!plain.spec.options.provoke.empty()) return {StageEnd::recipe_given};
   if (has_faults(plain) && 10 * plain.faults() >= 3 * plain.tally.trials()) return {StageEnd::common_enough};
 
@@ -235,10 +271,11 @@ Stage TriageStages::reduce() {
 Stage TriageStages::diagnose() {
   const Arm arm = arm_at(answer_.best);
   const Ending& ending = arm.groups.at(0).ending;
-  const bool is_on_gpu = ending.outcome == Outcome::gpu_fault;
-  if (is_on_gpu && !ending.kernel.empty()) return {StageEnd::kernel_known};
-  if (!is_on_gpu && !may_be_heap(arm, arm.groups.front())) return {StageEnd::no_checker_fits};
-  if (!is_on_gpu && !os::find_program("valgrind", os::current_variables())) return {StageEnd::no_valgrind};
+  const Check check = check_for(arm, arm.groups.front());
+  if (!ending.kernel.empty()) return {StageEnd::kernel_known};
+  if (check == Check::none) return {StageEnd::no_checker_fits};
+  if (check == Check::heap && !os::find_program("valgrind", os::current_variables()))
+    return {StageEnd::no_valgrind};
 
   RunCases search;
   Case& spec = search.plan.cases.emplace_back(best_case());
@@ -255,12 +292,15 @@ Stage TriageStages::diagnose() {
   if (!found)
     return {end_without_answer(search), "The fault did not come back in time to be rerun under a checker.",
             run.id};
-  if (!found->culprit && found->kernel.empty()) return {StageEnd::named_nothing, found->method, run.id};
-  answer_.diagnosis = found;
+  const std::string named = found->line.line > 0
+                                ? to_string(found->line)
+                                : plain_name(found->culprit ? found->culprit->function : found->kernel);
+  const bool has_found = found->culprit || !named.empty();
+  // That Numba's checks found nothing speaks for the user's code.
+  if (has_found || check == Check::compiled_python) answer_.diagnosis = found;
   campaign_.set_details(0, arm_at({campaign_.run().id}).details);
-  return {StageEnd::done,
-          fmt::format("A rerun with {} names {}: {}", found->method,
-                      plain_name(found->culprit ? found->culprit->function : found->kernel), found->error),
+  if (!has_found) return {StageEnd::named_nothing, found->method, run.id};
+  return {StageEnd::done, fmt::format("A rerun with {} names {}: {}", found->method, named, found->error),
           run.id};
 }
 
@@ -275,11 +315,15 @@ Stage TriageStages::bisect() {
   for (const auto& file : trial.ending.used.value_or(UsedFiles{}).read) {
     if (extension_of(file.path) == ".py") sources.push_back({file.path, os::read_or_empty(file.path)});
   }
+  if (blame_of(arm, arm.groups.at(0)).party == Party::user) return {StageEnd::own_mistake};
   arm.spec = best_case();
   // The user's own match holds for every release, but not every id of a bug does.
   arm.spec.counting.match = triage_.plan.cases.at(0).counting.match;
   if (arm.spec.counting.match.empty()) arm.spec.counting.match = {commonest_bug(arm.groups, true)};
-  return search_releases(*this, arm, sources, answer_.fixed_in);
+  const auto suspect = suspected_package(arm, arm.groups.at(0), sources);
+  Stage stage = search_releases(*this, arm, sources, answer_.fixed_in);
+  if (suspect && !answer_.fixed_in.empty()) answer_.fixed_package = suspect->name;
+  return stage;
 }
 
 void TriageStages::write_report() {
@@ -289,6 +333,8 @@ void TriageStages::write_report() {
   const std::string title = suggested_title(outbox.choose_subject());
   outbox.write_folder(triage_.plan.folder);
   answer_.title = title;
+  const Arm arm = arm_at(answer_.subject);
+  answer_.is_own_mistake = blame_of(arm, arm.groups.at(0)).party == Party::user;
 }
 
 Stage TriageStages::report() {

@@ -24,6 +24,7 @@ class TriageStages {
 
  private:
   Stage measure();
+  Stage follow_exception(const Ending& ending);
   Stage provoke();
   Stage reduce();
   Stage diagnose();

@@ -75,7 +75,7 @@ std::optional<Lead> Triage::lead() const {
   for (const StageName name : {StageName::bisect, StageName::reduce, StageName::provoke}) {
     if (!answer[name].finding.empty()) sentences.push_back(answer[name].finding);
   }
-  return Lead{answer.subject, answer.diagnosis, sentences};
+  return Lead{answer.subject, answer.diagnosis, sentences, answer.fixed_package};
 }
 
 Strings Triage::summary(const Run& run) const {
@@ -118,6 +118,9 @@ Document Triage::sections(const Run& /*run*/, Detail detail) const {
 
 Strings Triage::local_notes() const {
   if (answer.title.empty()) return {};
+  if (answer.is_own_mistake)
+    return {fmt::format("There is nothing to report to a package. The evidence is in {}.",
+                        (plan.folder / "issue.md").string())};
   return {fmt::format("{} is {}. Read it before you post it, with bundle.zip attached.",
                       verdict() == "reported" ? "The report" : "The best report so far",
                       (plan.folder / "issue.md").string())};

@@ -48,10 +48,11 @@ inline std::string_view mark_of(StageStatus status) {
   END(has_no_parts, skipped, "Only a Python script, a notebook, a pytest command or a list of preloads can be reduced.") \
   END(no_fence, skipped, "It would run your code with parts missing, and {}.") \
   END(kernel_known, skipped, "The kernel is known.") \
-  END(no_checker_fits, skipped, "It does not look like damage to the heap or a fault on the GPU.") \
+  END(no_checker_fits, skipped, "No checker fits this kind of fault.") \
   END(no_valgrind, skipped, "It needs valgrind on the PATH.") \
   END(named_nothing, done, "A rerun with {} named nothing.") \
   END(no_install, skipped, "You passed --no-install.") \
+  END(own_mistake, skipped, "The mistake is in your own code.") \
   END(no_suspect, skipped, "Nothing points to one package that pip or conda installed.") \
   END(not_from_index, skipped, "{} was not installed from an index.") \
   END(not_a_release, skipped, "{} is not among the releases that can be installed.") \
@@ -59,6 +60,7 @@ inline std::string_view mark_of(StageStatus status) {
   END(not_replayed, done, "Written, but not replayed. A fault on the GPU is not repeated unless you pass --repeat-device-faults.") \
   END(stuck, unfinished, "{}") /* More time would not help this one, or those below. */ \
   END(cannot_run, unfinished, "It cannot run here: {}") \
+  END(exception_did_not_return, unfinished, "Some trials ended with {0}, but none of as many more. To follow it, pass --match exception:{0}.") \
   END(stopped, unfinished, "It {}.") \
   END(failed, unfinished, "It failed: {}") \
   END(not_verified, unfinished, "Written, but its bundle did not show the bug in an empty folder. {} If it lacks a file, add that with `crashrate report -o bundle.zip --include GLOB --verify`.")
@@ -97,7 +99,9 @@ struct TriageAnswer {
   UserCode script;
   fs::path script_file;
   std::string fixed_in;
-  std::string title;  ///< Of the report. Empty until one is written.
+  Identifier fixed_package;
+  std::string title;            ///< Of the report. Empty until one is written.
+  bool is_own_mistake = false;  ///< The report blames the user's code.
   bool has_no_fault = false;
   bool has_device_fault = false;  ///< A later stage met one.
 
@@ -105,8 +109,8 @@ struct TriageAnswer {
     return stages.at(static_cast<std::size_t>(name));
   }
 };
-STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in, title,
-              has_no_fault, has_device_fault)
+STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in, fixed_package,
+              title, is_own_mistake, has_no_fault, has_device_fault)
 
 /// Takes a crash through every search that can help, to a report.
 class Triage final : public SearchOf<Triage, TriagePlan, TriageAnswer> {

@@ -34,6 +34,28 @@ TEST_F(TriagingAScript, DoesNotReduceAWildPointerToANullOne) {
   EXPECT_EQ(reply.json()["script_text"], "import ctypes\nctypes.string_at(1099511627776)\n") << reply.err;
 }
 
+TEST_F(TriagingAScript, SaysWhenTheMistakeIsTheUsersOwn) {
+  write("x.py", "import ctypes\nprint(1)\nctypes.string_at(8)\n");
+  const Reply reply = crashrate({"triage", "x.py", "--yes", "-j", "2", "-o", "out"});
+  EXPECT_THAT(reply.words(), testing::AllOf(HasSubstr("The mistake is in your own code."),
+                                            HasSubstr("nothing to report to a package")));
+  EXPECT_THAT(os::read_file(folder() / "out/issue.md"),
+              testing::ContainsRegex("Your own code, at minimal.py:[0-9]"));
+}
+
+TEST_F(TriagingAScript, FollowsAnExceptionButNotAMissingModule) {
+  write("x.py", "import json\nprint(1)\ntext = '{'\njson.loads(text)\n");
+  const Strings triage{"triage", "x.py", "--yes", "--no-install", "-j", "2", "--json", "-"};
+  const Reply reply = crashrate(triage);
+  EXPECT_EQ(reply.json()["verdict"], "reported") << reply.err;
+  EXPECT_THAT(reply.json()["title"], testing::StartsWith("json.decoder.JSONDecodeError in"));
+  EXPECT_EQ(reply.json()["script_text"], "import json\njson.loads('{')\n");
+  EXPECT_EQ(run({"-n", "2", "--match", "exception:JSONDecodeError", "x.py"}).result()["faults"]["count"], 2);
+  EXPECT_EQ(run({"-n", "2", "--match", "exception:DecodeError", "x.py"}).result()["faults"]["count"], 0);
+  write("x.py", "import not_there\n");
+  EXPECT_EQ(crashrate(triage).json()["verdict"], "inconclusive");
+}
+
 TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
   // As in a venv that uv has made.
   execute({"python3", "-m", "venv", "--without-pip", ".venv"});

@@ -1,9 +1,7 @@
-#include "explain/cause_rules.h"
-
 #include <csignal>
 
+#include "explain/cause_rules.h"
 #include "explain/mechanism.h"
-#include "explain/waits.h"
 
 namespace crashrate {
 namespace {
@@ -11,56 +9,23 @@ namespace {
 using enum CauseKind;
 using Found = std::optional<Cause>;
 
-constexpr std::size_t quoted_width = 70;
-
-bool crashed_with(const Facts& facts, int signal) {
-  return facts.ending.outcome == Outcome::crashed && facts.ending.signal == signal;
-}
-
-bool has_crash_stack(const Facts& facts) {
-  return facts.ending.outcome == Outcome::crashed && facts.culprit != nullptr;
-}
-
-std::string short_name(const Frame& frame) {
-  return frame.function.empty() ? module_of(frame) : one_line(plain_name(frame.function), 80);
-}
-
-/// " in duckdb::Query", or nothing.
-std::string in_own_code(const Thread& thread) {
-  const auto own = own_frames(thread.frames);
-  return own.empty() ? "" : " in " + short_name(own.front());
-}
-
-const Thread* main_thread(const Process& process) {
-  const auto main = std::ranges::find_if(process.threads, &Thread::is_main);
-  return main == process.threads.end() ? nullptr : &*main;
-}
-
-/// Whether the main thread has left the program's other threads behind. While it waits for one, or runs
-/// Python's atexit functions, what they use may well be whole.
-bool is_left_behind(const Facts& facts) {
-  if (!has_crash_stack(facts) || !outlives_exit(facts.ending)) return false;
-  const Thread* main = main_thread(*facts.process);
-  return main == nullptr || !(main->waits_for_thread || is_joining(*main) || runs_python_callback(*main));
-}
-
-/// Whether the innermost frame, past libc and the other runtimes, is Python's.
-bool stopped_in_python(const Thread& thread) {
-  const auto top = std::ranges::find_if_not(thread.frames, is_in_runtime_library);
-  return top != thread.frames.end() && is_interpreter(*top);
-}
-
-/// Whether it died as code does that uses a destroyed object, and not by a check or an error of its own.
-bool met_destroyed_object(const Facts& facts) {
-  const Ending& ending = facts.ending;
-  return (ending.signal == SIGSEGV && !ending.was_sent) || has_damaged_heap(ending) || has_bad_free(ending) ||
-         contains(ending.message, "pure virtual") || contains(ending.message, "driver shutting down");
+Found reported_by_sanitizer(const Facts& facts) {
+  const std::string& error = facts.ending.sanitizer;
+  if (error.empty()) return {};
+  const bool is_heap = contains(error, ": heap-") || error.ends_with("-free");
+  return Cause{
+      is_heap ? heap_corruption : sanitizer_report,
+      is_heap ? "Memory was used outside its block, or after it was freed." : "A sanitizer found an error.",
+      "The stack is the one that the sanitizer printed, of the error itself.",
+      "`show --trial` has the sanitizer's whole report."};
 }
 
 Found overflowed_stack(const Facts& facts) {
   if (facts.ending.outcome != Outcome::crashed || !facts.ending.stack_overflow) return {};
   constexpr std::size_t deep = 100;
-  if (facts.culprit != nullptr && facts.culprit->frames.size() < deep)
+  // The walk of a stack may end early in a JIT's code.
+  const bool is_whole = facts.culprit != nullptr && !facts.culprit->frames.back().path.empty();
+  if (is_whole && facts.culprit->frames.size() < deep)
     return Cause{stack_overflow, "The thread ran out of stack.",
                  fmt::format("The fault is just past the end of its stack, after only {}, so one of them is "
                              "very large or the stack is small.",
@@ -68,6 +33,7 @@ Found overflowed_stack(const Facts& facts) {
                  "Move large local arrays to the heap, or raise the stack's size (ulimit -s, OMP_STACKSIZE "
                  "or threading.stack_size)."};
   Strings steps = facts.culprit == nullptr ? Strings{} : recursion_of(*facts.culprit, false);
+  std::erase(steps, "");
   steps.resize(std::min<std::size_t>(steps.size(), 3));
   return Cause{stack_overflow, "Calls nested until the stack was full.",
                fmt::format("The fault is just past the end of the stack{}{}.",
@@ -103,6 +69,19 @@ Cause due_to(const Finding& conflict, CauseKind kind, const std::string& what, c
           .conflict = &conflict};
 }
 
+Found second_openmp(const Facts& facts) {
+  if (!crashed_with(facts, SIGABRT) || !facts.ending.message.starts_with("OMP: Error #15")) return {};
+  const auto both = std::ranges::find(facts.findings, Conflict::two_openmp_runtimes, &Finding::kind);
+  return Cause{.kind = two_openmp_runtimes,
+               .what = "A second OpenMP runtime refused to start beside the first.",
+               .evidence = "It says so itself.",
+               .advice =
+                   "Load only one: install builds that share a runtime, or replace one runtime's file with a "
+                   "link to the other's. Limiting the threads does not help, and KMP_DUPLICATE_LIB_OK=TRUE "
+                   "only turns the check off.",
+               .conflict = both == facts.findings.end() ? nullptr : &*both};
+}
+
 Found clashing_symbols(const Facts& facts) {
   if (facts.culprit == nullptr) return {};
   for (const auto& finding : facts.findings) {
@@ -131,102 +110,6 @@ Found extension_for_other_release(const Facts& facts) {
                     "The fault is in an extension that does not fit the library that it is loaded with.");
   }
   return {};
-}
-
-Found used_across_fork(const Facts& facts) {
-  static const Pattern refused(
-      R"((Error|what\(\)): +(Cannot re-initialize CUDA in forked|CUDA (was )?initialized before forking))");
-  const auto* advice =
-      "Start child processes with multiprocessing's \"spawn\" or \"forkserver\" method, or fork before that "
-      "library is first used.";
-  const auto* cuda = "CUDA was used both before and after a fork, which it does not support.";
-  if (refused.found_in(facts.ending.message))
-    return Cause{fork_after_threads, cuda, "The child's own error says so.", advice};
-  if (facts.culprit == nullptr || facts.process->threads_at_fork < 2) return {};
-
-  const Thread& culprit = *facts.culprit;
-  const std::string forked =
-      fmt::format("The child was forked from a process with {} threads", facts.process->threads_at_fork);
-  if (facts.ending.outcome == Outcome::hung && waits_for_lost_thread(*facts.process, culprit)) {
-    if (culprit.lock_holder != 0)
-      return Cause{fork_after_threads,
-                   "A fork copied a lock that another thread held, so nothing in the child can release it.",
-                   fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
-    // A child can also wait in vain for something that it made itself.
-    const auto has_its_pool = [&](const Process& other) {
-      return has_pool_in(other, *facts.process, culprit);
-    };
-    if (std::ranges::none_of(std::span(facts.ending.processes).subspan(1), has_its_pool)) return {};
-    return Cause{
-        fork_after_threads,
-        fmt::format("{} was used before a fork, and its threads do not exist in the child.",
-                    is_in_openmp(culprit) ? "OpenMP" : "A thread pool"),
-        fmt::format("{}, and waits{} with no thread that could wake it.", forked, in_own_code(culprit)),
-        advice};
-  }
-  return {};
-}
-
-Found thread_needs_exiting_python(const Facts& facts) {
-  static const Pattern ended("PyThread_(exit|hang)_thread");
-  // As it is unwound, a guard of C++ or Rust gives back a GIL that the thread never got.
-  static const Pattern unwound(
-      "without an active exception|exception not rethrown|^Fatal Python error: PyGILState_Release");
-  static const Pattern file_is_busy(
-      "^Fatal Python error: .*could not acquire lock .* at interpreter shutdown");
-  const auto* advice =
-      "Before the script ends, stop or join that thread, and close whatever owns it, such as a connection, a "
-      "pool or a process group.";
-  if (crashed_with(facts, SIGABRT) && file_is_busy.found_in(facts.ending.message))
-    return Cause{thread_at_python_exit, "A thread was still using a file when Python began to exit.",
-                 "Python says that it could not get that file's lock back.", advice};
-  if (!has_crash_stack(facts) || facts.culprit->is_main) return {};
-  const Thread& culprit = *facts.culprit;
-  const Thread* main = main_thread(*facts.process);
-  const bool is_python = main != nullptr && std::ranges::any_of(main->frames, is_interpreter);
-  const bool is_late = is_left_behind(facts) && (is_python || main == nullptr);
-  const auto* what = "A thread took the GIL after Python had begun to exit.";
-  if (waits_for_gil(culprit) && (is_late || passes_through(culprit, ended)))
-    return Cause{thread_at_python_exit, what,
-                 fmt::format("It was asking for the GIL{}, and Python ends such a thread where it stands.",
-                             in_own_code(culprit)),
-                 advice};
-  if (!is_late) return {};
-  if (is_python && unwound.found_in(facts.ending.message))
-    return Cause{thread_at_python_exit, what,
-                 fmt::format("Python ends such a thread where it stands, and this one was ended{} while the "
-                             "main thread was exiting.",
-                             in_own_code(culprit)),
-                 advice};
-  if (stopped_in_python(culprit) && met_destroyed_object(facts))
-    return Cause{thread_at_python_exit, "A thread still used Python after Python had begun to exit.",
-                 fmt::format("It faulted{} while the main thread was exiting.", in_own_code(culprit)),
-                 advice};
-  return {};
-}
-
-Found thread_outlives_statics(const Facts& facts) {
-  if (!is_left_behind(facts) || !met_destroyed_object(facts)) return {};
-  return Cause{thread_at_exit, "A thread was still at work while exit destroyed the objects that it uses.",
-               fmt::format("It faulted{} while the main thread was exiting.", in_own_code(*facts.culprit)),
-               "Stop and join that thread before the program ends."};
-}
-
-Found destructor_needs_python(const Facts& facts) {
-  static const Pattern exiting("^(__GI_)?(exit|__run_exit_handlers)$");
-  if (!has_crash_stack(facts) || !facts.culprit->is_main) return {};
-  const auto& frames = facts.culprit->frames;
-  // Where an extension calls exit itself, Python is still whole.
-  if (!stopped_in_python(*facts.culprit) || !is_interpreter(frames.back()) ||
-      !passes_through(*facts.culprit, exiting) || std::ranges::any_of(frames, runs_python_code) ||
-      own_frames(frames).empty())
-    return {};
-  return Cause{python_used_after_exit,
-               "A library's static destructor called Python after Python had shut down.",
-               fmt::format("The fault is in Python, called from {} within exit.",
-                           short_name(own_frames(frames).front())),
-               "This is the library's bug: try its newest release. Until then, release its objects before "
-               "the script ends."};
 }
 
 Found misused_heap(const Facts& facts) {
@@ -332,69 +215,19 @@ Found exception_not_caught(const Facts& facts) {
                "destructor or a thread."};
 }
 
-Found threads_wait_for_each_other(const Facts& facts) {
-  if (facts.ending.outcome != Outcome::hung || facts.culprit == nullptr || !is_stuck(*facts.culprit))
-    return {};
-  const Process& process = *facts.process;
-  const Thread& culprit = *facts.culprit;
-  const Thread* holder = thread_with_id(process, culprit.lock_holder);
-  const std::string waiting =
-      fmt::format("Thread {} waits{} for a lock", culprit.ids.front(), in_own_code(culprit));
-  const auto* what = "Threads wait for each other, so none can go on.";
-  const auto* advice =
-      "Take locks in one order, or give each thread its own object. `show --trial` has every thread.";
-  if (holder == &culprit && culprit.ids.size() == 1)
-    return Cause{deadlock, "A thread waits for a lock that it holds itself.",
-                 waiting + " that it has already taken.",
-                 "Look in its stack for a callback or a signal handler that enters the same code again."};
-  if (is_in_lock_cycle(process, culprit))
-    return Cause{deadlock, what,
-                 fmt::format("{} that thread {} holds, which in turn waits{} for a lock of that cycle.",
-                             waiting, culprit.lock_holder, in_own_code(*holder)),
-                 advice};
-
-  // A thread that sleeps, reads or computes may yet release the others, unless it is an idle one of a pool.
-  const auto cannot_help = [&](const Thread& one) {
-    return is_stuck(one) || (&one != holder && is_idle(one) && !is_callers_thread(one));
-  };
-  if (!std::ranges::all_of(process.threads, cannot_help) ||
-      std::ranges::all_of(process.threads, waits_for_gil))
-    return {};
-  if (holder != nullptr && waits_for_gil(*holder))
-    return Cause{deadlock, what,
-                 fmt::format("{} that thread {} holds, which waits{} for the GIL.", waiting,
-                             culprit.lock_holder, in_own_code(*holder)),
-                 advice};
-  if (waits_for_lock(culprit) && !waits_for_gil(culprit))
-    return Cause{deadlock, "A thread waits for a lock that no thread can release.",
-                 waiting + ", and every other thread is blocked too.", advice};
-  std::int64_t callers = 0;
-  for (const auto& thread : process.threads)
-    callers += is_callers_thread(thread) ? std::ssize(thread.ids) : 0;
-  if (callers < 2 || !waits_in_users_python(process, culprit) ||
-      !std::ranges::all_of(process.threads, is_stuck))
-    return {};
-  return Cause{deadlock, what,
-               "Every thread is blocked, with no time limit, in a wait that only another of them could end.",
-               advice};
-}
-
 }  // namespace
 
-std::span<const CauseRule> cause_rules() {
-  static constexpr std::array rules{overflowed_stack,
+std::span<const CauseRule> crash_rules() {
+  static constexpr std::array rules{reported_by_sanitizer,
+                                    overflowed_stack,
+                                    second_openmp,
                                     clashing_symbols,
                                     extension_for_other_release,
-                                    used_across_fork,
-                                    thread_needs_exiting_python,
-                                    thread_outlives_statics,
-                                    destructor_needs_python,
                                     misused_heap,
                                     bad_mapping,
                                     refused_instruction,
                                     panic_in_rust,
-                                    exception_not_caught,
-                                    threads_wait_for_each_other};
+                                    exception_not_caught};
   return rules;
 }
 
