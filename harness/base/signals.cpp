@@ -5,6 +5,8 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <csignal>
 
+#include "base/text.h"
+
 namespace crashrate {
 
 bool is_crash_signal(int signal) {

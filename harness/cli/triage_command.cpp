@@ -5,6 +5,7 @@
 #include "evidence/outbox.h"
 #include "evidence/output_kind.h"
 #include "fence/fence.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "prepare/preparer.h"
 #include "searches/reduce/reduce.h"

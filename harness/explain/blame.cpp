@@ -87,6 +87,13 @@ std::optional<Blame> named_by_rerun(const Fault& fault) {
                         !contains(found.report, "free'd"));
 }
 
+/// Each of two libraries that do not fit together may be right.
+std::optional<Blame> in_clash(const Fault& fault) {
+  if (!fault.is(CauseKind::two_openmp_runtimes) && (!fault.cause || fault.cause->conflict == nullptr))
+    return {};
+  return Blame{.evidence = "It comes of loading these libraries together."};
+}
+
 std::optional<Blame> in_compiled_python(const Fault& fault) {
   if (!is_in_generated_code(fault.ending)) return {};
   // Other compilers of Python promise that their output is safe.
@@ -120,7 +127,7 @@ std::optional<Blame> across_foreign_call(const Fault& fault) {
 }
 
 std::optional<Blame> in_own_native_code(const Fault& fault) {
-  const bool is_elsewhere = fault.cause && (fault.cause->stack_is_victim || fault.cause->conflict != nullptr);
+  const bool is_elsewhere = fault.cause && fault.cause->stack_is_victim;
   const auto own = fault.culprit == nullptr ? std::vector<Frame>{} : own_frames(fault.culprit->frames);
   // With no cause, another library may have given it a bad pointer.
   if (own.empty() || is_elsewhere || !fault.cause || fault.is(CauseKind::illegal_instruction) ||
@@ -192,7 +199,7 @@ Blame by_the_fault(const Arm& arm, const Group& group) {
   const auto& diagnosis = arm.details.diagnosis;
   const Fault fault{ending, arm.conditions, cause_of(arm, group),
                     diagnosis && diagnosis->bug == group.bug ? &*diagnosis : nullptr, culprit_of(ending)};
-  for (const auto rule : {named_by_rerun, in_waits, in_compiled_python, in_own_native_code,
+  for (const auto rule : {named_by_rerun, in_clash, in_waits, in_compiled_python, in_own_native_code,
                           across_foreign_call, past_own_limit, under_plain_python}) {
     if (auto blame = rule(fault)) return *blame;
   }

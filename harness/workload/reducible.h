@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
+#include "model/case.h"
 #include "model/launch.h"
 
 namespace crashrate {
