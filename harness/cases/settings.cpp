@@ -167,7 +167,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"preload", Shape::list, set_preload,
      "--preload", "LIB", "Load a library first; repeat it for several, in order"},
     {"match", Shape::list, [](Case& c, const Given& g) { c.counting.match = matches(g); },
-     "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, bug:, signature:, frame: or text:"},
+     "--match", "KIND:VALUE", "What counts as the fault: outcome:, signal:, bug:, signature:, frame:, exception: or text:"},
     {"reached", Shape::single, [](Case& c, const Given& g) { c.counting.reached = g.one(); },
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
     {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.diagnose = on_or_off(g.one()); },

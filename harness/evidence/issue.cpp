@@ -127,7 +127,8 @@ Document repro_steps(const Evidence& evidence) {
       show(file);
     }
   }
-  Strings notes{"The loop counts exit codes: 139 is SIGSEGV and 134 is SIGABRT."};
+  Strings notes{fmt::format("The loop counts exit codes{}.",
+                            arm.tally.of(Outcome::crashed) > 0 ? ": 139 is SIGSEGV and 134 is SIGABRT" : "")};
   const auto is_unseen = [](const Group& group) {
     return group.ending.observed == Observed::descendant &&
            group.ending.exit_code != 128 + group.ending.signal;
@@ -227,6 +228,17 @@ Document issue_document(const Evidence& evidence, Detail detail) {
                           doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
 }
 
+std::string what_happened(const Ending& ending) {
+  std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
+  if (ending.outcome == Outcome::hung) what = "Hang";
+  if (ending.outcome == Outcome::failed && !ending.exception.empty()) what = ending.exception;
+  if (!ending.sanitizer.empty()) what = ending.sanitizer;
+  if (ending.outcome == Outcome::gpu_fault) what = ending.cuda_error;
+  if (ending.phase && ending.phase != Phase::run)
+    what += ending.phase == Phase::exit ? " at exit" : " while loading";
+  return what;
+}
+
 Document where_to_post(const Evidence& evidence) {
   if (!evidence.package || evidence.tracker.empty()) return {};
   return {doc::Text{fmt::format("{}he issue tracker of {} is {}",
@@ -245,14 +257,7 @@ std::string suggested_title(const Evidence& evidence) {
                        counted(arm.tally.trials(), "run"));
 
   const Ending& ending = group->ending;
-  std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
-  if (ending.outcome == Outcome::hung) what = "Hang";
-  if (ending.outcome == Outcome::failed && !ending.exception.empty()) what = ending.exception;
-  if (!ending.sanitizer.empty()) what = ending.sanitizer;
-  if (ending.outcome == Outcome::gpu_fault) what = ending.cuda_error;
-  if (ending.phase && ending.phase != Phase::run)
-    what += ending.phase == Phase::exit ? " at exit" : " while loading";
-
+  std::string what = what_happened(ending);
   std::string where = "in " + label(arm.spec);
   const Explanation found = explanation_of(arm, *group);
   if (found.diagnosis != nullptr && found.diagnosis->culprit) {

@@ -110,9 +110,16 @@ std::optional<Blame> across_foreign_call(const Fault& fault) {
   // A package may hand out functions or take callbacks that it has made with ctypes itself.
   const bool is_users =
       fault.ending.own_code ? fault.hazard(Hazard::foreign_call) != nullptr : fault.was_called_by_user();
-  if (fault.is(CauseKind::dead_callback))
-    return is_users ? fault.on_user("Your code makes callbacks, and their maker must keep them alive.")
+  const auto makes_callback = [](const CodePlace& use) {
+    return use.function.ends_with("FUNCTYPE") || use.function.ends_with("callback(");
+  };
+  if (fault.is(CauseKind::dead_callback)) {
+    const bool is_maker = fault.ending.own_code
+                              ? std::ranges::any_of(fault.ending.own_code->hazards, makes_callback)
+                              : is_users;
+    return is_maker ? fault.on_user("Your code makes callbacks, and their maker must keep them alive.")
                     : Blame{};
+  }
   const auto depth = fault.culprit == nullptr ? std::nullopt : depth_in_foreign_call(fault.culprit->frames);
   if (!depth || !fault.was_called_by_user()) return {};
   const bool is_bad_call = (fault.ending.signal == SIGSEGV && !fault.cause) || has_bad_free(fault.ending) ||
@@ -156,8 +163,10 @@ std::optional<Blame> in_waits(const Fault& fault) {
       fault.hazard(Hazard::foreign_call) == nullptr)
     return Blame{Party::package, "Both threads are in it, and only it can release the GIL before it waits.",
                  package};
+  std::size_t culprits = 0;
   for (const auto& process : fault.ending.processes) {
     for (const auto& thread : process.threads) {
+      culprits += thread.is_culprit ? thread.ids.size() : 0;
       const Author author = python_author(fault.ending, process, thread, fault.conditions);
       const bool is_in_library =
           author.package ||
@@ -165,6 +174,8 @@ std::optional<Blame> in_waits(const Fault& fault) {
       if (thread.is_culprit && is_in_library) return Blame{};
     }
   }
+  // What one thread waits for in vain may be a package's to do.
+  if (culprits == 1 && (!fault.ending.own_code || !imported_packages(fault).empty())) return Blame{};
   return fault.was_called_by_user()
              ? fault.on_user("The waits are your code's own, with no package in between.")
              : Blame{};

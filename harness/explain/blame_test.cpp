@@ -39,6 +39,7 @@ TEST_F(Blaming, APackageNeedsACallerThatCouldNotHaveBrokenIt) {
   EXPECT_EQ(of("import kit\nkit.step()", {kit, python}).package.value_or(InstalledPackage{}).name, "kit");
   EXPECT_EQ(of("\"\"\"No ctypes.\"\"\"\nimport kit\n# or threading", {kit, python}).party, Party::package);
   EXPECT_EQ(of("import kit, other\nkit.step(other.make())", {kit, python}).party, Party::unknown);
+  EXPECT_EQ(of("import kit\nkit.array(buffer=bytes(8))", {kit, python}).party, Party::unknown);
   const Blame open = of("import kit\nkit.file.close()", {kit, python});
   EXPECT_EQ(open.party, Party::unknown);
   EXPECT_THAT(open.evidence, HasSubstr("close at /project/job.py:2"));
@@ -58,6 +59,12 @@ TEST_F(Blaming, AForeignCallIsItsCallersUnlessItGotIntoALibrary) {
   EXPECT_EQ(blame.party, Party::user);
   EXPECT_EQ(blame.line.value_or(Location{}).line, 2);
   EXPECT_EQ(of("import ctypes", {kit, ffi, python}).party, Party::unknown);
+}
+
+TEST_F(Blaming, ADeadCallbackIsItsMakers) {
+  EXPECT_EQ(of("import ctypes, kit\nkit.run(ctypes.CFUNCTYPE(None)(f))", {ffi, kit, python}).party,
+            Party::user);
+  EXPECT_EQ(of("import ctypes, kit\nkit.run(ctypes.sizeof(t))", {ffi, kit, python}).party, Party::unknown);
 }
 
 TEST_F(Blaming, CompiledPythonIsItsAuthorsUnlessARerunClearsIt) {

@@ -18,6 +18,27 @@ bool has_hang_stack(const Facts& facts) {
   return facts.ending.outcome == Outcome::hung && facts.culprit != nullptr;
 }
 
+Found lock_copied_by_fork(const Facts& facts, const std::string& forked, const std::string& advice) {
+  const Thread& culprit = *facts.culprit;
+  const auto parent = std::ranges::find(facts.ending.processes, facts.process->parent, &Process::pid);
+  const bool has_parent = parent != facts.ending.processes.end();
+  // A lock of Python's names no holder, so the parent must have a thread that could be it.
+  const bool could_be_held = has_parent && waits_for_python_lock(*facts.process, culprit) &&
+                             std::ranges::any_of(parent->threads, [&](const Thread& one) {
+                               return !one.is_main && is_at_work(*parent, one);
+                             });
+  if (culprit.lock_holder == 0 && !could_be_held) return {};
+  if (culprit.lock_holder == 0 &&
+      is_users_python(python_stack_of(*facts.process, culprit)->frames.front().file, *facts.process))
+    return Cause{
+        fork_after_threads, "A forked child waits for a lock that nothing in it can release.",
+        forked + ". Unless the child took that lock itself, the fork copied a lock that one of those held.",
+        "See first whether the child takes it twice. " + advice};
+  return Cause{fork_after_threads,
+               "A fork copied a lock that another thread held, so nothing in the child can release it.",
+               fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
+}
+
 Found used_across_fork(const Facts& facts) {
   static const Pattern refused(
       R"((Error|what\(\)): +(Cannot re-initialize CUDA in forked|CUDA (was )?initialized before forking))");
@@ -33,18 +54,7 @@ Found used_across_fork(const Facts& facts) {
   const std::string forked =
       fmt::format("The child was forked from a process with {} threads", facts.process->threads_at_fork);
   if (facts.ending.outcome == Outcome::hung && waits_for_lost_thread(*facts.process, culprit)) {
-    const auto& all = facts.ending.processes;
-    // A lock of Python's names no holder, so the parent must have a thread that could be it.
-    const auto could_have_held = [&](const Process& parent) {
-      return parent.pid == facts.process->parent &&
-             std::ranges::any_of(parent.threads,
-                                 [&](const Thread& one) { return !one.is_main && is_at_work(parent, one); });
-    };
-    if (culprit.lock_holder != 0 ||
-        (waits_for_python_lock(*facts.process, culprit) && std::ranges::any_of(all, could_have_held)))
-      return Cause{fork_after_threads,
-                   "A fork copied a lock that another thread held, so nothing in the child can release it.",
-                   fmt::format("{}, and waits for that lock{}.", forked, in_own_code(culprit)), advice};
+    if (auto cause = lock_copied_by_fork(facts, forked, advice)) return cause;
     // A child can also wait in vain for something that it made itself.
     const auto has_its_pool = [&](const Process& other) {
       return has_pool_in(other, *facts.process, culprit);
@@ -136,7 +146,12 @@ Found processes_in_a_knot(const Facts& facts) {
                              "it waits for that process.",
                              reader->process->pid),
                  "Flush what you write, and close each end of the pipe that a process does not use."};
-  if (std::ranges::all_of(knot, [&](WaitGraph::Node node) { return node.process == facts.process; }) &&
+  // Threads that only wait for events may be a service's, which a signal is to end.
+  const auto wants_lock = [](WaitGraph::Node node) {
+    return waits_for_python_lock(*node.process, *node.thread);
+  };
+  if (!facts.process->has_handlers && std::ranges::any_of(knot, wants_lock) &&
+      std::ranges::all_of(knot, [&](WaitGraph::Node node) { return node.process == facts.process; }) &&
       std::ranges::all_of(facts.process->threads, is_stuck) &&
       python_stack_of(*facts.process, *facts.culprit) != nullptr)
     return Cause{
@@ -148,7 +163,7 @@ Found processes_in_a_knot(const Facts& facts) {
 
 Found nobody_is_left(const Facts& facts) {
   static const Pattern for_results(R"(/(queue|concurrent/futures/_base|multiprocessing/pool)\.py$)");
-  if (!has_hang_stack(facts) || !is_stuck(*facts.culprit)) return {};
+  if (!has_hang_stack(facts) || !is_stuck(*facts.culprit) || facts.process->has_handlers) return {};
   const Process& process = *facts.process;
   const PythonThread* python = python_stack_of(process, *facts.culprit);
   if (python == nullptr || facts.culprit->ids.size() > 1 ||

@@ -113,6 +113,15 @@ TEST_F(Waits, AreEndlessOnlyIfNobodyIsAtWork) {
               "time.sleep(99)\nthreading.Thread(target=work).start()\nqueue.Queue().get()\n");
 }
 
+TEST_F(Waits, ThatASignalCouldEndAreNoDeadlock) {
+  play_script(
+      "queue-and-handler",
+      "import queue, signal\nwork = queue.Queue()\nsignal.signal(signal.SIGUSR1, work.put)\nwork.get()\n");
+  play_script("service-threads",
+              "import threading\nstop = threading.Event()\nthreading.Thread(target=lambda: "
+              "stop.wait()).start()\nstop.wait()\n");
+}
+
 TEST_F(Waits, InTwoPlacesAreTwoBugsWhateverTheirLineNumbers) {
   const std::string start =
       "import threading\na, b = threading.Lock(), threading.Lock()\na.acquire(), b.acquire()\n";

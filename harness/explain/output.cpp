@@ -12,6 +12,8 @@
 namespace crashrate {
 namespace {
 
+constexpr std::string_view traceback_heading = "Traceback (most recent call last):";
+
 /// From a match whose first two groups are a file and a line.
 SourceLine source_line(const Strings& match) {
   return {match.at(1), static_cast<int>(to_integer(match.at(2)).value_or(0))};
@@ -31,7 +33,7 @@ std::string last_match(const Strings& lines, const Pattern& pattern) {
 
 /// An exception of any name ends Python's traceback, after its indented lines.
 std::string end_of_traceback(const Strings& lines) {
-  const auto traceback = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
+  const auto traceback = std::find(lines.rbegin(), lines.rend(), traceback_heading);
   const auto raised =
       std::find_if(traceback.base(), lines.end(), [](const auto& line) { return !line.starts_with(' '); });
   return traceback != lines.rend() && raised != lines.end() ? *raised : "";
@@ -148,10 +150,16 @@ std::string exception_in(const Output& output) {
       R"(^(?:E +|\[rank[0-9]+\]: |[^ ]+\.py:[0-9]+: )([A-Za-z_][A-Za-z0-9_.]*(?:Error|Exception))(?::|$))");
   static const Pattern cpp("^terminate called after throwing an instance of '(.*)'$");
   const Strings lines = last_lines(output);
-  for (const auto& name :
-       {cpp.extract(last_match(lines, cpp)), elsewhere.extract(last_match(lines, elsewhere)),
-        python.extract(end_of_traceback(lines))}) {
-    if (!name.empty()) return name;
+  if (std::string name = cpp.extract(last_match(lines, cpp)); !name.empty()) return name;
+  // One that nothing caught has come through the program's outermost frame.
+  static const Pattern outermost(R"(^ +File .*, in (<module>|_run_module_as_main|_bootstrap)$)");
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    if (std::string name = elsewhere.extract(*line); !name.empty()) return name;
+    if (*line == traceback_heading && line != lines.rbegin()) {
+      const bool is_uncaught =
+          outermost.found_in(*std::prev(line)) || contains(*std::prev(line), "/_pytest/");
+      return is_uncaught ? python.extract(end_of_traceback(lines)) : "";
+    }
   }
   return "";
 }
@@ -226,7 +234,8 @@ std::optional<SignalReport> find_signal_report(const Output& output) {
 std::optional<SanitizerReport> find_sanitizer_report(const Output& output) {
   static const Pattern heading(
       R"(^(?:==[0-9]+==)? ?(?:ERROR|WARNING): ([A-Za-z]+Sanitizer): (?:attempting |detected )?([a-z][A-Za-z -]*))");
-  static const Pattern undefined(R"(^([^:]+):([0-9]+):[0-9]+: runtime error: (.*))");
+  static const Pattern undefined(
+      R"(^([^:]+\.(?:[cChH]|[ch](?:pp|xx)|cc|hh|cuh?|in[cl]|[it]pp|tcc)):([0-9]+):[0-9]+: runtime error: (.*))");
   const std::string text = joined(output);
   if (!contains(text, "Sanitizer") && !contains(text, "runtime error")) return std::nullopt;
   const Strings lines = split(text, "\r\n");

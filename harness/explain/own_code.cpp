@@ -11,8 +11,9 @@ namespace {
 const std::vector<Pattern>& hazard_words() {
   static const std::vector<Pattern> words{
       Pattern(
-          R"(\b(as_strided|__(cuda_)?array_interface__|from_address|refcheck|from_pointer|foreign_buffer)\b)"),
-      Pattern(R"(\b(ctypes|cffi|ctypeslib|cppyy|LowLevelCallable|pyximport|load_inline)\b)"),
+          R"(\b(as_strided|__(cuda_)?array_interface__|from_address|refcheck|from_pointer|foreign_buffer)\b|\bbuffer *=)"),
+      Pattern(
+          R"(\b(ctypes|cffi|ctypeslib|cppyy|LowLevelCallable|pyximport|load_inline)\b|(C|PY)FUNCTYPE|ffi\.callback\()"),
       Pattern(R"(\b(n?jit|jitclass|(gu)?vectorize|cfunc|llvmlite)\b)"),
       Pattern(R"(\b(setrecursionlimit|stack_size)\b)"),
       Pattern(
@@ -51,9 +52,11 @@ void add_own_code(const std::string& file, const std::string& text, OwnCode& cod
       ++number;
       if (trim(line).starts_with('#') || modules_imported_by(line).empty() == imports) continue;
       for (const auto& words : hazard_words()) {
-        const auto found = words.search(line);
-        if (found && !contains(code.hazards, found->front(), &CodePlace::function))
-          code.hazards.push_back({found->front(), file, number});
+        std::ignore = words.replace(line, [&](const Strings& found) {
+          if (!contains(code.hazards, found.front(), &CodePlace::function))
+            code.hazards.push_back({found.front(), file, number});
+          return "";
+        });
       }
     }
   }

@@ -30,6 +30,27 @@ TEST(SavedSnapshots, CoverEveryCause) {
     EXPECT_GT(std::ranges::count(all_scenes(), kind, &Scene::cause), 0) << kind;
 }
 
+TEST(Snapshots, NameOnlyTheExceptionThatEndedTheProgram) {
+  const auto exception_after = [](const std::string& before, const std::string& function) {
+    const std::string traceback =
+        "Traceback (most recent call last):\n  File \"x.py\", line 1, in " + function + "\nKeyError: 1\n";
+    return ending_of({.exit = {.code = 1}, .output = {before + traceback}}).exception;
+  };
+  EXPECT_EQ(exception_after("E   ValueError: quoted\n", "<module>"), "KeyError");
+  EXPECT_EQ(exception_after("", "handles_it"), "");
+}
+
+TEST(Snapshots, OfASanitizedProgramTakeNoOtherRuntimeErrorForAReport) {
+  const auto outcome_for = [](const std::string& file) {
+    return ending_of({.exit = {.code = 0},
+                      .output = {file + ":3:7: runtime error: division by zero\n"},
+                      .has_sanitizer = true})
+        .outcome;
+  };
+  EXPECT_EQ(outcome_for("query.cpp"), Outcome::crashed);
+  EXPECT_EQ(outcome_for("query.sql"), Outcome::passed);
+}
+
 TEST(Snapshots, OfNothingButOutputHaveAStackAndNoProcess) {
   const Snapshot log{
       .output = {R"(==7==ERROR: AddressSanitizer: SEGV on unknown address 0x000000000000 (pc 0x1 T0)

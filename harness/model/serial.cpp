@@ -115,7 +115,7 @@ STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving, holds_gil, statement)
 STORED_FIELDS(Process, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
               lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted, parent,
-              pipes_read, pipes_written)
+              has_handlers, pipes_read, pipes_written)
 STORED_FIELDS(ExitStatus, code, signal)
 STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
               hidden_output, last_words, process)

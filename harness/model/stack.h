@@ -132,6 +132,8 @@ struct Process {
   /// For a fault as a library sets itself up: one of its own functions that the loader found elsewhere.
   std::optional<Binding> diverted;
   int parent = 0;
+  bool has_handlers =
+      false;  ///< In a hang: it catches a signal that programs wait for, which could end any wait in Python.
   std::vector<std::int64_t> pipes_read;     ///< In a hang: the inodes of those that it has open to read...
   std::vector<std::int64_t> pipes_written;  ///< ...and to write.
 };

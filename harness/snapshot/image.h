@@ -31,7 +31,7 @@ class ProcessImage {
   }
   /// The inode of the pipe that the descriptor is an end of; 0 if it is none.
   [[nodiscard]] virtual std::int64_t pipe_of(int /*descriptor*/) const { return 0; }
-  /// Fills in the process's parent and pipes.
+  /// Fills in the process's parent, pipes and handlers.
   virtual void add_ties(Process& /*process*/) const {}
   /// As in Crash.
   [[nodiscard]] virtual std::string hidden_output() const { return ""; }

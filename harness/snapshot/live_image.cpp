@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <csignal>
 #include <fstream>
 
 #include "os/files.h"
@@ -24,7 +25,7 @@ std::string LiveImage::program() const {
 
 fs::path LiveImage::file(const std::string& path) const {
   // A process in a container has files of its own under the same paths.
-  const fs::path theirs = os::proc::file(stopped_, "root").string() + path;
+  fs::path theirs = os::proc::file(stopped_, "root").string() + path;
   if (os::is_same_file(theirs, path)) return path;
   // A file that has been deleted can be reached only through a descriptor.
   for (const auto& link :
@@ -42,7 +43,11 @@ std::int64_t LiveImage::pipe_of(int descriptor) const {
 }
 
 void LiveImage::add_ties(Process& process) const {
-  process.parent = os::proc::status(stopped_).parent;
+  const auto status = os::proc::status(stopped_);
+  process.parent = status.parent;
+  // Python itself catches SIGINT.
+  for (const int signal : {SIGHUP, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGIO})
+    process.has_handlers |= status.catches(signal);
   for (const auto& link : os::glob(os::proc::file(stopped_, "fd"), "*")) {
     const std::int64_t pipe = pipe_of(std::stoi(link.filename()));
     // The link itself has the rights with which the descriptor was opened.

@@ -20,7 +20,8 @@ void drop_empty_fields(nlohmann::json& node) {
   for (auto& child : node) drop_empty_fields(child);
   if (node.is_array()) return;
   std::erase_if(node.get_ref<nlohmann::json::object_t&>(), [](const auto& field) {
-    return field.second.empty() || field.second == "" || field.second == false || field.first == "build_ids";
+    return field.second.empty() || field.second == "" || field.second == nlohmann::json(false) ||
+           field.first == "build_ids";
   });
 }
 

@@ -107,6 +107,8 @@ inline constexpr auto other_scenes = std::to_array<Scene>({
     {"python-lock-twice", "deadlock", "holds that lock itself", Outcome::hung, "", 4},
     {"queue-with-no-worker", "endless-wait", "every other thread is idle", Outcome::hung, "", 2},
     {"queue-with-slow-worker", "", "", Outcome::hung, "", 3},
+    {"queue-and-handler", "", "", Outcome::hung},
+    {"service-threads", "", "", Outcome::hung},
     {"pool-needs-gil", "deadlock", "worker of the same library", Outcome::hung, "wait_for_pool"},
     {"collected-callback", "dead-callback", "call_back"},
     {"fault-in-callback", ""},

@@ -55,8 +55,8 @@ class CppKind final : public WorkloadKind {
     const Sdk sdk = find_sdk(uses(spec), host.environment, host.python);
     const auto command = [spec, compiler, sdk, preload = host.preload](const Notify& notify) {
       const Product product = preload.empty() ? Product::program : Product::module;
-      const Strings own = concat({{compile(compiler, spec.work.source, sdk, product, notify)},
-                                  arguments_of(spec.work, placeholders_of(spec))});
+      Strings own = concat({{compile(compiler, spec.work.source, sdk, product, notify)},
+                            arguments_of(spec.work, placeholders_of(spec))});
       if (preload.empty()) return own;
       const fs::path loader =
           compile(compiler, shipped_root() / "repros/preload_host.c", {}, Product::c_program, notify);

@@ -27,11 +27,11 @@ class NotebookKind final : public PythonKind {
   }
 
   Starter starter(const Case& spec, const Host& host) const override {
-    const Strings words = concat({{python_of(host.environment),
-                                   shipped_root() / "harness/python/run_notebook.py", source_to_run(spec)},
-                                  host.preload});
+    Strings words = concat({{python_of(host.environment), shipped_root() / "harness/python/run_notebook.py",
+                             source_to_run(spec)},
+                            host.preload});
     require_modules(host.environment, {"ipykernel"}, canonical(spec.work.source).parent_path());
-    return {[words](const Notify&) { return words; }};
+    return {[command = std::move(words)](const Notify&) { return command; }};
   }
 
   Strings modules(const Workload& /*work*/) const override { return {"ipykernel", "nbclient"}; }

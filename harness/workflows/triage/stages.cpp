@@ -195,8 +195,9 @@ Stage TriageStages::follow_exception(const Ending& ending) {
   if (!has_faults(arm)) return {StageEnd::exception_did_not_return, ending.exception, run.id};
   answer_.best = answer_.subject = {run.id};
   return {StageEnd::done,
-          fmt::format("It ends with {}, which is taken as the fault. {}", ending.exception,
-                      headline(arm, run.confidence)),
+          fmt::format("It ends with {} in {}, which is taken as the fault. An exception often means only "
+                      "that a call was wrong, so read its message first: {}",
+                      ending.exception, faults_in_runs(arm), ending.message),
           run.id};
 }
 
