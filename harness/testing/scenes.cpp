@@ -85,7 +85,7 @@ void save_snapshot(const os::Spawn& command, Seconds timeout, const fs::path& fi
         {"details", nlohmann::json::parse(to_text(ArmDetails{Examiner().examine(trial, 0).findings}))}};
     drop_empty_fields(saved);
     std::string text =
-        Pattern(R"(/[^" ]*/(bin/python|lib/(lib)?python))").replace(saved.dump(), R"(/usr/\1)");
+        Pattern(R"(/[^" ]*/(bin/py(thon|test)|lib/(lib)?python))").replace(saved.dump(), R"(/usr/\1)");
     text = Pattern("/[^\" (]*/Python-3").replace(text, "/src/Python-3");
     boost::replace_all(text, spawn.directory.string(), "/project");
     boost::replace_all(text, build_folder().string(), "/build");

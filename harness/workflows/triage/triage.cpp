@@ -48,7 +48,7 @@ bool Triage::search(Campaign& campaign) {
       answer.has_device_fault = true;
     } catch (const Error& error) {
       // What is known so far is still worth a report.
-      if (name == StageName::measure || name == StageName::report) throw;
+      if (stage.run == run.id || name == StageName::report) throw;
       answer.stages[index] = {StageEnd::failed, error.what()};
     }
     at_work_.reset();
@@ -97,7 +97,7 @@ Strings Triage::summary(const Run& run) const {
                  sentences});
 }
 
-Document Triage::sections(const Run& /*run*/, Detail detail) const {
+Document Triage::sections(const Run& run, Detail detail) const {
   // Then the summary says all that there is.
   if (answer[StageName::measure].status() != StageStatus::done) return {};
   Document checklist;

@@ -50,6 +50,7 @@ TEST_F(TriagingAScript, FollowsAnExceptionButNotAMissingModule) {
   EXPECT_EQ(reply.json()["verdict"], "reported") << reply.err;
   EXPECT_THAT(reply.json()["title"], testing::StartsWith("json.decoder.JSONDecodeError in"));
   EXPECT_EQ(reply.json()["script_text"], "import json\njson.loads('{')\n");
+  EXPECT_THAT(crashrate({"show"}).words(), HasSubstr("which is taken as the fault"));
   EXPECT_EQ(run({"-n", "2", "--match", "exception:JSONDecodeError", "x.py"}).result()["faults"]["count"], 2);
   EXPECT_EQ(run({"-n", "2", "--match", "exception:DecodeError", "x.py"}).result()["faults"]["count"], 0);
   write("x.py", "import not_there\n");
