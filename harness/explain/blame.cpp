@@ -225,7 +225,7 @@ Blame blame_of(const Arm& arm, const Group& group) {
                          ? std::nullopt
                          : package_of_module(arm.details.fixed_later, arm.conditions);
   if (blame.party != Party::unknown || !fixed || group.bug != arm.groups.front().bug) return blame;
-  return {Party::package, "The same program passes with a later release of it.", fixed};
+  return {Party::package, "The same program passes with another release of it.", fixed};
 }
 
 }  // namespace crashrate

@@ -52,15 +52,17 @@ constexpr std::int64_t fewest_for_a_fix = 30;
 
 class ReleaseSearch {
  public:
-  ReleaseSearch(TriageStages& stages, const Arm& arm, Package package, std::vector<Case> releases)
+  ReleaseSearch(TriageStages& stages, const Arm& arm, Package package, std::vector<Case> releases,
+                TriageAnswer& answer)
       : stages_(stages),
+        answer_(answer),
         package_(std::move(package)),
         releases_(std::move(releases)),
         damages_heap_(damages_heap(arm)),
         trials_(std::max(fewest_for_a_fix,
                          stats::passes_needed(stats::clopper_pearson(usable_count(arm), 0.95)))) {}
 
-  Stage run(std::string& fixed_in) {
+  Stage run() {
     const std::string version = package_.version.substr(0, package_.version.find('+'));
     const auto ours = std::ranges::find(releases_, version, &Case::variant);
     if (ours == releases_.end()) return {StageEnd::not_a_release, package_.name + " " + package_.version};
@@ -104,7 +106,8 @@ class ReleaseSearch {
     const Arm fixed = try_release(*std::ranges::find(releases_, first_good, &Case::variant));
     run_ = search_run;
     if (!is_clean(fixed)) return done(state + controlled + " No one release was shown to fix it.");
-    fixed_in = first_good;
+    answer_.fixed_in = first_good;
+    answer_.fixed_package = package_.name;
     return done(fmt::format(
         "Already fixed in {} {}: upgrade. It had {}.{}{}{}", package_.name, first_good, no_fault(fixed),
         controlled, first_good == releases_.back().variant ? "" : " " + state,
@@ -166,6 +169,7 @@ class ReleaseSearch {
     run_ = stages_.run_stage(search, "bisect", std::min(stages_.time_left() / 2, Seconds(240))).id;
     const Bisection& found = search.answer;
     if (found.verdict == BisectVerdict::introduced) {
+      answer_.fixed_package = package_.name;
       const VersionRow& before = found.versions.at(found.changes.at(0).before);
       return fmt::format(" It came with {}; {} showed it in {} of {}.",
                          found.versions.at(found.changes[0].after).name, before.name, before.faults,
@@ -183,6 +187,7 @@ class ReleaseSearch {
   }
 
   TriageStages& stages_;
+  TriageAnswer& answer_;
   Package package_;
   std::vector<Case> releases_;
   bool damages_heap_;
@@ -193,7 +198,7 @@ class ReleaseSearch {
 }  // namespace
 
 Stage search_releases(TriageStages& stages, const Arm& arm, const std::vector<Source>& sources,
-                      std::string& fixed_in) {
+                      TriageAnswer& answer) {
   const auto suspect = suspected_package(arm, arm.groups.at(0), sources);
   const auto& installed = arm.conditions.packages;
   const auto package = std::ranges::find_if(installed, [&](const Package& one) {
@@ -210,7 +215,7 @@ Stage search_releases(TriageStages& stages, const Arm& arm, const std::vector<So
     return {StageEnd::skipped,
             fmt::format("The releases of {} could not be listed: {}.", package->name, error.what())};
   }
-  return ReleaseSearch(stages, arm, *package, std::move(releases)).run(fixed_in);
+  return ReleaseSearch(stages, arm, *package, std::move(releases), answer).run();
 }
 
 }  // namespace crashrate

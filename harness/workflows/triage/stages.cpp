@@ -18,7 +18,6 @@
 #include "searches/untraced.h"
 #include "workflows/replay.h"
 #include "workload/kind.h"
-#include "workload/needed_packages.h"
 
 namespace crashrate {
 namespace {
@@ -321,10 +320,7 @@ Stage TriageStages::bisect() {
   // The user's own match holds for every release, but not every id of a bug does.
   arm.spec.counting.match = triage_.plan.cases.at(0).counting.match;
   if (arm.spec.counting.match.empty()) arm.spec.counting.match = {commonest_bug(arm.groups, true)};
-  const auto suspect = suspected_package(arm, arm.groups.at(0), sources);
-  Stage stage = search_releases(*this, arm, sources, answer_.fixed_in);
-  if (suspect && !answer_.fixed_in.empty()) answer_.fixed_package = suspect->name;
-  return stage;
+  return search_releases(*this, arm, sources, answer_);
 }
 
 void TriageStages::write_report() {

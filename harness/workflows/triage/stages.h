@@ -42,8 +42,8 @@ class TriageStages {
 };
 
 /// Finds whether the newest release of the suspected package has the arm's bug, and since or until which one.
-/// `fixed_in` gets the release that mends it. `sources` are the workload's files.
+/// `answer` gets what that shows. `sources` are the workload's files.
 Stage search_releases(TriageStages& stages, const Arm& arm, const std::vector<Source>& sources,
-                      std::string& fixed_in);
+                      TriageAnswer& answer);
 
 }  // namespace crashrate

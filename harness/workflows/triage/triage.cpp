@@ -48,7 +48,7 @@ bool Triage::search(Campaign& campaign) {
       answer.has_device_fault = true;
     } catch (const Error& error) {
       // What is known so far is still worth a report.
-      if (stage.run == run.id || name == StageName::report) throw;
+      if (name == StageName::measure || name == StageName::report) throw;
       answer.stages[index] = {StageEnd::failed, error.what()};
     }
     at_work_.reset();
@@ -104,8 +104,9 @@ Document Triage::sections(const Run& run, Detail detail) const {
   for (int index = 0; const auto& stage : answer.stages) {
     const auto name = static_cast<StageName>(index++);
     // These stand in full above and below.
-    const bool is_said = stage.status() == StageStatus::done &&
-                         (name == StageName::measure || name == StageName::bisect || answer.has_no_fault);
+    const bool is_said =
+        stage.status() == StageStatus::done && ((name == StageName::measure && stage.run == run.id) ||
+                                                name == StageName::bisect || answer.has_no_fault);
     checklist.emplace_back(doc::Text{fmt::format("{} {}{}{}", mark_of(stage.status()), name_of(name),
                                                  is_said ? "" : ": ", is_said ? "" : stage.summary())});
   }
