@@ -221,9 +221,9 @@ Blame by_the_fault(const Arm& arm, const Group& group) {
 
 Blame blame_of(const Arm& arm, const Group& group) {
   Blame blame = by_the_fault(arm, group);
-  const auto fixed = arm.details.fixed_later.empty()
+  const auto fixed = arm.details.release_matters_in.empty()
                          ? std::nullopt
-                         : package_of_module(arm.details.fixed_later, arm.conditions);
+                         : package_of_module(arm.details.release_matters_in, arm.conditions);
   if (blame.party != Party::unknown || !fixed || group.bug != arm.groups.front().bug) return blame;
   return {Party::package, "The same program passes with another release of it.", fixed};
 }

@@ -50,7 +50,7 @@ TEST_F(Blaming, AWildAddressAmongArraysMayBeTheCallersIndex) {
   arm.conditions.libraries.push_back({.path = "/env/site-packages/numpy/_core/_multiarray_umath.so"});
   EXPECT_EQ(of("import kit", {kit, python}, 1ULL << 40).party, Party::unknown);
   EXPECT_EQ(of("import kit", {kit, python}).party, Party::package);
-  arm.details.fixed_later = "kit";
+  arm.details.release_matters_in = "kit";
   EXPECT_EQ(of("import kit", {kit, python}, 1ULL << 40).party, Party::package);
 }
 

@@ -107,7 +107,7 @@ struct ArmDetails {
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
   Strings build_flags;          ///< Those that do not depend on where its libraries are.
   Strings indexes;              ///< Where its environment's file sent pip, as options.
-  Identifier fixed_later;       ///< A later release of this package does not have the commonest bug.
+  Identifier release_matters_in;  ///< Another release of this package does not have the commonest bug.
 };
 
 /// The counted trials that ran on one node and GPU.

@@ -95,7 +95,7 @@ STORED_FIELDS(Examination, libraries, findings, code)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags, indexes, refusals, fixed_later)
+              sources, build_flags, indexes, refusals, release_matters_in)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)

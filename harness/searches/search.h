@@ -67,10 +67,10 @@ struct Lead {
   ArmAddress subject;
   std::optional<Diagnosis> diagnosis;  ///< Of its bug, from whichever stage.
   Strings findings;                    ///< What the stages found, for a maintainer.
-  Identifier fixed_later;              ///< As in ArmDetails.
+  Identifier release_matters_in;       ///< As in ArmDetails.
 
   void add_evidence(Arm& arm) const {
-    arm.details.fixed_later = fixed_later;
+    arm.details.release_matters_in = release_matters_in;
     if (diagnosis && !arm.groups.empty())
       arm.details.diagnosis.emplace(*diagnosis).bug = arm.groups.front().bug;
   }

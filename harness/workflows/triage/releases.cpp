@@ -107,7 +107,7 @@ class ReleaseSearch {
     run_ = search_run;
     if (!is_clean(fixed)) return done(state + controlled + " No one release was shown to fix it.");
     answer_.fixed_in = first_good;
-    answer_.fixed_package = package_.name;
+    answer_.release_matters_in = package_.name;
     return done(fmt::format(
         "Already fixed in {} {}: upgrade. It had {}.{}{}{}", package_.name, first_good, no_fault(fixed),
         controlled, first_good == releases_.back().variant ? "" : " " + state,
@@ -169,7 +169,7 @@ class ReleaseSearch {
     run_ = stages_.run_stage(search, "bisect", std::min(stages_.time_left() / 2, Seconds(240))).id;
     const Bisection& found = search.answer;
     if (found.verdict == BisectVerdict::introduced) {
-      answer_.fixed_package = package_.name;
+      answer_.release_matters_in = package_.name;
       const VersionRow& before = found.versions.at(found.changes.at(0).before);
       return fmt::format(" It came with {}; {} showed it in {} of {}.",
                          found.versions.at(found.changes[0].after).name, before.name, before.faults,

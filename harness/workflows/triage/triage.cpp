@@ -75,7 +75,7 @@ std::optional<Lead> Triage::lead() const {
   for (const StageName name : {StageName::bisect, StageName::reduce, StageName::provoke}) {
     if (!answer[name].finding.empty()) sentences.push_back(answer[name].finding);
   }
-  return Lead{answer.subject, answer.diagnosis, sentences, answer.fixed_package};
+  return Lead{answer.subject, answer.diagnosis, sentences, answer.release_matters_in};
 }
 
 Strings Triage::summary(const Run& run) const {

@@ -99,7 +99,7 @@ struct TriageAnswer {
   UserCode script;
   fs::path script_file;
   std::string fixed_in;
-  Identifier fixed_package;
+  Identifier release_matters_in;
   std::string title;            ///< Of the report. Empty until one is written.
   bool is_own_mistake = false;  ///< The report blames the user's code.
   bool has_no_fault = false;
@@ -109,8 +109,8 @@ struct TriageAnswer {
     return stages.at(static_cast<std::size_t>(name));
   }
 };
-STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in, fixed_package,
-              title, is_own_mistake, has_no_fault, has_device_fault)
+STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in,
+              release_matters_in, title, is_own_mistake, has_no_fault, has_device_fault)
 
 /// Takes a crash through every search that can help, to a report.
 class Triage final : public SearchOf<Triage, TriagePlan, TriageAnswer> {
