@@ -1,4 +1,5 @@
 # Copy this to .github/workflows/. It needs a GPU runner with crashrate installed, and your cases in cases/.
+# Say how your project is built with the key `build` in each case, or for all with BUILD below.
 name: crashrate nightly
 
 on:
@@ -17,7 +18,12 @@ jobs:
     runs-on: [self-hosted, linux]
     timeout-minutes: 180
     steps:
+      # A red night is searched between two commits, so it needs the history. Files are fetched only as needed.
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          filter: blob:none
+          submodules: recursive
 
       # A cache entry cannot be replaced, so each night saves a new one and restores the latest.
       - uses: actions/cache/restore@v4
@@ -27,10 +33,12 @@ jobs:
           restore-keys: crashrate-
 
       # Without exec, cancelling the job would signal only the step's shell, and the run would go on.
-      - name: Run the gates
-        run: exec crashrate-nightly cases --max-rate 1% --time-budget 2h
+      - name: Build the project and run the gates
+        run: exec crashrate-nightly cases --max-rate 1% --time-budget 2h ${BUILD:+--build "$BUILD"}
         env:
-          # An inconclusive night is no evidence of a fault, so it stays a warning.
+          # Such as "pip install ." or "cmake -B build && cmake --build build". Empty leaves it to each case.
+          BUILD: ""
+          # A night with too few trials stays a warning. One with none, or with a trial that may have hung, fails.
           CRASHRATE_INCONCLUSIVE: 0
 
       - uses: actions/cache/save@v4

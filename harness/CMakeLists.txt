@@ -56,7 +56,7 @@ crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
 crashrate_library(workload USES base model os compile environments explain shipped NEEDS boost json)
 crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
-crashrate_library(prepare USES base model os environments fence inspect privacy shipped workload NEEDS boost json)
+crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
 crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
 crashrate_library(report USES base model stats document explain NEEDS boost json xml)
@@ -68,7 +68,7 @@ crashrate_library(searches USES base model os stats campaign cases document envi
 crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
                   workload NEEDS archive boost json)
 # Layer 6
-crashrate_library(workflows USES base model os stats environments evidence explain fence report searches workload
+crashrate_library(workflows USES base model os stats campaign environments evidence explain fence report searches workload
                   NEEDS boost json)
 # Layer 7
 crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence inspect

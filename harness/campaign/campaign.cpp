@@ -5,6 +5,7 @@
 #include "explain/role.h"
 #include "inspect/elf_file.h"
 #include "model/serial.h"
+#include "os/cache.h"
 #include "os/signals.h"
 
 namespace crashrate {
@@ -40,6 +41,17 @@ void require_unchanged(const Arm& arm, const Conditions& now) {
       label(arm.spec), join(changed, ", "));
 }
 
+[[noreturn]] void stop_for_changes(const Strings& files) {
+  throw Stopped(
+      "stopped because {} changed during the run, and rates of different code are never pooled; the trials "
+      "above are from before. Restore it and resume, or start a new run",
+      first_few(files, 3));
+}
+
+bool is_far_longer(Seconds duration, Seconds usual) {
+  return duration > 3 * usual + Seconds(1);
+}
+
 }  // namespace
 
 Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget)
@@ -48,7 +60,9 @@ Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::
       store_(store),
       listener_(listener),
       budget_(budget.value_or(Seconds::max())),
-      key_(store.key_of(run_.id)) {
+      key_(store.key_of(run_.id)),
+      code_(std::make_shared<CodeRecord>(
+          std::vector{os::cache_root() / "environments", store.files_folder(run_.id)})) {
   if (!key_) return;
   store_.claim(*key_);
   store_spooled();
@@ -56,6 +70,7 @@ Campaign::Campaign(Run run, World world, Store& store, Listener& listener, std::
     const auto last = store_.last_trial(*key_, index++);
     states_.push_back({.stored_up_to = last.number});
     sequence_ = std::max(sequence_, last.sequence);
+    is_resumed_ |= last.number > 0;
     arm.tally = arm.uncounted = {};
     arm.groups.clear();
     arm.places.clear();
@@ -87,6 +102,8 @@ int Campaign::place_for(const Case& spec) {
   if (arm.spec.schedule.trials != spec.schedule.trials) arm.stop = Stop::unfinished;
   arm.spec = spec;
   states_[index].claimed = true;
+  // An answer that is stored may name it from now on.
+  if (has_begun()) save(static_cast<int>(index));
   return static_cast<int>(index);
 }
 
@@ -101,13 +118,16 @@ void Campaign::prepare(int arm) {
   ArmState& state = states_[arm];
   const bool has_trials = state.stored_up_to > 0 || state.started > 0;
   const auto prepare_case = [&] {
+    Case spec = record.spec;
+    if (spec.software.build) spec.software.build->is_done = is_resumed_;
     try {
-      return world_.prepare(record.spec);
+      return world_.prepare(spec);
     } catch (const CompileError& error) {
       if (!skips_compile_errors_) throw;
       throw Unavailable("{}", error.what());
     }
   };
+  if (const Strings changed = code_->changed_files(); !changed.empty()) stop_for_changes(changed);
   try {
     Prepared prepared = prepare_case();
     if (has_trials) {
@@ -116,6 +136,7 @@ void Campaign::prepare(int arm) {
       record = {record.spec, std::move(prepared.conditions), Stop::unfinished, "",
                 std::move(prepared.details)};
     }
+    code_->expect(record.details.code);
     prepared.launch.keeping.folder = files_folder();
     prepared.launch.keeping.spool = spool_folder();
     state.launch = std::make_shared<const Launch>(std::move(prepared.launch));
@@ -128,18 +149,16 @@ void Campaign::prepare(int arm) {
   if (key_ && !has_trials) save(arm);
 }
 
-void Campaign::require_same_code() const {
+void Campaign::require_same_code() {
   for (std::size_t index = 0; index < run_.arms.size(); ++index) {
-    Strings changed = states_[index].stored_up_to > 0 ? changed_code(run_.arms[index]) : Strings{};
+    if (states_[index].stored_up_to == 0) continue;
+    code_->expect(run_.arms[index].details.code);
+    const Strings changed = changed_code(run_.arms[index]);
     if (changed.empty()) continue;
-    if (const auto all = changed.size(); all > 4) {
-      changed.resize(3);
-      add_to(changed, "and {} more", all - 3);
-    }
     throw InputError(
         "{} cannot go on, because its code has changed ({}), and rates of different code are never pooled; "
         "restore it, or start a new run",
-        label(run_.arms[index].spec), join(changed, ", "));
+        label(run_.arms[index].spec), first_few(changed, 3));
   }
 }
 
@@ -201,7 +220,7 @@ void Campaign::save(int arm) {
 
 void Campaign::stop_arm(int arm, Stop stop, GateResult result) {
   run_.arms.at(arm).details.ruling = std::move(result);
-  run_.arms.at(arm).stop = stop;
+  run_.arms.at(arm).stop = stop == Stop::time_budget && run_.arms[arm].details.cut ? Stop::stalled : stop;
   save(arm);
 }
 
@@ -220,8 +239,11 @@ Campaign Campaign::stage(const std::string& name, StoredSearch search) {
   const Run fresh{run_.id + "." + name, unix_now(),      run_.command_line,
                   CRASHRATE_VERSION,    run_.confidence, std::move(search)};
   const auto key = store_.key_of(fresh.id);
-  return {key ? store_.load_run(*key) : fresh, world_, store_, listener_,
-          budget_ == Seconds::max() ? budget_ : time_left()};
+  Campaign inner(key ? store_.load_run(*key) : fresh, world_, store_, listener_,
+                 budget_ == Seconds::max() ? budget_ : time_left());
+  inner.code_ = code_;
+  inner.is_resumed_ |= is_resumed_;
+  return inner;
 }
 
 Seconds Campaign::time_left() const {
@@ -243,16 +265,15 @@ TrialRecord Campaign::run_aside(int arm, std::int64_t number, Launch launch) {
 void Campaign::drive(Policy& policy, int jobs, Limits limits) {
   begin();
   limits.budget = std::min(limits.budget, time_left());
-  longest_ = {};
   under_way_ = 0;
   const auto executor = world_.executor(jobs);
   const auto wind_up = [&] {
     listener_.paused();
-    stalled_ = executor->longest_running() > 3 * longest_ + Seconds(1);
     record(executor->cancel());
   };
   try {
     run_trials(policy, *executor, jobs, limits);
+    if (!policy.decided() && is_stalled(*executor)) executor->cut_longest();
   } catch (...) {
     wind_up();
     throw;
@@ -288,12 +309,14 @@ void Campaign::run_trials(Policy& policy, Executor& executor, int jobs, const Li
       report_in_order(policy);
     }
     if (unreported_.empty() || policy.decided()) return;
+    if (limits.others_wait && clock.elapsed() > limits.turn && is_stalled(executor)) return;
     const auto trials = executor.wait(Seconds(0.1));
     finished += std::ssize(trials);
     record(trials);
     report_in_order(policy);
     listener_.advanced(run_, latest_arm_);
     if (!obstacle_.empty()) throw Error("{}", obstacle_);
+    if (!changed_files_.empty() && !policy.decided()) stop_for_changes(changed_files_);
     if (std::exchange(has_device_fault_, false)) {
       throw StoppedAtDeviceFault(
           "stopped at the first fault on the GPU, which is not provoked again unless you pass "
@@ -317,7 +340,27 @@ void Campaign::start(Executor& executor, int arm) {
   }
 }
 
-void Campaign::record(const std::vector<TrialRecord>& trials) {
+bool Campaign::is_stalled(const Executor& executor) const {
+  return !unreported_.empty() &&
+         is_far_longer(executor.longest_running(), states_[unreported_.begin()->second.request.arm].longest);
+}
+
+/// Returns whether it may be stored as a trial.
+bool Campaign::admit(const TrialRecord& trial) {
+  const int index = trial.request.arm;
+  Arm& arm = run_.arms.at(index);
+  const CodeRecord::Use use = code_->take(trial, arm);
+  if (!use.changed.empty()) {
+    changed_files_ = use.changed;
+    return false;
+  }
+  if (trial.was_cut) arm.details.cut = {trial.request.number, trial.duration, trial.ending};
+  if (update_code(use, trial, arm) || trial.was_cut) save(index);
+  return !trial.was_cut;
+}
+
+void Campaign::record(std::vector<TrialRecord> trials) {
+  std::erase_if(trials, [this](const TrialRecord& trial) { return !admit(trial); });
   for (const auto& trial : trials) {
     const Case& spec = run_.arms.at(trial.request.arm).spec;
     const Role role = role_of(trial, spec);
@@ -328,7 +371,6 @@ void Campaign::record(const std::vector<TrialRecord>& trials) {
                   trial.request.number);
     }
     --under_way_;
-    longest_ = std::max(longest_, trial.duration);
     unreported_.at(trial.request.sequence).result = observation_of(trial, role, spec);
     const bool is_provoking = !spec.options.provoke.empty() || provokes_;
     has_device_fault_ |=
@@ -338,12 +380,8 @@ void Campaign::record(const std::vector<TrialRecord>& trials) {
   // Examining runs other programs, which an interrupt ends, so it comes after every trial has been stored.
   for (const auto& trial : trials) {
     Arm& arm = run_.arms[trial.request.arm];
-    Examination found =
+    const Examination found =
         trial.examination ? *trial.examination : examiner_.examine(trial, arm.conditions.driver_cuda);
-    // `resume` will see this machine's files, which may not be those of a cluster's node.
-    if (trial.examination) {
-      for (auto& [path, digest] : found.code) digest = digest_of_code(path);
-    }
     if (add_to_arm(found, trial, arm)) save(trial.request.arm);
   }
 }
@@ -353,6 +391,10 @@ void Campaign::report_in_order(Policy& policy) {
     const auto& earliest = unreported_.begin()->second.result;
     if (!earliest) return;
     run_.arms[earliest->arm].tally.add(earliest->outcome, earliest->signal, earliest->role);
+    states_[earliest->arm].longest = std::max(states_[earliest->arm].longest, earliest->duration);
+    if (auto& cut = run_.arms[earliest->arm].details.cut;
+        cut && !is_far_longer(cut->duration, earliest->duration))
+      cut.reset();
     policy.observe(*earliest);
     unreported_.erase(unreported_.begin());
   }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "campaign/code_record.h"
 #include "campaign/policy.h"
 #include "campaign/world.h"
 #include "inspect/examiner.h"
@@ -24,16 +25,23 @@ class Listener {
   virtual void paused() = 0;
 };
 
-/// Each fault on the device is a risk to the GPU and to others who use it, so provoked work ends at the
-/// first.
-class StoppedAtDeviceFault : public Error {
+/// No further trial may run. Those so far stand.
+class Stopped : public Error {
  public:
   using Error::Error;
+};
+
+/// Each fault on the device is a risk to the GPU and to others who use it, so provoked work ends at the
+/// first.
+class StoppedAtDeviceFault : public Stopped {
+ public:
+  using Stopped::Stopped;
 };
 
 struct Limits {
   Seconds turn = Seconds::max();    ///< After this no trial is started.
   Seconds budget = Seconds::max();  ///< After this the trials under way are cancelled too.
+  bool others_wait = false;         ///< So after the turn, a trial that may have hung is cut short.
 };
 
 /// One run: it prepares arms, lets a policy choose their trials, and stores each trial as it finishes.
@@ -45,8 +53,8 @@ class Campaign {
   /// The budget counts from the first trial.
   Campaign(Run run, World world, Store& store, Listener& listener, std::optional<Seconds> budget = {});
 
-  /// Throws InputError if a program, library or script has changed since the stored trials ran it.
-  void require_same_code() const;
+  /// Throws InputError if a program, library or project file has changed since the stored trials used it.
+  void require_same_code();
 
   /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
   int add_arm(const Case& spec);
@@ -70,11 +78,10 @@ class Campaign {
   void visit_earlier_trials(int arm, const std::function<void(const Observation&)>& visit);
 
   /// Runs trials until the policy has decided or wants no more, or a limit is reached. If it throws, as on an
-  /// interrupt, the finished trials have been stored.
+  /// interrupt, the finished trials have been stored. A trial that a limit finds running far longer than its
+  /// arm's others is kept in the arm's details, with where it stood.
   void drive(Policy& policy, int jobs, Limits limits = {});
 
-  /// Whether the last `drive` cancelled a trial that had been running far longer than any that finished.
-  [[nodiscard]] bool stalled() const { return stalled_; }
   /// The budget is from now on at most this.
   void limit_time(Seconds budget) { budget_ = std::min(budget_, budget); }
   [[nodiscard]] Seconds time_left() const;
@@ -113,6 +120,7 @@ class Campaign {
     std::shared_ptr<const Launch> launch;
     std::shared_ptr<void> hold;
     std::int64_t started = 0;
+    Seconds longest{};  ///< Of its trials.
   };
   struct Started {
     TrialRequest request;
@@ -125,7 +133,9 @@ class Campaign {
   void save(int arm);
   void run_trials(Policy& policy, Executor& executor, int jobs, const Limits& limits);
   void start(Executor& executor, int arm);
-  void record(const std::vector<TrialRecord>& trials);
+  [[nodiscard]] bool is_stalled(const Executor& executor) const;
+  bool admit(const TrialRecord& trial);
+  void record(std::vector<TrialRecord> trials);
   void report_in_order(Policy& policy);
 
   Run run_;
@@ -140,8 +150,9 @@ class Campaign {
   std::int64_t under_way_ = 0;
   int latest_arm_ = 0;
   std::map<std::int64_t, Started> unreported_;  ///< By sequence.
-  Seconds longest_{};
-  bool stalled_ = false;
+  std::shared_ptr<CodeRecord> code_;            ///< Shared with its stages.
+  Strings changed_files_;
+  bool is_resumed_ = false;  ///< It, or the run that it is a stage of, had trials in the store.
   bool skips_compile_errors_ = false;
   bool provokes_ = false;
   bool has_device_fault_ = false;

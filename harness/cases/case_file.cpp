@@ -48,6 +48,24 @@ Strings values_for(const Setting& setting, const toml::node& node) {
   return {scalar_text(node)};
 }
 
+/// What a source is given may name a file beside the case file, or a path from there.
+void anchor_arguments(Case& spec) {
+  const auto anchor = [&](std::string& word) {
+    const auto start = word.starts_with('-') ? word.find('=') + 1 : 0;
+    const std::string name = word.substr(start);
+    const auto names_path_in = [&](const fs::path& folder) {
+      return !folder.empty() &&
+             (os::is_file(folder / name) || (contains(name, "/") && os::is_folder(folder / name)));
+    };
+    if (!name.starts_with('/') && names_path_in(spec.file.parent_path()) &&
+        !names_path_in(spec.work.directory))
+      word.insert(start, "{case_dir}/");
+  };
+  if (spec.work.source.empty()) return;
+  std::ranges::for_each(spec.work.arguments, anchor);
+  for (auto& [name, value] : spec.work.params) anchor(value);
+}
+
 class CaseReader {
  public:
   explicit CaseReader(fs::path file) : file_(std::move(file)) {}
@@ -67,6 +85,7 @@ class CaseReader {
       variant.status.clear();
       apply(*table, variant);
     }
+    std::ranges::for_each(cases, anchor_arguments);
     return cases;
   }
 
@@ -118,12 +137,11 @@ class CaseReader {
   void apply(const toml::table& table, Case& spec) const {
     if (table.contains("source") && table.contains("command"))
       throw error_at(table.get("command")->source(), "give source or command, not both");
-    const toml::node* stopping_rule = nullptr;
-    for (const char* key : {"max_rate", "max-rate", "tolerate", "until_fault", "until-fault"}) {
-      if (!table.contains(key) || table[key] == false) continue;
-      if (std::exchange(stopping_rule, table.get(key)) != nullptr)
-        throw error_at(stopping_rule->source(), "give only one of max_rate, tolerate and until_fault");
-    }
+    const toml::node* max_rate = table.get(table.contains("max_rate") ? "max_rate" : "max-rate");
+    const bool until_fault = table["until_fault"].value_or(false) || table["until-fault"].value_or(false);
+    if (const toml::node* gate = max_rate != nullptr ? max_rate : table.get("tolerate");
+        gate != nullptr && until_fault)
+      throw error_at(gate->source(), "a gate decides when to stop, so it does not go with until_fault");
     for (const auto& [key, node] : table) {
       if (key == "variant") continue;
       std::string context;
@@ -135,6 +153,9 @@ class CaseReader {
         throw error_at(key.source(), context + error.what());
       }
     }
+    // The keys come in the order of their names, so `tolerate` has had the last word.
+    if (max_rate != nullptr && table.contains("tolerate"))
+      spec.schedule.gate->other_rate = parse_share(scalar_text(*max_rate));
   }
 
   fs::path file_;  ///< As the user named it.

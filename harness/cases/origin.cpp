@@ -11,9 +11,8 @@ std::string origin_of(const fs::path& file) {
   std::error_code ignored;
   if (os::is_within(whole, fs::weakly_canonical(os::cache_root() / "shipped", ignored)) && !ignored)
     return std::string(shipped_origin);
-  for (fs::path folder = whole.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
-    if (fs::exists(folder / ".git", ignored)) return whole.lexically_relative(folder);
-  }
+  if (const fs::path top = os::repository_holding(whole.parent_path()); !top.empty())
+    return whole.lexically_relative(top);
   return os::is_within(whole, fs::current_path()) ? whole.lexically_relative(fs::current_path()) : whole;
 }
 

@@ -74,6 +74,12 @@ void add_writable(Case& spec, const Given& given) {
   }
 }
 
+void set_build(Case& spec, const Given& given) {
+  const fs::path top = os::repository_holding(given.base);
+  spec.software.build = {given.one(), top.empty() ? given.base : top};
+  if (trim(given.one()).empty()) spec.software.build.reset();
+}
+
 void set_uses(Case& spec, const Given& given) {
   auto& uses = spec.work.uses.emplace();
   for (const auto& name : given.values) uses.push_back(parse_choice<Use>(name, "library"));
@@ -154,6 +160,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--environment", "PATH", "A venv, conda prefix, libtorch archive, uv project, or file that lists packages"},
     {"python", Shape::single, set_python,
      "--python", "X.Y", "The version of Python for an environment that is built"},
+    {"build", Shape::single, set_build,
+     "--build", "COMMAND", "A shell command that builds the project first, from the top of its repository"},
     {"imports", Shape::list, set_imports,
      "--imports", "A,B,C", "Import these modules, in order, before a .py target"},
     {"env", Shape::table, [](Case& c, const Given& g) { add_pairs(c.work.env, g); },

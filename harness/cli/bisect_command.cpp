@@ -34,8 +34,6 @@ class BisectCommand final : public Command {
     flags.values("--values", "A,B,C", "Search values, oldest first; {} in the command stands for each",
                  listed(values_));
     flags.value("--git", "GOOD..BAD", "Search commits, each in a checkout of its own", into(commits_));
-    flags.value("--build", "COMMAND", "With --git: a shell command that builds a checkout, from its top",
-                into(build_));
     flags.value("--good", "ENV", "With --bad: find the packages that differ and bring the fault",
                 into(good_));
     flags.value("--bad", "ENV", "The environment that has the fault", into(bad_));
@@ -93,14 +91,12 @@ class BisectCommand final : public Command {
     if (std::ranges::count(chosen, true) != 1 || good_.empty() != bad_.empty())
       throw InputError(
           "say what to search, with one of --pip, --conda, --dirs, --values, --git, or --good and --bad");
-    if (!build_.empty() && commits_.empty()) throw InputError("--build goes with --git");
     range_.from_conda = !conda_.empty();
     range_.spec = pip_ + conda_;
     if (!range_.spec.empty()) return cases_for_releases(base, range_);
     if (!range_.fixed.empty()) throw InputError("--with goes with --pip or --conda");
     if (!commits_.empty())
-      return cases_for_commits(base, history_.emplace(read_git_range(fs::current_path(), commits_)), build_,
-                               say);
+      return cases_for_commits(base, history_.emplace(read_git_range(fs::current_path(), commits_)), say);
     if (!folders_.empty()) return cases_for_folders(base, folders_);
     if (!values_.empty()) return cases_for_values(base, values_);
 
@@ -120,7 +116,6 @@ class BisectCommand final : public Command {
   Strings folders_;
   Strings values_;
   std::string commits_;
-  std::string build_;
   std::optional<GitHistory> history_;
   std::string good_;
   std::string bad_;

@@ -112,7 +112,7 @@ ExitCode execute_search(const Invocation& invocation, Search& search, Store& sto
   };
   try {
     search.carry_out(campaign);
-  } catch (const StoppedAtDeviceFault& stop) {
+  } catch (const Stopped& stop) {
     const ExitCode code = show();
     say(stop.what());
     return code == ExitCode::as_expected ? ExitCode::inconclusive : code;

@@ -73,25 +73,40 @@ void CaseFlags::apply(std::vector<Case>& cases) const {
   }
 }
 
-/// Among cases of both kinds, each gate is for its own kind, so that one command can gate a folder.
+/// A known bug is judged by `tolerate` and every other by `max_rate`, so that one command can gate a folder.
 void CaseFlags::apply_gates(std::vector<Case>& cases) const {
   if (gates_.empty()) return;
   if (contains(overrides_, &setting_named("until_fault"), [](const auto& one) { return one.first; }))
     throw InputError("a gate decides when to stop, so it does not go with --until-fault");
-  const bool mixed =
-      std::ranges::any_of(cases, is_known_crash) && !std::ranges::all_of(cases, is_known_crash);
-  if (!mixed && gates_.size() > 1)
-    throw InputError(
-        "give --max-rate or --tolerate; both go together only for a mix of clean cases and known crashes");
+  const bool has_known = std::ranges::any_of(cases, is_known_crash);
+  const auto max_rate = gates_.find(GateKind::max_rate);
+  const auto tolerate = gates_.find(GateKind::tolerate);
   for (auto& spec : cases) {
-    const auto own =
-        mixed ? gates_.find(is_known_crash(spec) ? GateKind::tolerate : GateKind::max_rate) : gates_.begin();
-    if (own == gates_.end()) continue;
-    spec.schedule.gate = own->second;
+    auto& gate = spec.schedule.gate;
+    const bool is_known = has_known ? is_known_crash(spec) : tolerate != gates_.end();
+    if (!is_known && max_rate == gates_.end()) continue;
+    const double other_rate = gate ? gate->other_rate : 0;
+    if (is_known && tolerate != gates_.end())
+      gate = tolerate->second;
+    else if (!is_known || !gate || gate->kind != GateKind::tolerate)
+      gate = max_rate->second;
+    if (is_known) gate->other_rate = max_rate == gates_.end() ? other_rate : max_rate->second.rate;
     spec.schedule.until_fault = false;
     // The case's own number was chosen for another test. Only -n caps this one.
     spec.schedule.trials = given_.schedule.trials;
   }
+}
+
+Strings CaseFlags::words_for_search() const {
+  Strings words;
+  for (const auto& [setting, given] : overrides_) {
+    if (contains(Strings{"trials", "until_fault", "diagnose", "seed"}, setting->key)) continue;
+    const std::string flag = split(setting->flag, ",{").at(contains(setting->flag, ",") ? 1 : 0);
+    if (setting->shape == Setting::Shape::toggle) words.push_back(flag);
+    for (const auto& value : setting->shape == Setting::Shape::toggle ? Strings{} : given.values)
+      words.insert(words.end(), {flag, value});
+  }
+  return words;
 }
 
 void declare_slurm_flags(Flags& flags, Invocation& invocation) {

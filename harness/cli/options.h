@@ -95,6 +95,9 @@ class CaseFlags {
   [[nodiscard]] std::optional<Seconds> budget() const { return given_.schedule.time_budget; }
 
   [[nodiscard]] std::optional<std::int64_t> cap() const { return given_.schedule.trials; }
+  [[nodiscard]] bool has_gate() const { return !gates_.empty(); }
+  /// Those that were given and that a search takes too, as they would be typed.
+  [[nodiscard]] Strings words_for_search() const;
   [[nodiscard]] const Case& given() const { return given_; }
 
  private:

@@ -8,6 +8,7 @@
 #include "evidence/output_kind.h"
 #include "fence/fence.h"
 #include "os/files.h"
+#include "os/variables.h"
 #include "searches/reduce/reduce.h"
 #include "shipped/shipped.h"
 #include "workload/kind.h"
@@ -97,11 +98,17 @@ class ReduceCommand final : public Command {
   }
 
   void plan_items(const Case& spec) {
-    if (!os::is_file(items_)) throw InputError("there is no file {}", items_);
+    if (!fs::exists(items_) || os::is_folder(items_)) throw InputError("there is no file {}", items_);
     const std::string text = plain_text(os::read_file(items_));
     if (text.find('\0') != std::string::npos) throw InputError("{} is not text in UTF-8", items_);
     plan_.items = split(text, "\n");
     if (plan_.items.empty()) throw InputError("{} has no line", items_);
+    // Each argument also takes a pointer.
+    if (const auto limit = os::room_for_arguments(); std::ssize(text) + (8 * std::ssize(plan_.items)) > limit)
+      throw InputError(
+          "the lines of {} do not fit a command, which takes {} here; have the program read them from a "
+          "file, or give fewer",
+          items_, format_size(limit));
     plan_.pattern = spec.work.source.empty() ? spec.work.command : spec.work.arguments;
     if (!contains(plan_.pattern, items_word))
       throw InputError("put {} in the command, as a word of its own; it becomes one argument for each line",

@@ -4,6 +4,7 @@
 #include "evidence/bundle.h"
 #include "fence/fence.h"
 #include "searches/replay/replay.h"
+#include "workflows/own_build.h"
 #include "workflows/replay.h"
 
 namespace crashrate {
@@ -37,6 +38,10 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
       counted(planned_trials(spec).value_or(0), "trial"), spec.options.jobs,
       whole(shell_join(spec.work.command.empty() ? concat({{spec.work.source}, spec.work.arguments})
                                                  : Strings(spec.work.command))));
+  if (const auto& build = spec.software.build)
+    text += fmt::format("  after a build{}, by\n  {}\n",
+                        spec.fence.is_up ? " that is fenced too but may use the network" : "",
+                        whole(build->command));
   for (const auto& [name, value] : spec.work.params)
     text += fmt::format("  with the parameter {}\n", whole(fmt::format("{}={}", name, value)));
   for (const auto& [name, value] : spec.work.env)
@@ -64,7 +69,8 @@ class ReplayCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.value("BUNDLE", "", "A zip from `crashrate report --format bundle`", into(bundle_));
-    flags.toggle("--here", "Use the present environment, and list how it differs", into(here_));
+    flags.toggle("--here", "Use the present environment, and your own build of what the bundle has a copy of",
+                 into(here_));
     case_flags_.declare(flags);
     case_flags_.declare_fence(flags);
   }
@@ -78,16 +84,26 @@ class ReplayCommand final : public Command {
     Case& spec = plan.cases.front();
     // With -n, the user wants a rate.
     if (plan.cap) spec.schedule.until_fault = spec.schedule.impatient = false;
-    if (!here_ && case_flags_.given().software.environment.empty())
-      spec.software.needs = requirements_to_replay(reported);
+    const bool uses_own = here_ || !case_flags_.given().software.environment.empty();
+    if (!uses_own) spec.software.needs = requirements_to_replay(reported);
+    // A gate is then for the reported bug too.
+    if (case_flags_.has_gate()) spec.counting.expect = Expect::clean;
     case_flags_.apply(plan.cases);
     fence_if_possible(spec);
     require_consent(invocation, plan_text(bundle, plan.cases.front()));
 
     Run run = search.new_run(invocation.command_line, invocation.confidence());
     Store store = Store::open_or_create(invocation.store);
-    unpack_sources(bundle, store.files_folder(run.id) / "sources", spec);
+    const fs::path place = store.files_folder(run.id);
+    Case control = spec;
+    unpack_sources(bundle, place, spec);
     if (spec.software.needs) install_or_do_without(spec, say);
+    search.plan.bundled = code_brought_by(bundle);
+    if (uses_own)
+      use_own_code(bundle, place, {say, std::bind_front(require_consent, std::cref(invocation))},
+                   search.plan);
+    if (!search.plan.own.empty())
+      unpack_sources(bundle, place / "control", search.plan.control.emplace(control));
     return execute_search(invocation, search, store, std::move(run), case_flags_.budget());
   }
 

@@ -7,7 +7,7 @@
 #include "evidence/outbox.h"
 #include "evidence/output_kind.h"
 #include "searches/run/run_cases.h"
-#include "workflows/replay.h"
+#include "workflows/verify.h"
 
 namespace crashrate {
 namespace {
@@ -15,6 +15,7 @@ namespace {
 std::vector<Source> files_of(const Repro& repro) {
   auto files = repro.sources;
   files.insert(files.end(), repro.files.begin(), repro.files.end());
+  files.insert(files.end(), repro.binaries.begin(), repro.binaries.end());
   return files;
 }
 
@@ -106,9 +107,12 @@ class ReportCommand final : public Command {
     arm.spec.fence = cases.front().fence;
     const RunCases plain;
     Progress progress(plain, std::nullopt);
-    const auto [showed, instead] =
-        verify_bundle(output_, arm, invocation.confidence(), real_world({say}), progress);
-    say("replayed in an empty folder. " + (showed ? "The same bug showed." : instead));
+    const auto ask = [&](const std::string& plan) {
+      if (!confirm(invocation, plan)) throw Unavailable("pass --yes to let it install them");
+    };
+    const auto [showed, checked, instead] =
+        verify_bundle(output_, arm, {real_world({say}), progress, {say, ask}, invocation.confidence()});
+    say(fmt::format("replayed in an empty folder{}. {}", checked, showed ? "The same bug showed." : instead));
     return showed;
   }
 

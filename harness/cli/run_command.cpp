@@ -22,6 +22,7 @@ class RunCommand final : public Command {
     if (search_.plan.cases.empty())
       throw InputError("nothing to run; name a case from `crashrate list`, a file, or a command after --");
     case_flags_.apply(search_.plan.cases);
+    search_.plan.flags = case_flags_.words_for_search();
     return execute_search(invocation, search_, case_flags_.budget());
   }
 

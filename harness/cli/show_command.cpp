@@ -3,6 +3,7 @@
 #include "cli/execute_search.h"
 #include "cli/output.h"
 #include "os/signals.h"
+#include "report/phrases.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -56,7 +57,8 @@ class ShowCommand final : public Command {
     }
 
     const Detail detail = all_ ? Detail::full : Detail::brief;
-    Document document{doc::Text{fmt::format("Run {}, started {}", run.id, format_time(run.started))}};
+    Document document{doc::Text{fmt::format("Run {}, started {}{}", run.id, format_time(run.started),
+                                            search->commit() ? ", at " + describe(*search->commit()) : "")}};
     if (case_.empty()) document += search->document(run, detail);
     for (const auto& arm : shown.arms) {
       if (!case_.empty()) document.push_back(arm_section(arm, run.confidence, detail));

@@ -8,6 +8,7 @@
 #include "model/provocation.h"
 #include "os/files.h"
 #include "prepare/preparer.h"
+#include "searches/bisect/versions.h"
 #include "searches/reduce/reduce.h"
 #include "workflows/triage/triage.h"
 #include "workload/kind.h"
@@ -20,6 +21,7 @@ std::string triage_question(const TriagePlan& plan) {
   std::string text = fmt::format(
       "this runs {} many times, for up to {}, and writes a report into {}. It asks nothing more.\n",
       one_line(label(spec), 100), format_duration(plan.budget), plan.folder.string());
+  if (plan.git) text += "It runs in checkouts of its own, in the cache, and leaves yours as it is.\n";
   if (const auto needs = requirements_of(spec); needs && !is_built(*needs))
     text += fmt::format("It first installs, into the cache:\n{}\n", trim(requirements_summary(*needs)));
   if (const std::string obstacle = obstacle_to_fencing(spec.fence); !obstacle.empty()) {
@@ -28,8 +30,8 @@ std::string triage_question(const TriagePlan& plan) {
   } else if (!spec.fence.is_wanted) {
     text += fmt::format("{}\n", unfenced_warning);
   }
-  return text + (plan.installs ? "It may install other releases of the package that crashes, into the cache; "
-                                 "--no-install forbids that."
+  return text + (plan.installs ? "It may install, into the cache, other releases of the package that "
+                                 "crashes, and the packages that its report lists; --no-install forbids that."
                                : "");
 }
 
@@ -39,7 +41,10 @@ class TriageCommand final : public Command {
     flags.values("TARGET", "", "A script, notebook, .cpp file or case; or a command after --",
                  into(targets_));
     flags.value("-o,--output", "DIR", "Where to write the report (triage-DATE-TIME-ID)", into(folder_));
-    flags.toggle("--no-install{false}", "Do not install other releases of the package that crashes",
+    flags.value("--git", "GOOD..BAD",
+                "Work on the commit BAD, and find the one since GOOD that brought the bug", into(commits_));
+    flags.toggle("--no-install{false}",
+                 "Do not install other releases of the package that crashes, or the bundle's packages",
                  into(plan_.installs));
     declare_mask_flags(flags, plan_.mask, plan_.keep);
     case_flags_.declare_for_search(
@@ -57,6 +62,12 @@ class TriageCommand final : public Command {
     plan_.budget = case_flags_.budget().value_or(plan_.budget);
     plan_.folder = fs::absolute(folder_).lexically_normal();
     require_folder(invocation, spec);
+    if (!commits_.empty()) {
+      const std::string variant = spec.variant;
+      spec = cases_for_commits(spec, plan_.git.emplace(read_git_range(fs::current_path(), commits_)), say)
+                 .back();
+      spec.variant = variant;
+    }
     require_consent(invocation, triage_question(plan_));
     return execute_search(invocation, search_, plan_.budget);
   }
@@ -81,6 +92,7 @@ class TriageCommand final : public Command {
   }
 
   Strings targets_;
+  std::string commits_;
   std::string folder_ = "triage-" + new_run_id(unix_now());
   CaseFlags case_flags_;
   Triage search_;

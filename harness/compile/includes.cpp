@@ -24,6 +24,7 @@ void add_uses_of(const std::string& header, std::set<Use>& uses) {
 Includes scan_includes(const fs::path& source) {
   static const Pattern directive("^(\xEF\xBB\xBF)?\\s*#\\s*include\\s*([<\"])([^>\"]+)");
   std::vector files{source};
+  std::set met{source};
   std::set<Use> uses;
   for (std::size_t next = 0; next < files.size(); ++next) {
     for (const auto& line : split(os::read_file(files[next]), "\r\n")) {
@@ -32,7 +33,7 @@ Includes scan_includes(const fs::path& source) {
       const auto beside = files[next].parent_path() / found->back();
       if (found->at(2) != "\"" || !os::is_file(beside)) {
         add_uses_of(found->back(), uses);
-      } else if (const auto header = canonical(beside); !contains(files, header)) {
+      } else if (const auto header = canonical(beside); met.insert(header).second) {
         files.push_back(header);
       }
     }

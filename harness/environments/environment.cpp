@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "environments/unzip.h"
 #include "os/cache.h"
 #include "os/command.h"
@@ -113,18 +114,39 @@ fs::path python_of(const Environment& environment) {
   throw Unavailable("python3 is not on the PATH; install it, or name an environment with --environment");
 }
 
-void require_modules(const Environment& environment, const Strings& modules, const fs::path& folder) {
+Variables helper_variables(Variables variables) {
+  static const Pattern changes_behaviour("^(PYTHON|MALLOC_|LD_PRELOAD$|LD_DEBUG$)");
+  static const Pattern finds_modules(
+      "^PYTHON(PATH|HOME|NOUSERSITE|USERBASE|PLATLIBDIR|PYCACHEPREFIX|DONTWRITEBYTECODE)$");
+  std::erase_if(variables, [](const auto& variable) {
+    return changes_behaviour.found_in(variable.first) && !finds_modules.found_in(variable.first);
+  });
+  return variables;
+}
+
+Variables find_modules(const Environment& environment, const Strings& modules, const fs::path& folder) {
   constexpr auto script = R"(
-import importlib.util, sys
-sys.path[0] = sys.argv[1]
-print(*(name for name in sys.argv[2:] if not importlib.util.find_spec(name.split(".")[0])), sep=", ", end="")
+import sys
+sys.path[:] = filter(None, [sys.argv[1], *sys.path])
+import importlib.util, os
+for name in sys.argv[2:]:
+    spec = importlib.util.find_spec(name)
+    if spec: sys.stdout.buffer.write(os.fsencode("%s=%s\0" % (name, spec.origin if spec.has_location else "")))
 )";
-  if (modules.empty()) return;
-  const auto missing = os::run_command({concat({{python_of(environment), "-c", script, folder}, modules}),
-                                        environment.variables})
-                           .out;
+  return os::parse_variables(
+      os::run_command({concat({{python_of(environment), "-c", script, folder}, modules}),
+                       helper_variables(environment.variables)})
+          .out);
+}
+
+void require_modules(const Environment& environment, const Strings& modules, const fs::path& folder) {
+  Strings missing;
+  for (const auto& module : modules) missing.push_back(module.substr(0, module.find('.')));
+  const Variables found = modules.empty() ? Variables{} : find_modules(environment, missing, folder);
+  std::erase_if(missing, [&](const std::string& name) { return found.contains(name); });
   if (!missing.empty())
-    throw Unavailable("its Python cannot find {}; install that, or name another --environment", missing);
+    throw Unavailable("its Python cannot find {}; install that, or name another --environment",
+                      join(missing, ", "));
 }
 
 PythonInfo ask_python(const Environment& environment) {
@@ -138,8 +160,10 @@ found = [os.path.dirname(os.path.dirname(torch.origin))] if torch and torch.orig
 sys.stdout.buffer.write(b"\n".join(map(os.fsencode, [sys.version.split()[0] + "t" * ("t" in sys.abiflags)] + found + sys.path)))
 )";
   try {
-    const Strings lines =
-        split(os::run_command({{python_of(environment), "-c", script}, environment.variables}).out, "\n");
+    const Strings lines = split(
+        os::run_command({{python_of(environment), "-c", script}, helper_variables(environment.variables)})
+            .out,
+        "\n");
     return lines.empty() ? PythonInfo{} : PythonInfo{lines.front(), {lines.begin() + 1, lines.end()}};
   } catch (const Unavailable&) {
     return {};

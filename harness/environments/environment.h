@@ -26,6 +26,10 @@ fs::path prefix_holding(const fs::path& path);
 /// The environment's python3. Throws Unavailable.
 fs::path python_of(const Environment& environment);
 
+/// For a Python that crashrate runs for itself: without the variables that change how a trial's Python
+/// behaves.
+Variables helper_variables(Variables variables);
+
 struct PythonInfo {
   std::string version;            ///< With a "t" at its end if it is free-threaded.
   std::vector<fs::path> folders;  ///< That it imports packages from, in order.
@@ -33,6 +37,10 @@ struct PythonInfo {
 
 /// Empty if the environment has no Python.
 PythonInfo ask_python(const Environment& environment);
+
+/// The file of each of these top-level modules that the environment has, by name; empty for one that is no
+/// file. It imports none. `folder` is searched first, unless it is empty.
+Variables find_modules(const Environment& environment, const Strings& modules, const fs::path& folder = {});
 
 /// Throws Unavailable if one of the modules is not installed, for a script in `folder`. It imports none.
 void require_modules(const Environment& environment, const Strings& modules, const fs::path& folder);

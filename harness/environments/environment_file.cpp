@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/pattern.h"
+#include "environments/packages.h"
 #include "environments/requirements.h"
 #include "os/files.h"
 
@@ -49,7 +50,7 @@ void add_conda_list(const std::string& text, Requirements& needs) {
     const std::string line(trim(whole));
     if (line.empty() || line[0] == '#' || line[0] == '@' || line.starts_with("List of packages")) continue;
     if (const auto spec = split(line, "= \t"); spec.size() == 3 && spec[2] == "pypi_0") {
-      needs.pip.push_back(spec[0] + "==" + spec[1]);
+      add_pin(spec[0] + "==" + spec[1], needs);
     } else {
       needs.conda.push_back(line);
     }

@@ -1,7 +1,9 @@
 #include "environments/git.h"
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "os/command.h"
+#include "os/files.h"
 
 namespace crashrate {
 
@@ -13,6 +15,35 @@ std::string git(const fs::path& folder, const Strings& arguments) {
   if (!result.succeeded())
     throw InputError("git: {}", one_line(result.err.empty() ? result.failure : result.err, 300));
   return result.out;
+}
+
+Strings paths_from_git(const fs::path& folder, const Strings& arguments) {
+  return split(git(folder, concat({{"--literal-pathspecs", arguments.front(), "-z"},
+                                   {arguments.begin() + 1, arguments.end()}})),
+               std::string(1, '\0'));
+}
+
+bool has_commit(const fs::path& folder, const std::string& hash) {
+  try {
+    git(folder, {"rev-parse", "--verify", "--end-of-options", hash + "^{commit}"});
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+std::optional<Revision> revision_of(const fs::path& folder) {
+  static const Pattern head(R"(^# branch\.oid ([0-9a-f]+)$)");
+  static const Pattern change("^[^#]");
+  if (os::repository_holding(folder).empty()) return std::nullopt;
+  try {
+    const std::string status = git(folder, {"status", "--porcelain=v2", "--branch", "--no-ahead-behind",
+                                            "--no-renames", "--untracked-files=no"});
+    const std::string hash = head.extract(status);
+    return hash.empty() ? std::nullopt : std::optional(Revision{hash, change.found_in(status)});
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 Variables without_git_variables(Variables variables) {
@@ -51,6 +82,22 @@ std::vector<std::vector<int>> GitHistory::merged_lines(int merge, int parent) co
   return lines;
 }
 
+std::set<std::string> files_changed_in(const GitHistory& history) {
+  const Strings names = paths_from_git(
+      history.repository,
+      {"diff-tree", "-r", "--name-only", history.commits.at(history.good).hash, history.commits.back().hash});
+  return {names.begin(), names.end()};
+}
+
+std::string diffstat_of(const fs::path& repository, const std::string& before, const std::string& after) {
+  try {
+    return git(repository, {"-c", "core.quotePath=false", "diff-tree", "-r", "--stat=90", "--stat-count=10",
+                            before, after});
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
 GitHistory read_git_range(const fs::path& folder, const std::string& range) {
   constexpr std::size_t most_commits = 20'000;
   const auto dots = range.find("..");
@@ -62,7 +109,9 @@ GitHistory read_git_range(const fs::path& folder, const std::string& range) {
       return std::string(
           trim(git(folder, {"rev-parse", "--verify", "--end-of-options", name + "^{commit}"})));
     } catch (const InputError&) {
-      throw InputError("{} has no commit \"{}\"", history.repository.string(), name);
+      const bool is_shallow = trim(git(folder, {"rev-parse", "--is-shallow-repository"})) == "true";
+      throw InputError("{} has no commit \"{}\"{}", history.repository.string(), name,
+                       is_shallow ? "; it is a shallow clone, so run `git fetch --unshallow`" : "");
     }
   };
   const std::string good = hash_of(range.substr(0, dots));

@@ -29,15 +29,22 @@ std::string version_of_python(const std::string& program) {
   return std::string(trim(os::run_command({{program, "-Ic", script}}).out));
 }
 
+bool is_range(const std::string& python) {
+  return python.find_first_of("<>=!~") == 0;
+}
+
 std::optional<std::string> python_with_version(const std::string& version) {
-  const Strings numbers = split(version, ".t");
-  const std::string suffix = version.ends_with('t') ? "t" : "";
-  for (const auto& program :
-       {std::string("python3"), fmt::format("python{}.{}{}", numbers.at(0), numbers.at(1), suffix)}) {
+  const bool is_free = version.ends_with('t');
+  const std::string range = is_range(version) ? version : "==" + with_gil(version) + ".*";
+  Strings programs{"python3"};
+  for (int minor = 20; minor >= 6; --minor) {
+    if (is_range(version) || split(version, ".t").at(1) == std::to_string(minor))
+      add_to(programs, "python3.{}{}", minor, is_free ? "t" : "");
+  }
+  for (const auto& program : programs) {
     const std::string found = version_of_python(program);
     // A version manager's shim may answer otherwise in another folder, so the real program is taken.
-    if (found.ends_with('t') == version.ends_with('t') &&
-        (with_gil(found) + ".").starts_with(with_gil(version) + ".")) {
+    if (found.ends_with('t') == is_free && is_python_in(found, range)) {
       return std::string(trim(os::run_command({{program, "-Ic", "import sys; print(sys.executable)"}}).out));
     }
   }
@@ -79,16 +86,18 @@ Strings conda_create(const fs::path& conda, const Requirements& needs, const fs:
   static const Pattern names_python("(^|::)python([^a-z0-9_-]|$)");
   static const Pattern names_pip("(^|::)pip([^a-z0-9_-]|$)|/pip-[0-9]");
   // With --quiet, micromamba does not say why it cannot solve.
-  const Strings create = concat({{conda, "create", "--yes", "--prefix", prefix}, channel_flags(needs)});
+  Strings create = concat({{conda, "create", "--yes", "--prefix", prefix}, channel_flags(needs)});
+  // Each build is named, and a channel that comes first must not hide one of another's.
+  if (needs.pip_is_complete && needs.channels.size() > 1) create.emplace_back("--no-channel-priority");
   if (is_explicit(needs)) return concat({create, {"--file", prefix.parent_path() / "explicit.txt"}});
 
   Strings specs = needs.conda;
   if (!needs.python.empty()) {
     std::erase_if(specs, [](const std::string& spec) { return names_python.found_in(spec); });
-    specs.push_back("python=" + with_gil(needs.python));
+    specs.push_back((is_range(needs.python) ? "python" : "python=") + with_gil(needs.python));
     if (needs.python.ends_with('t')) specs.emplace_back("python-freethreading");
   }
-  const bool needs_pip = !needs.pip.empty() || !needs.forced.empty();
+  const bool needs_pip = !needs.pip.empty() || !needs.forced.empty() || !needs.lock.empty();
   if (needs_pip &&
       std::ranges::none_of(specs, [](const std::string& spec) { return names_pip.found_in(spec); }))
     specs.emplace_back("pip");
@@ -105,12 +114,19 @@ InstallSteps plan_prefix(const Requirements& needs, const fs::path& prefix,
     return {"",
             {{*uv, "venv", "--quiet", "--no-project", "--python",
               python.value_or(version.empty() ? "3" : version), prefix}}};
-  if (python) return {"", {{*python, "-m", "venv", prefix}}};
+  const bool stays_empty = needs.pip_is_complete && needs.pip.empty() && needs.forced.empty();
+  if (python)
+    return {"",
+            {concat({{*python, "-m", "venv", prefix}, stays_empty ? Strings{"--without-pip"} : Strings{}})}};
   if (conda) return {conda->filename(), {conda_create(*conda, needs, prefix)}};
   if (needs.conda.empty())
     throw Unavailable(
         "its environment needs Python {}; install that, or uv or micromamba, which can fetch it", version);
   throw Unavailable("its environment needs micromamba, mamba or conda, and none is on the PATH; install one");
+}
+
+bool is_unlocked(const Requirements& needs) {
+  return extension_of(needs.lock) == ".toml";
 }
 
 /// Adds the step that installs a uv.lock, and before it, if need be, those that fetch uv.
@@ -122,11 +138,27 @@ void plan_lock(const Requirements& needs, const fs::path& prefix, InstallSteps& 
     steps.commands.push_back(
         {prefix / "bin/python3", "-m", "pip", "install", "--no-input", "--target", folder / "uv", "uv"});
   }
-  const bool is_alone = !stand_in_project(needs.lock).empty();
-  steps.commands.push_back(concat(
-      {{"env", "UV_PROJECT_ENVIRONMENT=" + prefix.string(), *uv, "sync", "--frozen", "--inexact", "--python",
-        prefix / "bin/python3", "--project", is_alone ? folder : fs::path(needs.lock).parent_path()},
-       is_alone ? Strings{"--no-install-workspace", "--all-groups"} : Strings{}}));
+  const fs::path project = fs::path(needs.lock).parent_path();
+  const Strings sync{"env",
+                     "UV_PROJECT_ENVIRONMENT=" + prefix.string(),
+                     *uv,
+                     "sync",
+                     "--inexact",
+                     "--python",
+                     prefix / "bin/python3",
+                     "--project"};
+  if (is_unlocked(needs)) {
+    steps.commands.push_back(concat({sync, {folder / "project", "--no-install-project"}}));
+    if (is_package(needs.lock))
+      steps.commands.push_back(
+          {*uv, "pip", "install", "--python", prefix / "bin/python3", "--no-deps", "-e", project});
+  } else if (stand_in_project(needs.lock).empty()) {
+    steps.commands.push_back(concat({sync, {project, "--frozen"}}));
+  } else {
+    // Only the project's own file says which groups it wants, and they may conflict.
+    const Strings alone = concat({sync, {folder, "--frozen", "--no-install-workspace"}});
+    steps.otherwise[steps.commands.emplace_back(concat({alone, {"--all-groups"}}))] = alone;
+  }
 }
 
 /// Building a project writes into its folder, so a copy is built. A new copy is in no installer's cache.
@@ -185,13 +217,45 @@ void write_install_files(const Requirements& needs, const fs::path& folder, Proj
   write("forced.txt", forced);
   write("pins.txt", requirements_in(needs));
   write("explicit.txt", concat({{"@EXPLICIT"}, needs.conda}));
-  if (const std::string project = needs.lock.empty() ? "" : stand_in_project(needs.lock); !project.empty()) {
+  if (is_unlocked(needs)) {
+    // uv writes its lock beside the file that it reads.
+    fs::create_directory(folder / "project");
+    for (const auto& entry : fs::directory_iterator(fs::path(needs.lock).parent_path())) {
+      if (entry.path().filename() != "pyproject.toml" && entry.path().filename() != "uv.lock")
+        fs::create_symlink(entry, folder / "project" / entry.path().filename());
+    }
+    write("project/pyproject.toml", {package_file_text(needs.lock)});
+  } else if (const std::string project = needs.lock.empty() ? "" : stand_in_project(needs.lock);
+             !project.empty()) {
     write("pyproject.toml", {project});
     write("uv.lock", {package_file_text(needs.lock)});
   }
 }
 
 }  // namespace
+
+bool is_python_in(const std::string& version, const std::string& range) {
+  static const Pattern clause(R"(^([<>=!~]+)([0-9.]*[0-9])(\.\*)?)");
+  const auto numbers = [](const std::string& text, std::size_t count) {
+    std::vector<std::int64_t> parts;
+    for (const auto& part : split(text, ".abrct")) parts.push_back(to_integer(part).value_or(0));
+    parts.resize(count);
+    return parts;
+  };
+  return !version.empty() && std::ranges::all_of(split(range, ","), [&](const std::string& text) {
+    const Strings found = clause.search(text).value_or(Strings(4));
+    const std::string& sign = found[1];
+    const std::size_t given = split(found[2], ".").size();
+    const auto compare = [&](std::size_t count) {
+      return numbers(version, count) <=> numbers(found[2], count);
+    };
+    const auto order = compare(found[3].empty() ? 3 : given);
+    if (sign == "~=") return std::is_gteq(order) && std::is_eq(compare(given - 1));
+    if (sign == "!=") return std::is_neq(order);
+    return sign.empty() ||
+           (std::is_eq(order) ? contains(sign, "=") : contains(sign, std::is_lt(order) ? "<" : ">"));
+  });
+}
 
 std::string with_gil(const std::string& python) {
   return python.substr(0, python.find('t'));
@@ -245,18 +309,20 @@ InstallSteps plan_install(const Requirements& needs, const fs::path& prefix) {
       uv ? concat({{*uv, "pip", "install", "--python", interpreter},
                    index_flags(needs).empty() ? Strings{} : Strings{"--index-strategy", "unsafe-best-match"}})
          : Strings{interpreter, "-m", "pip", "install", "--no-input"};
-  if (std::ranges::any_of(needs.pip, [](const std::string& line) {
-        return !line.starts_with("--") && !line.starts_with("-f") && !line.starts_with("-i");
-      })) {
-    steps.commands.push_back(concat({install,
-                                     needs.pip_is_complete ? Strings{"--no-deps"} : Strings{},
-                                     {"-r", requirements_file(prefix)}}));
-  }
-  if (!needs.pip_is_complete && std::ranges::all_of(requirements_in(needs), [](const std::string& line) {
-        return contains(line, "==") || contains(line, "://");
-      })) {
-    steps.to_let_pins_win =
-        uv ? Strings{"--overrides", "pins.txt"} : Strings{"--use-deprecated=legacy-resolver"};
+  const auto is_package_line = [](const std::string& line) {
+    return !line.starts_with("--") && !line.starts_with("-f") && !line.starts_with("-i");
+  };
+  const auto is_exact = [](const std::string& line) { return contains(line, "==") || contains(line, "://"); };
+  if (std::ranges::any_of(needs.pip, is_package_line)) {
+    const Strings& command =
+        steps.commands.emplace_back(concat({install,
+                                            needs.pip_is_complete ? Strings{"--no-deps"} : Strings{},
+                                            {"-r", requirements_file(prefix)}}));
+    // `pip freeze` writes pins that conflict for any environment in which one install has upgraded another's
+    // dependency.
+    if (!needs.pip_is_complete && std::ranges::all_of(requirements_in(needs), is_exact))
+      steps.otherwise[command] = concat(
+          {command, uv ? Strings{"--overrides", "pins.txt"} : Strings{"--use-deprecated=legacy-resolver"}});
   }
   if (!needs.forced.empty())
     steps.commands.push_back(concat({install, {"-r", prefix.parent_path() / "forced.txt"}}));
@@ -268,7 +334,7 @@ InstallSteps plan_install(const Requirements& needs, const fs::path& prefix) {
 
 void run_install(const InstallSteps& steps, const Requirements& needs, const fs::path& prefix,
                  const Notify& notify) {
-  static const Pattern conflict("No solution found|ResolutionImpossible");
+  static const Pattern conflict("No solution found|ResolutionImpossible|declared conflicts");
   const fs::path folder = prefix.parent_path();
   ProjectCopies copies(folder);
   write_install_files(needs, folder, copies);
@@ -279,11 +345,13 @@ void run_install(const InstallSteps& steps, const Requirements& needs, const fs:
       return os::run_command({words, installer_variables(), os::Seconds(4 * 3600), folder});
     };
     auto result = run(command);
-    if (!result.succeeded() && command.back() == requirements_file(prefix) &&
-        !steps.to_let_pins_win.empty() && conflict.found_in(result.err)) {
-      result = run(concat({command, steps.to_let_pins_win}));
+    if (!result.succeeded() && steps.otherwise.contains(command) && conflict.found_in(result.err)) {
+      result = run(steps.otherwise.at(command));
       if (result.succeeded())
-        notify("its pins conflict with what the packages ask for, and were installed as they are written");
+        notify(
+            command.back() == requirements_file(prefix)
+                ? "its pins conflict with what the packages ask for, and were installed as they are written"
+                : "its groups conflict, so only uv's default ones were installed");
     }
     log += fmt::format("$ {}\n{}{}", shell_join(command), result.out, result.err);
     os::write_file(folder / "install.log", log);

@@ -18,9 +18,7 @@ Strings channel_flags(const Requirements& needs);
 struct InstallSteps {
   std::string tools;  ///< Such as "micromamba and uv".
   std::vector<Strings> commands;
-  /// Added to pip's command if the requirements' exact pins conflict. `pip freeze` writes such pins for any
-  /// environment in which one install has upgraded another's dependency.
-  Strings to_let_pins_win;
+  std::map<Strings, Strings> otherwise;  ///< What to run in place of a command whose packages conflict.
 };
 
 /// It runs and writes nothing but a look at each Python's version. Throws Unavailable if no tool fits.
@@ -32,6 +30,10 @@ void run_install(const InstallSteps& steps, const Requirements& needs, const fs:
 
 /// The lines of a failed tool's output that are most likely to say what went wrong.
 std::string last_words(const os::CommandResult& result);
+
+/// Whether a version such as "3.11.7" is in a range such as ">=3.10,<3.13". It is read here, since there may
+/// be neither uv nor a Python to ask.
+bool is_python_in(const std::string& version, const std::string& range);
 
 /// "3.13" for "3.13t".
 std::string with_gil(const std::string& python);

@@ -109,9 +109,16 @@ std::vector<Package> with_addresses(const Conditions& conditions) {
   return packages;
 }
 
-Requirements requirements_for(const std::vector<Package>& packages, const Strings& indexes) {
+void add_pin(const std::string& pin, Requirements& needs) {
   // Such builds are only on PyTorch's own index, which nothing in an environment records.
   static const Pattern torch_build(R"(^(torch|xformers)[a-z-]*==[^+]+\+(cu[0-9]+|cpu|rocm[0-9.]+|xpu)$)");
+  const std::string build = torch_build.extract(pin);
+  if (!build.empty() && !contains(join(needs.pip, " "), "/" + build))
+    needs.pip.push_back("--extra-index-url https://download.pytorch.org/whl/" + build);
+  needs.pip.push_back(pin);
+}
+
+Requirements requirements_for(const std::vector<Package>& packages, const Strings& indexes) {
   Requirements needs{.pip = indexes, .pip_is_complete = true};
   const auto add_once = [](Strings& list, const std::string& item) {
     if (!item.empty() && !contains(list, item)) list.push_back(item);
@@ -124,10 +131,7 @@ Requirements requirements_for(const std::vector<Package>& packages, const String
       add_once(needs.channels,
                package.source.empty() ? std::string(package.channel) : std::string(package.source));
     } else {
-      const std::string build = torch_build.extract(pin_of(package));
-      if (!build.empty() && !contains(join(indexes, " "), "/" + build))
-        add_once(needs.pip, "--extra-index-url https://download.pytorch.org/whl/" + build);
-      needs.pip.push_back(pin_of(package));
+      add_pin(pin_of(package), needs);
     }
   }
   return needs;

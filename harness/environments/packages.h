@@ -11,6 +11,9 @@ std::vector<Package> installed_packages(const Environment& environment, const Py
 /// The packages, with the address of each conda archive as its environment records it.
 std::vector<Package> with_addresses(const Conditions& conditions);
 
+/// Adds NAME==VERSION to pip's lines, after the index that it needs, if that is known.
+void add_pin(const std::string& pin, Requirements& needs);
+
 /// The requirements that install exactly these packages. With addresses, conda installs even a bad mix.
 Requirements requirements_for(const std::vector<Package>& packages, const Strings& indexes = {});
 

@@ -1,5 +1,5 @@
-// A pyproject.toml, and the uv.lock beside it. uv itself installs a lock, so this reads only what the plan
-// shows.
+// A pyproject.toml, and the uv.lock beside it. uv itself reads all that is its own, so of that this reads
+// only what the plan shows.
 
 #include <functional>
 #include <sstream>
@@ -30,34 +30,13 @@ void for_each_item(toml::node_view<const toml::node> list,
   for (const auto& item : *list.as_array()) visit(toml::node_view(item));
 }
 
-/// Whether some release of Python 3.`minor` meets a range such as ">=3.10,<3.13". It is read here, and not by
-/// pip, as there may be no Python yet.
-bool allows_python(const std::string& range, std::int64_t minor) {
-  static const Pattern clause(R"(^ *([<>=!~]+) *3\.([0-9]+)(\.[0-9*]+)?)");
-  return std::ranges::all_of(split(range, ","), [&](const std::string& text) {
-    const auto found = clause.search(text);
-    if (!found) return true;
-    const std::string& sign = found->at(1);
-    const std::string& patch = found->at(3);
-    const std::int64_t limit = to_integer(found->at(2)).value_or(0);
-    if (sign == "==" || (sign == "~=" && !patch.empty())) return minor == limit;
-    if (sign == "!=") return minor != limit || patch != ".*";
-    if (sign.starts_with('<')) return minor < limit || (minor == limit && !patch.empty() && patch != ".0");
-    return minor >= limit;
-  });
-}
-
-/// The one that the project pins; else the caller's if that will do; else the nearest that will.
+/// The one that the project pins; else the caller's if that will do; else any in the range.
 std::string python_for_project(const fs::path& folder, const std::string& range) {
   static const Pattern pinned(R"(^[a-z@-]*(3\.[0-9]+(\.[0-9]+)?t?))");
   if (const auto found = pinned.search(os::read_or_empty(folder / ".python-version"))) return found->at(1);
-  const std::int64_t own = to_integer(Pattern(R"(^3\.([0-9]+))").extract(callers_python())).value_or(12);
-  for (std::int64_t distance = 0; distance < 10; ++distance) {
-    for (const std::int64_t minor : {own + distance, own - distance}) {
-      if (allows_python(range, minor)) return fmt::format("3.{}", minor);
-    }
-  }
-  return "";
+  const std::string wanted = join(split(range, " "), "");
+  const std::string own = callers_python();
+  return is_python_in(own, wanted) ? own.substr(0, own.rfind('.')) : wanted;
 }
 
 std::string root_of_lock(const toml::table& lock) {
@@ -89,15 +68,21 @@ void require_no_workspace_above(const fs::path& file) {
 
 }  // namespace
 
+bool is_package(const fs::path& pyproject) {
+  const toml::table document = parse_toml(pyproject);
+  return document["tool"]["uv"]["package"].value_or(document.contains("build-system"));
+}
+
 Requirements read_pyproject(const fs::path& file) {
   const toml::table document = parse_toml(file);
   const auto tool = document["tool"];
-  const auto is_text = [](const toml::node& node) { return node.is_string(); };
-  const auto* group = document["dependency-groups"]["dev"].as_array();
-  if (tool["uv"]["sources"] || tool["uv"]["index"] || tool["uv"]["workspace"] ||
-      (group != nullptr && !std::ranges::all_of(*group, is_text)))
+  bool names_folders = tool["uv"]["workspace"].is_table();
+  if (const auto* sources = tool["uv"]["sources"].as_table()) {
+    for (const auto& [name, source] : *sources) names_folders |= toml::node_view(source)["path"].is_string();
+  }
+  if (names_folders)
     throw InputError(
-        "{} has settings that only uv reads, and no uv.lock beside it; run `uv lock` there first",
+        "{} takes packages from other folders, and has no uv.lock beside it; run `uv lock` there first",
         file.string());
   if (!document["project"])
     throw InputError("{} has no [project] table; write its packages with `{}`, and give that file",
@@ -110,14 +95,22 @@ Requirements read_pyproject(const fs::path& file) {
       throw InputError("{} does not list its dependencies; give the file that does", file.string());
   });
 
-  Requirements needs;
+  Requirements needs{
+      .python = python_for_project(file.parent_path(), document["project"]["requires-python"].value_or(""))};
+  const auto is_text = [](const toml::node& node) { return node.is_string(); };
+  const auto* group = document["dependency-groups"]["dev"].as_array();
+  if (tool["uv"] || os::is_file(file.parent_path() / "uv.toml") ||
+      (group != nullptr && !std::ranges::all_of(*group, is_text))) {
+    needs.lock = file;
+    needs.remarks.emplace_back("by uv, what `uv sync` would install; no lock is written beside the file");
+    return needs;
+  }
+  // The rest is standard, and needs no uv.
   const auto add = [&](auto line) { add_requirement(line.value_or(""), file, needs); };
   for_each_item(document["project"]["dependencies"], add);
   for_each_item(document["dependency-groups"]["dev"], add);
   // As uv does, so that the stack and a bundle have the project's own files.
-  if (document["build-system"] && tool["uv"]["package"] != false)
-    needs.pip.push_back("-e " + file_address(file.parent_path()));
-  needs.python = python_for_project(file.parent_path(), document["project"]["requires-python"].value_or(""));
+  if (is_package(file)) needs.pip.push_back("-e " + file_address(file.parent_path()));
   return needs;
 }
 

@@ -59,11 +59,16 @@ BundledCase replay_of(const Evidence& evidence) {
   spec.options.jobs = arm.conditions.options.jobs;
   spec.work = evidence.repro.work;
   spec.software = {};
+  if (evidence.repro.has_sources_of_build) spec.software.build = {evidence.repro.build};
   spec.fence = {};
   spec.schedule.gate.reset();
   spec.origin.clear();
   spec.file.clear();
   replay.folders = evidence.repro.folders;
+  replay.project = evidence.repro.project;
+  replay.reported.commit = evidence.commit;
+  std::tie(replay.reported.unpinned_faults, replay.reported.unpinned_trials) =
+      std::tie(evidence.unpinned.k, evidence.unpinned.n);
   replay.reported.repro_was_masked = evidence.repro.was_masked;
   replay.reported.indexes = arm.details.indexes;
   for (const auto& file : evidence.repro.left_out) replay.reported.left_out.push_back(file.path);
@@ -135,6 +140,7 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
     for (const auto& [path, bytes] : *list) files[bundle::sources + path] = bytes;
   }
+  for (const auto& [path, bytes] : evidence.repro.binaries) files[bundle::binaries + path] = bytes;
   if (!evidence.arm().conditions.options.provoke.empty()) files["provoker.c"] = provoker_source();
   if (files.size() > bundle::most_files - 10)
     throw InputError("a bundle holds at most {} files; include fewer", bundle::most_files);
@@ -142,10 +148,11 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   files["result.json"] = json_document(load_search(evidence.run)->json(evidence.run));
   files["report.md"] = markdown_report(evidence);
 
-  Json manifest{{"format", bundle::format},
-                {"version", CRASHRATE_VERSION},
-                {"run", evidence.run.id},
-                {"masked", evidence.masked}};
+  Json manifest{
+      {"format", evidence.repro.has_sources_of_build ? bundle::format : bundle::format_without_build},
+      {"version", CRASHRATE_VERSION},
+      {"run", evidence.run.id},
+      {"masked", evidence.masked}};
   for (const auto& [name, content] : files) manifest["sha256"][name] = sha256(content);
   files[bundle::manifest] = manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   return zipped(files);

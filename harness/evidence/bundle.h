@@ -10,18 +10,23 @@ struct BundledCase {
   Case spec;
   Reported reported;
   Strings folders;
+  ProjectPlace project;
 };
-STORED_FIELDS(BundledCase, spec, reported, folders)
+STORED_FIELDS(ProjectPlace, top, part, code)
+STORED_FIELDS(BundledCase, spec, reported, folders, project)
 
 namespace bundle {
 
 /// Raised only for a change that an older release could misread. Every earlier format stays readable.
-inline constexpr int format = 2;
+inline constexpr int format = 3;
+/// A bundle that builds nothing is written so that older releases read it too.
+inline constexpr int format_without_build = 2;
 inline constexpr std::size_t most_files = 2000;
 
 inline constexpr auto manifest = "manifest.json";
 inline constexpr auto case_file = "case.json";
 inline constexpr auto sources = "sources/";
+inline constexpr auto binaries = "binaries/";
 
 }  // namespace bundle
 inline bool is_program(std::string_view bytes) {
@@ -34,14 +39,16 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask);
 struct OpenedBundle {
   BundledCase replay;
   std::vector<Source> sources;
+  std::vector<Source> binaries;  ///< What its build made for the reporter.
 };
 
 /// Reads a bundle from a stranger. It runs nothing, leaves nothing on disk, and keeps of the case only what
 /// `replay` shows before it asks. Throws InputError.
 OpenedBundle open_bundle(const fs::path& zip);
 
-/// Writes its files into the folder, and makes the paths of `spec` lead there. Throws InputError.
-void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& spec);
+/// Writes its files into `sources` in that folder, and makes the paths of `spec` lead there. Throws
+/// InputError.
+void unpack_sources(const OpenedBundle& bundle, const fs::path& place, Case& spec);
 
 /// The part of `open_bundle` which reads case.json.
 BundledCase read_replay(std::string_view text);

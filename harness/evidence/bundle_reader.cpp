@@ -52,8 +52,8 @@ void require_inside(const Strings& paths) {
   }
 }
 
-std::vector<Source> checked_sources(const fs::path& folder, const nlohmann::json& checksums) {
-  std::vector<Source> sources;
+OpenedBundle checked_files(const fs::path& folder, const nlohmann::json& checksums) {
+  OpenedBundle opened;
   std::size_t files = 0;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     const std::string name = entry.path().lexically_relative(folder);
@@ -61,13 +61,22 @@ std::vector<Source> checked_sources(const fs::path& folder, const nlohmann::json
     std::string content = os::read_file(entry);
     if (checksums.value(name, "") != sha256(content))
       throw InputError("it is damaged: {} does not match the manifest", one_line(name, 80));
-    if (name.starts_with(bundle::sources))
-      sources.push_back({name.substr(name.find('/') + 1), std::move(content)});
+    if (name.starts_with(bundle::sources) || name.starts_with(bundle::binaries))
+      (name.starts_with(bundle::sources) ? opened.sources : opened.binaries)
+          .push_back({name.substr(name.find('/') + 1), std::move(content)});
     ++files;
   }
   if (files != checksums.size()) throw InputError("it is damaged: a file that its manifest lists is missing");
-  std::ranges::sort(sources, {}, &Source::path);
-  return sources;
+  std::ranges::sort(opened.sources, {}, &Source::path);
+  return opened;
+}
+
+void write_files(const std::vector<Source>& files, const fs::path& folder) {
+  for (const auto& [path, content] : files) {
+    fs::create_directories((folder / path).parent_path());
+    os::write_file(folder / path, content);
+    if (is_program(content)) permissions(folder / path, fs::perms::owner_exec, fs::perm_options::add);
+  }
 }
 
 OpenedBundle read_folder(const fs::path& folder) {
@@ -78,8 +87,8 @@ OpenedBundle read_folder(const fs::path& folder) {
   if (format < 1 || format > bundle::format)
     throw InputError("it has format {}, and this crashrate reads formats 1 to {}; upgrade crashrate", format,
                      bundle::format);
-  auto sources = checked_sources(folder, manifest.at("sha256"));
-  OpenedBundle opened{read_replay(os::read_or_empty(folder / bundle::case_file)), std::move(sources)};
+  OpenedBundle opened = checked_files(folder, manifest.at("sha256"));
+  opened.replay = read_replay(os::read_or_empty(folder / bundle::case_file));
   Case& spec = opened.replay.spec;
   const Reported& reported = opened.replay.reported;
   for (const auto& id : reported.bugs) spec.counting.match.push_back({MatchKind::bug, id});
@@ -105,11 +114,14 @@ BundledCase read_replay(std::string_view text) {
   const Reported& reported = read.reported;
   require_plain(reported.conditions.packages);
   require_plain_addresses(reported);
-  require_inside(concat({read.folders, {theirs.work.directory, theirs.work.input}}));
+  require_inside(concat({read.folders,
+                         read.project.code,
+                         {theirs.work.directory, theirs.work.input, read.project.top, read.project.part}}));
   const auto is_id = [](const std::string& id) { return id.size() == 12 && to_integer(id, 16); };
   if (reported.faults < 0 || reported.faults > reported.trials || reported.trials > most_trials ||
-      theirs.options.jobs < 0 || theirs.options.jobs > most_jobs || theirs.options.timeout <= Seconds(0) ||
-      theirs.options.timeout > Seconds(365 * 86400) ||
+      reported.unpinned_faults < 0 || reported.unpinned_faults > reported.unpinned_trials ||
+      reported.unpinned_trials > most_trials || theirs.options.jobs < 0 || theirs.options.jobs > most_jobs ||
+      theirs.options.timeout <= Seconds(0) || theirs.options.timeout > Seconds(365 * 86400) ||
       !std::ranges::all_of(concat({reported.signatures, reported.bugs}), is_id)) {
     throw InputError("its {} has a count, a time or a signature that cannot be", bundle::case_file);
   }
@@ -118,6 +130,7 @@ BundledCase read_replay(std::string_view text) {
   spec.work.imports.clear();
   spec.work.place.clear();
   if (!spec.work.command.empty()) spec.work.source.clear();
+  if (theirs.software.build) spec.software.build = {theirs.software.build->command};
   spec.options = theirs.options;
   spec.options.jobs = std::max(1, theirs.options.jobs);
   spec.options.trace = reported.conditions.options.trace;
@@ -125,10 +138,11 @@ BundledCase read_replay(std::string_view text) {
   spec.counting.reached = theirs.counting.reached;
   std::ranges::copy_if(theirs.counting.match, std::back_inserter(spec.counting.match),
                        [](const Match& match) { return match.kind == MatchKind::text; });
-  return {spec, reported, read.folders};
+  return {spec, reported, read.folders, read.project};
 }
 
-void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& spec) {
+void unpack_sources(const OpenedBundle& bundle, const fs::path& place, Case& spec) {
+  const fs::path folder = place / "sources";
   Workload& work = spec.work;
   if (work.input.is_relative() && !work.input.empty() &&
       !contains(bundle.sources, work.input.string(), &Source::path))
@@ -136,10 +150,14 @@ void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& sp
                      one_line(work.input.string(), 80));
   for (const auto& name : concat({bundle.replay.folders, {work.directory}}))
     fs::create_directories(folder / name);
-  for (const auto& [path, content] : bundle.sources) {
-    fs::create_directories((folder / path).parent_path());
-    os::write_file(folder / path, content);
-    if (is_program(content)) permissions(folder / path, fs::perms::owner_exec, fs::perm_options::add);
+  write_files(bundle.sources, folder);
+  if (auto& build = spec.software.build) {
+    fs::create_directories(folder / bundle.replay.project.top);
+    build = {build->command, fs::canonical(folder / bundle.replay.project.top), place / "build",
+             fs::canonical(folder)};
+    write_files(bundle.binaries, build->notes / binaries_folder);
+  } else {
+    write_files(bundle.binaries, folder);
   }
   // A source that needs no other file gets a fresh folder for each trial.
   if (!work.command.empty() || !work.directory.empty())
@@ -147,7 +165,8 @@ void unpack_sources(const OpenedBundle& bundle, const fs::path& folder, Case& sp
   if (!work.input.empty()) work.input = folder / work.input;
   if (!work.source.empty()) set_source(spec, folder / work.source);
   for (auto& library : work.preload) {
-    if (os::is_file(work.directory / library)) library = work.directory / library;
+    if (os::is_file(work.directory / library) || (spec.software.build && contains(library, "/")))
+      library = work.directory / library;
   }
 }
 

@@ -1,7 +1,9 @@
 #include "evidence/gather.h"
 
+#include "environments/checkout.h"
 #include "environments/environment.h"
 #include "evidence/issue.h"
+#include "evidence/project.h"
 #include "explain/blame.h"
 #include "os/command.h"
 #include "searches/run/run_cases.h"
@@ -60,6 +62,7 @@ void leave_out_other_cases(bool keeps_variants, Evidence& evidence) {
   run.arms = std::move(kept);
   if (has_cases) search->shared().cases.clear();
   search->shared().slurm.reset();
+  if (auto* night = dynamic_cast<RunCases*>(search.get())) night->plan.flags.clear();
   run.search = search->stored();
 }
 
@@ -68,6 +71,11 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
   const RunKey key = store.key_of(run.id).value();
   const Arm& arm = run.arms.at(subject);
   Evidence evidence{run, subject};
+  const auto& checkout = arm.spec.software.checkout;
+  const auto whole = store.key_of(split(run.id, ".").at(0));
+  evidence.commit = checkout
+                        ? Revision{checkout->commit}
+                        : load_search(is_stage(run.id) && whole ? store.load_run(*whole) : run)->commit();
   store.for_each_trial(key, subject, [&](const StoredTrial& trial) {
     if (trial.counted) evidence.marks.push_back({trial.record.ending.outcome, trial.role == Role::fault});
   });
@@ -81,6 +89,7 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
     mask.shorten(work.place);
     mask.shorten(work.source);
   }
+  if (arm.spec.software.checkout) mask.shorten_all_in(checkout_folder(*arm.spec.software.checkout));
   if (evidence.example) evidence.example = mask.all(*evidence.example);
   if (const auto twin = arm.conditions.options.trace ? untraced_twin(store, arm) : std::nullopt)
     evidence.untraced = masked(*twin, mask);
@@ -91,7 +100,10 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
   if (const Group* group = leading_group(arm)) {
     evidence.package = suspected_package(arm, *group, sources);
     evidence.is_blamed = blame_of(arm, *group).party == Party::package;
+    evidence.project = mask.text(project_at_fault(arm, *group));
+    evidence.faulting_lines = mask.code(faulting_lines(arm, *group));
   }
+  if (!evidence.project.empty()) evidence.package.reset();
   if (evidence.package) evidence.tracker = tracker_of(*evidence.package, arm.conditions);
   if (evidence.is_for_pytorch()) evidence.collect_env = mask.text(collect_env_for(arm.conditions));
 
@@ -115,6 +127,8 @@ Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, M
   lead->add_evidence(stage.arms.at(index));
   Evidence evidence = gather_arm(store, stage, index, true, mask, choice);
   evidence.findings = mask.all(lead->findings);
+  evidence.diffstat = mask.text(lead->diffstat);
+  evidence.unpinned = lead->unpinned;
   return evidence;
 }
 

@@ -31,6 +31,11 @@ struct Evidence {
   std::vector<Package> needed;
   std::optional<Strings> findings;  ///< Those of a Lead, of whose search `run` may be a stage.
   std::string collect_env;
+  std::optional<Revision> commit;  ///< Of the code that ran.
+  std::string project;             ///< The name of the project that was built, if the fault is in its code.
+  std::string faulting_lines;      ///< That place in its source, and what surrounds it.
+  std::string diffstat;            ///< As in Lead.
+  stats::Count unpinned;
   Strings masked;  ///< The kinds of thing that were masked.
 
   /// Where no package is known, a workload that imports torch is.

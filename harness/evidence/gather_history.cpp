@@ -37,7 +37,8 @@ HistoryRun history_run_of(const Run& run, const Arm& arm, double confidence) {
           arm.tally.finished() - rate.count.n,
           id_of(arm.conditions),
           arm.conditions.driver,
-          !arm.details.mixtures.empty()};
+          !arm.details.mixtures.empty(),
+          load_search(run)->commit()};
 }
 
 void add_changes(const Store& store, StoredSeries& stored) {
@@ -50,16 +51,28 @@ void add_changes(const Store& store, StoredSeries& stored) {
     }
     ++index;
   }
-  const auto conditions_at = [&](std::size_t position) {
+  const auto arm_at = [&](std::size_t position) {
     const auto& [key, index] = stored.arms.at(runs.at(position));
     const Run run = store.load_run(key);
-    return mask_for(store, run).all(run.arms.at(index).conditions);
+    Mask mask = mask_for(store, run);
+    const Arm& arm = run.arms.at(index);
+    return Arm{.conditions = mask.all(arm.conditions),
+               .details = mask.all(ArmDetails{.code = arm.details.code})};
+  };
+  const auto commit_at = [&](std::size_t position) {
+    const auto& commit = stored.series.runs.at(runs.at(position)).commit;
+    return commit
+               ? Variables{{"commit", fmt::format("{:.10}{}", commit->hash, commit->dirty ? " (dirty)" : "")}}
+               : Variables{};
   };
   for (stats::Alarm alarm : stats::find_changes(counts)) {
-    const Conditions before = conditions_at(alarm.earliest - 1);
-    const Conditions after = conditions_at(alarm.latest);
-    auto differing = differences(before, after);
-    std::ranges::move(library_differences(before, after), std::back_inserter(differing));
+    const Arm before = arm_at(alarm.earliest - 1);
+    const Arm after = arm_at(alarm.latest);
+    auto differing = differences(commit_at(alarm.earliest - 1), commit_at(alarm.latest));
+    for (const auto& more :
+         {differences(before.conditions, after.conditions), code_differences(before, after),
+          library_differences(before.conditions, after.conditions)})
+      differing.insert(differing.end(), more.begin(), more.end());
     for (auto* position : {&alarm.raised, &alarm.likeliest, &alarm.earliest, &alarm.latest})
       *position = runs.at(*position);
     stored.series.changes.push_back({alarm, std::move(differing)});

@@ -35,12 +35,15 @@ std::string first_sentence(const Evidence& evidence) {
     return one.bug == group->bug && one.ending.signal != group->ending.signal;
   });
   const Estimate rate = estimate(arm, reported_trials(arm, *group), confidence);
+  const std::string with =
+      evidence.project.empty()
+          ? package_text(evidence)
+          : evidence.project + (evidence.commit ? " at " + describe(*evidence.commit) : "");
   return fmt::format(
       "{}he program below {}{} in {} of {} ({}{} interval {}).{}",
-      evidence.package ? "With " + package_text(evidence) + ", t" : "T",
-      describe(group->ending, arm.conditions), has_other_signal ? ", or in a related way," : "", rate.count.k,
-      counted(rate.count.n, "run"), rate.rate ? percent(*rate.rate) + ", " : "", exact_percent(confidence),
-      range_text(rate.interval),
+      with.empty() ? "T" : "With " + with + ", t", describe(group->ending, arm.conditions),
+      has_other_signal ? ", or in a related way," : "", rate.count.k, counted(rate.count.n, "run"),
+      rate.rate ? percent(*rate.rate) + ", " : "", exact_percent(confidence), range_text(rate.interval),
       arm.conditions.options.provoke.empty()
           ? ""
           : " Those runs delayed its threads, as a busy machine could, so that is not the natural rate.");
@@ -61,7 +64,7 @@ Document opening(const Evidence& evidence, const Search& search) {
                               (!found.package || (!was_noticed && found.package == evidence.package));
     if (!adds_nothing)
       add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group->ending));
-    if (found.blame.party == Party::user)
+    if (found.blame.party == Party::user && evidence.project.empty() && evidence.diffstat.empty())
       why.insert(why.begin(), "This is no report for a package. To blame: " + blame_sentence(found));
     if (evidence.package && !evidence.is_blamed)
       why.emplace_back("Nothing here shows whether the mistake is the package's or its caller's.");
@@ -75,7 +78,8 @@ Document opening(const Evidence& evidence, const Search& search) {
   if (const std::string& kind = evidence.run.search.kind; kind == "bisect" || kind == "compare")
     std::ranges::rotate(paragraphs, paragraphs.end() - 1);
   std::erase(paragraphs, "");
-  return doc::paragraphs(paragraphs);
+  return doc::paragraphs(paragraphs) +
+         (evidence.diffstat.empty() ? Document{} : Document{doc::Code{evidence.diffstat}});
 }
 
 Strings further_notes(const Evidence& evidence) {
@@ -121,6 +125,7 @@ Document repro_steps(const Evidence& evidence) {
   std::ranges::for_each(evidence.repro.sources, show);
   Strings unshown;
   for (const auto& file : evidence.repro.files) {
+    if (contains(evidence.repro.of_project, file.path)) continue;
     if (is_binary(file.text) || file.text.size() > 8000 || files.size() >= 10) {
       unshown.push_back(file.path);
     } else if (!file.text.empty()) {
@@ -135,6 +140,12 @@ Document repro_steps(const Evidence& evidence) {
   };
   if (std::ranges::any_of(arm.groups, is_unseen))
     notes.emplace_back("The crash is in a child process, and the command's own exit code does not show it.");
+  if (!evidence.repro.of_project.empty())
+    add_to(notes,
+           "It needs the project, {}. A bundle of this run has, in `sources`, the {} of it that {}used.",
+           evidence.commit ? "at " + describe(*evidence.commit) : "as it was then",
+           counted(std::ssize(evidence.repro.of_project), "file"),
+           evidence.repro.has_sources_of_build ? "the build and the crash " : "the crash ");
   if (!unshown.empty())
     add_to(notes, "It also reads these, which a bundle of this run holds: {}.", first_few(unshown));
   const Document commands{doc::Code{plain_steps(evidence), "sh"},
@@ -172,7 +183,12 @@ Document the_crash(const Evidence& evidence) {
   Strings stack = stack_summary(group->ending, 10);
   if (!contains(join(output, "\n"), group->ending.message))
     stack.insert(stack.begin(), group->ending.message);
+  const Ending& ending = group->ending;
+  if (ending.address && !ending.was_sent)
+    stack.insert(stack.begin(),
+                 fmt::format("{} at address {:#x}", signal_name(ending.signal), *ending.address));
   Document document{clipped(stack)};
+  if (!evidence.faulting_lines.empty()) document.emplace_back(doc::Code{evidence.faulting_lines});
   if (const Diagnosis* found = explanation_of(arm, *group).diagnosis)
     document.push_back(doc::item(describe(*found), {clipped(split(found->report, "\n"))}));
   if (!output.empty()) document.push_back(doc::item("Its output as it ended:", {clipped(output)}));
@@ -203,8 +219,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
   Document searched = evidence.findings ? Document{} : search->sections(run, Detail::full);
   if (!evidence.findings && search->lists_every_arm() && run.arms.size() > 1)
     searched.insert(searched.begin(), arms_table(run));
-  const Document bug{doc::section("To reproduce", repro_steps(evidence)),
-                     doc::section("The crash", the_crash(evidence))};
+  const Document bug{doc::section("The crash", the_crash(evidence)),
+                     doc::section("To reproduce", repro_steps(evidence))};
   const Document versions{
       versions_that_matter(evidence),
       doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env)};
@@ -272,8 +288,10 @@ std::string suggested_title(const Evidence& evidence) {
   // A title that starts with a package says that the bug is that package's.
   where = one_line(where, 100) +
           (evidence.package && !evidence.is_blamed ? ", with " + package_text(evidence) : "");
-  if (found.blame.party == Party::user) what = "Own code: " + what;
-  if (evidence.is_blamed) what = package_text(evidence) + ": " + what;
+  std::string owner = evidence.is_blamed ? package_text(evidence) : "";
+  if (found.blame.party == Party::user) owner = "Own code";
+  if (!evidence.project.empty()) owner = evidence.project;
+  if (!owner.empty()) what = owner + ": " + what;
   return fmt::format(
       "{} {} ({} of {})", what, where, reported_trials(arm, *group),
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));

@@ -13,12 +13,14 @@ std::string within_packages(const std::string& file) {
 
 }  // namespace
 
-Layout::Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home)
+Layout::Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home,
+               const fs::path& top)
     : home_(std::move(home)) {
   std::set<fs::path> folders;
   for (const auto& file : files) {
     if (within_packages(file).empty()) folders.insert(file.parent_path());
   }
+  if (!top.empty()) folders.insert({top, folder});
   const bool runs_among_them =
       std::ranges::any_of(folders, [&](const fs::path& one) { return os::is_within(one, folder); });
   root_ = runs_among_them || folders.empty() ? folder : *folders.begin();
@@ -47,6 +49,12 @@ std::string Layout::place_of(const fs::path& file) const {
   if (const std::string module = within_packages(file); !module.empty())
     return fs::path(packages_folder) / module;
   return without_user(file).lexically_relative(root_).lexically_normal();
+}
+
+std::pair<std::string, std::string> Layout::relation_to(const fs::path& top) const {
+  if (os::is_within(top, root_)) return {without_user(top).lexically_relative(root_).lexically_normal(), "."};
+  if (os::is_within(root_, top)) return {".", root_.lexically_relative(top)};
+  return {};
 }
 
 std::string Layout::name_of(const fs::path& file) const {

@@ -9,13 +9,19 @@ namespace crashrate {
 /// Gives a workload's files their places under one folder, as they lie to each other on this machine.
 class Layout {
  public:
-  /// `folder` is where the workload runs, and `written` the folders that it writes into.
-  Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home);
+  /// `folder` is where the workload runs, and `written` the folders that it writes into. It holds `top`,
+  /// unless that is empty.
+  Layout(const std::set<fs::path>& files, const fs::path& folder, const Strings& written, fs::path home,
+         const fs::path& top);
 
   [[nodiscard]] std::string place_of(const fs::path& file) const;
 
   /// The place of the folder to run in.
   [[nodiscard]] std::string directory() const { return directory_; }
+
+  /// Where a project's top is among the places, and where their own top is in the project. One of the two is
+  /// ".".
+  [[nodiscard]] std::pair<std::string, std::string> relation_to(const fs::path& top) const;
 
   /// How the workload names the file from there.
   [[nodiscard]] std::string name_of(const fs::path& file) const;

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "evidence/issue.h"
+#include "evidence/layout.h"
 #include "model/provocation.h"
 #include "os/variables.h"
 #include "shipped/shipped.h"
@@ -9,11 +10,26 @@
 namespace crashrate {
 namespace {
 
+/// From a clone of the project, to the top of the repro's files.
+std::string project_steps(const Evidence& evidence) {
+  const Repro& repro = evidence.repro;
+  if (repro.of_project.empty() && repro.build.empty()) return "";
+  std::string steps = evidence.commit && !evidence.commit->dirty
+                          ? fmt::format("git checkout {:.12}\n", evidence.commit->hash)
+                          : "";
+  if (!repro.build.empty()) steps += repro.build + "\n";
+  if (steps.empty()) return "";
+  if (repro.project.top != ".")
+    return fmt::format("pushd {}\n{}popd\n", shell_join(Strings{repro.project.top}), steps);
+  return steps + (repro.project.part == "." ? "" : shell_join(Strings{"cd", repro.project.part}) + "\n");
+}
+
 std::string folder_steps(const Repro& repro) {
   Strings empty;
   Strings programs;
   for (const auto* list : {&repro.sources, &repro.files}) {
     for (const auto& [path, text] : *list) {
+      if (contains(repro.of_project, path)) continue;
       if (text.empty()) empty.push_back(path);
       if (text.starts_with("#!") && !repro.work.command.empty()) programs.push_back(path);
     }
@@ -45,12 +61,15 @@ std::string exports_for(const Evidence& evidence, const std::string& command) {
   for (const auto* list : {&evidence.repro.sources, &evidence.repro.files}) {
     for (const auto& file : *list) texts += file.text;
   }
+  const std::string pinned = os::lookup(evidence.repro.work.env, "CRASHRATE_SEED");
   std::string exports;
-  for (const auto& [name, value] :
-       Variables{{"CRASHRATE_TRIAL", "$i"},
-                 {"CRASHRATE_SEED", fmt::format("$(({} + i))", arm.spec.schedule.seed.value_or(0))},
-                 {"CRASHRATE_TMP", "$(mktemp -d)"}}) {
-    if (contains(texts, name) || (!arm.conditions.options.provoke.empty() && name == "CRASHRATE_SEED"))
+  for (const auto& [name, value] : Variables{
+           {"CRASHRATE_TRIAL", "$i"},
+           {"CRASHRATE_SEED",
+            to_integer(pinned) ? pinned : fmt::format("$(({} + i))", arm.spec.schedule.seed.value_or(0))},
+           {"CRASHRATE_TMP", "$(mktemp -d)"}}) {
+    if (contains(texts, name) ||
+        (!(arm.conditions.options.provoke + pinned).empty() && name == "CRASHRATE_SEED"))
       exports += fmt::format("export {}={}; ", name, value);
   }
   return exports;
@@ -75,11 +94,19 @@ std::string plain_steps(const Evidence& evidence) {
   as_seen.source = from_directory(work.source);
   const auto [words, build] = kind.by_hand(arm, as_seen);
   Variables settings = work.env;
+  settings.erase("CRASHRATE_SEED");
+  // The reader's build installs what a bundle keeps there.
+  if (evidence.repro.has_sources_of_build && settings.contains("PYTHONPATH")) {
+    Strings folders = split(settings.extract("PYTHONPATH").mapped(), ":");
+    std::erase_if(folders,
+                  [](const std::string& folder) { return folder.ends_with(Layout::packages_folder); });
+    if (!folders.empty()) settings["PYTHONPATH"] = join(folders, ":");
+  }
   if (!arm.conditions.preload.empty() && !kind.takes_imports())
     settings["LD_PRELOAD"] = join(arm.conditions.preload, ":");
   const std::string& recipe = arm.conditions.options.provoke;
-  std::string set_up =
-      folder_steps(evidence.repro) + build + (recipe.empty() ? "" : provoking_steps(recipe, settings));
+  std::string set_up = project_steps(evidence) + folder_steps(evidence.repro) + build +
+                       (recipe.empty() ? "" : provoking_steps(recipe, settings));
   Strings variables;
   for (const auto& [name, value] : settings) add_to(variables, "{}={}", name, value);
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;

@@ -22,6 +22,9 @@ class Executor {
   /// For how long the oldest trial under way has been running; zero if that is not known.
   [[nodiscard]] virtual Seconds longest_running() const { return {}; }
 
+  /// Ends that trial as its timeout would. `cancel` then gives its record, with `was_cut`.
+  virtual void cut_longest() {}
+
   /// Ends every trial under way, for good. Returns those that finished first.
   virtual std::vector<TrialRecord> cancel() = 0;
 };

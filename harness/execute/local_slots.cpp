@@ -53,6 +53,14 @@ Seconds LocalSlots::longest_running() const {
   return longest;
 }
 
+void LocalSlots::cut_longest() {
+  Slot& slot = *std::ranges::max_element(
+      slots_, {}, [](const Slot& one) { return std::pair(one.busy, one.age.elapsed()); });
+  if (!slot.busy) return;
+  os::send_signal(slot.supervisor, cut_signal);
+  if (os::wait_readable(std::array{&slot.channel.fd()}, Seconds(45))[0]) receive_from(slot);
+}
+
 std::vector<TrialRecord> LocalSlots::wait(Seconds timeout) {
   std::vector<const os::Fd*> channels;
   channels.reserve(slots_.size());

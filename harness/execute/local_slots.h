@@ -23,6 +23,7 @@ class LocalSlots final : public Executor {
   void start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) override;
   std::vector<TrialRecord> wait(Seconds timeout) override;
   Seconds longest_running() const override;
+  void cut_longest() override;
   std::vector<TrialRecord> cancel() override;
 
  private:

@@ -98,7 +98,7 @@ std::optional<Blame> in_compiled_python(const Fault& fault) {
   if (!is_in_generated_code(fault.ending)) return {};
   // Other compilers of Python promise that their output is safe.
   if (!uses_numba(fault.ending) || !fault.was_called_by_user()) return Blame{};
-  if (fault.diagnosis != nullptr)
+  if (fault.diagnosis != nullptr && fault.diagnosis->obstacle.empty())
     return Blame{.evidence =
                      "It died in code compiled from your function, but a rerun found no mistake in that."};
   return fault.on_user(
@@ -207,9 +207,8 @@ std::optional<Blame> under_plain_python(const Fault& fault) {
 Blame by_the_fault(const Arm& arm, const Group& group) {
   const Ending& ending = group.ending;
   if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung) return {};
-  const auto& diagnosis = arm.details.diagnosis;
-  const Fault fault{ending, arm.conditions, cause_of(arm, group),
-                    diagnosis && diagnosis->bug == group.bug ? &*diagnosis : nullptr, culprit_of(ending)};
+  const Fault fault{ending, arm.conditions, cause_of(arm, group), diagnosis_of(arm, group),
+                    culprit_of(ending)};
   for (const auto rule : {named_by_rerun, in_clash, in_waits, in_compiled_python, in_own_native_code,
                           across_foreign_call, past_own_limit, under_plain_python}) {
     if (auto blame = rule(fault)) return *blame;
@@ -224,7 +223,8 @@ Blame blame_of(const Arm& arm, const Group& group) {
   const auto fixed = arm.details.release_matters_in.empty()
                          ? std::nullopt
                          : package_of_module(arm.details.release_matters_in, arm.conditions);
-  if (blame.party != Party::unknown || !fixed || group.bug != arm.groups.front().bug) return blame;
+  if (blame.party != Party::unknown || !fixed || arm.groups.empty() || group.bug != arm.groups.front().bug)
+    return blame;
   return {Party::package, "The same program passes with another release of it.", fixed};
 }
 

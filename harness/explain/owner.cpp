@@ -113,6 +113,25 @@ std::optional<Location> location_of(const Ending& ending, const Conditions& cond
   return place;
 }
 
+std::optional<Location> location_within(const fs::path& folder, const Ending& ending,
+                                        const Conditions& conditions) {
+  const auto is_within = [&](const std::string& file) {
+    return file.starts_with((folder / "").string()) && !is_installed(file);
+  };
+  const Thread* culprit = ending.outcome == Outcome::crashed ? culprit_of(ending) : nullptr;
+  for (const auto& frame : culprit == nullptr ? std::vector<Frame>{} : culprit->frames) {
+    if (runs_python_code(frame)) break;
+    auto places = frame.inlined;
+    places.push_back({frame.function, frame.source.file, frame.source.line});
+    if (const auto own = std::ranges::find_if(places, is_within, &CodePlace::file); own != places.end())
+      return Location{own->file, own->line};
+  }
+  auto place = location_of(ending, conditions);
+  if (place && !ending.processes.empty())
+    place->file = (fs::path(ending.processes.front().directory) / place->file).lexically_normal();
+  return place && is_within(place->file) ? place : std::nullopt;
+}
+
 bool is_standard_python(const std::string& file) {
   static const Pattern standard(R"(/lib(64)?/python[0-9.]+t?/|^<frozen )");
   return standard.found_in(file) && !contains(file, "-packages/");

@@ -24,6 +24,10 @@ struct Location {
 /// The innermost.
 std::optional<Location> location_of(const Ending& ending, const Conditions& conditions);
 
+/// The innermost place in a project's folder, also where what was built from there has been installed.
+std::optional<Location> location_within(const fs::path& folder, const Ending& ending,
+                                        const Conditions& conditions);
+
 /// Whether a Python frame's file is neither installed nor Python's own.
 bool is_users_python(const std::string& file, const Process& process);
 

@@ -8,7 +8,9 @@
 #include <cstring>
 #include <memory>
 
+#include "base/error.h"
 #include "base/pattern.h"
+#include "model/notebook.h"
 #include "os/files.h"
 
 // demangle.h brings in a declaration of basename that clashes with glibc's.
@@ -160,14 +162,19 @@ bool has_constant(const fs::path& file, std::string_view text) {
 }
 
 std::string digest_of_code(const fs::path& file) {
-  constexpr std::uintmax_t largest_read = 64 << 20;
   std::error_code error;
   const auto size = file_size(file, error);
   if (error) return "";
-  std::string digest = ElfFile(file).build_id();
-  if (digest.empty())
-    digest = sha256(size > largest_read ? os::identity_of(file) : plain_text(os::read_or_empty(file)));
-  return digest.substr(0, 16);
+  if (const std::string id = ElfFile(file).build_id(); !id.empty()) return id.substr(0, 16);
+  const bool is_data = !is_notebook(file) && !os::starts_with_bytes(file, "\177ELF");
+  const std::string text =
+      size > (is_data ? 1U : 64U) << 20 ? os::identity_of(file) : os::read_or_empty(file);
+  // Jupyter saves a notebook's outputs again and again.
+  try {
+    return sha256(source_text(file, text)).substr(0, 16);
+  } catch (const InputError&) {
+    return sha256(text).substr(0, 16);
+  }
 }
 
 std::string demangle(const std::string& symbol) {

@@ -72,18 +72,12 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   forget_if_replaced(trial.mapped);
   Examination found;
   const auto is_new = [&](Strings key) { return seen_.emplace(trial.request.arm, std::move(key)).second; };
-  for (const auto& program : trial.programs) {
-    if (is_new({"program", program, os::identity_of(program)})) found.code[program] = digest_of_code(program);
-  }
   const std::string refused = refused_library(trial.ending);
   for (const auto& mapped : trial.mapped) {
     Strings key = mapped;
     key.push_back(refused);
     if (!is_new(std::move(key))) continue;
     std::ranges::move(catalogue_.identify(mapped), std::back_inserter(found.libraries));
-    for (const auto& path : mapped) {
-      if (is_new({"code", path})) found.code[path] = digest_of_code(path);
-    }
     Strings wanted = mapped;
     if (!refused.empty() && !contains(mapped, refused)) wanted.push_back(refused);
     std::ranges::move(find_conflicts(wanted, driver_cuda, catalogue_), std::back_inserter(found.findings));
@@ -96,25 +90,10 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
   return found;
 }
 
-Strings changed_code(const Arm& arm) {
-  Strings changed;
-  for (const auto& [path, digest] : arm.details.code) {
-    const std::string now = digest_of_code(path);
-    if (!now.empty() && now != digest) changed.push_back(path);
-  }
-  return changed;
-}
-
 bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm) {
   bool changed = false;
   for (const auto& library : examination.libraries) changed |= add_library(library, arm);
   for (const auto& finding : examination.findings) changed |= add_finding(finding, arm);
-  for (const auto& [path, digest] : examination.code) {
-    // A trial can make new programs in its private folder, without end.
-    constexpr std::size_t most_files = 2000;
-    if (digest.empty() || arm.details.code.size() >= most_files) continue;
-    changed |= std::exchange(arm.details.code[path], digest) != digest;
-  }
   for (const auto& note : trial.notes) changed |= add_once(note, arm.details.notes);
   for (const auto& refusal : trial.refusals) {
     auto& known = arm.details.refusals;

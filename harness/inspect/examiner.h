@@ -22,9 +22,6 @@ class Examiner {
   std::set<std::pair<int, Strings>> seen_;
 };
 
-/// The programs, libraries and scripts that are no longer as the arm's trials ran them.
-Strings changed_code(const Arm& arm);
-
 /// Adds to the arm what it does not yet hold. Returns whether there was any.
 bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm);
 

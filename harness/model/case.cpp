@@ -13,9 +13,13 @@ std::string label(const Case& spec) {
 
 fs::path home_folder(const Case& spec) {
   if (is_notebook(spec.work.source)) return spec.work.source_place().parent_path();
-  const auto& directory = spec.work.directory;
-  const bool is_elsewhere = !directory.empty() && !spec.file.string().starts_with((directory / "").string());
-  return spec.file.empty() || is_elsewhere ? directory : spec.file.parent_path();
+  return spec.work.directory.empty() ? spec.file.parent_path() : spec.work.directory;
+}
+
+fs::path path_named(const Case& spec, const std::string& word) {
+  std::error_code too_long;
+  const fs::path beside = spec.file.parent_path() / word;
+  return !spec.file.empty() && fs::exists(beside, too_long) ? beside : home_folder(spec) / word;
 }
 
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {
@@ -27,8 +31,9 @@ void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {
 }
 
 bool is_known_crash(const Case& spec) {
-  return spec.schedule.gate ? spec.schedule.gate->kind == GateKind::tolerate
-                            : spec.counting.expect == Expect::faults;
+  const auto& gate = spec.schedule.gate;
+  return gate ? gate->kind == GateKind::tolerate || gate->other_rate > 0
+              : spec.counting.expect == Expect::faults;
 }
 
 bool receives_param(const Case& spec, const std::string& name) {

@@ -37,6 +37,9 @@ constexpr auto names(GateKind /*tag*/) {
 struct Gate {
   GateKind kind = GateKind::max_rate;
   double rate = 0;
+  /// For a known crash: the rate that every other bug must be shown to be below. 0 for none. With `max_rate`,
+  /// the known bug itself is not judged.
+  double other_rate = 0;
 };
 
 inline constexpr std::string_view default_variant = "default";
@@ -60,6 +63,7 @@ struct Workload {
   fs::path input;                        ///< Each trial's standard input. Empty for none.
   /// For a reduced source, which lies in the store: the path in the user's project at which it runs.
   fs::path place;
+  Strings pinned;  ///< The names in `env` of seeds that a search has fixed.
 
   /// Where the source is, as its trials and its reports see it.
   [[nodiscard]] const fs::path& source_place() const { return place.empty() ? source : place; }
@@ -69,10 +73,23 @@ struct Workload {
 struct Checkout {
   fs::path repository;
   std::string commit;
-  std::string build;      ///< For a shell.
-  Strings carried;        ///< The workload's files that git does not track, relative to the repository.
+  std::string build;  ///< For a shell.
+  Strings carried;    ///< The files that it gets from the user's own checkout, relative to the repository.
   std::string built_for;  ///< A digest of what else the build depends on.
 };
+
+/// How a project is built before its trials.
+struct Build {
+  std::string command;  ///< For a shell. Empty for a checkout that needs no build.
+  fs::path folder;      ///< The project's top.
+  /// Set for a copy of the project, which is built only once. It holds what is known of that build.
+  fs::path notes;
+  fs::path unpacked;     ///< For a bundle's build, which is a stranger's code: where its files are.
+  bool is_done = false;  ///< The run has trials of this build. This is never stored.
+};
+
+/// Where a bundle's own binaries wait, within `Build::notes`, in case its build fails.
+inline constexpr auto binaries_folder = "binaries";
 
 /// What it runs with.
 struct Software {
@@ -82,6 +99,7 @@ struct Software {
   std::string varied_package;         ///< In a bisection, the package whose libraries must be mapped.
   Strings varied_files;               ///< Or else those libraries themselves.
   std::optional<Checkout> checkout;   ///< The workload's paths in its repository then stand for those in it.
+  std::optional<Build> build;
 };
 
 /// Which trials are run, and when they stop.
@@ -135,8 +153,11 @@ struct Case {
 /// "name", or "name:variant".
 std::string label(const Case& spec);
 
-/// The folder that its relative paths start from.
+/// The folder that it runs in. If each trial gets a fresh one, that of its case file.
 fs::path home_folder(const Case& spec);
+
+/// The path that a word of its command stands for: beside its case file, or else in that folder.
+fs::path path_named(const Case& spec, const std::string& word);
 
 /// Calls `edit` on each word of the command, and on each argument, parameter, variable and preload.
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit);

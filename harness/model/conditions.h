@@ -95,7 +95,11 @@ void for_each_condition(auto& conditions, auto visit){
 
 std::string id_of(const Conditions& conditions);
 
-/// The keys of the conditions that differ, among those that are known before any trial.
+/// Whether an inherited variable is among the conditions. It is an allow-list, so that no secret in the
+/// caller's environment reaches the store.
+bool is_recorded_variable(const std::string& name);
+
+/// The keys of the conditions that differ, among those that are known before any trial. A variable is named.
 Strings differing_settings(const Conditions& a, Conditions b);
 
 }  // namespace crashrate

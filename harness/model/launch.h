@@ -32,7 +32,10 @@ struct Launch {
   fs::path input;   ///< Empty for none.
   Strings project;  ///< The folders and files in which to see what a trial uses.
   std::optional<FencePlan> fence;
-  Strings secrets;  ///< The values of inherited variables that must not reach the store.
+  Strings secrets;                 ///< The values of inherited variables that must not reach the store.
+  bool watches_files = false;      ///< Also where it is neither traced nor fenced.
+  bool chooses_hash_seed = false;  ///< Its first Python gets the trial's seed for its hashes.
+  std::string pinned_seed;         ///< Takes the place of each trial's own.
 };
 
 /// How trials are sent to a cluster.

@@ -72,7 +72,6 @@ struct Finding {
 struct Examination {
   std::vector<Library> libraries;
   std::vector<Finding> findings;
-  Variables code;  ///< As in ArmDetails.
 };
 
 }  // namespace crashrate

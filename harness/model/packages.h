@@ -10,8 +10,8 @@ namespace crashrate {
 
 /// What to install into a new environment.
 struct Requirements {
-  std::string
-      python;  ///< Such as "3.10" or "3.13t". Empty for the caller's version, or for whatever `conda` asks.
+  std::string python;  ///< Such as "3.10", "3.13t" or ">=3.11.9". Empty for the caller's version, or for
+                       ///< whatever `conda` asks.
   Strings channels;
   Strings conda;
   Strings pip;                   ///< Lines of a requirements file, with every path absolute.
@@ -20,7 +20,7 @@ struct Requirements {
   UserVariables variables;
   Strings remarks;      ///< What had to be changed on reading it, for the plan.
   Strings constraints;  ///< Lines of constraints files.
-  std::string lock;     ///< A uv.lock, which is installed before `pip`.
+  std::string lock;     ///< A uv.lock, or a pyproject.toml for uv to lock. It is installed before `pip`.
 };
 
 /// One that is installed.

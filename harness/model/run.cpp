@@ -33,7 +33,7 @@ Verdict verdict_of(const Arm& arm) {
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
   const bool hides_fault =
       (arm.uncounted.of(Role::fault) > 0 && arm.details.ruling.verdict != Status::passed) ||
-      faulted_untraced(arm);
+      faulted_untraced(arm) || arm.details.cut;
   return gave_up || mostly_not_run || tally.of(Role::clean) == 0 || hides_fault ? Verdict::inconclusive
                                                                                 : Verdict::clean;
 }
@@ -49,7 +49,7 @@ Status status_of(const Arm& arm) {
   if (verdict == Verdict::skipped) return Status::skipped;
   if (has_surprise(arm) || arm.details.ruling.verdict == Status::failed) return Status::failed;
   const bool open = arm.spec.schedule.gate ? has_open_gate(arm) : verdict == Verdict::inconclusive;
-  return open ? Status::inconclusive : Status::passed;
+  return open || arm.details.cut ? Status::inconclusive : Status::passed;
 }
 
 const Group* surprising_group(const Arm& arm) {
@@ -62,8 +62,15 @@ const Group* surprising_group(const Arm& arm) {
   return &*std::ranges::max_element(arm.groups, {}, rank);
 }
 
+const Diagnosis* diagnosis_of(const Arm& arm, const Group& group) {
+  const auto& diagnosis = arm.details.diagnosis;
+  return diagnosis && diagnosis->bug == group.bug ? &*diagnosis : nullptr;
+}
+
 bool has_skips(const Arm& arm) {
-  return arm.stop == Stop::skipped || arm.tally.of(Role::not_run) > 0;
+  const bool showed_nothing = arm.stop != Stop::unfinished && status_of(arm) == Status::inconclusive &&
+                              (arm.details.cut || arm.tally.of(Role::clean) + arm.faults() == 0);
+  return arm.stop == Stop::skipped || arm.tally.of(Role::not_run) > 0 || showed_nothing;
 }
 
 std::int64_t trials_in(const Run& run) {

@@ -86,11 +86,44 @@ struct Diagnosis {
   std::optional<Frame> culprit;  ///< The code that misused the heap.
   SourceLine line;               ///< The line of Python that the rerun points at, if any.
   bool is_foreign_call = false;  ///< The culprit is the C library, called through ctypes or cffi.
+  std::string obstacle;          ///< Why the rerun says nothing, if it did not get as far as the fault.
 };
 
 struct Source {
   std::string path;
   UserCode text;
+};
+
+/// A trial that ran far longer than the others, and was ended for want of time. It is not counted.
+struct CutTrial {
+  std::int64_t number = 0;
+  Seconds duration{};
+  Ending ending;  ///< Where it stood, as if it had hung.
+};
+
+/// What a build read and made in its project.
+struct BuildRecord {
+  std::vector<UsedFile> inputs;  ///< No copies are kept. It is empty if they were too many, or not seen.
+  /// The tracked sources of compiled code that it did not read, as when it had compiled them before.
+  std::vector<UsedFile> unread_sources;
+  Strings made;         ///< Files, and folders that it moved into place.
+  std::string failure;  ///< Why a bundle's own binaries stand in for it.
+};
+
+/// The state of the repository that a run was started in.
+struct Revision {
+  Identifier hash;
+  bool dirty = false;  ///< A tracked file had changes.
+};
+
+/// When a case that has failed began to fail.
+struct Onset {
+  std::string green_run;  ///< The last in which it passed.
+  std::string red_run;    ///< The first after that in which it failed.
+  std::optional<Revision> green;
+  std::optional<Revision> red;
+  Strings differing;    ///< The names of the packages and conditions that those two did not share.
+  UserCommand command;  ///< That takes it from here.
 };
 
 /// All that is known of an arm besides its counts and conditions.
@@ -101,13 +134,16 @@ struct ArmDetails {
   std::vector<Refusal> refusals;
   std::optional<Diagnosis> diagnosis;
   std::optional<UntracedCheck> untraced;
-  Variables code;               ///< By path, a digest of each program and library that its trials ran.
+  Variables code;               ///< By path, a digest of each program, library and project file that it used.
   GateResult ruling;            ///< Of its gate. A known crash without one can still fail on a new signature.
   Strings own_libraries;        ///< In a bisection, the libraries of its version.
   std::vector<Source> sources;  ///< As they were when it ran, for reports.
   Strings build_flags;          ///< Those that do not depend on where its libraries are.
   Strings indexes;              ///< Where its environment's file sent pip, as options.
   Identifier release_matters_in;  ///< Another release of this package does not have the commonest bug.
+  std::optional<CutTrial> cut;
+  BuildRecord built;
+  std::optional<Onset> onset;
 };
 
 /// The counted trials that ran on one node and GPU.
@@ -175,7 +211,11 @@ Status status_of(const Arm& arm);
 /// The group that best shows why the arm is not as expected; null if there is none.
 const Group* surprising_group(const Arm& arm);
 
-/// Whether the arm breaks `--no-skips`. A runner that loses its GPU midway has skipped the rest of a case.
+/// Null unless it was this group's bug that was rerun under a checker.
+const Diagnosis* diagnosis_of(const Arm& arm, const Group& group);
+
+/// Whether the arm breaks `--no-skips`. A runner that loses its GPU midway has skipped the rest of a case,
+/// and so has a case that showed nothing in its time.
 bool has_skips(const Arm& arm);
 
 /// Every trial that finished, counted or not.

@@ -73,35 +73,35 @@ inline void visit_texts(Library& library, TextVisitor& visitor) {
 }
 
 STORED_FIELDS(Match, kind, value, symptom)
-STORED_FIELDS(Gate, kind, rate)
+STORED_FIELDS(Gate, kind, rate, other_rate)
 STORED_FIELDS(GateResult, verdict, signature)
 STORED_FIELDS(Requirements, python, channels, conda, pip, forced, pip_is_complete, variables, remarks,
               constraints, lock)
 STORED_FIELDS(Package, name, version, manager, build, channel, source)
 STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
+STORED_FIELDS(Build, command, folder, notes, unpacked)
 #define KEY(Type, key, ...) , key
 #define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
-              input, place)
-STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout)
+              input, place, pinned)
+STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
 STORED_FIELDS(Finding, kind, problem, libraries, advice)
-STORED_FIELDS(Examination, libraries, findings, code)
+STORED_FIELDS(Examination, libraries, findings)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
-STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags, indexes, refusals, release_matters_in)
 STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
-              gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets)
+              gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets, watches_files,
+              chooses_hash_seed, pinned_seed)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -129,8 +129,14 @@ STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_wat
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
               last_words, exception, sanitizer, own_code, bug, later, used)
+STORED_FIELDS(CutTrial, number, duration, ending)
+STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
+STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)
+STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
+              sources, build_flags, indexes, refusals, release_matters_in, cut, built, onset)
+STORED_FIELDS(Touched, read, written, is_partial)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
-              programs, examination, files, notes, refusals, obstacle)
+              programs, touched, was_cut, examination, files, notes, refusals, obstacle)
 
 // The parts of a case, and of conditions, are stored side by side in one object. "recipe" is the stored name
 // of a case's requirements.
@@ -248,9 +254,19 @@ SENT(GpuInventory);
 SENT(Machine);
 SENT(Launch);
 SENT(Batch);
+SENT(BuildRecord);
 SENT(TrialRequest);
 SENT(TrialRecord);
 #undef SENT
+
+bool is_recorded_variable(const std::string& name) {
+  static const Pattern moves_rates(
+      "^(CUDA|CUDNN|CUBLAS|CUFFT|CUPY|NCCL|PYTORCH|TORCH|TF|XLA|JAX|OMP|KMP|GOMP|MKL|OPENBLAS|MALLOC)_|"
+      "^(LD_PRELOAD|LD_LIBRARY_PATH|LD_BIND_NOW|GLIBC_TUNABLES|PYTHONPATH|PYTHONMALLOC|PYTHONFAULTHANDLER|"
+      "PYTHONHASHSEED|NVIDIA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE)$");
+  static const Pattern secret("^TF_VAR_|^TF_CLI_|TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
+  return moves_rates.found_in(name) && !secret.found_in(name);
+}
 
 Strings differing_settings(const Conditions& a, Conditions b) {
   b.libraries = a.libraries;
@@ -259,7 +275,18 @@ Strings differing_settings(const Conditions& a, Conditions b) {
   if (std::ranges::all_of(a.packages, &std::string::empty, &Package::source)) {
     for (auto& package : b.packages) package.source.clear();
   }
-  return differing_fields(a, b);
+  Strings variables;
+  for (const auto& [name, value] : a.variables) {
+    // The first release also recorded Terraform's settings, whose names start like TensorFlow's.
+    const bool is_dropped = name.starts_with("TF_") && !is_recorded_variable(name);
+    if (b.variables.contains(name) ? b.variables[name] != value : !is_dropped) variables.push_back(name);
+  }
+  for (const auto& [name, value] : b.variables) {
+    if (!a.variables.contains(name)) variables.push_back(name);
+  }
+  for (auto& name : variables) name.insert(0, "the variable ");
+  b.variables = a.variables;
+  return concat({differing_fields(a, b), variables});
 }
 
 std::string id_of(const Conditions& conditions) {

@@ -53,7 +53,9 @@ void to_json(nlohmann::json& out, const CodePlace& place);
 void from_json(const nlohmann::json& in, CodePlace& place);
 void visit_texts(CodePlace& place, TextVisitor& visitor);
 STORED_FIELDS(Frame, path, offset, function, source, inlined)
-STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit, line, is_foreign_call)
+STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit, line, is_foreign_call,
+              obstacle)
+STORED_FIELDS(Revision, hash, dirty)
 void to_json(nlohmann::json& out, const Case& spec);
 void from_json(const nlohmann::json& in, Case& spec);
 void visit_texts(Case& spec, TextVisitor& visitor);

@@ -44,6 +44,11 @@ struct TrialRequest {
   std::int64_t seed = 0;
 };
 
+/// PYTHONHASHSEED takes 32 bits, and 0 would turn the mixing off.
+inline std::string hash_seed_for(std::int64_t seed) {
+  return std::to_string(((seed - 1) % 0xFFFF'FFFF) + 1);
+}
+
 /// The start and the end of what a trial wrote to standard output and standard error.
 struct Output {
   std::string head;
@@ -135,6 +140,13 @@ inline const Thread* culprit_of(const Ending& ending) {
   return first.is_culprit && !first.frames.empty() ? &first : nullptr;
 }
 
+/// What one trial did with the project's files, and with the programs and libraries that it ran.
+struct Touched {
+  Variables read;  ///< By path, the file's identity as it was opened.
+  Strings written;
+  bool is_partial = false;
+};
+
 struct TrialRecord {
   TrialRequest request;
   Seconds started{};  ///< Since 1970.
@@ -145,8 +157,10 @@ struct TrialRecord {
   Ending ending;
   Strings texts_seen;  ///< Those of Launch::watched_texts that it printed.
   Output output;
-  std::vector<Strings> mapped;  ///< The libraries of each of its processes.
-  Strings programs;             ///< Those that its processes ran.
+  std::vector<Strings> mapped;     ///< The libraries of each of its processes.
+  Strings programs;                ///< Those that its processes ran.
+  std::optional<Touched> touched;  ///< Nothing if its use of files was not watched.
+  bool was_cut = false;            ///< The coordinator had it ended before its timeout.
   /// From a Slurm task, since the coordinator may have other files at those paths.
   std::optional<Examination> examination;
   Strings files;  ///< Those that were kept.

@@ -1,5 +1,6 @@
 #include "os/command.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -29,7 +30,13 @@ std::string describe_failure(const Exit& exit) {
 CommandResult run_command(const Command& command) {
   Pipe out = make_pipe();
   Pipe err = make_pipe();
+  // If the harness is killed, this pipe loses its writer, and the kernel then signals the tool's group.
+  const Pipe lifeline = make_pipe();
+  fcntl(lifeline.read.get(), F_SETFD, 0);
   Child child({command.words, command.variables, command.directory, &out.write, &err.write});
+  fcntl(lifeline.read.get(), F_SETOWN, -child.pid());
+  fcntl(lifeline.read.get(), F_SETSIG, SIGKILL);
+  fcntl(lifeline.read.get(), F_SETFL, O_ASYNC);
   out.write.close();
   err.write.close();
 

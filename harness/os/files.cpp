@@ -140,6 +140,14 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, ignored);
 }
 
+fs::path repository_holding(const fs::path& path) {
+  std::error_code ignored;
+  for (fs::path folder = path; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (fs::exists(folder / ".git", ignored)) return folder;
+  }
+  return {};
+}
+
 bool is_prefix(const fs::path& folder) {
   return is_file(folder / "pyvenv.cfg") || is_folder(folder / "conda-meta");
 }

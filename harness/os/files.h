@@ -50,6 +50,9 @@ bool is_within(const fs::path& path, const fs::path& folder);
 /// False also if either is missing.
 bool is_same_file(const fs::path& a, const fs::path& b);
 
+/// The top of the git repository that the path lies in; empty if there is none.
+fs::path repository_holding(const fs::path& path);
+
 /// Whether it is a venv or a conda prefix.
 bool is_prefix(const fs::path& folder);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <fstream>
 #include <sstream>
 
 #include "os/files.h"
@@ -65,6 +66,19 @@ std::vector<std::string> command_line(pid_t tid) {
 
 Variables variables(pid_t tid) {
   return parse_variables(contents(tid, "environ"));
+}
+
+void hide_variable(pid_t tid, const std::string& entry) {
+  const auto place = ('\0' + read_or_empty(file(tid, "environ"))).find('\0' + entry + '\0');
+  if (place == std::string::npos) return;
+  const std::string stat = read_or_empty(file(tid, "stat"));
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  // The 50th field is where its variables start, and the name was the second.
+  std::string start;
+  for (int field = 3; field <= 50; ++field) fields >> start;
+  std::fstream(file(tid, "mem"), std::ios::in | std::ios::out | std::ios::binary)
+      .seekp(static_cast<std::streamoff>(std::strtoull(start.c_str(), nullptr, 10) + place))
+      .put('_');
 }
 
 std::vector<Mapping> mappings(pid_t tid) {

@@ -38,6 +38,9 @@ std::vector<std::string> command_line(pid_t tid);
 /// The variables that its process began with.
 Variables variables(pid_t tid);
 
+/// For a traced thread that is stopped at its exec: the program will not see this NAME=VALUE under its name.
+void hide_variable(pid_t tid, const std::string& entry);
+
 struct Mapping {
   std::uint64_t start = 0;
   std::uint64_t end = 0;

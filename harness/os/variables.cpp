@@ -57,4 +57,10 @@ std::optional<fs::path> find_program(const std::string& name, const Variables& v
   return std::nullopt;
 }
 
+std::int64_t room_for_arguments() {
+  std::int64_t room = sysconf(_SC_ARG_MAX);
+  for (const auto& [name, value] : current_variables()) room -= std::ssize(name) + std::ssize(value) + 10;
+  return room;
+}
+
 }  // namespace crashrate::os

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -22,6 +23,9 @@ std::string lookup(const Variables& variables, const std::string& name);
 
 /// Puts `entry` first in a list that is separated by colons.
 void prepend(Variables& variables, const std::string& name, const std::string& entry);
+
+/// In bytes: what the kernel allows a command, less the variables.
+std::int64_t room_for_arguments();
 
 /// The program that a shell with these variables would run for `name`.
 std::optional<std::filesystem::path> find_program(const std::string& name, const Variables& variables);

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/pattern.h"
 #include "model/notebook.h"
 #include "os/files.h"
 #include "prepare/launch.h"
@@ -21,16 +20,10 @@ int jobs_that_fit(const Case& spec, const Machine& machine) {
   return static_cast<int>(std::min<std::int64_t>(machine.cpus, room));
 }
 
-/// An allow-list, so that no secret in the caller's environment reaches the store.
 Variables recorded_variables(const Case& spec, const Variables& all) {
-  static const Pattern moves_rates(
-      "^(CUDA|CUDNN|CUBLAS|CUFFT|CUPY|NCCL|PYTORCH|TORCH|TF|XLA|JAX|OMP|KMP|GOMP|MKL|OPENBLAS|MALLOC)_|"
-      "^(LD_PRELOAD|LD_LIBRARY_PATH|LD_BIND_NOW|GLIBC_TUNABLES|PYTHONPATH|PYTHONMALLOC|PYTHONFAULTHANDLER|"
-      "PYTHONHASHSEED|NVIDIA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE)$");
-  static const Pattern secret("^TF_VAR_|^TF_CLI_|TOKEN|SECRET|PASSW|CREDENTIAL|KEY");
   Variables recorded = spec.work.env;
   for (const auto& [name, value] : all) {
-    if (moves_rates.found_in(name) && !secret.found_in(name)) recorded[name] = value;
+    if (is_recorded_variable(name)) recorded[name] = value;
   }
   return recorded;
 }

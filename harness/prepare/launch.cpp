@@ -8,6 +8,7 @@
 #include "os/variables.h"
 #include "privacy/secrets.h"
 #include "shipped/shipped.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
@@ -94,9 +95,12 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
                             .core = spec.after_fault.core,
                             .limit = spec.after_fault.keep_limit},
                 .input = spec.work.input};
-  for (const auto& [name, value] : spec.work.env) {
-    if (contains(variables.at(name), "{")) launch.per_trial[name] = variables.at(name);
+  for (auto& word : launch.command) word = with_literal_paths(word, spec);
+  for (const auto& [name, value] : variables_of(spec)) {
+    if (contains(value, "{")) launch.per_trial[name] = value;
   }
+  launch.pinned_seed = os::lookup(spec.work.env, "CRASHRATE_SEED");
+  if (!to_integer(launch.pinned_seed)) launch.pinned_seed.clear();
   // A later `report` may not have these variables, and then could not know their values.
   Variables inherited = variables;
   for (const auto& [name, value] : spec.work.env) inherited.erase(name);

@@ -18,6 +18,7 @@
 #include "os/machine.h"
 #include "os/signals.h"
 #include "os/variables.h"
+#include "prepare/build.h"
 #include "prepare/launch.h"
 #include "workload/command.h"
 
@@ -46,10 +47,17 @@ Variables fast_start_variables() {
           {"OMP_NUM_THREADS", "1"}};
 }
 
-Variables callers_variables(const Case& spec) {
-  Variables variables = os::current_variables();
-  for (const auto& [name, value] : spec.work.env) variables[name] = expand(value, placeholders_of(spec));
+/// The programs that crashrate runs for itself get these too, and they have no seed or private folder.
+Variables with_steady_settings(const Case& spec, Variables variables) {
+  for (const auto& [name, value] : variables_of(spec)) {
+    if (expand_for_trial(value, "", "", "") == expand_for_trial(value, "1", "1", "1"))
+      variables[name] = expand_for_trial(value, "", "", "");
+  }
   return variables;
+}
+
+Variables callers_variables(const Case& spec) {
+  return with_steady_settings(spec, os::current_variables());
 }
 
 ArmDetails first_details(const Case& spec, const Host& host) {
@@ -65,6 +73,9 @@ ArmDetails first_details(const Case& spec, const Host& host) {
       details.sources.push_back(
           {spec.work.place.empty() ? fs::canonical(file) : spec.work.place, std::move(text)});
   }
+  if (kind_of(spec.work).takes_imports() && host.python.version.empty())
+    details.notes.emplace_back(
+        "Its Python did not start when it was asked for its packages, so those are not recorded.");
   if (const auto needs = requirements_of(spec)) details.indexes = public_indexes(*needs);
   return details;
 }
@@ -82,13 +93,19 @@ Variables named_code(const Case& spec, const Strings& preload, const Variables& 
         (os::is_executable(file) || extension_of(file) == ".py" || contains(file.filename().string(), ".so")))
       code[file.lexically_normal()] = digest_of_code(file);
   }
+  std::vector files = kind_of(spec.work).sources(spec);
+  if (!spec.work.input.empty()) files.push_back(spec.work.input);
+  if (const auto& checkout = spec.software.checkout) {
+    for (const auto& name : checkout->carried) files.push_back(checkout->repository / name);
+  }
+  for (const auto& file : files) code[file.lexically_normal()] = digest_of_code(file);
   return code;
 }
 
 /// A command such as `.venv/bin/python` has that environment's packages, though nothing has activated it.
 Environment packages_owner(const Case& spec, const Environment& environment) {
   if (spec.work.command.empty() || !contains(spec.work.command.front(), "/")) return environment;
-  const fs::path prefix = prefix_holding((home_folder(spec) / spec.work.command.front()).lexically_normal());
+  const fs::path prefix = prefix_holding(path_named(spec, spec.work.command.front()).lexically_normal());
   return prefix.empty() || prefix == environment.prefix ? environment
                                                         : Environment{prefix, false, environment.variables};
 }
@@ -119,8 +136,7 @@ std::pair<Environment, std::shared_ptr<void>> Preparer::environment_for(const Ca
     environment.variables["PYTHONNOUSERSITE"] = "1";
     for (const auto& [name, value] : needs->variables) environment.variables[name] = value;
   }
-  for (const auto& [name, value] : spec.work.env)
-    environment.variables[name] = expand(value, placeholders_of(spec));
+  environment.variables = with_steady_settings(spec, environment.variables);
   if (spec.options.fast_start) environment.variables.merge(fast_start_variables());
   return {environment, held.lock};
 }
@@ -134,6 +150,11 @@ const Machine& Preparer::machine_for(const Case& spec, const Variables& variable
   if (spec.work.gpu.value_or(calls_cuda(kind_of(spec.work).uses(spec))) && machine.inventory.gpus.empty())
     throw Unavailable("it needs a GPU, and {}", machine.inventory.problem);
   return machine;
+}
+
+const PythonInfo& Preparer::python_in(const Environment& environment) {
+  return remembered(pythons_, {environment.prefix, environment.variables},
+                    [&] { return ask_python(environment); });
 }
 
 Preparer::Survey Preparer::survey(const Case& spec) {
@@ -151,9 +172,7 @@ Preparer::Survey Preparer::survey(const Case& spec) {
   for (const auto& library : spec.work.preload)
     found.host.preload.push_back(locate_library(library, variables));
   found.owner = packages_owner(spec, found.host.environment);
-  if (depends_on_packages(spec))
-    found.host.python =
-        remembered(pythons_, {found.owner.prefix, variables}, [&] { return ask_python(found.owner); });
+  if (depends_on_packages(spec)) found.host.python = python_in(found.owner);
 
   found.starter = kind.starter(spec, found.host);
   return found;
@@ -164,6 +183,11 @@ bool Preparer::check(const Case& spec) {
     machine_for(spec, callers_variables(spec));
     plan_install(*needs, prefix_for(*needs));
     return true;
+  }
+  // Its program may be one that the build makes.
+  if (spec.software.build) {
+    machine_for(spec, callers_variables(spec));
+    return false;
   }
   const Survey found = survey(spec);
   if (!spec.work.command.empty() &&
@@ -185,7 +209,7 @@ void Preparer::compile_ahead(const std::vector<Case>& cases) {
   };
   for (const auto& spec : cases) {
     if (cases.size() < 2 || !kind_of(spec.work).is_compiled() || spec.software.checkout ||
-        requirements_of(spec) || !sources.insert(spec.work.source).second)
+        spec.software.build || requirements_of(spec) || !sources.insert(spec.work.source).second)
       continue;
     Survey found;
     try {
@@ -199,28 +223,48 @@ void Preparer::compile_ahead(const std::vector<Case>& cases) {
   compiles.clear();
 }
 
+void Preparer::build_once(const Case& spec, const Environment& environment) {
+  const Build& build = spec.software.build.value();
+  if (is_up_to_date(build)) return;
+  const std::string& failure = remembered(builds_, {build.folder, build.command}, [&]() -> std::string {
+    dialogue_.notify("building with " + one_line(build.command, 200));
+    try {
+      run_build(spec, environment, python_in(environment));
+      return "";
+    } catch (const Unavailable& error) {
+      return error.what();
+    }
+  });
+  if (!failure.empty()) throw Unavailable("{}", failure);
+}
+
 Prepared Preparer::prepare(const Case& spec) {
   os::throw_if_interrupted();
-  if (!spec.software.checkout) return prepare_in_place(spec);
+  Case placed = where_built(spec);
+  if (!placed.software.build) return prepare_in_place(spec);
 
-  Case placed = in_checkout(spec);
-  const auto [environment, environment_hold] = environment_for(placed);
-  const HeldEnvironment checkout =
-      hold_checkout(*spec.software.checkout, environment.variables, dialogue_.notify);
-  if (!placed.work.source.empty() && !os::is_file(placed.work.source))
-    throw Unavailable("it has no {}", spec.work.source.filename().string());
-  // An editable install would import the user's own checkout at every commit.
-  for (const auto& package : installed_packages(environment, ask_python(environment))) {
-    const fs::path project = project_of(package);
-    if (!os::is_within(project, spec.software.checkout->repository)) continue;
-    placed.work.env.try_emplace("PYTHONPATH", os::lookup(environment.variables, "PYTHONPATH"));
-    os::prepend(
-        placed.work.env, "PYTHONPATH",
-        import_folder(checkout.prefix / project.lexically_relative(spec.software.checkout->repository)));
+  machine_for(placed, callers_variables(placed));
+  Environment environment;
+  std::array<std::shared_ptr<void>, 2> holds;
+  std::tie(environment, holds[0]) = environment_for(placed);
+  if (const auto& checkout = placed.software.checkout) {
+    holds[1] = hold_checkout(*checkout, dialogue_.notify, [&] {
+                 if (!checkout->build.empty()) run_build(placed, environment, python_in(environment));
+               }).lock;
+    // Paths start from these, and a commit need not have them.
+    for (const fs::path& folder : {placed.file.parent_path(), placed.work.directory}) {
+      if (os::is_within(folder, placed.software.build->folder)) fs::create_directories(folder);
+    }
+    if (!placed.work.source.empty() && !os::is_file(placed.work.source))
+      throw Unavailable("it has no {}", spec.work.source.filename().string());
+  } else {
+    build_once(placed, environment);
   }
+  const Environment owner = packages_owner(placed, environment);
+  prefer_what_was_built(installed_packages(owner, python_in(owner)), environment.variables, placed);
   Prepared prepared = prepare_in_place(placed);
-  prepared.hold = std::make_shared<std::array<std::shared_ptr<void>, 2>>(
-      std::array<std::shared_ptr<void>, 2>{prepared.hold, checkout.lock});
+  prepared.details.built = record_of(*placed.software.build);
+  prepared.hold = std::make_shared<decltype(holds)>(holds);
   return prepared;
 }
 
@@ -241,6 +285,10 @@ Prepared Preparer::prepare_in_place(const Case& spec) {
     conditions.fence = name_of(launch.fence.emplace(fence_plan_for(spec, launch, found.host.python)).kind);
   details.notes = settle_watching(spec, found.machine, conditions.options.jobs, launch);
   conditions.options.trace = launch.options.trace;
+  // A program that looks at the variable might take the harness's value for the user's.
+  const auto reads_it = [](const Source& source) { return contains(source.text, "PYTHONHASHSEED"); };
+  launch.chooses_hash_seed = launch.options.trace && !conditions.variables.contains("PYTHONHASHSEED") &&
+                             std::ranges::none_of(details.sources, reads_it);
   return {std::move(launch), std::move(conditions), std::move(details), found.hold};
 }
 

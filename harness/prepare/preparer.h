@@ -43,7 +43,8 @@ class Preparer {
   /// have to install an environment.
   bool check(const Case& spec);
 
-  /// The case's environment, built if need be, with the case's variables set.
+  /// The case's environment, built if need be, with those of the case's variables that are the same in every
+  /// trial.
   std::pair<Environment, std::shared_ptr<void>> environment_for(const Case& spec);
 
  private:
@@ -56,6 +57,8 @@ class Preparer {
     Starter starter;
   };
 
+  const PythonInfo& python_in(const Environment& environment);
+  void build_once(const Case& spec, const Environment& environment);
   Prepared prepare_in_place(const Case& spec);
   Survey survey(const Case& spec);
   const Machine& machine_for(const Case& spec, const Variables& variables);
@@ -65,6 +68,8 @@ class Preparer {
   std::map<fs::path, Environment> environments_;
   std::map<Variables, Machine> machines_;
   std::map<std::pair<fs::path, Variables>, PythonInfo> pythons_;
+  std::map<std::pair<fs::path, std::string>, std::string>
+      builds_;  ///< By folder and command, why each failed, if it did.
 };
 
 }  // namespace crashrate

@@ -233,7 +233,7 @@ std::string Mask::code(std::string bytes) {
   auto cells = cells_in(bytes);
   if (!cells) return without_secrets(std::move(bytes), TextKind::code);
   for (auto& cell : *cells) cell = without_secrets(std::move(cell), TextKind::code);
-  return notebook_of(*cells);
+  return notebook_of(*cells, cells_that_may_raise(plain_text(bytes)));
 }
 
 std::string Mask::file(const std::string& path, std::string bytes) {

@@ -45,6 +45,9 @@ class Mask final : public TextVisitor {
   /// From now on, `text` gives this file by its name alone.
   void shorten(const fs::path& file) { short_names_[file] = file.filename(); }
 
+  /// And the files in this folder by their paths from there.
+  void shorten_all_in(const fs::path& folder) { short_names_[folder / ""] = ""; }
+
   std::string text(std::string bytes);
   /// Masks only what is surely private, since a name such as `token` is common in code. A notebook is masked
   /// cell by cell.

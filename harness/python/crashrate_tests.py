@@ -6,6 +6,7 @@ runs exactly that list. A test is named as on the command line, and a bare file 
 
 from __future__ import annotations
 
+import argparse
 import itertools
 import json
 import os
@@ -19,7 +20,10 @@ def without_paths(config: Any, words: list[str]) -> list[str]:
     """Only pytest's parser can tell a path from an option's value."""
     paths = set(config.option.file_or_dir or [])
     options: list[str] = []
-    for word in words:
+    # pytest has argparse put the lines of a file in place of @FILE.
+    reader = argparse.ArgumentParser(prefix_chars="\0", fromfile_prefix_chars="@", add_help=False)
+    reader.add_argument("words", nargs=argparse.REMAINDER)
+    for word in reader.parse_args(words).words if getattr(pytest, "version_tuple", ()) >= (8, 2) else words:
         if word not in paths or not config._parser.parse_known_args([*options, word]).file_or_dir:
             options.append(word)
     return options
@@ -30,6 +34,13 @@ def options_of(config: Any) -> list[str]:
     added = without_paths(config, config.getini("addopts"))
     override = ["-o", "addopts=" + shlex.join(added)] if added != config.getini("addopts") else []
     return without_paths(config, list(map(str, config.invocation_params.args))) + override
+
+
+def variables_of(config: Any) -> dict[str, str]:
+    """What keeps the caller's variables from naming more tests."""
+    added = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    options = without_paths(config, added)
+    return {"PYTEST_ADDOPTS": shlex.join(options)} if options != added else {}
 
 
 def name_of(node: Any) -> str:
@@ -49,7 +60,7 @@ class Recorder:
             in_order.append("--random-order-bucket=none")
         # pytest takes the ids that it deselects from its root.
         root = os.path.relpath(config.invocation_params.dir, config.rootdir)
-        self.note(options=options_of(config) + in_order, folder=root)
+        self.note(options=options_of(config) + in_order, folder=root, variables=variables_of(config))
 
     def note(self, **fields: Any) -> None:
         with open(self.file, "a", encoding="utf-8") as log:

@@ -86,13 +86,13 @@ def case_for(item: Any, keys: dict[str, Any], folder: Path) -> dict[str, Any]:
         options.append("--override-ini=cache_dir={tmp}/cache")
     if getattr(config.option, "cov_source", None):
         options.append("--no-cov")
+    variables = case["env"] = {**crashrate_tests.variables_of(config), **keys.get("env", {})}
     python = sys.executable
     if "environment" in keys:
         python = "python3"
         # That environment need not have crashrate.
         for module in (__file__, crashrate_tests.__file__):
             shutil.copy(module, folder)
-        variables = case["env"] = dict(keys.get("env", {}))
         inherited = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [inherited, str(folder)]))
     command = [python, "-m", "pytest", *options, name]

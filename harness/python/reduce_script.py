@@ -12,12 +12,13 @@ import warnings
 from typing import Any, Callable
 
 import script_forms
+import script_values
 from python_source import Source
 from script_edits import count_units, smaller
 
 
-def written_out(file: str, cells: list[str] | None, settings: dict[str, Any]) -> str:
-    text = script_forms.read(file) if cells is None else script_forms.from_cells(cells)
+def written_out(file: str, cells: tuple[list[str], list[int]] | None, settings: dict[str, Any]) -> str:
+    text = script_forms.read(file) if cells is None else script_forms.from_cells(*cells)
     return script_forms.with_settings(text, **settings)
 
 
@@ -44,6 +45,8 @@ def main() -> None:
         script_forms.with_settings,
         script_forms.to_cells,
         script_forms.without_cells,
+        script_values.with_probes,
+        script_values.with_values,
     ]
     json.dump(next(one for one in answers if one.__name__ == name)(**arguments), sys.stdout)
 

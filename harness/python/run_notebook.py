@@ -1,7 +1,7 @@
 """Usage: python3 run_notebook.py NOTEBOOK [LIBRARY...]
 
 Runs the code cells in order in a kernel of this Python, after loading the libraries. It exits 1 at the first
-cell that raises, and as a shell would if the kernel dies.
+cell that raises, and as a shell would if the kernel dies. It heeds the same tags as nbclient.
 """
 
 from __future__ import annotations
@@ -32,15 +32,17 @@ def status_of(kernel: subprocess.Popen[bytes]) -> int:
     return 128 - kernel.returncode if kernel.returncode < 0 else kernel.returncode
 
 
-def execute(client: Any, kernel: subprocess.Popen[bytes], code: str, name: str) -> bool:
-    client.execute(code, allow_stdin=False)
+def execute(client: Any, kernel: subprocess.Popen[bytes], code: str, name: str, tags: list[str]) -> bool:
+    if "skip-execution" in tags:
+        return True
+    client.execute(code, allow_stdin=False, stop_on_error=False)
     while kernel.poll() is None:
         with contextlib.suppress(queue.Empty):
             reply = client.get_shell_msg(timeout=0.05)["content"]
-            if reply["status"] != "ok":
+            if reply["status"] != "ok" and "raises-exception" not in tags:
                 story = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(reply.get("traceback", [])))
                 print(f"{name} raised:\n{story}", file=sys.stderr)
-            return bool(reply["status"] == "ok")
+            return reply["status"] == "ok" or "raises-exception" in tags
     print(f"The kernel died in {name}.", file=sys.stderr)
     sys.exit(status_of(kernel) or 1)
 
@@ -48,7 +50,7 @@ def execute(client: Any, kernel: subprocess.Popen[bytes], code: str, name: str) 
 def main() -> None:
     notebook, *libraries = sys.argv[1:]
     with open(notebook, encoding="utf-8-sig") as file:
-        cells = ["".join(cell["source"]) for cell in json.load(file)["cells"] if cell["cell_type"] == "code"]
+        cells = [cell for cell in json.load(file)["cells"] if cell["cell_type"] == "code"]
 
     # Abstract sockets take no port that another trial could want, and need no short path.
     client: Any = BlockingKernelClient(transport="ipc", ip=f"@crashrate-{os.urandom(8).hex()}")
@@ -59,9 +61,12 @@ def main() -> None:
     kernel = subprocess.Popen(command + KERNEL_FLAGS, cwd=os.path.dirname(notebook))
     client.start_channels(iopub=False, stdin=False, hb=False)
 
-    steps = [(f"__import__('ctypes').CDLL({path!r});", f"loading {path}") for path in libraries]
-    steps += [(code, f"cell {number}") for number, code in enumerate(cells, 1)]
-    passed = all(execute(client, kernel, code, name) for code, name in steps)
+    steps: list[Any] = [
+        (f"__import__('ctypes').CDLL({path!r});", f"loading {path}", []) for path in libraries
+    ]
+    for number, cell in enumerate(cells, 1):
+        steps.append(("".join(cell["source"]), f"cell {number}", cell.get("metadata", {}).get("tags", [])))
+    passed = all(execute(client, kernel, *step) for step in steps)
     client.shutdown()
     with contextlib.suppress(subprocess.TimeoutExpired):
         kernel.wait(SECONDS_TO_EXIT)

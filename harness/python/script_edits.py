@@ -26,7 +26,7 @@ def comments(source: Source) -> Iterator[list[Edit]]:
     yield [
         (source.line_starts[number - 1], source.line_starts[number], b"")
         for number, line in enumerate(source.text.split(b"\n"), 1)
-        if number not in fixed and line.strip()[:1] in (b"", b"#") and line != CELL_MARK.encode()
+        if number not in fixed and line.strip()[:1] in (b"", b"#") and not line.startswith(CELL_MARK.encode())
     ]
 
 

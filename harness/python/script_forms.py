@@ -13,6 +13,7 @@ from python_source import Edit, Source
 
 # A notebook is reduced as a script in which these mark a cell, and what only IPython reads.
 CELL_MARK = "# %% crashrate: a cell"
+MAY_RAISE = " that may raise"
 MAGIC = "__magic__"
 
 
@@ -38,8 +39,11 @@ def cell_as_python(cell: str) -> str:
     return f"{MAGIC}({cell!r})"
 
 
-def from_cells(cells: list[str]) -> str:
-    return "".join(f"{CELL_MARK}\n{cell_as_python(cell)}\n" for cell in cells)
+def from_cells(cells: list[str], may_raise: list[int]) -> str:
+    return "".join(
+        f"{CELL_MARK}{MAY_RAISE * (place in may_raise)}\n{cell_as_python(cell)}\n"
+        for place, cell in enumerate(cells)
+    )
 
 
 def magics(source: Source) -> list[ast.Expr]:
@@ -47,18 +51,21 @@ def magics(source: Source) -> list[ast.Expr]:
     return [call for call in calls if source.of(call).startswith(MAGIC.encode() + b"(")]
 
 
-def to_cells(text: str) -> list[str]:
+def to_cells(text: str) -> tuple[list[str], list[int]]:
+    """The cells, and the places of those that may raise."""
     source = Source(text.encode())
     edits = [
         source.replace(call, ast.literal_eval(source.of(call).decode()[len(MAGIC) :]).encode())
         for call in magics(source)
     ]
-    return [cell.strip("\n") for cell in source.edited(edits).decode().split(CELL_MARK) if cell.strip()]
+    parts = [part.partition("\n") for part in ("\n" + source.edited(edits).decode()).split(CELL_MARK)]
+    cells = [(mark, code.strip("\n")) for mark, _, code in parts if code.strip()]
+    return [code for _, code in cells], [place for place, (mark, _) in enumerate(cells) if mark]
 
 
 def without_cells(text: str) -> str:
     source = Source(text.encode())
-    return source.edited(source.without_statements(magics(source))).decode().replace(CELL_MARK + "\n", "")
+    return re.sub(CELL_MARK + ".*\n", "", source.edited(source.without_statements(magics(source))).decode())
 
 
 def expression(text: str) -> str:

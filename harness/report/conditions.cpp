@@ -1,5 +1,6 @@
 #include "report/conditions.h"
 
+#include "explain/owner.h"
 #include "model/machine.h"
 
 namespace crashrate {
@@ -102,6 +103,16 @@ std::vector<Difference> differences(Conditions before, const Conditions& after) 
   auto all = differences(values_by_label(before), values_by_label(after));
   std::ranges::stable_partition(all, [](const Difference& one) { return one.name.starts_with("driver"); });
   std::ranges::move(differences(before.packages, after.packages), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Difference> code_differences(const Arm& before, const Arm& after) {
+  auto all = differences(before.details.code, after.details.code);
+  std::erase_if(all, [&](const Difference& one) {
+    return one.before.empty() || one.after.empty() ||
+           package_of(one.name, after.conditions) != package_of(one.name, before.conditions);
+  });
+  std::ranges::stable_partition(all, [](const Difference& one) { return is_shared_library(one.name); });
   return all;
 }
 

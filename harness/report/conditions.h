@@ -19,6 +19,9 @@ std::vector<Strings> condition_rows(const Arm& arm);
 /// The conditions and packages that differ, with the driver first.
 std::vector<Difference> differences(Conditions before, const Conditions& after);
 
+/// The programs, libraries and files that both arms used, and that changed without a new version.
+std::vector<Difference> code_differences(const Arm& before, const Arm& after);
+
 /// The libraries that were not mapped alike, by name.
 std::vector<Difference> library_differences(const Conditions& before, const Conditions& after);
 

@@ -26,10 +26,8 @@ Explanation explanation_of(const Arm& arm, const Group& group) {
   Explanation found{cause_of(arm, group), package_of(group.ending, arm.conditions),
                     location_of(group.ending, arm.conditions), group.ending.kernel};
   found.blame = blame_of(arm, group);
-  const auto& diagnosis = arm.details.diagnosis;
-  if (!diagnosis || diagnosis->bug != group.bug) return found;
-  found.diagnosis = &*diagnosis;
-  if (found.kernel.empty()) found.kernel = diagnosis->kernel;
+  found.diagnosis = diagnosis_of(arm, group);
+  if (found.diagnosis != nullptr && found.kernel.empty()) found.kernel = found.diagnosis->kernel;
   return found;
 }
 
@@ -77,8 +75,8 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
                                      : "Start from the code that the rerun names.";
   }
   if (explanation.cause) {
-    const bool was_tried =
-        explanation.diagnosis != nullptr && explanation.cause->kind == CauseKind::heap_corruption;
+    const bool was_tried = explanation.diagnosis != nullptr && explanation.diagnosis->obstacle.empty() &&
+                           explanation.cause->kind == CauseKind::heap_corruption;
     return was_tried ? "Valgrind runs one thread at a time, so see whether the crash needs several."
                      : explanation.cause->advice;
   }

@@ -39,6 +39,7 @@ doc::Block runs_table(const Series& series, double confidence, Detail detail) {
     Strings notes;
     if (one.set_aside > 0) add_to(notes, "{} set aside", one.set_aside);
     if (one.mixed) notes.emplace_back("mixed libraries");
+    if (one.commit) add_to(notes, "{:.10}{}", one.commit->hash, one.commit->dirty ? ", dirty" : "");
     if (!one.driver.empty()) notes.push_back("driver " + one.driver);
     const auto faults = fmt::format("{} of {}", count.k, count.n);
     table.rows.push_back(
@@ -53,6 +54,7 @@ Json history_run_json(const HistoryRun& one) {
   const Estimate& faults = one.faults;
   return {{"run", one.run},
           {"started", format_time(one.started)},
+          {"commit", revision_json(one.commit)},
           {"conditions", one.conditions},
           {"driver", text_or_null(one.driver)},
           {"trials", faults.count.n},

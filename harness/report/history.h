@@ -17,6 +17,7 @@ struct HistoryRun {
   std::string conditions;  ///< Their id.
   std::string driver;
   bool mixed = false;  ///< A library was not the same in all its trials.
+  std::optional<Revision> commit;
 };
 
 struct RateChange {

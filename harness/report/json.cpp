@@ -104,6 +104,7 @@ Json diagnosis_json(const Arm& arm) {
           {"faulted_again", diagnosis->faulted_again},
           {"kernel", text_or_null(diagnosis->kernel)},
           {"error", text_or_null(diagnosis->error)},
+          {"obstacle", text_or_null(diagnosis->obstacle)},
           {"report", diagnosis->report},
           {"line", text_or_null(to_string(diagnosis->line))},
           {"bug", text_or_null(diagnosis->bug)},
@@ -169,8 +170,28 @@ Json gate_json(const Arm& arm) {
   if (!arm.spec.schedule.gate) return {};
   return {{"kind", name_of(arm.spec.schedule.gate->kind)},
           {"rate", arm.spec.schedule.gate->rate},
+          {"other_rate",
+           arm.spec.schedule.gate->other_rate > 0 ? Json(arm.spec.schedule.gate->other_rate) : Json()},
           {"verdict", name_of(arm.details.ruling.verdict)},
           {"new_signature", text_or_null(arm.details.ruling.signature)}};
+}
+
+Json onset_json(const std::optional<Onset>& onset) {
+  if (!onset) return {};
+  return {{"last_green", {{"run", onset->green_run}, {"commit", revision_json(onset->green)}}},
+          {"first_red", {{"run", onset->red_run}, {"commit", revision_json(onset->red)}}},
+          {"differing", onset->differing},
+          {"command", onset->command}};
+}
+
+Json cut_json(const Arm& arm) {
+  const auto& cut = arm.details.cut;
+  if (!cut) return {};
+  Json json{{"trial", cut->number},
+            {"duration", cut->duration.count()},
+            {"frames", ending_json(cut->ending)["frames"]}};
+  json.update(explanation_json(arm, {.ending = cut->ending}));
+  return json;
 }
 
 Json untraced_json(const std::optional<UntracedCheck>& check) {
@@ -204,6 +225,10 @@ std::string json_document(const Json& fields) {
 
 Json text_or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);
+}
+
+Json revision_json(const std::optional<Revision>& revision) {
+  return revision ? Json{{"hash", revision->hash}, {"dirty", revision->dirty}} : Json();
 }
 
 Json library_json(const Library& library) {
@@ -266,6 +291,8 @@ Json result_json(const Arm& arm, double confidence) {
           {"faults", estimate_json(arm, arm.faults(), confidence)},
           {"clean_bound", arm.faults() == 0 ? Json(clean_bound(arm, confidence)) : Json()},
           {"untraced", untraced_json(arm.details.untraced)},
+          {"cut_short", cut_json(arm)},
+          {"onset", onset_json(arm.details.onset)},
           {"signatures", signatures},
           {"failures", failures},
           {"places", places_json(arm, confidence)},

@@ -21,6 +21,7 @@ Json array_of(const Items& items, Convert convert) {
 }
 
 /// null for an empty text.
+Json revision_json(const std::optional<Revision>& revision);
 Json text_or_null(const std::string& text);
 
 Json library_json(const Library& library);

@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "explain/frames.h"
 #include "report/explanation.h"
+#include "report/stack_text.h"
 
 namespace crashrate {
 namespace {
@@ -95,14 +96,18 @@ std::string result_sentence(const Arm& arm, double confidence) {
 
 std::string gate_sentence(const Arm& arm) {
   const auto& [verdict, signature] = arm.details.ruling;
-  const auto& [kind, rate] = arm.spec.schedule.gate.value();
-  const std::string gate = fmt::format("The gate (--{} {})", name_of(kind), exact_percent(rate));
+  const auto& [kind, rate, other_rate] = arm.spec.schedule.gate.value();
+  const bool has_both = kind == GateKind::tolerate && other_rate > 0;
+  const std::string gate = fmt::format("The gate (--{} {}{})", name_of(kind), exact_percent(rate),
+                                       has_both ? ", --max-rate " + exact_percent(other_rate) : "");
   const std::string limit = exact_percent(rate);
   const std::string usual = exact_percent(rate / 5);
   if (verdict == Status::passed && kind == GateKind::max_rate)
-    return gate + " passed: the rate is below that.";
+    return gate + (other_rate > 0 ? " passed: the known bug is set aside, and any other is rarer than that."
+                                  : " passed: the rate is below that.");
   if (verdict == Status::passed)
-    return fmt::format("{} passed: the rate looks more like {} than {}.", gate, usual, limit);
+    return fmt::format("{} passed: the rate looks more like {} than {}{}.", gate, usual, limit,
+                       has_both ? ", and no other bug showed" : "");
   if (verdict == Status::inconclusive)
     return gate + " is inconclusive: it needs more trials that pass or are the fault.";
   if (!signature.empty())
@@ -192,7 +197,41 @@ std::string describe(const Library& library) {
   return fmt::format("{}, {}{}", library.path, version_is_plain ? "" : library.version + ", ", owner);
 }
 
+std::string describe(const Revision& revision) {
+  return fmt::format("commit {:.10}{}", revision.hash, revision.dirty ? " with uncommitted changes" : "");
+}
+
+Strings onset_sentences(const Arm& arm) {
+  const auto& onset = arm.details.onset;
+  if (!onset) return {};
+  const auto place = [](const std::optional<Revision>& revision, const std::string& run) {
+    return revision ? fmt::format("at {} (run {})", describe(*revision), run) : "in the run " + run;
+  };
+  Strings sentences{fmt::format("It last passed {}, and first failed {}.",
+                                place(onset->green, onset->green_run), place(onset->red, onset->red_run))};
+  if (!onset->differing.empty())
+    add_to(sentences, "These also differ between the two: {}.", first_few(onset->differing, 6));
+  return sentences;
+}
+
+Strings cut_sentences(const Arm& arm) {
+  const auto& cut = arm.details.cut;
+  if (!cut) return {};
+  const Explanation found = explanation_of(arm, {.ending = cut->ending});
+  const Strings stack = stack_summary(cut->ending, 1);
+  std::string where = where_phrase(found, cut->ending);
+  if (where.empty() && !stack.empty()) where = "in " + stack.front();
+  return {fmt::format(
+      "Trial {} was cut short after {} for want of time, and may have hung.{}{} A --timeout shorter than the "
+      "budget would count it.",
+      cut->number, format_duration(cut->duration), where.empty() ? "" : " It stood " + where + ".",
+      found.cause ? " " + found.cause->what : "")};
+}
+
 std::string describe(const Diagnosis& diagnosis) {
+  if (!diagnosis.obstacle.empty())
+    return fmt::format("A rerun with {} did not get as far as the fault, so it says nothing: {}",
+                       diagnosis.method, diagnosis.obstacle);
   if (diagnosis.method == "valgrind")
     return diagnosis.error.empty() ? "A rerun under valgrind found no misuse of the heap."
                                    : "A rerun under valgrind found:";
@@ -234,7 +273,8 @@ std::string headline(const Arm& arm, double confidence) {
 }
 
 Strings caveats(const Arm& arm) {
-  Strings notes = concat({arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
+  Strings notes =
+      concat({cut_sentences(arm), arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
   if (only_descendants_crashed(arm))
     notes.emplace_back(
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
@@ -261,13 +301,8 @@ Strings caveats(const Arm& arm) {
   const std::string_view widened = arm.tally.trials() > 0 ? " The bounds allow for the early stop." : "";
   if (arm.stop == Stop::unfinished) {
     add_to(notes, "Unfinished after {}.{}", progress, widened);
-  } else if (arm.stop == Stop::time_budget) {
+  } else if (arm.stop == Stop::time_budget || arm.stop == Stop::stalled) {
     add_to(notes, "The time budget ran out after {}; any under way were cancelled.{}", progress, widened);
-  } else if (arm.stop == Stop::stalled) {
-    add_to(notes,
-           "The time budget ran out after {}, with a trial that may have hung; a --timeout shorter than the "
-           "budget would count it.",
-           progress);
   } else if (arm.stop == Stop::no_progress) {
     notes.emplace_back("Gave up, because trial after trial neither passed nor showed the fault.");
   } else if (arm.stop == Stop::first_fault) {
@@ -280,14 +315,19 @@ Strings caveats(const Arm& arm) {
            "that started after {}.",
            counted(arm.uncounted.finished(), "trial"), arm.uncounted.of(Role::fault),
            arm.stop == Stop::first_fault ? "the first fault" : "the last one that counts");
-  return concat({notes, expectation_sentences(arm)});
+  if (!arm.details.built.failure.empty())
+    add_to(notes, "Its build failed here ({}), so the bundle's own binaries were used.",
+           arm.details.built.failure);
+  return concat({notes, expectation_sentences(arm), onset_sentences(arm)});
 }
 
 std::string status_sentence(const Arm& arm, double confidence) {
   return join(concat({expectation_sentences(arm),
                       {headline(arm, confidence)},
                       leading_explanation(arm),
-                      arm.details.mixtures}),
+                      cut_sentences(arm),
+                      arm.details.mixtures,
+                      onset_sentences(arm)}),
               " ");
 }
 

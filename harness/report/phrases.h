@@ -30,6 +30,15 @@ std::string describe(const Library& library);
 
 std::string describe(const Diagnosis& diagnosis);
 
+/// "commit 1a2b3c4d5e", and whether it had changes.
+std::string describe(const Revision& revision);
+
+/// When the arm's case began to fail, and the command that takes it from there. None if it never passed.
+Strings onset_sentences(const Arm& arm);
+
+/// Where the trial stood that was cut short. None if there is no such trial.
+Strings cut_sentences(const Arm& arm);
+
 /// How most of the trials ended that neither passed nor were the fault; empty if there are none.
 std::string other_ending(const Arm& arm);
 

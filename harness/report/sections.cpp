@@ -139,12 +139,17 @@ Document fault_details(const Arm& arm, double confidence, Detail detail) {
   return details;
 }
 
+Document onset_command(const Arm& arm) {
+  if (!arm.details.onset) return {};
+  return {doc::item("To take it from here:", {doc::Code{shell_join(arm.details.onset->command), "sh"}})};
+}
+
 doc::Block arm_section(const Arm& arm, double confidence, Detail detail) {
   Document body{doc::Text{headline(arm, confidence)}};
   if (verdict_of(arm) != Verdict::skipped)
     body += fault_details(arm, confidence, detail) +
             doc::paragraphs(concat({caveats(arm), {"Conditions: " + describe(arm.conditions) + "."}}));
-  return doc::section(one_line(label(arm.spec), 100), body);
+  return doc::section(one_line(label(arm.spec), 100), body + onset_command(arm));
 }
 
 doc::Cell count_cell(const Arm& arm, double confidence) {

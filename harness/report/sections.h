@@ -52,4 +52,7 @@ bool stands_out(const Arm& arm, const Place& place, double confidence);
 /// A row for each of the worst `most` places; nothing if all trials ran in one.
 doc::Document places_table(const Arm& arm, double confidence, std::size_t most);
 
+/// The command for a case that has begun to fail; nothing for any other.
+Document onset_command(const Arm& arm);
+
 }  // namespace crashrate

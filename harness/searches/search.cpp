@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "environments/git.h"
+#include "prepare/build.h"
 #include "report/estimate.h"
 #include "searches/provoke/provoke.h"
 #include "stats/interval.h"
@@ -37,6 +39,8 @@ Run Search::new_run(Strings command_line, double confidence) {
   std::random_device random;
   const std::int64_t seed = random() >> 2;
   for (auto& spec : shared().cases) spec.schedule.seed = spec.schedule.seed.value_or(seed);
+  require_separate_builds(shared().cases);
+  shared().commit = revision_of(fs::current_path());
   const Seconds now = unix_now();
   return {new_run_id(now), now, std::move(command_line), CRASHRATE_VERSION, confidence, stored()};
 }
@@ -95,9 +99,13 @@ Strings Search::answer_in_words(const Run& run) const {
 }
 
 Json Search::json(const Run& run) const {
-  Json json{{"run", run.id},           {"complete", is_complete(run)},
-            {"kind", run.search.kind}, {"started", format_time(run.started)},
-            {"version", run.version},  {"results", results_json(run)}};
+  Json json{{"run", run.id},
+            {"complete", is_complete(run)},
+            {"kind", run.search.kind},
+            {"started", format_time(run.started)},
+            {"version", run.version},
+            {"commit", revision_json(commit())},
+            {"results", results_json(run)}};
   if (const auto word = verdict())
     json.update({{"verdict", *word}, {"summary", join(answer_in_words(run), " ")}});
   json.update(fields(run));

@@ -4,6 +4,7 @@
 #include "model/stored_fields.h"
 #include "report/json.h"
 #include "report/sections.h"
+#include "stats/interval.h"
 
 namespace crashrate {
 
@@ -14,9 +15,10 @@ struct Plan {
   std::optional<SlurmPlan> slurm;
   Strings mask;  ///< As in MaskChoice, for every report of its run.
   Strings keep;
+  std::optional<Revision> commit;  ///< Of the working folder, when the run began.
 };
 STORED_FIELDS(SlurmPlan, options, batch, tasks)
-STORED_FIELDS(Plan, cases, cap, slurm, mask, keep)
+STORED_FIELDS(Plan, cases, cap, slurm, mask, keep, commit)
 
 /// A higher cap could give an answer.
 class TooFewTrials : public Inconclusive {
@@ -68,6 +70,8 @@ struct Lead {
   std::optional<Diagnosis> diagnosis;  ///< Of its bug, from whichever stage.
   Strings findings;                    ///< What the stages found, for a maintainer.
   Identifier release_matters_in;       ///< As in ArmDetails.
+  std::string diffstat;                ///< Of the commit that brought the bug.
+  stats::Count unpinned;               ///< The faults that it had before its seeds were pinned, if they were.
 
   void add_evidence(Arm& arm) const {
     arm.details.release_matters_in = release_matters_in;
@@ -124,6 +128,7 @@ class Search {
 
   virtual bool owns_plan() const { return true; }  ///< For two searches that share a command.
   virtual Plan& shared() = 0;
+  virtual std::optional<Revision> commit() const = 0;
   virtual StoredSearch stored() const = 0;
   virtual void load(const StoredSearch& stored) = 0;
   /// Shows it each text of the plan and of the answer.
@@ -153,6 +158,7 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
   static constexpr auto answer_key = "answer";
 
   Plan& shared() final { return plan; }
+  std::optional<Revision> commit() const final { return plan.commit; }
 
   StoredSearch stored() const final {
     nlohmann::json whole_plan = static_cast<const Plan&>(plan);

@@ -94,15 +94,26 @@ class Symbols::File {
     return address < function.start + function.size ? function.name : "";
   }
 
+  /// libdw looks only in .debug_aranges, which clang does not write.
+  Dwarf_Die* unit_at(GElf_Addr address, Dwarf_Addr& bias) const {
+    Dwarf_Die* unit = dwfl_module_addrdie(module_, address, &bias);
+    if (unit != nullptr && dwarf_haspc(unit, address - bias) == 1) return unit;
+    for (unit = nullptr; (unit = dwfl_module_nextcu(module_, unit, &bias)) != nullptr;) {
+      if (dwarf_haspc(unit, address - bias) == 1) break;
+    }
+    return unit;
+  }
+
   /// The line table gives the line of the innermost inlined call, which is not in the symbol's own function.
   void add_source(GElf_Addr address, Place& place) const {
-    int line = 0;
-    const char* file =
-        dwfl_lineinfo(dwfl_module_getsrc(module_, address), nullptr, &line, nullptr, nullptr, nullptr);
     Dwarf_Addr bias = 0;
-    Dwarf_Die* unit = file == nullptr ? nullptr : dwfl_module_addrdie(module_, address, &bias);
+    Dwarf_Die* unit = unit_at(address, bias);
+    Dwarf_Line* row = unit == nullptr ? nullptr : dwarf_getsrc_die(unit, address - bias);
+    const char* file = dwarf_linesrc(row, nullptr, nullptr);
+    int line = 0;
     Dwarf_Files* files = nullptr;
-    if (unit == nullptr || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return;
+    if (file == nullptr || dwarf_lineno(row, &line) != 0 || dwarf_getsrcfiles(unit, &files, nullptr) != 0)
+      return;
     const auto whole = [&](const char* name) {
       Dwarf_Attribute folder{};
       const char* base = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &folder));

@@ -283,7 +283,7 @@ Run Store::load_run(RunKey run) const {
       run);
   if (!row.next()) throw Error("a run was pruned from {} while it was being read", folder_.string());
   Run loaded{row.text(0), Seconds(row.real(2)), decoded<Strings>(row, 3),
-             row.text(4), row.real(5),          upgraded_search({row.text(1), row.text(6), row.text(7)})};
+             row.text(4), row.real(5),          {row.text(1), row.text(6), row.text(7)}};
   auto arms = database_.query(
       "SELECT arm, spec, conditions, stop, reason, insights FROM arms WHERE run = ? ORDER BY arm", run);
   while (arms.next()) {
@@ -292,6 +292,7 @@ Run Store::load_run(RunKey run) const {
     count_trials(run, static_cast<int>(arms.integer(0)), arm);
     loaded.arms.push_back(std::move(arm));
   }
+  loaded.search = upgraded_search(std::move(loaded.search), loaded.arms.size());
   return loaded;
 }
 
@@ -326,6 +327,18 @@ void Store::for_each_arm_with_faults(const PastOfCase& past, const ArmVisitor& v
                  or_after_all(past.before), past.name, past.variant, int{past.traced}, int{past.until_fault},
                  name_of(Role::fault)),
              visit, enough);
+}
+
+std::vector<std::pair<RunKey, int>> Store::earlier_arms_named(RunKey before, const Case& spec) const {
+  std::vector<std::pair<RunKey, int>> arms;
+  auto rows = database_.query(
+      "SELECT run, arm FROM arms CROSS JOIN runs ON run = key WHERE started < (SELECT started FROM runs "
+      "WHERE key = ?) "
+      "AND kind = 'run' AND instr(id, '.') = 0 AND " FIELD(spec, name) " = ? AND " FIELD(
+          spec, variant) " = ? ORDER BY started DESC",
+      before, spec.name, spec.variant);
+  while (rows.next()) arms.emplace_back(RunKey{rows.integer(0)}, static_cast<int>(rows.integer(1)));
+  return arms;
 }
 
 std::vector<Group> Store::faults_of(RunKey run, int arm, const Case& spec) const {

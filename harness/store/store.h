@@ -84,6 +84,10 @@ class Store {
   void for_each_arm_with_faults(const PastOfCase& past, const ArmVisitor& visit,
                                 const std::function<bool()>& enough) const;
 
+  /// The arms with the case's name and variant, in plain runs that started before that one. The latest is
+  /// first.
+  [[nodiscard]] std::vector<std::pair<RunKey, int>> earlier_arms_named(RunKey before, const Case& spec) const;
+
   /// The first of each way in which the arm's trials, counted or not, were the fault.
   [[nodiscard]] std::vector<Group> faults_of(RunKey run, int arm, const Case& spec) const;
   [[nodiscard]] Run load_run(RunKey run) const;

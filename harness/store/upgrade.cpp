@@ -71,7 +71,7 @@ Ending upgraded_ending(std::string_view stored) {
   return ending;
 }
 
-StoredSearch upgraded_search(StoredSearch stored) {
+StoredSearch upgraded_search(StoredSearch stored, std::size_t arms) {
   if (auto plan = Stored::parse(stored.kind == "reduce" ? stored.plan : "", nullptr, false);
       plan.contains("reduce_preloads")) {
     if (plan["reduce_preloads"] == true) plan["what"] = "preloads";
@@ -81,6 +81,14 @@ StoredSearch upgraded_search(StoredSearch stored) {
   if (stored.kind == "triage" && answer.contains("answer")) {
     upgrade_triage(answer["answer"]);
     stored.answer = to_text(answer);
+  }
+  if (stored.kind == "bisect" && answer.contains("bisection") && answer["bisection"].contains("versions")) {
+    // An interrupt during a build left a version with an arm that was never stored.
+    for (auto& version : answer["bisection"]["versions"]) {
+      if (version.value("arm", -1) < static_cast<int>(arms)) continue;
+      version["arm"] = -1;
+      stored.answer = to_text(answer);
+    }
   }
   return stored;
 }

@@ -9,7 +9,7 @@ namespace crashrate {
 // needs no write to be opened, and no other file knows an older form.
 
 Ending upgraded_ending(std::string_view stored);
-StoredSearch upgraded_search(StoredSearch stored);
+StoredSearch upgraded_search(StoredSearch stored, std::size_t arms);
 
 /// The run with today's ids in its `signature:` matches, so that further trials can match them. Throws
 /// InputError for an id that no stored trial explains.

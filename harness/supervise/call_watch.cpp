@@ -10,12 +10,12 @@ namespace crashrate {
 CallWatch::CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn) {
   if (launch.fence) {
     fence_.emplace(*launch.fence, tmp).enclose(spawn);
-  } else if (spawn.trace && os::can_intercept_calls()) {
+  } else if ((spawn.trace || launch.watches_files) && os::can_intercept_calls()) {
     static const std::string filter =
         os::compile_filter(rules_for({FileAction::open, FileAction::create, FileAction::rename}), false);
     spawn.call_filter = filter;
   }
-  if (!spawn.call_filter.empty()) uses_.emplace();
+  if (!spawn.call_filter.empty()) uses_.emplace(launch);
 }
 
 void CallWatch::answer_next() {

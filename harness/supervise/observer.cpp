@@ -48,7 +48,7 @@ void Observer::take_signals() {
 }
 
 void Observer::wait_until(Seconds age) {
-  while (!exit_ && !is_cancelled_ && (paused_ || clock_.elapsed() < age))
+  while (!exit_ && !is_cancelled_ && is_patient_ && (paused_ || clock_.elapsed() < age))
     step(paused_ ? Seconds(60) : age - clock_.elapsed());
 }
 

@@ -35,6 +35,8 @@ class Observer {
   /// Reads every stack, again and again for `duration`, and lets each thread go on. After that, no fault
   /// counts.
   void read_hang(Seconds duration);
+  /// From now on, `wait_until` returns at once.
+  void lose_patience() { is_patient_ = false; }
   void cancel() { is_cancelled_ = true; }
   /// The tree does not age while it is paused. Returns whether this changed anything.
   bool set_paused(bool paused);
@@ -62,6 +64,7 @@ class Observer {
   std::optional<os::Exit> judged_exit_;
   bool backlog_ = false;  ///< More events may be waiting, whose SIGCHLD has been taken.
   bool is_cancelled_ = false;
+  bool is_patient_ = true;
 };
 
 }  // namespace crashrate

@@ -40,7 +40,8 @@ void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables)
 
 os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::path& tmp) {
   const std::string number = std::to_string(trial.request.number);
-  const std::string seed = std::to_string(trial.request.seed);
+  const std::string seed =
+      launch.pinned_seed.empty() ? std::to_string(trial.request.seed) : launch.pinned_seed;
   os::Spawn spawn{.variables = launch.environment,
                   .directory = launch.directory.empty() ? tmp : launch.directory,
                   .trace = launch.options.trace,
@@ -115,6 +116,7 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
 void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record) {
   const Snapshot& job = trial.job;
   record.duration = trial.duration;
+  record.was_cut = trial.was_cut;
   record.output = job.output;
   record.texts_seen = trial.texts_seen;
   record.mapped.assign(job.mapped.begin(), job.mapped.end());
@@ -169,6 +171,12 @@ class Supervisor {
     if (!launch_.gpus.empty()) record.gpu = launch_.gpus[slot_ % launch_.gpus.size()];
 
     os::Spawn spawn = spawn_for(launch_, record, tmp_.path());
+    tools_.hash_seed.clear();
+    if (launch_.chooses_hash_seed) {
+      // The zero tells it from any value that the workload sets itself.
+      const std::string& seed = spawn.variables["PYTHONHASHSEED"] = "0" + hash_seed_for(request.seed);
+      tools_.hash_seed = "PYTHONHASHSEED=" + seed;
+    }
     CallWatch calls(launch_, tmp_.path(), spawn);
     auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
     if (!trial) return std::nullopt;
@@ -210,7 +218,7 @@ class Supervisor {
   int slot_;
   os::TemporaryFolder tmp_;
   UsedFileFinder used_files_;
-  os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT};
+  os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT, cut_signal};
   Launch launch_;
   StackTools tools_;
 };

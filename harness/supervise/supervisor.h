@@ -1,9 +1,14 @@
 #pragma once
 
+#include <csignal>
+
 #include "base/text.h"
 #include "os/channel.h"
 
 namespace crashrate {
+
+/// Has a supervisor end its trial now, as it would at the timeout.
+inline constexpr int cut_signal = SIGUSR1;
 
 /// The kinds of message between the coordinator and a supervisor.
 namespace message {

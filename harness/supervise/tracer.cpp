@@ -179,7 +179,12 @@ void Tracer::on_exec(pid_t tid) {
 
   const auto program = os::proc::file(tid, "exe");
   const auto [known, is_new] = tools_.programs.try_emplace(os::identity_of(program));
-  if (is_new) known->second = {is_tracer(program), imports_ptrace(program), has_sanitizer(program)};
+  std::error_code gone;
+  if (is_new)
+    known->second = {is_tracer(program), imports_ptrace(program), has_sanitizer(program),
+                     fs::read_symlink(program, gone).filename().string().starts_with("python")};
+  if (has_run_python_ && !tools_.hash_seed.empty()) os::proc::hide_variable(tid, tools_.hash_seed);
+  has_run_python_ |= known->second.is_python;
   job_.has_sanitizer |= known->second.has_sanitizer;
   process.may_call_ptrace = known->second.imports_ptrace;
   any_may_call_ptrace_ |= process.may_call_ptrace;

@@ -14,10 +14,15 @@ namespace crashrate {
 struct StackTools {
   Symbols symbols;
   fs::path py_spy;  ///< Empty if it is not installed.
+  /// The job's NAME=VALUE for Python's hashes, if the harness has chosen that. Only its first Python sees it,
+  /// since each would otherwise draw its own, and ranks that order a set differently are a real cause of
+  /// hangs.
+  std::string hash_seed;
   struct Program {
     bool is_tracer = false;
     bool imports_ptrace = false;
     bool has_sanitizer = false;
+    bool is_python = false;
   };
   std::map<std::string, Program> programs;  ///< By identity.
 };
@@ -89,6 +94,7 @@ class Tracer {
   std::vector<pid_t> hanging_;
   bool any_may_call_ptrace_ = false;
   bool root_has_started_ = false;
+  bool has_run_python_ = false;
   int clock_ = 0;
   bool judging_ = true;
   std::map<int, Crash> crashes_;  ///< By the order of their faults.

@@ -76,8 +76,12 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
     return capture.last_burst();
   };
   observer.on_signal_stop = [&](pid_t tid) { calls.hide_interruption(tid); };
+  bool is_cut = false;
   observer.on_other_signal = [&](int signal) {
-    if (signal != SIGTSTP && signal != SIGCONT) {
+    if (signal == cut_signal) {
+      is_cut = true;
+      observer.lose_patience();
+    } else if (signal != SIGTSTP && signal != SIGCONT) {
       cancel();
     } else if (observer.set_paused(signal == SIGTSTP)) {
       // The trial is in a session of its own, which the terminal's Ctrl-Z does not reach.
@@ -92,7 +96,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
     os::unpin_descendants();
     observer.wait_until(2 * launch.options.timeout);
   }
-  FinishedTrial trial{.duration = start_time + observer.age()};
+  FinishedTrial trial{.duration = start_time + observer.age(), .was_cut = is_cut && is_late()};
   const bool is_abandoned = observer.is_cancelled();
   if (is_late()) observer.read_hang(std::min(Seconds(0.6), launch.options.timeout / 3));
   observer.stop_judging();

@@ -2,13 +2,15 @@
 
 #include "supervise/call_watch.h"
 #include "supervise/observer.h"
+#include "supervise/supervisor.h"
 
 namespace crashrate {
 
 /// What a supervisor listens to besides its trial.
 struct Controls {
-  const os::SignalQueue& signals;  ///< SIGCHLD; SIGTSTP and SIGCONT to pause; any other to cancel.
-  const os::Fd& coordinator;       ///< Becomes readable during a trial only to cancel it.
+  const os::SignalQueue&
+      signals;                ///< SIGCHLD; SIGTSTP and SIGCONT to pause; `cut_signal`; any other to cancel.
+  const os::Fd& coordinator;  ///< Becomes readable during a trial only to cancel it.
 };
 
 struct FinishedTrial {
@@ -16,6 +18,7 @@ struct FinishedTrial {
   std::optional<std::string> start_failure;
   Strings texts_seen;
   Seconds duration{};
+  bool was_cut = false;
   std::vector<pid_t> survivors;  ///< Processes that SIGKILL did not end in time, as inside a stuck driver.
 };
 

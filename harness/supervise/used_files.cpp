@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <unordered_map>
+
 #include "base/pattern.h"
 #include "explain/role.h"
 #include "os/cache.h"
@@ -53,14 +55,17 @@ class Project {
     std::error_code error;
     // What comes before ".." may be a link.
     if (!contains(given, "..") && has(given.lexically_normal())) return given.lexically_normal();
-    const fs::path real = fs::canonical(given.parent_path(), error) / given.filename();
-    return !error && has(real) ? real : fs::path();
+    const auto [folder, is_new] = real_folders_.try_emplace(given.parent_path());
+    if (is_new) folder->second = fs::canonical(folder->first, error);
+    const fs::path real = folder->second / given.filename();
+    return !folder->second.empty() && has(real) ? real : fs::path();
   }
 
  private:
   const Strings& roots_;
   std::array<fs::path, 2> ours_;
   std::map<fs::path, bool> folders_;
+  std::unordered_map<std::string, fs::path> real_folders_;
 };
 
 /// Once Python has compiled a module, it opens only that copy. Empty for any other file.
@@ -92,12 +97,12 @@ UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& fold
 }
 
 /// The folders that must be there for its writes. It makes the others itself.
-Strings folders_written(const FileUses& uses, Project& project, const std::string& mirror) {
+Strings folders_written(const FileUses& uses, Project& project) {
   std::set<fs::path> created;
   for (const auto& path : uses.created) created.insert(fs::path(path + "/").lexically_normal().parent_path());
   std::set<std::string> folders;
   for (const auto& file : uses.written) {
-    if (!source_of_bytecode(file, mirror).empty()) continue;
+    if (!source_of_bytecode(file, uses.bytecode_mirror).empty()) continue;
     fs::path place = fs::path(file).lexically_normal();
     while (created.contains(place.parent_path()) && place.has_relative_path()) place = place.parent_path();
     if (const fs::path name = project.name_of(place); !name.empty()) folders.insert(name.parent_path());
@@ -161,7 +166,43 @@ void add_files_read(const Strings& paths, Project& project, const Launch& launch
   }
 }
 
+Touched touched_by(const FileUses& uses, Project& project, const Launch& launch, const TrialRecord& trial) {
+  Touched touched{.is_partial = uses.is_partial};
+  for (const auto& path : uses.read) {
+    const fs::path source = source_of_bytecode(path, uses.bytecode_mirror);
+    const fs::path opened = source.empty() ? fs::path(path) : source;
+    const fs::path file = project.name_of(opened);
+    if (file.empty() || (launch.fence && file == launch.fence->shown_place)) continue;
+    // A data set must not crowd out the modules.
+    if (touched.read.size() >= most_files && file.extension() != ".py") {
+      touched.is_partial = true;
+    } else {
+      const auto known = uses.identities.find(opened);
+      touched.read.try_emplace(file, known == uses.identities.end() ? os::identity_of(file) : known->second);
+    }
+  }
+  const auto has_run = [&](const std::string& file) {
+    return contains(trial.programs, file) ||
+           std::ranges::any_of(trial.mapped, [&](const Strings& paths) { return contains(paths, file); });
+  };
+  for (const auto& path : uses.written) {
+    std::error_code gone;
+    if (const fs::path file = project.name_of(path); !file.empty())
+      touched.written.push_back(file);
+    else if (const fs::path real = fs::canonical(path, gone); !gone && has_run(real))
+      touched.written.push_back(real);
+  }
+  for (const auto& path : uses.created) {
+    if (const fs::path link = project.name_of(path); !link.empty() && os::is_file(link))
+      touched.written.push_back(link);
+  }
+  return touched;
+}
+
 }  // namespace
+
+FileUses::FileUses(const Launch& launch)
+    : project(launch.project), bytecode_mirror(os::lookup(launch.environment, "PYTHONPYCACHEPREFIX")) {}
 
 void FileUses::add(const FileCall& call) {
   // A data set must not fill the supervisor's memory.
@@ -185,11 +226,18 @@ void FileUses::add(const FileCall& call) {
   } else if (is_made || call.opens_to_write()) {
     written.insert(path);
   }
-  if (met.insert(path).second && opens_file && !is_replaced && !is_new) read.push_back(path);
+  if (!met.insert(path).second || !opens_file || is_replaced || is_new) return;
+  read.push_back(path);
+  if (std::ranges::none_of(project, [&](const std::string& top) { return path.starts_with(top); })) return;
+  const fs::path source = source_of_bytecode(path, bytecode_mirror);
+  identities.try_emplace(source.empty() ? path : source.string(),
+                         os::identity_of(source.empty() ? fs::path(path) : source));
 }
 
 void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileUses>& uses,
                                  TrialRecord& trial) {
+  Project project(launch.project, scratch_);
+  if (uses) trial.touched = touched_by(*uses, project, launch, trial);
   Ending& ending = trial.ending;
   const bool passed = ending.outcome == Outcome::passed && !selects(launch.match, trial);
   if (passed || ending.outcome == Outcome::not_run || launch.keeping.folder.empty()) return;
@@ -206,11 +254,9 @@ void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileU
     used.other_texts = other_texts(files_at_top_of(launch.project), used, launch);
     return;
   }
-  Project project(launch.project, scratch_);
   add_files_read(concat({uses->read, trial.programs}), project, launch, used);
   used.other_texts = other_texts(uses->read, used, launch);
-  used.folders_written =
-      folders_written(*uses, project, os::lookup(launch.environment, "PYTHONPYCACHEPREFIX"));
+  used.folders_written = folders_written(*uses, project);
 }
 
 }  // namespace crashrate

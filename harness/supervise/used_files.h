@@ -11,6 +11,11 @@ namespace crashrate {
 
 /// The paths that one trial's own processes gave to the kernel. They are resolved only if they are needed.
 struct FileUses {
+  explicit FileUses(const Launch& launch);
+
+  const Strings& project;
+  std::string bytecode_mirror;
+  Variables identities;           ///< Of the project's files, as they were first opened.
   Strings read;                   ///< In order, without those that it wrote first.
   std::set<std::string> written;  ///< Files.
   std::set<std::string> created;  ///< Folders and links.
@@ -26,7 +31,8 @@ class UsedFileFinder {
   /// `scratch` holds the trials' private folders.
   explicit UsedFileFinder(fs::path scratch) : scratch_(std::move(scratch)) {}
 
-  /// Fills in the ending's `used`, unless it passed or its signature has been seen.
+  /// Fills in the trial's `touched`. Also the ending's `used`, unless it passed or its signature has been
+  /// seen.
   void after_trial(const Launch& launch, const std::optional<FileUses>& uses, TrialRecord& trial);
 
  private:

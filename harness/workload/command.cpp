@@ -1,5 +1,7 @@
 #include "workload/command.h"
 
+#include <set>
+
 #include "base/pattern.h"
 #include "os/files.h"
 
@@ -54,16 +56,17 @@ void CommandKind::check_settings(const Case& spec) const {
 /// The scripts that it names.
 std::vector<fs::path> CommandKind::sources(const Case& spec) const {
   std::vector<fs::path> scripts;
-  const auto folder = home_folder(spec);
   // A word may itself be a line for a shell.
   Strings words = spec.work.command;
-  for (const auto& word : spec.work.command) words = concat({words, split(word, " \t\n;&|")});
+  for (const auto& word : spec.work.command)
+    std::ranges::move(split(word, " \t\n;&|"), std::back_inserter(words));
+  std::set<std::string> met;
   for (const auto& word : words) {
-    const auto file = folder / expand(word, {{"case_dir", folder}});
+    const auto file = path_named(spec, with_case_folder(word, spec));
+    if (!met.insert(file).second) continue;
     const bool is_script =
         extension_of(word) == ".py" || extension_of(word) == ".sh" || os::starts_with_bytes(file, "#!");
-    if (os::is_file(file) && is_script && os::try_open(file).is_open() && !contains(scripts, file))
-      scripts.push_back(file);
+    if (os::is_file(file) && is_script && os::try_open(file).is_open()) scripts.push_back(file);
   }
   return scripts;
 }

@@ -1,5 +1,10 @@
 #include "workload/kind.h"
 
+#include <boost/algorithm/string.hpp>
+#include <ranges>
+#include <set>
+
+#include "os/cache.h"
 #include "os/files.h"
 
 // The first kind that takes a workload is its kind.
@@ -67,6 +72,41 @@ Variables placeholders_of(const Case& spec) {
   const Variables built_in = values;
   for (const auto& [name, value] : spec.work.params) values[name] = expand(value, built_in);
   return values;
+}
+
+std::string with_case_folder(std::string text, const Case& spec) {
+  if (spec.file.empty()) return text;
+  std::vector<std::pair<std::string, fs::path>> forms{{"{case_dir}", spec.file.parent_path()}};
+  while (contains(text, forms.back().first + "/.."))
+    forms.emplace_back(forms.back().first + "/..", forms.back().second.parent_path());
+  for (const auto& [form, folder] : forms | std::views::reverse)
+    boost::replace_all(text, form, folder.string());
+  return text;
+}
+
+std::string with_literal_paths(std::string text, const Case& spec) {
+  if (!contains(text, "{")) return text;
+  const Workload& work = spec.work;
+  std::set<fs::path> starts;
+  for (const fs::path& path :
+       {work.directory, work.source, work.place, spec.file, spec.software.environment, os::cache_root()}) {
+    fs::path start;
+    for (const auto& name : path) {
+      start /= name;
+      if (escaped_for_trial(name) != name) starts.insert(start);
+    }
+  }
+  // The longest first, since it holds the others.
+  for (const auto& start : starts | std::views::reverse)
+    boost::replace_all(text, start.string(), escaped_for_trial(start));
+  return text;
+}
+
+Variables variables_of(const Case& spec) {
+  Variables variables;
+  for (const auto& [name, value] : spec.work.env)
+    variables[name] = with_literal_paths(expand(with_case_folder(value, spec), placeholders_of(spec)), spec);
+  return variables;
 }
 
 Strings arguments_of(const Workload& work, const Variables& values) {

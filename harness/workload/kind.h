@@ -79,6 +79,17 @@ void take_source_from_command(Case& spec);
 
 /// What the case's own placeholders stand for: its parameters, and {case_dir}.
 Variables placeholders_of(const Case& spec);
+/// The text with the case file's folder for {case_dir}. A ".." after it is taken at once, since a checkout or
+/// a bundle may not have that folder.
+std::string with_case_folder(std::string text, const Case& spec);
+
+/// The text, with any {trial}, {seed} or {tmp} escaped that is only part of the name of one of the case's
+/// paths.
+std::string with_literal_paths(std::string text, const Case& spec);
+
+/// The case's variables, with only a trial's own placeholders left in them.
+Variables variables_of(const Case& spec);
+
 /// What a source is given: its arguments and then its parameters, with `values` for their placeholders.
 Strings arguments_of(const Workload& work, const Variables& values = {});
 /// Whether the fence shows a reduced source at its `place`. Otherwise it runs where it lies.

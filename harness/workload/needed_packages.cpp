@@ -56,8 +56,7 @@ std::optional<InstalledPackage> suspected_package(const Arm& arm, const Group& g
   if (const Blame blame = blame_of(arm, group); blame.party != Party::unknown) return blame.package;
   if (!group.ending.exception.empty() && group.ending.outcome == Outcome::failed)
     return python_author(group.ending, {}, {}, arm.conditions).package;
-  if (const auto& diagnosis = arm.details.diagnosis;
-      diagnosis && diagnosis->culprit && diagnosis->bug == group.bug)
+  if (const Diagnosis* diagnosis = diagnosis_of(arm, group); diagnosis != nullptr && diagnosis->culprit)
     return package_of(diagnosis->culprit->path, arm.conditions);
   auto on_stack = package_of(group.ending, arm.conditions);
   const auto cause = cause_of(arm, group);

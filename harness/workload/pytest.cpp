@@ -23,7 +23,8 @@ std::size_t pytest_words(const Strings& command) {
 /// What python/crashrate_tests.py noted in one process.
 struct TestLog {
   Strings options;
-  fs::path folder;  ///< Where it ran, from pytest's root.
+  fs::path folder;      ///< Where it ran, from pytest's root.
+  Variables variables;  ///< To set, so that they name no more tests.
   Strings files;
   Strings tests;
   bool ended = false;
@@ -33,7 +34,9 @@ TestLog read_test_log(const fs::path& file) {
   TestLog log;
   for (const auto& line : split(os::read_file(file), "\n")) {
     const auto note = nlohmann::json::parse(line, nullptr, false);
-    if (note.contains("options")) log = {note["options"].get<Strings>(), note["folder"].get<std::string>()};
+    if (note.contains("options"))
+      log = {note["options"].get<Strings>(), note["folder"].get<std::string>(),
+             note["variables"].get<Variables>()};
     if (note.contains("file")) log.files.push_back(note["file"]);
     if (note.contains("test")) log.tests.push_back(note["test"]);
     log.ended |= note.contains("ended");
@@ -102,6 +105,7 @@ class Tests final : public ReducibleList {
     for (const auto& trial : faults) {
       for (const TestLog& log : logs_of(trial)) {
         start_ = log;
+        for (const auto& name : spec_.work.pinned) start_.variables[name] = spec_.work.env.at(name);
         lists.push_back(text_of(concat({log.files, log.tests})));
       }
     }
@@ -131,6 +135,8 @@ class Tests final : public ReducibleList {
       if (contains(item, "::")) with_tests.insert(file_of_test(item));
     }
     answer.command = concat({pytest_, start_.options});
+    for (const auto& [name, value] : start_.variables)
+      answer.command.insert(answer.command.begin(), {"env", fmt::format("{}={}", name, value)});
     for (const auto& item : items) {
       if (with_tests.contains(item)) continue;
       answer.command.push_back(item);
@@ -144,7 +150,8 @@ class Tests final : public ReducibleList {
   Case case_for_result(const Remains& answer) override {
     Case spec = spec_;
     spec.work.command = answer.command;
-    for (auto& word : spec.work.command | std::views::drop(pytest_.size())) word = escaped_for_trial(word);
+    for (auto& word : spec.work.command | std::views::drop(pytest_words(answer.command)))
+      word = escaped_for_trial(word);
     spec.name = join(answer.command, " ");
     return spec;
   }
@@ -194,7 +201,7 @@ class PytestKind final : public CommandKind {
   }
 
   Strings modules(const Workload& work) const override {
-    Strings names = CommandKind::modules(work);
+    Strings names = concat({CommandKind::modules(work), {"pytest"}});
     for (const auto& word : work.command) {
       if (word == "-n0") names.emplace_back("xdist");
       if (word.starts_with("--randomly")) names.emplace_back("randomly");

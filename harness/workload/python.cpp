@@ -9,13 +9,23 @@
 
 namespace crashrate {
 
+namespace {
+
+/// A kernel cannot start itself again with other variables. And a report sets seeds and paths in its
+/// commands.
+bool stays_outside(const ReductionSite& site, const std::string& variable) {
+  return is_notebook(site.spec.work.source) ||
+         (site.for_report && (contains(site.spec.work.pinned, variable) || variable.ends_with("PATH")));
+}
+
+}  // namespace
+
 nlohmann::json ask_parser(const ReductionSite& site, const std::string& function,
                           const nlohmann::json& arguments) {
   const Launch& launch = site.launch();
   const os::ScratchFolder folder;
   os::write_file(folder.path() / "request", to_text(nlohmann::json::array({function, arguments})));
-  Variables variables = launch.environment;
-  variables.erase("LD_PRELOAD");
+  Variables variables = helper_variables(launch.environment);
   variables.erase("PYTHONPATH");
   const auto result =
       os::run_command({{launch.command.front(), "-S", shipped_root() / "harness/python/reduce_script.py",
@@ -32,24 +42,28 @@ std::string written_out(const ReductionSite& site, const Case& spec, const Strin
   const Variables values = placeholders_of(spec);
   Workload work = spec.work;
   work.arguments = arguments_of(work);
-  edit_texts(work, [&](std::string& text) { text = expand(text, values); });
+  edit_texts(work, [&](std::string& text) {
+    text = with_literal_paths(expand(with_case_folder(text, spec), values), spec);
+  });
+  std::erase_if(work.env, [&](const auto& variable) { return stays_outside(site, variable.first); });
   const bool has_cells = is_notebook(work.source);
+  const std::string bytes = has_cells ? os::read_file(work.source) : "";
   return ask_parser(
       site, "written_out",
       {{"file", work.source},
-       {"cells", has_cells ? nlohmann::json(code_cells(os::read_file(work.source))) : nlohmann::json()},
+       {"cells", has_cells ? nlohmann::json::array({code_cells(bytes), cells_that_may_raise(bytes)})
+                           : nlohmann::json()},
        {"settings",
-        {{"env", has_cells ? Variables{} : work.env},
+        {{"env", work.env},
          {"arguments", work.arguments},
          {"preload", work.preload},
          {"imports", work.imports},
          {"path", path}}}});
 }
 
-Case case_for_written(Case spec, const fs::path& file) {
+Case case_for_written(const ReductionSite& site, Case spec, const fs::path& file) {
   Workload& work = spec.work;
-  // A kernel cannot start itself again with other variables.
-  if (!is_notebook(work.source)) work.env.clear();
+  std::erase_if(work.env, [&](const auto& variable) { return !stays_outside(site, variable.first); });
   work.source = file;
   work.arguments = work.imports = work.preload = {};
   work.params.clear();

@@ -23,7 +23,7 @@ nlohmann::json ask_parser(const ReductionSite& site, const std::string& function
 std::string written_out(const ReductionSite& site, const Case& spec, const Strings& path = {});
 
 /// The case that runs such a text, once it is saved as `file`.
-Case case_for_written(Case spec, const fs::path& file);
+Case case_for_written(const ReductionSite& site, Case spec, const fs::path& file);
 
 /// A source with only its preloads and imports written into it. This needs no Python to be installed.
 std::string python_with_imports(std::string source, const Strings& preload, const Strings& imports);

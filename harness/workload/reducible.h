@@ -55,6 +55,8 @@ struct ReductionSite {
   fs::path output;                        ///< Where the user wants the result. It may be empty.
   bool for_report = false;                ///< The result goes into a bundle, with the modules that it needs.
   std::function<const Launch&()> launch;  ///< The original's, once that has run.
+  std::function<void(const Case&)>
+      probe;  ///< Runs the case once, as a trial that showed the fault, and counts nothing.
 };
 
 /// What is being reduced: how its candidates are made, run and written down.
@@ -72,10 +74,8 @@ class Reducible : public Editor {
   [[nodiscard]] virtual std::string why_no_start() const { return ""; }
   /// Why the result may not show it, although its candidate did.
   [[nodiscard]] virtual std::string why_not_afresh() const { return "its faults may have been chance"; }
-  /// A form of the result that would be better still, if it shows the fault too.
-  [[nodiscard]] virtual std::optional<std::string> better_form(const std::string& /*candidate*/) const {
-    return std::nullopt;
-  }
+  /// Forms of the result that would be better still if they show the fault too, the best first.
+  virtual Strings better_forms(const std::string& /*candidate*/) { return {}; }
   /// Whether a trial that failed in this way has still gone far enough to show the fault.
   [[nodiscard]] virtual bool is_harmless(const Ending& /*ending*/) const { return false; }
   /// Whether its candidates are few enough to be arms of the run itself.

@@ -59,14 +59,16 @@ class Statements final : public Reducible {
     // In a result that is to run elsewhere, a whole path would lead back here.
     Case spec = spec_;
     if (const fs::path home = spec.work.directory; home.has_relative_path())
-      edit_texts(spec.work, [&](std::string& text) { boost::replace_all(text, home.string() + "/", "./"); });
+      edit_texts(spec.work, [&](std::string& text) {
+        text = boost::replace_all_copy(with_case_folder(text, spec), home.string() + "/", "./");
+      });
     spec.work.preload = spec_.work.preload;
     Strings forms{written_out(site_, spec)};
     if (is_notebook(spec_.work.source) && extension_of(site_.output) == ".py")
       forms.insert(forms.begin(), ask_parser(site_, "without_cells", {{"text", forms.front()}}));
     Strings texts;
     for (const auto& form : forms) {
-      if (const auto whole = better_form(form)) texts.push_back(*whole);
+      if (const auto whole = as_one_file(form)) texts.push_back(*whole);
       texts.push_back(form);
     }
     return texts;
@@ -79,12 +81,9 @@ class Statements final : public Reducible {
 
   std::string why_not_afresh() const override { return "it may depend on the name of its file"; }
 
-  std::optional<std::string> better_form(const std::string& candidate) const override {
-    if (shareable_.empty()) return std::nullopt;
-    const Strings folders = concat({{source_.parent_path()}, python_path()});
-    return ask_parser(site_, "as_one_file",
-                      {{"text", candidate}, {"folders", folders}, {"files", shareable_}})
-        .get<std::optional<std::string>>();
+  Strings better_forms(const std::string& candidate) override {
+    const auto whole = as_one_file(candidate);
+    return concat({whole ? Strings{*whole} : Strings{}, with_values(candidate)});
   }
 
   std::string describe(const std::string& candidate, Remains& answer) const override {
@@ -92,7 +91,7 @@ class Statements final : public Reducible {
     // A script that is saved elsewhere must still find the modules that could not be brought in.
     const fs::path folder = spec_.work.source.parent_path();
     const bool needs_path =
-        !site_.for_report && !os::is_same_file(site_.output.parent_path(), folder) && better_form(candidate);
+        !site_.for_report && !os::is_same_file(site_.output.parent_path(), folder) && as_one_file(candidate);
     answer.script = file_text(
         needs_path ? ask_parser(site_, "with_settings", {{"text", candidate}, {"path", Strings{folder}}})
                          .get<std::string>()
@@ -120,6 +119,40 @@ class Statements final : public Reducible {
   }
 
  private:
+  /// With the user's own modules written into it. A project that is built is what is being tested, so its
+  /// packages stay where they are.
+  [[nodiscard]] std::optional<std::string> as_one_file(const std::string& candidate) const {
+    std::set<std::string> modules = shareable_;
+    std::erase_if(modules, [&](const fs::path& file) {
+      return spec_.software.build && file.parent_path() != source_.parent_path();
+    });
+    if (modules.empty()) return std::nullopt;
+    const Strings folders = concat({{source_.parent_path()}, python_path()});
+    return ask_parser(site_, "as_one_file", {{"text", candidate}, {"folders", folders}, {"files", modules}})
+        .get<std::optional<std::string>>();
+  }
+
+  /// Forms that each have, in place of a variable, the values that it had from the arguments and the data
+  /// files.
+  Strings with_values(const std::string& candidate) {
+    Strings data;
+    std::ranges::copy_if(shareable_, std::back_inserter(data), [](const std::string& file) {
+      return extension_of(file) != ".py" && !os::starts_with_bytes(file, "\177ELF");
+    });
+    if (extension_for(candidate) != ".py" || (data.empty() && !contains(candidate, "sys.argv"))) return {};
+    const fs::path folder = scratch_ / "values";
+    const fs::path file = folder / "seen";
+    os::remove_tree(folder);
+    fs::create_directories(folder);
+    os::write_file(file, "");
+    Case spec = placed(ask_parser(site_, "with_probes", {{"text", candidate}, {"file", file}}),
+                       scratch_ / "probe", source_.filename().replace_extension(".py"));
+    spec.fence.writable.push_back(folder);
+    site_.probe(spec);
+    return ask_parser(site_, "with_values", {{"text", candidate}, {"file", file}, {"files", data}})
+        .get<Strings>();
+  }
+
   static std::string extension_for(const std::string& candidate) {
     return contains(candidate, "# %% crashrate: a cell") ? ".ipynb" : ".py";
   }
@@ -131,9 +164,9 @@ class Statements final : public Reducible {
   }
 
   [[nodiscard]] std::string file_text(const std::string& candidate) const {
-    return extension_for(candidate) == ".py"
-               ? candidate
-               : notebook_of(ask_parser(site_, "to_cells", {{"text", candidate}}).get<Strings>());
+    if (extension_for(candidate) == ".py") return candidate;
+    const auto cells = ask_parser(site_, "to_cells", {{"text", candidate}});
+    return notebook_of(cells.at(0).get<Strings>(), cells.at(1).get<std::set<std::size_t>>());
   }
 
   /// The text is saved in `folder`, and runs as if it had that name beside the original.
@@ -141,7 +174,7 @@ class Statements final : public Reducible {
     os::remove_tree(folder);
     fs::create_directories(folder);
     os::write_file(folder / name, text);
-    Case spec = case_for_written(spec_, folder / name);
+    Case spec = case_for_written(site_, spec_, folder / name);
     spec.work.place = source_.parent_path() / name;
     if (is_notebook(source_)) spec.work.directory = home_folder(spec_);
     if (runs_in_its_place(spec)) return spec;

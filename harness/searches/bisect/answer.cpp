@@ -2,6 +2,7 @@
 
 #include "environments/checkout.h"
 #include "os/files.h"
+#include "prepare/build.h"
 #include "report/phrases.h"
 #include "searches/bisect/bisect.h"
 
@@ -11,7 +12,7 @@ namespace {
 /// Empty unless the version is a commit that was set aside because it does not build.
 std::string failed_build_log(const VersionRow& row, const Case& spec) {
   if (row.set_aside.empty() || !spec.software.checkout) return "";
-  const fs::path log = build_log(*spec.software.checkout);
+  const fs::path log = build_log(where_built(spec).software.build.value());
   return os::is_file(log) ? log.string() : "";
 }
 

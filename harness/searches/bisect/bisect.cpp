@@ -5,6 +5,7 @@
 
 #include "os/deadline.h"
 #include "searches/bisect/bisect_policy.h"
+#include "searches/bisect/coverage.h"
 #include "searches/bisect/disk_budget.h"
 #include "searches/bisect/version_counts.h"
 #include "searches/untraced.h"
@@ -49,6 +50,10 @@ class Bisector {
     disk_.trim();
     result_.warnings = bisection_warnings(campaign_.run(), result_, policy_.counts(), policy_.target(),
                                           plan_.bisect.confirm);
+    if (const std::string doubt =
+            plan_.git && !result_.changes.empty() ? other_code_in(campaign_.run(), *plan_.git) : "";
+        !doubt.empty())
+      add_to(result_.warnings, "A change in some of the code would be missed, since {}.", doubt);
     if (!unclear_merge_.empty())
       add_to(
           result_.warnings,
@@ -224,6 +229,7 @@ class Bisector {
         std::tie(pairing.a, pairing.b) = std::tie(rows_[edge.before].arm, rows_[edge.after].arm);
       }
     }
+    if (changes.empty()) require_both_ends(campaign_.run(), plan_, result_, finding->any_fault);
     if (!finding->any_fault && !plan_.cap) check_ends_untraced();
 
     if (changes.empty()) {

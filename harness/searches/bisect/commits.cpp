@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <set>
+#include <utility>
 
 #include "base/pattern.h"
 #include "environments/environment_cache.h"
@@ -8,27 +9,22 @@
 #include "os/variables.h"
 #include "prepare/preparer.h"
 #include "searches/bisect/versions.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
 
-Strings files_from_git(const fs::path& repository, const Strings& arguments) {
-  return split(git(repository, concat({{"--literal-pathspecs", arguments.front(), "-z"},
-                                       {arguments.begin() + 1, arguments.end()}})),
-               std::string(1, '\0'));
+using Paths = std::set<std::string>;
+
+Paths set_from_git(const fs::path& repository, const Strings& arguments) {
+  const Strings paths = paths_from_git(repository, arguments);
+  return {paths.begin(), paths.end()};
 }
 
-/// The files in the repository that the workload or the build names, relative to its top.
-Strings named_files(Case spec, const std::string& build, const fs::path& repository) {
-  constexpr auto separators = " \t\n;&|=:<>'\"";
-  std::vector<fs::path> paths{spec.work.source};
-  edit_texts(spec.work, [&](const std::string& text) {
-    const std::string filled = expand(text, {{"case_dir", home_folder(spec)}});
-    for (const auto& word : concat({{filled.substr(0, filled.find("::"))}, split(filled, separators)}))
-      paths.push_back(home_folder(spec) / word);
-  });
-  for (const auto& word : split(build, separators)) paths.push_back(repository / word);
+constexpr auto between_words = " \t\n;&|=:<>'\"";
 
+/// Those that are files of the repository, relative to its top.
+Strings within(const fs::path& repository, const std::vector<fs::path>& paths) {
   Strings names;
   for (const auto& path : paths) {
     const fs::path file = path.lexically_normal();
@@ -38,36 +34,83 @@ Strings named_files(Case spec, const std::string& build, const fs::path& reposit
   return names;
 }
 
-/// What no commit has, but every checkout needs: a repro that was never committed, and its modules and data.
-/// Nothing that a build could have made is among them.
-Strings files_to_carry(const Strings& named, const fs::path& source, const fs::path& repository) {
-  if (named.empty()) return {};
-  const Strings untracked = files_from_git(repository, {"ls-files", "--others", "--exclude-standard"});
-  std::set<std::string> carried;
-  for (const auto& name : files_from_git(repository, concat({{"ls-files", "--others", "--"}, named}))) {
-    const bool is_ignored = !contains(untracked, name);
-    const bool is_code = os::is_executable(repository / name) || extension_of(name) == ".py";
-    if (os::starts_with_bytes(repository / name, "\177ELF") ||
-        (is_ignored && is_code && repository / name != source))
-      continue;
+/// The repro and its data: the files that the workload names.
+Strings repro_files(Case spec, const fs::path& repository) {
+  std::vector<fs::path> paths = kind_of(spec.work).sources(spec);
+  edit_texts(spec.work, [&](const std::string& text) {
+    const std::string filled = with_case_folder(text, spec);
+    for (const auto& word : concat({{filled.substr(0, filled.find("::"))}, split(filled, between_words)}))
+      paths.push_back(path_named(spec, word));
+  });
+  return within(repository, paths);
+}
+
+/// Decides which files each commit gets from the user's own checkout.
+class Carrying {
+ public:
+  explicit Carrying(const GitHistory& history)
+      : top_(history.repository),
+        untracked_(set_from_git(top_, {"ls-files", "--others", "--exclude-standard"})),
+        at_head_(set_from_git(top_, {"ls-tree", "-r", "--name-only", "HEAD"})),
+        at_good_(set_from_git(top_, {"ls-tree", "-r", "--name-only", history.commits.at(history.good).hash})),
+        edited_(set_from_git(top_, {"diff-index", "--cached", "--name-only", "HEAD"})),
+        changed_(files_changed_in(history)) {
+    edited_.merge(set_from_git(top_, {"ls-files", "--modified"}));
+  }
+
+  /// A file of the repro goes along unless it is committed as it is, and the good end has it too. Nothing
+  /// that a build could have made does.
+  void add_repro(const std::string& name, bool is_surely_repro) {
+    const bool is_ignored = !at_head_.contains(name) && !untracked_.contains(name) && !edited_.contains(name);
+    const bool is_code = os::is_executable(top_ / name) || extension_of(name) == ".py";
+    if (os::starts_with_bytes(top_ / name, "\177ELF") || (is_ignored && is_code && !is_surely_repro) ||
+        is_in_submodule(name))
+      return;
+    if (at_head_.contains(name) && at_good_.contains(name) && !edited_.contains(name) &&
+        !is_test_module(name)) {
+      if (changed_.contains(name)) of_each_commit.insert(name);
+      return;
+    }
     carried.insert(name);
-    for (const auto& other : extension_of(name) == ".py" ? untracked : Strings{}) {
-      if (extension_of(other) == ".py" && fs::path(other).parent_path() == fs::path(name).parent_path())
+    if (extension_of(name) != ".py") return;
+    const fs::path folder = fs::path(name).parent_path();
+    const bool is_new_folder = !folder.empty() && std::ranges::none_of(at_good_, [&](const fs::path& old) {
+      return old.parent_path() == folder;
+    });
+    for (const auto& file : os::glob(top_ / folder, "*.py")) {
+      const std::string other = folder / file.filename();
+      if (at_head_.contains(other) ? is_new_folder : untracked_.contains(other) || edited_.contains(other))
         carried.insert(other);
     }
   }
-  return {carried.begin(), carried.end()};
-}
 
-/// Every commit would go into the same environment, where the last one built would be run for all.
-void refuse_shared_install(const std::string& build) {
-  static const Pattern installs(R"((pip[0-9.]*|setup\.py) +(install|develop)|maturin +develop)");
-  static const Pattern own_place("--target|--prefix|--root| -t |venv");
-  if (installs.found_in(build) && !own_place.found_in(build))
-    throw InputError(
-        "--build would install every commit over the last, in your environment; give each its own place, as "
-        "in --build 'pip install --no-deps --target site .' --env 'PYTHONPATH={{}}/site'");
-}
+  /// Such as a script that only the user has.
+  void add_part_of_build(const std::string& name) {
+    if (!at_head_.contains(name) && (untracked_.contains(name) || edited_.contains(name)))
+      add_repro(name, false);
+  }
+
+  Paths carried;
+  Paths of_each_commit;  ///< They changed in the range, and may be the very code that is in question.
+
+ private:
+  /// A test that was added in the range must run at the commits before it.
+  [[nodiscard]] bool is_test_module(const std::string& name) const {
+    return changed_.contains(name) &&
+           (fs::path(name).filename().string().starts_with("test_") || name.ends_with("_test.py"));
+  }
+
+  [[nodiscard]] bool is_in_submodule(const std::string& name) const {
+    return os::repository_holding((top_ / name).parent_path()) != top_;
+  }
+
+  fs::path top_;
+  Paths untracked_;
+  Paths at_head_;
+  Paths at_good_;
+  Paths edited_;
+  Paths changed_;
+};
 
 std::string what_builds_depend_on(const Case& spec, const Strings& carried, const fs::path& repository) {
   static const Pattern matters("^(PATH|CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|CUDA_HOME|VIRTUAL_ENV|CONDA_PREFIX)$");
@@ -82,10 +125,11 @@ std::string what_builds_depend_on(const Case& spec, const Strings& carried, cons
 
 }  // namespace
 
-std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const std::string& build,
-                                    const Notify& notify) {
+std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const Notify& notify) {
   const fs::path& repository = history.repository;
-  refuse_shared_install(build);
+  const std::string build =
+      with_case_folder(std::exchange(base.software.build, {}).value_or(Build{}).command, base);
+  edit_texts(base.work, [&](std::string& text) { text = with_case_folder(text, base); });
   if (!base.work.source.empty()) base.work.source = fs::canonical(base.work.source);
   // These then lead into each checkout.
   for (const char* name : {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"}) {
@@ -96,23 +140,21 @@ std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const 
     if (std::ranges::any_of(split(value, ":"), is_in_commits)) base.work.env.try_emplace(name, value);
   }
   if (!base.work.command.empty() && contains(base.work.command[0], "/")) {
-    const fs::path program = (home_folder(base) / base.work.command[0]).lexically_normal();
+    const fs::path program = path_named(base, base.work.command[0]).lexically_normal();
     if (!prefix_holding(program).empty()) base.work.command[0] = program;
   }
 
-  const Strings named = named_files(base, build, repository);
-  const Strings carried = files_to_carry(named, base.work.source, repository);
-  if (!carried.empty())
-    notify(fmt::format("git does not track these, so each commit gets a copy: {}", first_few(carried)));
-  if (const Strings changed =
-          named.empty() ? Strings{}
-                        : files_from_git(repository, concat({{"ls-files", "--modified", "--"}, named}));
-      !changed.empty())
-    notify(
-        fmt::format("each commit runs its own {}, without your changes; to use one version throughout, save "
-                    "it under a new name",
-                    first_few(changed)));
-
+  Carrying files(history);
+  for (const auto& name : repro_files(base, repository))
+    files.add_repro(name, repository / name == base.work.source);
+  std::vector<fs::path> of_build;
+  for (const auto& word : split(build, between_words)) of_build.push_back(repository / word);
+  for (const auto& name : within(repository, of_build)) files.add_part_of_build(name);
+  const Strings carried(files.carried.begin(), files.carried.end());
+  if (!carried.empty()) notify(fmt::format("each commit gets your copy of {}", first_few(carried)));
+  if (!files.of_each_commit.empty())
+    notify(fmt::format("each commit runs its own {}; to use one version throughout, save it under a new name",
+                       first_few({files.of_each_commit.begin(), files.of_each_commit.end()})));
   std::string built_for = what_builds_depend_on(base, carried, repository);
   for (const auto& word : split(build, " ;&|'\"")) {
     if (word.starts_with('/') && os::is_executable(word))

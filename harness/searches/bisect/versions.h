@@ -23,8 +23,7 @@ std::vector<Case> cases_for_values(const Case& base, const Strings& values);
 /// A venv, conda prefix or libtorch is activated. Any other folder goes first on the library path.
 std::vector<Case> cases_for_folders(const Case& base, const Strings& folders);
 
-/// The case for the history's first commit and for its last. `build` may be empty. Throws InputError.
-std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const std::string& build,
-                                    const Notify& notify);
+/// The case for the history's first commit and for its last. Throws InputError.
+std::vector<Case> cases_for_commits(Case base, const GitHistory& history, const Notify& notify);
 
 }  // namespace crashrate

@@ -2,7 +2,6 @@
 #include "environments/environment_file.h"
 #include "environments/git.h"
 #include "explain/bug.h"
-#include "os/cache.h"
 #include "os/files.h"
 #include "searches/bisect/version_counts.h"
 
@@ -21,19 +20,6 @@ Strings doubts_about_versions(const std::vector<Arm>& arms) {
         return !arm.spec.software.varied_package.empty() && arm.conditions.variables.contains("PYTHONPATH");
       }))
     doubts.emplace_back("PYTHONPATH is set, and a module there would hide every version of the package.");
-  for (const auto& arm : arms) {
-    const auto is_users_own = [&](const auto& code) {
-      const bool is_built = os::starts_with_bytes(code.first, "\177ELF");
-      return is_built && os::is_within(code.first, arm.spec.software.checkout->repository) &&
-             !os::is_within(code.first, os::cache_root()) && prefix_holding(code.first).empty();
-    };
-    const auto& code = arm.details.code;
-    if (const auto found = arm.spec.software.checkout ? std::ranges::find_if(code, is_users_own) : code.end();
-        found != code.end())
-      return concat({doubts,
-                     {fmt::format("Trials ran {} from your own checkout, which is the same for every commit.",
-                                  found->first)}});
-  }
   return doubts;
 }
 

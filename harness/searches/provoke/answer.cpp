@@ -123,7 +123,7 @@ std::string Provoke::headline(const Run& run) const {
 }
 
 Strings Provoke::summary(const Run& run) const {
-  Strings sentences{headline(run)};
+  Strings sentences = concat({{headline(run)}, pin_sentences(answer.pins)});
   if (answer.verdict == ProvokeVerdict::provoked) {
     sentences.push_back(meaning_of(answer.recipe));
     const auto few = score_of(run.arms.at(answer.plain)).faults.k;
@@ -184,6 +184,7 @@ Json Provoke::fields(const Run& run) const {
           {"plain", result(answer.plain)},
           {"provoked", result(answer.provoked)},
           {"gain", gain},
+          {"pinned", answer.pins.values},
           {"bugs", answer.bugs},
           {"other_bugs", array_of(other_bugs(answer, run), [](const auto& other) -> Json {
              return {{"bug", other.second->bug}, {"recipe", other.first->spec.options.provoke}};

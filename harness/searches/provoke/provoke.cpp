@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "report/phrases.h"
 #include "searches/provoke/campaign_runner.h"
 
 namespace crashrate {
@@ -124,11 +125,17 @@ void Provoke::measure(Campaign& campaign) {
       throw TooFewTrials("{}", campaign.is_out_of_time()
                                    ? "the time budget ran out before a provoked trial had passed"
                                    : "no provoked trial passed");
+    for (const auto& arm : run.arms) {
+      if (arm.details.cut && arm.tally.finished() > 0)
+        throw Inconclusive("no trial faulted, but one may have hung. {}", cut_sentences(arm).at(0));
+    }
     answer.verdict = ProvokeVerdict::no_fault;
     return;
   }
   const ProvokeVerdict verdict =
       judge_gain(score_of(run.arms[answer.plain]), score_of(run.arms[answer.provoked]), run.confidence);
+  if (verdict != ProvokeVerdict::provoked && !plan.hurried && !plan.cap)
+    answer.pins = find_pins(campaign, run.arms[answer.plain], Seeds::all, plan.budget / 10);
   if (verdict == ProvokeVerdict::inconclusive || verdict == ProvokeVerdict::no_fault)
     throw TooFewTrials("the fresh trials had too few faults to tell whether {} helps", answer.recipe);
   answer.verdict = verdict;
@@ -150,10 +157,12 @@ bool Provoke::search(Campaign& campaign) {
 }
 
 bool Provoke::is_worth_using(const Run& run) const {
-  const bool looks_better = answer.provoked >= 0 && score_of(run.arms.at(answer.provoked)).faults_a_second() >
-                                                        score_of(run.arms.at(answer.plain)).faults_a_second();
-  return answer.verdict == ProvokeVerdict::no_fault ||
-         (answer.verdict != ProvokeVerdict::no_gain && looks_better);
+  if (answer.verdict == ProvokeVerdict::provoked || answer.verdict == ProvokeVerdict::no_fault) return true;
+  const auto has_plain_fault = [](const Arm& arm) {
+    return arm.spec.options.provoke.empty() && arm.faults() > 0;
+  };
+  return answer.provoked >= 0 && run.arms.at(answer.provoked).faults() > 0 &&
+         std::ranges::none_of(run.arms, has_plain_fault);
 }
 
 NextStep Provoke::next_step(const Run& run) const {

@@ -2,6 +2,7 @@
 
 #include "searches/provoke/recipe_search.h"
 #include "searches/search.h"
+#include "searches/seeds.h"
 
 namespace crashrate {
 
@@ -25,8 +26,9 @@ struct ProvokeAnswer {
       fresh;       ///< The plain and the provoked case of the measurement, with their numbers of trials.
   int plain = -1;  ///< Their arms.
   int provoked = -1;
+  Pins pins;
 };
-STORED_FIELDS(ProvokeAnswer, verdict, reason, recipe, bugs, fresh, plain, provoked)
+STORED_FIELDS(ProvokeAnswer, verdict, reason, recipe, bugs, fresh, plain, provoked, pins)
 
 /// Finds a recipe under which the fault shows sooner, and measures it against plain trials.
 class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
@@ -45,7 +47,8 @@ class Provoke final : public SearchOf<Provoke, ProvokePlan, ProvokeAnswer> {
   NextStep next_step(const Run& run) const override;
   void allow_more(const Run& run, std::int64_t trials) override;
 
-  /// A recipe under which the fault showed is worth using, even if its gain is not yet certain.
+  /// Whether its gain was shown, or else plain trials have never faulted, so that it is all there is to go
+  /// on.
   [[nodiscard]] bool is_worth_using(const Run& run) const;
 
  private:

@@ -88,7 +88,7 @@ Strings Reduce::summary(const Run& run) const {
     if (answer.left < answer.size) add_to(sentences, "So far, {}.", progress().at(0));
     return sentences;
   }
-  Strings sentences = findings(run);
+  Strings sentences = concat({findings(run), pin_sentences(plan.pins)});
   add_to(sentences,
          "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
          "trials.",
@@ -150,6 +150,7 @@ Strings Reduce::local_notes() const {
 Json Reduce::fields(const Run& run) const {
   Json json = reduction_json(answer);
   json.update({{"unit", name_of(plan.what)},
+               {"pinned", plan.pins.values},
                {"size", answer.size},
                {"left", answer.left},
                {"script_text", answer.script_file.empty() ? Json() : Json(answer.script)},

@@ -148,7 +148,9 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
     if (bug_ && std::ranges::any_of(sample.trials, has_hung))
       throw FencedOut(original(), "hangs, and may only be waiting for what it was refused");
   }
-  if (sample.limit.is_reached()) throw Inconclusive("trial after trial neither passed nor was the fault");
+  if (sample.limit.is_reached())
+    throw Inconclusive("trial after trial neither passed nor was the fault: {}",
+                       other_ending(campaign_.stored_run().arms.at(arm)));
   if (faults == 0) {
     if (!cap) require_clean_untraced(campaign_, arm);
     throw TooFewTrials("there was no fault to follow in {}", counted(sample.limit.usable(), "trial"));
@@ -218,6 +220,14 @@ void CampaignTester::run(const Strings& candidates, const Quota& quota) {
 Seen CampaignTester::seen(const std::string& candidate) const {
   const auto found = records_.find(candidate);
   return found == records_.end() ? Seen{} : found->second.seen;
+}
+
+std::string CampaignTester::failure_of(const std::string& candidate) const {
+  const auto record = records_.find(candidate);
+  if (record == records_.end() || record->second.campaign == nullptr) return "";
+  const Arm arm = record->second.campaign->stored_run().arms.at(record->second.arm);
+  const auto harmless = [&](const Group& group) { return reducible_.is_harmless(group.ending); };
+  return arm.reason + (std::ranges::all_of(arm.groups, harmless) ? "" : other_ending(arm));
 }
 
 std::vector<Refusal> CampaignTester::refusals() const {

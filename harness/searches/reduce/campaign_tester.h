@@ -33,8 +33,11 @@ class CampaignTester final : public Tester {
   Seen seen(const std::string& candidate) const override;
   int jobs() const override { return installs_ == nullptr ? slots() : 1; }
 
+  [[nodiscard]] int original_arm() const { return original_; }
   /// The original's trials that showed the fault.
   [[nodiscard]] std::vector<TrialRecord> faulting_trials() const;
+  /// How the candidate's trials ended that neither passed nor were the fault; empty if there were none.
+  [[nodiscard]] std::string failure_of(const std::string& candidate) const;
   /// The trials of the candidates that are no arms of the run.
   [[nodiscard]] std::int64_t trials_apart() const { return stage_ ? trials_in(stage_->run()) : 0; }
   /// Gives the answer the bug that is followed, and its commonest signature.

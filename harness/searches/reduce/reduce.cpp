@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "environments/checkout.h"
 #include "os/files.h"
 #include "os/landlock.h"
 #include "searches/reduce/campaign_tester.h"
@@ -118,20 +119,47 @@ void Reduce::reduce(Campaign& campaign) {
     while (!campaign.is_prepared(arm)) ++arm;
     return campaign.launch_of(arm);
   };
-  const ReductionSite site{plan.cases.at(0), campaign.files_folder(), plan.output, plan.for_report,
-                           first_launch};
+  std::int64_t faulting_trial = 1;
+  const auto probe = [&](const Case& spec) {
+    const Prepared prepared = campaign.world().prepare(spec);
+    campaign.run_aside(0, faulting_trial, prepared.launch);
+  };
+  const ReductionSite site{where_built(plan.cases.at(0)),
+                           campaign.files_folder(),
+                           plan.output,
+                           plan.for_report,
+                           first_launch,
+                           probe};
   const WorkloadKind& kind = kind_of(site.spec.work);
   const bool is_list = plan.what != kind.unit();
   const auto made = is_list ? reducible_list(plan, site) : kind.parts(site);
   Reducible& reducible = *made;
   CampaignTester tester(campaign, reducible, plan.cap);
+  if (!plan.for_report && !is_list && plan.pins.values.empty()) {
+    plan.pins = find_pins(campaign, campaign.stored_run().arms.at(tester.original_arm()), Seeds::of_hashes,
+                          campaign.time_left() / 4);
+    plan.cases[0] = pinned(plan.cases[0], plan.pins.values);
+    if (!plan.pins.values.empty()) {
+      reduce(campaign);
+      return;
+    }
+  }
   answer.refusals = tester.refusals();
   tester.name_fault(answer);
   Reducer reducer(reducible, tester, reducible.original(),
                   [&](const std::string& best) { write_best(campaign, reducible, best); });
-  const Strings starts = reducible.starts(tester.faulting_trials());
-  if (std::ranges::none_of(starts, std::bind_front(&Reducer::adopt, &reducer)))
-    throw Inconclusive("the fault cannot be reduced, because {}", reducible.why_no_start());
+  const auto faults = tester.faulting_trials();
+  faulting_trial = faults.at(0).request.number;
+  const auto adopts_any = [&](const Strings& forms) {
+    return std::ranges::any_of(forms, std::bind_front(&Reducer::adopt, &reducer));
+  };
+  if (const Strings starts = reducible.starts(faults); !adopts_any(starts)) {
+    const std::string failure = starts.empty() ? "" : tester.failure_of(starts.back());
+    throw Inconclusive("the fault cannot be reduced, because {}",
+                       failure.empty()
+                           ? reducible.why_no_start()
+                           : "its copy ended in another way before anything was removed: " + failure);
+  }
 
   const auto shows_afresh = [&] {
     answer.trials = tester.trials_apart();
@@ -149,8 +177,8 @@ void Reduce::reduce(Campaign& campaign) {
   };
   try {
     reducer.minimize();
-    if (const auto better = reducible.better_form(reducer.best()); better && reducer.adopt(*better))
-      reducer.minimize();
+    // Each better form has one module or variable less, so this ends.
+    while (adopts_any(reducible.better_forms(reducer.best()))) reducer.minimize();
     answer.passes = reducer.passes();
     if (is_list) {
       find_unproven(reducer, answer);

@@ -5,6 +5,7 @@
 
 #include "searches/reduce/reduction.h"
 #include "searches/search.h"
+#include "searches/seeds.h"
 
 namespace crashrate {
 
@@ -15,11 +16,12 @@ struct ReducePlan : Plan {
   UserCommand pattern;  ///< The command or the arguments, with `items_word` among them.
   /// The result goes into a bundle, with the modules that it needs. It stays in the store until it is masked.
   bool for_report = false;
+  Pins pins;  ///< Its case has them.
 
   /// Empty for tests and statements.
   [[nodiscard]] Strings list() const;
 };
-STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report)
+STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report, pins)
 
 inline constexpr std::string_view items_word = "{items}";
 Case with_items(Case spec, const Strings& pattern, const Strings& items);

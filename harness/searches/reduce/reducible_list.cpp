@@ -45,7 +45,8 @@ class Items final : public ReducibleList {
   Case case_for_result(const Remains& answer) override {
     Case spec = case_for(text_of(answer.minimal));
     spec.variant += " (fresh trials)";
-    return is_python() && plan_.what != Unit::items ? case_for_written(spec, answer.script_file) : spec;
+    return is_python() && plan_.what != Unit::items ? case_for_written(site_, spec, answer.script_file)
+                                                    : spec;
   }
 
  private:

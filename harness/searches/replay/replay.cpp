@@ -19,9 +19,10 @@ std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
       std::tie(ours.counting, ours.workload, ours.imports, ours.preload);
   std::tie(theirs.arguments, theirs.input, theirs.fence) = std::tie(ours.arguments, ours.input, ours.fence);
   // What the trial used of a local project has come along, and is found through PYTHONPATH.
-  std::erase_if(theirs.packages, [](const Package& package) { return !project_of(package).empty(); });
   for (Conditions* side : {&theirs, &ours}) {
+    std::erase_if(side->packages, [](const Package& package) { return !project_of(package).empty(); });
     side->variables.erase("PYTHONPATH");
+    side->variables.erase("PATH");
     // A bundle has masked the home folder.
     for (auto& package : side->packages) {
       if (contains(package.source, "file://")) package.source.erase(0, package.source.rfind('/') + 1);
@@ -35,15 +36,70 @@ std::vector<Difference> differences_from(Conditions theirs, const Run& run) {
 
 }  // namespace
 
+std::int64_t trials_to_replay(stats::Count reported) {
+  if (reported.k == 0) return std::clamp<std::int64_t>(reported.n, 1, stats::most_passes);
+  return stats::passes_needed(stats::clopper_pearson(reported, 0.95));
+}
+
+void Replay::check_fix(Campaign& campaign) {
+  const auto until_fault = [&](Case spec, const std::string& name, stats::Count reported) {
+    spec.schedule = {.trials = trials_to_replay(reported),
+                     .until_fault = true,
+                     .seed = fresh_seed(plan.cases.at(0)),
+                     .impatient = true};
+    RunCases stage;
+    stage.plan.cases = {spec};
+    return stage.carry_out_as_stage(campaign, name).arms.at(0);
+  };
+  const Reported& reported = plan.reported;
+  answer = {};
+  if (Case spec = plan.cases.at(0); !spec.work.pinned.empty() && reported.unpinned_faults > 0) {
+    for (const auto& name : std::exchange(spec.work.pinned, {})) spec.work.env.erase(name);
+    const Arm arm = until_fault(spec, "unpinned", {reported.unpinned_faults, reported.unpinned_trials});
+    answer.unpinned_trials = arm.tally.trials();
+    answer.unpinned_faulted = arm.faults() > 0;
+    if (verdict_of(arm) != Verdict::clean) return;
+  }
+  if (plan.control)
+    answer.control_faulted =
+        until_fault(*plan.control, "control", {reported.faults, reported.trials}).faults() > 0;
+}
+
+bool Replay::has_reproduced(const Run& run) const {
+  return plan.reported.faults > 0 && !run.arms.empty() &&
+         (run.arms.front().faults() > 0 || answer.unpinned_faulted);
+}
+
+/// The bundle's own code crashes here, and the user's is shown to do so less often than was reported.
+bool Replay::is_fixed(const Run& run) const {
+  return answer.control_faulted == true && verdict_of(run.arms.at(0)) == Verdict::clean &&
+         clean_bound(run.arms[0], run.confidence) <
+             stats::clopper_pearson({plan.reported.faults, plan.reported.trials}, run.confidence).lower;
+}
+
 bool Replay::search(Campaign& campaign) {
   const bool ended = run_cases(campaign, plan.cases);
-  if (ended && !plan.cap && plan.reported.faults > 0 &&
-      verdict_of(campaign.run().arms.at(0)) == Verdict::clean)
-    check_untraced(campaign, 0);
+  const auto is_clean = [&] {
+    return ended && plan.reported.faults > 0 && verdict_of(campaign.run().arms.at(0)) == Verdict::clean;
+  };
+  if (is_clean() && !plan.cap) check_untraced(campaign, 0);
+  if (is_clean()) check_fix(campaign);
   return ended;
 }
 
 Strings Replay::summary(const Run& run) const {
+  Strings sentences = result_sentences(run);
+  if (!plan.own.empty()) add_to(sentences, "It used your own {}.", first_few(plan.own));
+  if (!plan.bundled.empty())
+    add_to(
+        sentences, "It used the bundle's own copy of {}{}.", first_few(plan.bundled),
+        plan.own.empty()
+            ? ", so it says nothing of yours; for that, pass --here where yours is installed or checked out"
+            : "");
+  return sentences;
+}
+
+Strings Replay::result_sentences(const Run& run) const {
   const Reported& reported = plan.reported;
   const std::string theirs = fmt::format("The report has {} in {}.", counted(reported.faults, "fault"),
                                          counted(reported.trials, "trial"));
@@ -61,10 +117,23 @@ Strings Replay::summary(const Run& run) const {
     return {fmt::format("Reproduced: the same {}. {}",
                         same_signature ? "signature appeared" : "bug appeared, though with another signature",
                         theirs)};
-  return concat(
-      {{fmt::format("The reported crash did not appear. Its rate here could still be as high as {}. {}",
-                    percent(clean_bound(run.arms.front(), run.confidence)), theirs)},
-       refusal_sentences(run.arms.front().details.refusals)});
+  if (answer.unpinned_faulted)
+    return {fmt::format(
+        "Reproduced: the bug did not show with the report's seeds, but did with others, in trial {}. {}",
+        answer.unpinned_trials, theirs)};
+  const Arm& arm = run.arms.front();
+  Strings sentences{
+      fmt::format("{}he reported crash did not appear. Its rate here could still be as high as {}. {}",
+                  is_fixed(run) ? "Fixed: t" : "T", percent(clean_bound(arm, run.confidence)), theirs)};
+  if (answer.unpinned_trials > 0)
+    add_to(sentences, "Nor did it in {} with other seeds, where the report has {} in {}.",
+           counted(answer.unpinned_trials, "trial"), reported.unpinned_faults, reported.unpinned_trials);
+  if (answer.control_faulted)
+    sentences.emplace_back(
+        *answer.control_faulted
+            ? "The bundle's own code still crashes here."
+            : "The bundle's own code did not crash here either, so that is no evidence of a fix.");
+  return concat({sentences, refusal_sentences(arm.details.refusals)});
 }
 
 Document Replay::sections(const Run& run, Detail detail) const {
@@ -72,8 +141,11 @@ Document Replay::sections(const Run& run, Detail detail) const {
 }
 
 Json Replay::fields(const Run& run) const {
-  const bool faulted = !run.arms.empty() && run.arms.front().faults() > 0;
-  return {{"reproduced", faulted && plan.reported.faults > 0},
+  const bool is_known = is_fixed(run) || (has_reproduced(run) && !plan.own.empty());
+  return {{"reproduced", has_reproduced(run)},
+          {"fixed", is_known ? Json(is_fixed(run)) : Json()},
+          {"own", plan.own},
+          {"bundled", plan.bundled},
           {"differences", differences_json(differences_from(plan.reported.conditions, run))}};
 }
 

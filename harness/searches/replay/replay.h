@@ -16,18 +16,36 @@ struct Reported {
   Strings bugs;      ///< Of the fault.
   Strings indexes;   ///< As in ArmDetails.
   Strings left_out;  ///< Files that it uses, and that the bundle lacks.
+  std::optional<Revision> commit;
+  std::int64_t unpinned_faults = 0;  ///< Among the trials from before its seeds were pinned, if they were.
+  std::int64_t unpinned_trials = 0;
 };
 
 STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
-              bugs, indexes, left_out)
+              bugs, indexes, left_out, commit, unpinned_faults, unpinned_trials)
 
 struct ReplayPlan : Plan {
   Reported reported;
+  Strings own;                  ///< The user's packages and folders that stand in for the bundle's copies.
+  Strings bundled;              ///< The bundle's packages and binaries for which nothing does.
+  std::optional<Case> control;  ///< With any of the user's own: the bundle as it came.
 };
-STORED_FIELDS(ReplayPlan, reported)
+STORED_FIELDS(ReplayPlan, reported, own, bundled, control)
+
+/// What a replay that was clean with the user's own code went on to find.
+struct ReplayAnswer {
+  std::optional<bool> control_faulted;
+  std::int64_t unpinned_trials =
+      0;  ///< With seeds of their own, since a change can move a crash to other seeds.
+  bool unpinned_faulted = false;
+};
+STORED_FIELDS(ReplayAnswer, control_faulted, unpinned_trials, unpinned_faulted)
+
+/// Enough to see the fault with 99% probability, at the lower bound of its rate.
+std::int64_t trials_to_replay(stats::Count reported);
 
 /// Runs a bundle's case, and says whether the reported crash appears.
-class Replay final : public SearchOf<Replay, ReplayPlan> {
+class Replay final : public SearchOf<Replay, ReplayPlan, ReplayAnswer> {
  public:
   static constexpr auto command = "replay";
 
@@ -41,6 +59,10 @@ class Replay final : public SearchOf<Replay, ReplayPlan> {
  private:
   bool search(Campaign& campaign) override;
   Json fields(const Run& run) const override;
+  void check_fix(Campaign& campaign);
+  [[nodiscard]] bool has_reproduced(const Run& run) const;
+  [[nodiscard]] bool is_fixed(const Run& run) const;
+  [[nodiscard]] Strings result_sentences(const Run& run) const;
 };
 
 }  // namespace crashrate

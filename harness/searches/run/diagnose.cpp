@@ -1,6 +1,8 @@
 #include <csignal>
 
+#include "base/pattern.h"
 #include "environments/environment.h"
+#include "environments/packages.h"
 #include "explain/cause.h"
 #include "explain/mechanism.h"
 #include "explain/output.h"
@@ -9,6 +11,7 @@
 #include "os/files.h"
 #include "os/scratch.h"
 #include "os/variables.h"
+#include "report/phrases.h"
 #include "searches/run/run_cases.h"
 
 namespace crashrate {
@@ -16,6 +19,16 @@ namespace {
 
 void allow_logs(const os::ScratchFolder& logs, Launch& launch) {
   if (launch.fence) launch.fence->writable.push_back(logs.path());
+}
+
+/// A checker has seen the whole trial only if that passed or faulted. Empty if it did.
+std::string obstacle_in(const Ending& rerun) {
+  if (rerun.outcome == Outcome::passed || rerun.outcome == Outcome::crashed ||
+      rerun.outcome == Outcome::gpu_fault)
+    return "";
+  if (rerun.outcome == Outcome::hung) return "it ran out of time";
+  return fmt::format("it {}{}{}", describe(rerun, {}), rerun.message.empty() ? "" : ": ",
+                     one_line(rerun.message, 200));
 }
 
 Diagnosis with_sanitizer(Campaign& campaign, int arm, std::int64_t number, Launch launch,
@@ -42,6 +55,7 @@ Diagnosis with_blocking_launches(Campaign& campaign, int arm, std::int64_t numbe
   Diagnosis diagnosis = read_kernel_report(output);
   diagnosis.method = "blocking launches";
   diagnosis.faulted_again = rerun.ending.outcome == Outcome::gpu_fault;
+  if (diagnosis.kernel.empty()) diagnosis.obstacle = obstacle_in(rerun.ending);
   if (diagnosis.kernel.empty() && diagnosis.faulted_again) {
     // The error is now raised by the call that launched the kernel, so the traceback before it is the answer.
     constexpr std::size_t context = 12;
@@ -76,10 +90,17 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   }
   const os::ScratchFolder logs;
   allow_logs(logs, launch);
-  // Python's own allocator would hide its small blocks, and checking for values that were never set doubles
-  // the time.
-  launch.environment["PYTHONMALLOC"] = "malloc";
-  // With a log file, valgrind puts its core beside that, and not in the working folder.
+  // Python's own allocator would hide its small blocks, but without the GIL it has no other.
+  const Conditions& conditions = campaign.run().arms.at(arm).conditions;
+  if (python_release(conditions.packages).ends_with('t')) {
+    details.notes.emplace_back(
+        "Valgrind cannot see into the objects of free-threaded Python, only into what libraries get from "
+        "malloc.");
+  } else {
+    launch.environment["PYTHONMALLOC"] = "malloc";
+  }
+  // Checking for values that were never set doubles the time. With a log file, valgrind puts its core beside
+  // that, and not in the working folder.
   launch.command.insert(
       launch.command.begin(),
       {*valgrind, "--quiet", "--vgdb=no", "--log-file=" + (logs.path() / "%p-%n.log").string(),
@@ -94,11 +115,15 @@ void name_bad_write(Campaign& campaign, int arm, std::int64_t number, Launch lau
   Diagnosis diagnosis = read_heap_report(texts);
   diagnosis.method = "valgrind";
   diagnosis.faulted_again = !diagnosis.error.empty() || is_fault(rerun.ending.outcome);
-  if (diagnosis.error.empty() && rerun.ending.outcome != Outcome::passed && rerun.ending.signal != SIGSEGV &&
-      rerun.ending.signal != SIGABRT) {
-    add_to(details.notes,
-           "Under valgrind the trial did not run as usual ({}{}{}), so that rerun says little.",
-           name_of(rerun.ending.outcome), rerun.ending.message.empty() ? "" : ": ", rerun.ending.message);
+  if (diagnosis.error.empty()) {
+    // It may have given up on one process of several.
+    static const Pattern gave_up(
+        "(?i)^.*(debuginfo reader|giving up|the 'impossible' happened|unrecognised instruction).*");
+    std::string said = joined(rerun.output);
+    for (const auto& log : os::glob(logs.path(), "*.log")) said += os::read_file(log);
+    const auto complaint = gave_up.search(said);
+    diagnosis.obstacle = complaint ? one_line(complaint->front(), 200) : obstacle_in(rerun.ending);
+    if (texts.empty() && diagnosis.obstacle.empty()) diagnosis.obstacle = "it wrote no report";
   }
   details.diagnosis = diagnosis;
 }
@@ -110,7 +135,9 @@ Diagnosis with_variable(Campaign& campaign, int arm, std::int64_t number, Launch
   const Ending ending = campaign.run_aside(arm, number, launch).ending;
   Diagnosis diagnosis{.method = name + "=" + std::string(trim(value)),
                       .faulted_again = is_fault(ending.outcome)};
+  diagnosis.obstacle = obstacle_in(ending);
   if (ending.outcome != Outcome::failed || ending.exception.empty()) return diagnosis;
+  diagnosis.obstacle.clear();
   diagnosis.error = diagnosis.report = ending.message;
   if (const auto place = location_of(ending, {})) diagnosis.line = {place->file, place->line};
   return diagnosis;
@@ -124,7 +151,10 @@ bool name_bad_index(Campaign& campaign, int arm, std::int64_t number, const Laun
     // Code that is written for Numba can fail in other ways without it.
     const bool is_its_mistake =
         found.error.starts_with("IndexError") || found.error.starts_with("RecursionError");
-    details.diagnosis = is_its_mistake ? found : Diagnosis{found.method, found.faulted_again};
+    details.diagnosis = is_its_mistake ? found
+                                       : Diagnosis{.method = found.method,
+                                                   .faulted_again = found.faulted_again,
+                                                   .obstacle = found.obstacle + found.error};
     if (is_its_mistake) return true;
   }
   return false;

@@ -18,6 +18,7 @@ NextStep next_step_for(const Arm& arm) {
   const auto& gate = arm.spec.schedule.gate;
   if (faulted_untraced(arm) && verdict != Verdict::faults && status_of(arm) == Status::failed)
     return {"run it again with --trace off, since the fault showed only so"};
+  if (arm.details.cut) return {"run it again with a --timeout that is shorter than the budget"};
   const bool is_open = status_of(arm) == Status::inconclusive;
   if (!is_open && verdict != Verdict::clean) return {};
   if (arm.stop == Stop::no_progress || arm.tally.of(Role::clean) + arm.faults() <= arm.tally.finished() / 2)

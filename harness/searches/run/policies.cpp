@@ -25,10 +25,12 @@ void RepeatPolicy::observe(const Observation& trial) {
 }
 
 GatePolicy::GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals, KnownBugs known)
-    : arm_(arm), cap_(spec.schedule.trials), known_(std::move(known)) {
+    : arm_(arm), is_known_crash_(is_known_crash(spec)), cap_(spec.schedule.trials), known_(std::move(known)) {
   const Gate gate = spec.schedule.gate.value();
   if (gate.kind == GateKind::tolerate) tolerance_.emplace(gate.rate, confidence, rivals);
-  most_usable_ = tolerance_ ? tolerance_->most_trials() : stats::clean_trials_needed(gate.rate, confidence);
+  if (const double rate = tolerance_ ? gate.other_rate : gate.rate; rate > 0)
+    fewest_usable_ = stats::clean_trials_needed(rate, confidence);
+  most_usable_ = std::max(fewest_usable_, tolerance_ ? tolerance_->most_trials() : 0);
   if (tolerance_ && spec.schedule.extended) most_usable_ = most_trials;
 }
 
@@ -43,14 +45,17 @@ const Group* GatePolicy::new_crash_in(const Observation& trial) const {
     if (group.role == Role::fault) return !known_.empty() && !known_.has(group.ending);
     return group.role == Role::other && is_fault(group.ending.outcome);
   });
-  return tolerance_ && found != trial.groups.end() ? &*found : nullptr;
+  return is_known_crash_ && found != trial.groups.end() ? &*found : nullptr;
 }
 
-Status GatePolicy::weigh() const {
+Status GatePolicy::weigh() {
   const stats::Count count{faults_, limit_.usable()};
-  if (tolerance_ ? tolerance_->fails(count) : count.k > 0) return Status::failed;
-  const bool passes = tolerance_ ? tolerance_->passes(count) : count.n == most_usable_;
-  return passes ? Status::passed : Status::inconclusive;
+  if (tolerance_ && !is_tolerable_) {
+    if (tolerance_->fails(count)) return Status::failed;
+    is_tolerable_ = tolerance_->passes(count);
+  }
+  if (!is_known_crash_ && count.k > 0) return Status::failed;
+  return count.n >= fewest_usable_ && (is_tolerable_ || !tolerance_) ? Status::passed : Status::inconclusive;
 }
 
 void GatePolicy::observe(const Observation& trial) {
@@ -62,7 +67,7 @@ void GatePolicy::observe(const Observation& trial) {
   if (result_.verdict != Status::inconclusive || limit_.usable() == most_usable_ ||
       limit_.usable() + limit_.set_aside() == cap_) {
     const Stop exact = faults_ > 0 ? Stop::first_fault : Stop::planned;
-    stop_ = tolerance_ ? Stop::adaptive : exact;
+    stop_ = is_known_crash_ ? Stop::adaptive : exact;
   } else if (limit_.is_reached()) {
     stop_ = Stop::no_progress;
   }

@@ -48,7 +48,8 @@ class RepeatPolicy final : public ArmPolicy {
 /// The policy of `run` for an arm with a gate. Trials that neither pass nor are the fault are set aside.
 class GatePolicy final : public ArmPolicy {
  public:
-  /// `rivals` counts the run's tolerating gates. Unless `known` is empty, a fault outside it fails one.
+  /// `rivals` counts the run's tolerating gates. Unless `known` is empty, a fault outside it fails the gate
+  /// of a known crash.
   GatePolicy(int arm, const Case& spec, double confidence, std::int64_t rivals, KnownBugs known = {});
 
   std::optional<int> next() override;
@@ -58,11 +59,14 @@ class GatePolicy final : public ArmPolicy {
 
  private:
   [[nodiscard]] const Group* new_crash_in(const Observation& trial) const;
-  [[nodiscard]] Status weigh() const;
+  Status weigh();
 
   int arm_;
   std::optional<stats::ToleranceTest> tolerance_;
-  std::int64_t most_usable_;
+  bool is_known_crash_;
+  bool is_tolerable_ = false;       ///< That test has passed, and is not taken up again.
+  std::int64_t fewest_usable_ = 0;  ///< To show that what must not happen is rare enough.
+  std::int64_t most_usable_ = 0;
   std::optional<std::int64_t> cap_;
   KnownBugs known_;
   std::int64_t started_ = 0;

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "searches/run/known_crash.h"
+#include "searches/run/onset.h"
 #include "searches/run/policies.h"
 #include "searches/untraced.h"
 
@@ -72,23 +73,23 @@ void check_gate_untraced(Campaign& campaign, int index, std::int64_t rivals) {
   const bool fails =
       tolerates(arm.spec)
           ? stats::ToleranceTest(schedule.gate->rate, campaign.run().confidence, rivals).fails(bare)
-          : bare.k > 0;
+          : bare.k > 0 && !is_known_crash(arm.spec);
   if (fails || has_new_crash_untraced(campaign, index)) campaign.stop_arm(index, arm.stop, {Status::failed});
 }
 
 /// Returns whether the arm needs another turn.
-bool take_turn(Campaign& campaign, Waiting& next, Seconds length) {
+bool take_turn(Campaign& campaign, Waiting& next, Seconds length, bool others_wait) {
   const os::Stopwatch turn;
   if (next.endless != nullptr) next.endless->pause_at(next.next_pause);
   campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
-                 {length, next.own_budget});
+                 {length, next.own_budget, others_wait});
   Stop stop = next.policy->stop();
   if (stop == Stop::unfinished && faults_only_untraced(campaign, next, next.own_budget - turn.elapsed()))
     stop = Stop::adaptive;
   next.own_budget -= turn.elapsed();
   if (stop == Stop::unfinished) {
     if (next.own_budget > Seconds::zero() && !campaign.is_out_of_time()) return true;
-    stop = campaign.stalled() ? Stop::stalled : Stop::time_budget;
+    stop = Stop::time_budget;
   }
   const std::string unknown = new_signature(campaign, next.arm, next.known);
   campaign.stop_arm(next.arm, stop,
@@ -107,8 +108,10 @@ bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
   }
   while (!waiting.empty()) {
     auto turns_left = waiting.size();
-    waiting.remove_if(
-        [&](Waiting& next) { return !take_turn(campaign, next, campaign.time_left() / turns_left--); });
+    waiting.remove_if([&](Waiting& next) {
+      const auto turns = turns_left--;
+      return !take_turn(campaign, next, campaign.time_left() / turns, turns > 1);
+    });
   }
   for (int arm = 0; arm < std::ssize(campaign.run().arms); ++arm)
     check_gate_untraced(campaign, arm, std::ranges::count_if(cases, tolerates));
@@ -119,6 +122,12 @@ bool run_cases(Campaign& campaign, const std::vector<Case>& cases) {
     }
   }
   return std::ranges::none_of(campaign.run().arms, is_cut_short);
+}
+
+bool RunCases::search(Campaign& campaign) {
+  const bool has_ended = run_cases(campaign, plan.cases);
+  if (!is_stage(campaign.run().id)) add_onsets(campaign, plan);
+  return has_ended;
 }
 
 Strings RunCases::summary(const Run& run) const {

@@ -7,8 +7,9 @@ namespace crashrate {
 
 struct RunPlan : Plan {
   bool no_skips = false;
+  UserCommand flags;  ///< The user's, which a search of one of its cases would need too.
 };
-STORED_FIELDS(RunPlan, no_skips)
+STORED_FIELDS(RunPlan, no_skips, flags)
 
 /// Prepares every case, and then runs each by itself, as it asks. A budget is shared fairly: each gets a turn
 /// of an equal part of what is left, and those that need more take further turns. Returns whether all ended.
@@ -34,7 +35,7 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
   void allow_more(const Run& run, std::int64_t trials) override { extend_cases(run, trials, plan.cases); }
 
  private:
-  bool search(Campaign& campaign) override { return run_cases(campaign, plan.cases); }
+  bool search(Campaign& campaign) override;
   Json fields(const Run& /*run*/) const override { return Json::object(); }
 };
 

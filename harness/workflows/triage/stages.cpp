@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/pattern.h"
+#include "environments/checkout.h"
 #include "evidence/issue.h"
 #include "evidence/outbox.h"
 #include "explain/blame.h"
@@ -16,7 +18,7 @@
 #include "searches/reduce/reduce.h"
 #include "searches/run/run_cases.h"
 #include "searches/untraced.h"
-#include "workflows/replay.h"
+#include "workflows/verify.h"
 #include "workload/kind.h"
 
 namespace crashrate {
@@ -148,7 +150,7 @@ Stage TriageStages::carry_out(StageName name) {
 
 Stage TriageStages::measure() {
   const std::string& id = campaign_.run().id;
-  campaign_.add_arm(triage_.plan.cases.at(0));
+  campaign_.add_arm(where_built(triage_.plan.cases.at(0)));
   const Arm& live = campaign_.run().arms.at(0);
   if (live.stop == Stop::skipped) return {StageEnd::cannot_run, live.reason, id};
 
@@ -181,7 +183,7 @@ Stage TriageStages::measure() {
 
 Stage TriageStages::follow_exception(const Ending& ending) {
   RunCases search;
-  Case& spec = search.plan.cases.emplace_back(triage_.plan.cases.at(0));
+  Case& spec = search.plan.cases.emplace_back(campaign_.run().arms.at(0).spec);
   spec.counting.match = {{MatchKind::exception, ending.exception}};
   // An edit can raise the same type for another reason.
   if (spec.options.trace) spec.counting.match.push_back({MatchKind::bug, ending.bug.id});
@@ -200,8 +202,20 @@ Stage TriageStages::follow_exception(const Ending& ending) {
           run.id};
 }
 
+std::optional<Stage> TriageStages::pin_seeds(const Arm& plain) {
+  answer_.pins = find_pins(campaign_, plain, Seeds::all, time_left() / 5);
+  if (answer_.pins.values.empty()) return std::nullopt;
+  answer_.best = answer_.subject = answer_.pins.arm;
+  answer_.plain_faults = plain.faults();
+  answer_.plain_trials = plain.tally.trials();
+  const std::string found = fmt::format("{} With any seed, the whole program showed it in {}.",
+                                        pin_sentences(answer_.pins).at(0), faults_in_runs(plain));
+  return Stage{StageEnd::done, found, answer_.pins.arm.run, found};
+}
+
 Stage TriageStages::provoke() {
   const Arm plain = arm_at({answer_[StageName::measure].run});
+  if (auto stage = pin_seeds(plain)) return *stage;
   if (!plain.spec.options.provoke.empty()) return {StageEnd::recipe_given};
   if (has_faults(plain) && 10 * plain.faults() >= 3 * plain.tally.trials()) return {StageEnd::common_enough};
 
@@ -216,11 +230,18 @@ Stage TriageStages::provoke() {
 
   if (search.is_worth_using(run) && has_faults(run.arms.at(search.answer.provoked))) {
     answer_.best = answer_.subject = {run.id, search.answer.provoked};
-  } else if (const int arm = search.Search::subject(run);
-             answer_.best.run.empty() && !run.arms.empty() && has_faults(run.arms.at(arm))) {
-    answer_.best = answer_.subject = {run.id, arm};
+  } else if (answer_.best.run.empty() && std::ranges::any_of(run.arms, has_faults)) {
+    const auto weight = [](const Arm& arm) {
+      return std::tuple(has_faults(arm), arm.spec.options.provoke.empty(), arm.faults());
+    };
+    answer_.best = answer_.subject = {
+        run.id, static_cast<int>(std::ranges::max_element(run.arms, {}, weight) - run.arms.begin())};
   }
-  const bool is_used = answer_.best.run == run.id;
+  const bool is_used = !answer_.best.run.empty() && !arm_at(answer_.best).spec.options.provoke.empty();
+  for (const auto& arm : answer_.best.run.empty() ? run.arms : std::vector<Arm>{}) {
+    if (arm.details.cut && arm.tally.finished() > 0)
+      return {StageEnd::may_hang, cut_sentences(arm).at(0), run.id};
+  }
   if (search.verdict() == "inconclusive" && !is_used) return {StageEnd::stuck, search.headline(run), run.id};
   return {StageEnd::done, search.headline(run), run.id,
           is_used
@@ -299,12 +320,45 @@ Stage TriageStages::diagnose() {
   // That Numba's checks found nothing speaks for the user's code.
   if (has_found || check == Check::compiled_python) answer_.diagnosis = found;
   campaign_.set_details(0, arm_at({campaign_.run().id}).details);
+  if (!has_found && !found->obstacle.empty()) return {StageEnd::skipped, describe(*found), run.id};
   if (!has_found) return {StageEnd::named_nothing, found->method, run.id};
   return {StageEnd::done, fmt::format("A rerun with {} names {}: {}", found->method, named, found->error),
           run.id};
 }
 
+/// It runs the whole program with any seed, since another commit may need other parts of it, or other seeds.
+Stage TriageStages::bisect_commits(const Arm& best) {
+  static const Pattern offset(R"(\+0x[0-9a-f]+)");
+  BisectVersions search;
+  search.plan.git = triage_.plan.git;
+  Case& spec = search.plan.cases.emplace_back(triage_.plan.cases.at(0));
+  spec.options.provoke = offset.replace(best.spec.options.provoke, "");
+  spec.counting.match = arm_at({answer_[StageName::measure].run}).spec.counting.match;
+  if (spec.counting.match.empty()) spec.counting.match = {commonest_bug(best.groups, true)};
+  const Run run = run_stage(search, "bisect", time_left() * 0.8);
+  const Strings summary = search.summary(run);
+  const Bisection& found = search.answer;
+  if (found.verdict == BisectVerdict::inconclusive)
+    return {end_without_answer(search), summary.front(), run.id,
+            fmt::format("Its commit was not found: {}.", found.reason)};
+  if (found.verdict == BisectVerdict::introduced) {
+    const Change& change = found.changes.front();
+    const Commit& commit = search.plan.git->commits.at(change.after);
+    if (contains(commit.parents, change.before)) {
+      answer_.commit = commit.hash;
+      answer_.diffstat =
+          diffstat_of(search.plan.git->repository, found.versions.at(change.before).name, commit.hash);
+    }
+  }
+  const std::string text =
+      join(concat({{summary.begin(), summary.begin() + std::min<std::ptrdiff_t>(std::ssize(summary), 2)},
+                   found.warnings}),
+           " ");
+  return {StageEnd::done, text, run.id, text};
+}
+
 Stage TriageStages::bisect() {
+  if (triage_.plan.git) return bisect_commits(arm_at(answer_.best));
   if (!triage_.plan.installs) return {StageEnd::no_install};
   Arm arm = arm_at(answer_.best);
   const std::int64_t number = arm.groups.at(0).first_trial;
@@ -317,6 +371,8 @@ Stage TriageStages::bisect() {
   }
   if (blame_of(arm, arm.groups.at(0)).party == Party::user) return {StageEnd::own_mistake};
   arm.spec = best_case();
+  // Another release may need other seeds.
+  if (!answer_.pins.values.empty()) arm = arm_at({answer_[StageName::measure].run});
   // The user's own match holds for every release, but not every id of a bug does.
   arm.spec.counting.match = triage_.plan.cases.at(0).counting.match;
   if (arm.spec.counting.match.empty()) arm.spec.counting.match = {commonest_bug(arm.groups, true)};
@@ -327,21 +383,30 @@ void TriageStages::write_report() {
   if (answer_.subject.run.empty()) return;
   campaign_.save_search(triage_.stored());
   Outbox outbox(campaign_.store(), campaign_.stored_run());
-  const std::string title = suggested_title(outbox.choose_subject());
+  const Evidence& evidence = outbox.choose_subject();
+  const std::string title = suggested_title(evidence);
+  const bool is_in_project = !evidence.project.empty() || !answer_.commit.empty();
   outbox.write_folder(triage_.plan.folder);
   answer_.title = title;
   const Arm arm = arm_at(answer_.subject);
-  answer_.is_own_mistake = blame_of(arm, arm.groups.at(0)).party == Party::user;
+  answer_.is_own_mistake = !is_in_project && blame_of(arm, arm.groups.at(0)).party == Party::user;
 }
 
 Stage TriageStages::report() {
   write_report();
   const std::string& run = answer_.subject.run;
   if (is_device_fault()) return {StageEnd::not_replayed, "", run};
-  const auto [showed, instead] =
-      verify_bundle(triage_.plan.folder / "bundle.zip", arm_at(answer_.subject), campaign_.run().confidence,
-                    campaign_.world(), campaign_.listener(), std::max(time_left(), triage_.plan.budget / 10));
-  return {showed ? StageEnd::verified : StageEnd::not_verified, instead, run};
+  const auto ask = [&](const std::string&) {
+    if (!triage_.plan.installs) throw Unavailable("you passed --no-install");
+  };
+  const auto [showed, checked, instead] =
+      verify_bundle(triage_.plan.folder / "bundle.zip", arm_at(answer_.subject),
+                    {campaign_.world(),
+                     campaign_.listener(),
+                     {campaign_.world().notify, ask},
+                     campaign_.run().confidence,
+                     std::max(time_left(), triage_.plan.budget / 10)});
+  return {showed ? StageEnd::verified : StageEnd::not_verified, showed ? checked : instead, run};
 }
 
 }  // namespace crashrate

@@ -26,9 +26,11 @@ class TriageStages {
   Stage measure();
   Stage follow_exception(const Ending& ending);
   Stage provoke();
+  std::optional<Stage> pin_seeds(const Arm& plain);
   Stage reduce();
   Stage diagnose();
   Stage bisect();
+  Stage bisect_commits(const Arm& best);
   Stage report();
 
   /// The best case so far, looking for its own bug.

@@ -4,6 +4,7 @@
 
 #include "model/notebook.h"
 #include "os/scratch.h"
+#include "report/phrases.h"
 #include "workflows/triage/stages.h"
 
 namespace crashrate {
@@ -46,6 +47,8 @@ bool Triage::search(Campaign& campaign) {
     } catch (const StoppedAtDeviceFault& stop) {
       answer.stages[index] = {StageEnd::stopped, stop.what()};
       answer.has_device_fault = true;
+    } catch (const Stopped&) {
+      throw;
     } catch (const Error& error) {
       // What is known so far is still worth a report.
       if (name == StageName::measure || name == StageName::report) throw;
@@ -60,6 +63,7 @@ bool Triage::search(Campaign& campaign) {
   }
   const Arm first = campaign.stored_run().arms.at(0);
   answer.has_no_fault = answer.best.run.empty() && !answer.has_device_fault && !faulted_untraced(first) &&
+                        !first.details.cut && answer[StageName::provoke].end != StageEnd::may_hang &&
                         answer[StageName::measure].status() == StageStatus::done &&
                         first.tally.of(Role::clean) > first.tally.of(Role::other);
   return std::ranges::none_of(answer.stages, &Stage::can_go_on);
@@ -75,7 +79,13 @@ std::optional<Lead> Triage::lead() const {
   for (const StageName name : {StageName::bisect, StageName::reduce, StageName::provoke}) {
     if (!answer[name].finding.empty()) sentences.push_back(answer[name].finding);
   }
-  return Lead{answer.subject, answer.diagnosis, sentences, answer.release_matters_in};
+  return Lead{
+      answer.subject,
+      answer.diagnosis,
+      sentences,
+      answer.release_matters_in,
+      answer.diffstat,
+      answer.pins.values.empty() ? stats::Count{} : stats::Count{answer.plain_faults, answer.plain_trials}};
 }
 
 Strings Triage::summary(const Run& run) const {
@@ -86,7 +96,11 @@ Strings Triage::summary(const Run& run) const {
                                                    : "It was not fully tried with delays between threads."};
   if (answer.title.empty() && !run.arms.empty() && faulted_untraced(run.arms.front()))
     return {"Inconclusive. It faulted only without tracing, so pass --trace off."};
-  Strings sentences{answer.title.empty() ? "" : answer.title + ".", answer[StageName::bisect].finding};
+  if (answer.title.empty() && !run.arms.empty() && run.arms.front().details.cut)
+    return concat({{"Inconclusive. No trial faulted."}, cut_sentences(run.arms.front())});
+  Strings sentences =
+      concat({{answer.title.empty() ? "" : answer.title + ".", answer[StageName::bisect].finding},
+              pin_sentences(answer.pins)});
   std::erase(sentences, "");
   if (verdict() == "reported") return sentences;
   const auto open = std::ranges::find(answer.stages.rbegin(), answer.stages.rend(), StageStatus::unfinished,
@@ -104,9 +118,9 @@ Document Triage::sections(const Run& run, Detail detail) const {
   for (int index = 0; const auto& stage : answer.stages) {
     const auto name = static_cast<StageName>(index++);
     // These stand in full above and below.
-    const bool is_said =
-        stage.status() == StageStatus::done && ((name == StageName::measure && stage.run == run.id) ||
-                                                name == StageName::bisect || answer.has_no_fault);
+    const bool is_said = stage.status() == StageStatus::done &&
+                         ((name == StageName::measure && stage.run == run.id) || name == StageName::bisect ||
+                          answer.has_no_fault || (name == StageName::provoke && !answer.pins.values.empty()));
     checklist.emplace_back(doc::Text{fmt::format("{} {}{}{}", mark_of(stage.status()), name_of(name),
                                                  is_said ? "" : ": ", is_said ? "" : stage.summary())});
   }
@@ -161,6 +175,8 @@ Json Triage::fields(const Run& /*run*/) const {
           {"script_text", answer.script_file.empty() ? Json() : Json(answer.script)},
           {"folder", text_or_null(answer.title.empty() ? "" : plan.folder.string())},
           {"title", text_or_null(answer.title)},
+          {"pinned", answer.pins.values},
+          {"introduced_in", text_or_null(answer.commit)},
           {"fixed_in", text_or_null(answer.fixed_in)}};
 }
 

@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "searches/bisect/bisect.h"
 #include "searches/search.h"
+#include "searches/seeds.h"
 
 namespace crashrate {
 
@@ -13,9 +15,10 @@ struct TriagePlan : Plan {
   static constexpr Seconds usual_budget{3600};
   Seconds budget = usual_budget;
   fs::path folder;
-  bool installs = true;  ///< It may install other releases of a package.
+  bool installs = true;  ///< It may install other releases of a package, and the packages of its bundle.
+  std::optional<GitHistory> git;  ///< The commits to search. Its case is then of the last.
 };
-STORED_FIELDS(TriagePlan, budget, folder, installs)
+STORED_FIELDS(TriagePlan, budget, folder, installs, git)
 
 enum class StageName : std::uint8_t { measure, provoke, reduce, diagnose, bisect, report };
 constexpr auto names(StageName /*tag*/) {
@@ -56,9 +59,10 @@ inline std::string_view mark_of(StageStatus status) {
   END(no_suspect, skipped, "Nothing points to one package that pip or conda installed.") \
   END(not_from_index, skipped, "{} was not installed from an index.") \
   END(not_a_release, skipped, "{} is not among the releases that can be installed.") \
-  END(verified, done, "Its bundle showed the bug again in an empty folder.") \
+  END(verified, done, "Its bundle showed the bug again in an empty folder{}.") \
   END(not_replayed, done, "Written, but not replayed. A fault on the GPU is not repeated unless you pass --repeat-device-faults.") \
   END(stuck, unfinished, "{}") /* More time would not help this one, or those below. */ \
+  END(may_hang, unfinished, "{}") \
   END(cannot_run, unfinished, "It cannot run here: {}") \
   END(exception_did_not_return, unfinished, "Some trials ended with {0}, but none of as many more. To follow it, pass --match exception:{0}.") \
   END(stopped, unfinished, "It {}.") \
@@ -104,13 +108,19 @@ struct TriageAnswer {
   bool is_own_mistake = false;  ///< The report blames the user's code.
   bool has_no_fault = false;
   bool has_device_fault = false;  ///< A later stage met one.
+  Pins pins;
+  Identifier commit;  ///< That brought the bug.
+  std::string diffstat;
+  std::int64_t plain_faults = 0;  ///< Of the first stage.
+  std::int64_t plain_trials = 0;
 
   [[nodiscard]] const Stage& operator[](StageName name) const {
     return stages.at(static_cast<std::size_t>(name));
   }
 };
 STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in,
-              release_matters_in, title, is_own_mistake, has_no_fault, has_device_fault)
+              release_matters_in, title, is_own_mistake, has_no_fault, has_device_fault, pins, commit,
+              diffstat, plain_faults, plain_trials)
 
 /// Takes a crash through every search that can help, to a report.
 class Triage final : public SearchOf<Triage, TriagePlan, TriageAnswer> {
