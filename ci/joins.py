@@ -3,7 +3,7 @@
 
 Tests the joins between features, on generated projects with a planted truth (500, from the seed 1). Each
 answer must be that truth or inconclusive, and the user's folder must gain nothing that was not asked for.
-It fails on any wrong answer, or if 5% are inconclusive. A project with a wrong answer is kept.
+It fails on any wrong answer, or if 5% are inconclusive. Such projects are then kept.
 """
 
 from __future__ import annotations
@@ -270,6 +270,9 @@ def generate(seed: int, folder: Path, tools: dict[str, str]) -> tuple[Project, C
     shape = Shape.drawn(dice, importlib.util.find_spec("pytest") is not None)
     if story is misled_bisection:
         shape.workload, shape.install = "script", dice.choice(["in-place", "copy"])
+    if shape.workload == "pytest" and shape.install in ("copy", "pip"):
+        # Otherwise `python3 -m pytest` would import the sources at the top, which have no library.
+        shape.layout = "src"
     root = folder / str(seed)
     venv.create(root / "venv", symlinks=True)
     (site,) = (root / "venv").glob("lib/python*/site-packages")
@@ -305,7 +308,7 @@ def judge(seed: int, folder: Path, tools: dict[str, str]) -> str:
     print(
         f"{seed} {story.__name__} ({shape}) {time.monotonic() - start:.0f} s: {verdict}{detail}", flush=True
     )
-    if verdict != "wrong":
+    if verdict == "right":
         shutil.rmtree(project.root)
     return verdict
 
@@ -319,10 +322,9 @@ def main() -> None:
             pool.map(lambda seed: judge(seed, folder, tools), range(first, first + count))
         )
     print(f"{verdicts['right']} right, {verdicts['inconclusive']} inconclusive, {verdicts['wrong']} wrong")
-    if verdicts["wrong"]:
-        sys.exit(f"The projects with wrong answers are in {folder}")
+    if verdicts["wrong"] or 20 * verdicts["inconclusive"] >= count:
+        sys.exit(f"The projects without a right answer are in {folder}")
     shutil.rmtree(folder)
-    sys.exit(20 * verdicts["inconclusive"] >= count)
 
 
 if __name__ == "__main__":

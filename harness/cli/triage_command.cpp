@@ -67,6 +67,7 @@ class TriageCommand final : public Command {
       spec = cases_for_commits(spec, plan_.git.emplace(read_git_range(fs::current_path(), commits_)), say)
                  .back();
       spec.variant = variant;
+      spec.software.checkout->runs_at_top = false;
     }
     require_consent(invocation, triage_question(plan_));
     return execute_search(invocation, search_, plan_.budget);

@@ -126,7 +126,7 @@ Case where_built(Case spec) {
     build = {checkout->build, folder, folder.parent_path()};
     redirect(build->command);
     edit_texts(spec.work, redirect);
-    if (spec.work.directory.empty()) spec.work.directory = folder;
+    if (spec.work.directory.empty() && checkout->runs_at_top) spec.work.directory = folder;
     for (fs::path* path : {&spec.work.directory, &spec.work.source, &spec.file})
       *path = redirected(*path, checkout->repository, folder);
   }

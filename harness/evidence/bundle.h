@@ -26,7 +26,7 @@ inline constexpr std::size_t most_files = 2000;
 inline constexpr auto manifest = "manifest.json";
 inline constexpr auto case_file = "case.json";
 inline constexpr auto sources = "sources/";
-inline constexpr auto binaries = "binaries/";
+inline constexpr auto binaries = "prebuilt/";
 
 }  // namespace bundle
 inline bool is_program(std::string_view bytes) {

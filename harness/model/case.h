@@ -75,7 +75,8 @@ struct Checkout {
   std::string commit;
   std::string build;  ///< For a shell.
   Strings carried;    ///< The files that it gets from the user's own checkout, relative to the repository.
-  std::string built_for;  ///< A digest of what else the build depends on.
+  std::string built_for;    ///< A digest of what else the build depends on.
+  bool runs_at_top = true;  ///< A case that names no folder then runs there, and not in a fresh one.
 };
 
 /// How a project is built before its trials.

@@ -78,7 +78,7 @@ STORED_FIELDS(GateResult, verdict, signature)
 STORED_FIELDS(Requirements, python, channels, conda, pip, forced, pip_is_complete, variables, remarks,
               constraints, lock)
 STORED_FIELDS(Package, name, version, manager, build, channel, source)
-STORED_FIELDS(Checkout, repository, commit, build, carried, built_for)
+STORED_FIELDS(Checkout, repository, commit, build, carried, built_for, runs_at_top)
 STORED_FIELDS(Build, command, folder, notes, unpacked)
 #define KEY(Type, key, ...) , key
 #define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)

@@ -44,7 +44,10 @@ def variables_of(config: Any) -> dict[str, str]:
 
 
 def name_of(node: Any) -> str:
-    path = os.path.relpath(getattr(node, "path", None) or node.fspath, node.config.invocation_params.dir)
+    path, start = str(getattr(node, "path", None) or node.fspath), node.config.invocation_params.dir
+    # No path leads anywhere else from a trial's private folder.
+    if str(start) != os.environ.get("CRASHRATE_TMP"):
+        path = os.path.relpath(path, start)
     # Not its id, to which xdist may add a group.
     inside = itertools.takewhile(lambda part: not isinstance(part, pytest.File), node.listchain()[::-1])
     return "::".join([path, *reversed([part.name for part in inside])])
@@ -60,7 +63,7 @@ class Recorder:
             in_order.append("--random-order-bucket=none")
         # pytest takes the ids that it deselects from its root.
         root = os.path.relpath(config.invocation_params.dir, config.rootdir)
-        self.note(options=options_of(config) + in_order, folder=root, variables=variables_of(config))
+        self.note(options=options_of(config) + in_order, folder=root, root=str(config.rootdir), variables=variables_of(config))
 
     def note(self, **fields: Any) -> None:
         with open(self.file, "a", encoding="utf-8") as log:

@@ -23,7 +23,8 @@ std::size_t pytest_words(const Strings& command) {
 /// What python/crashrate_tests.py noted in one process.
 struct TestLog {
   Strings options;
-  fs::path folder;      ///< Where it ran, from pytest's root.
+  fs::path folder;  ///< Where it ran, from pytest's root.
+  fs::path root;
   Variables variables;  ///< To set, so that they name no more tests.
   Strings files;
   Strings tests;
@@ -36,7 +37,7 @@ TestLog read_test_log(const fs::path& file) {
     const auto note = nlohmann::json::parse(line, nullptr, false);
     if (note.contains("options"))
       log = {note["options"].get<Strings>(), note["folder"].get<std::string>(),
-             note["variables"].get<Variables>()};
+             note["root"].get<std::string>(), note["variables"].get<Variables>()};
     if (note.contains("file")) log.files.push_back(note["file"]);
     if (note.contains("test")) log.tests.push_back(note["test"]);
     log.ended |= note.contains("ended");
@@ -141,7 +142,10 @@ class Tests final : public ReducibleList {
       if (with_tests.contains(item)) continue;
       answer.command.push_back(item);
       if (!contains(item, "::"))
-        add_to(answer.command, "--deselect={}", (start_.folder / item).lexically_normal().string());
+        add_to(answer.command, "--deselect={}",
+               (item.starts_with('/') ? fs::path(item).lexically_relative(start_.root) : start_.folder / item)
+                   .lexically_normal()
+                   .string());
     }
     answer.script = "#!/bin/sh\n" + shell_join(answer.command) + "\n";
     return ".sh";
