@@ -86,5 +86,17 @@ TEST_F(NightlyScript, LetsAnInconclusiveNightPassOnlyWhenAsked) {
   EXPECT_EQ(crashing_night().code, 1);
 }
 
+TEST_F(NightlyScript, SharesItsTimeWithACaseThatHangsAndIsThenNotGreen) {
+  write("cases/a.toml", "command = ['sleep', '600']");
+  write("cases/b.toml", "command = ['true']");
+  set_variable("CRASHRATE_INCONCLUSIVE", "0");
+  const Reply reply = night({"cases", "--max-rate", "50%", "--time-budget", "8s"});
+  EXPECT_EQ(reply.code, 4);
+  EXPECT_THAT(reply.words(), HasSubstr("Trial 1 was cut short"));
+  EXPECT_EQ(
+      nlohmann::json::parse(os::read_file(folder() / "nightly/result.json"))["results"][1]["gate"]["verdict"],
+      "passed");
+}
+
 }  // namespace
 }  // namespace crashrate

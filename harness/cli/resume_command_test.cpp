@@ -1,3 +1,4 @@
+#include "store/sqlite.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -54,6 +55,19 @@ TEST_F(Resume, RefusesAProgramALibraryOrATestFileThatHasChanged) {
   expect_refusal({"sh", "-c", "\"$0\" load ./libx.so", victim_path()}, "libx.so");
   write("test_x.py", "");
   expect_refusal({"echo", "test_x.py::test_a"}, "test_x.py");
+}
+
+using ResumedVariables = Sandbox;
+
+TEST_F(ResumedVariables, MayLackOneThatOnlyTheFirstReleaseRecordedAndAnyOtherIsNamed) {
+  set_variable("TF_CLI_CONFIG_FILE", "x");
+  run({"-n", "1", "--", "true"});
+  sqlite::Database(folder() / ".crashrate/store.db", sqlite::Database::Access::read_write)
+      .script("UPDATE arms SET conditions = json_set(conditions, '$.variables.TF_CLI_CONFIG_FILE', 'x')");
+  EXPECT_EQ(crashrate({"resume", "--more", "1"}).code, 0);
+  set_variable("OMP_NUM_THREADS", "3");
+  EXPECT_THAT(crashrate({"resume", "--more", "1"}).words(),
+              HasSubstr("changed (the variable OMP_NUM_THREADS)"));
 }
 
 }  // namespace

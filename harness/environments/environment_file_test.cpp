@@ -1,6 +1,7 @@
 #include "environments/environment_file.h"
 
 #include "environments/environment_cache.h"
+#include "environments/install.h"
 #include "environments/packages.h"
 #include "environments/requirements.h"
 #include "testing/wheelhouse.h"
@@ -14,7 +15,7 @@ TEST_F(EnvironmentFiles, TheTablesOfPipAndCondaAreReadAsPasted) {
   const Requirements pip = read_requirements(
       write("a.txt",
             "$ pip list\r\nPackage Version\r\n------- -------\r\nnumpy   2.1.0\r\ntorch   2.1.0+cu121\r\n"));
-  EXPECT_THAT(pip.pip, ElementsAre("numpy==2.1.0", "torch==2.1.0+cu121"));
+  EXPECT_THAT(pip.pip, ElementsAre("numpy==2.1.0", testing::EndsWith("/whl/cu121"), "torch==2.1.0+cu121"));
   const Requirements conda =
       read_requirements(write("b.txt",
                               "# packages in environment at /e:\n#\n# Name  Version  Build  Channel\n"
@@ -44,15 +45,6 @@ TEST_F(EnvironmentFiles, APlanIsShortAndNamesItsPython) {
           .python,
       "3.9");
   EXPECT_EQ(read_requirements(write("t.txt", "# python 3.13t\nsix")).python, "3.13t");
-}
-
-TEST_F(EnvironmentFiles, APythonIsChosenFromTheProjectsRange) {
-  const auto python_for = [&](const std::string& range) {
-    return read_requirements(write("pyproject.toml", "[project]\nrequires-python = \"" + range + "\"\n"))
-        .python;
-  };
-  EXPECT_EQ(python_for(">3.8.20, !=3.8.*, <3.10"), "3.9");
-  EXPECT_EQ(python_for("==3.8.3"), "3.8");
 }
 
 TEST_F(EnvironmentFiles, RequirementsAreReadAsPipReadsThem) {
@@ -144,9 +136,60 @@ TEST_F(EnvironmentFiles, AProjectThatWouldGetOtherPackagesThanItsOwnersIsRefused
         [&] { read_requirements(write("a/pyproject.toml", "[project]\nname = 'a'\n" + rest)); });
   };
   EXPECT_THAT(error("dynamic = ['dependencies']"), HasSubstr("does not list its dependencies"));
-  EXPECT_THAT(error("[dependency-groups]\ndev = [{include-group = 't'}]"), HasSubstr("run `uv lock`"));
+  EXPECT_THAT(error("[tool.uv.sources]\nlib = {path = '../lib'}"), HasSubstr("run `uv lock`"));
   write("uv.lock", "[[package]]\nname = 'a'\nsource = {editable = 'a'}");
   EXPECT_THAT(error(""), HasSubstr("member of the uv workspace"));
+}
+
+TEST_F(EnvironmentFiles, EveryRowOfATableIsReadAndAnyOtherLineIsNamed) {
+  const Requirements needs = read_requirements(write(
+      "a.txt", fmt::format("Package Version Editable project location Location Installer\n--- ---\na 1\n\n# "
+                           "b 2\nc\t3\nd\xC2\xA0 4 /v/site-packages pip\n"
+                           "mine 0.1 {} /v/site-packages pip\nI have 3 GPUs\nCUDA 12 is installed\ne 5\n",
+                           folder().string())));
+  EXPECT_THAT(needs.pip, ElementsAre("a==1", "c==3", "d==4", testing::EndsWith("/my%20work"), "e==5"));
+  EXPECT_THAT(needs.remarks, ElementsAre(testing::EndsWith("\"I have 3 GPUs\", \"CUDA 12 is installed\"")));
+}
+
+TEST_F(ModelInstallers, NoChannelHidesABuildOfAnothersInATable) {
+  write("a.txt", "# Name Version Build Channel\nxz 5 h0 conda-forge\n\npytorch 2.1 cuda_0 pytorch\n");
+  run({"--environment", "a.txt", "--yes", "--", "true"});
+  EXPECT_THAT(lines_of("calls"),
+              ElementsAre(testing::EndsWith("--no-channel-priority xz=5=h0 pytorch=2.1=cuda_0")));
+}
+
+TEST_F(ModelInstallers, FetchAPythonIfNoneHereIsInTheProjectsRange) {
+  write("p/pyproject.toml", "[project]\nname = 'p'\nrequires-python = '>= 3.11.99, <3.12'");
+  run({"--environment", "p", "--yes", "--", "true"});
+  EXPECT_THAT(lines_of("calls"), ElementsAre(HasSubstr(" python>=3.11.99,<3.12")));
+  for (const char* range : {"", ">=3.11.7", "==3.11.*", "~=3.10", "~=3.11.2", "<3.12,!=3.10.*"})
+    EXPECT_TRUE(is_python_in("3.11.7", range)) << range;
+  for (const char* range : {">=3.11.9", "<=3.11", "~=3.10.2", "!=3.11.*", ">3.11.7"})
+    EXPECT_FALSE(is_python_in("3.11.7", range)) << range;
+}
+
+TEST_F(OwnIndex, GivesAProjectWhatUvWouldWithOrWithoutALock) {
+  if (!os::find_program("uv", variables())) GTEST_SKIP() << "uv is not installed";
+  for (const char* version : {"1", "2"}) wheel("lib", version, {{"__init__.py", ""}});
+  wheel("tool", "1", {{"__init__.py", ""}});
+  const std::string project = "[project]\nname = 'p'\nversion = '1'\nrequires-python = '>=3.8'\n";
+  const auto installed = [&](const std::string& environment) {
+    const Reply reply = run({"--environment", environment, "--yes", "-n", "1", "--", "sh", "-c",
+                             "cd \"$VIRTUAL_ENV\"/lib/*/site-packages; echo [lt]*-info"});
+    return reply.code == 0 ? output_of_trial() : reply.err;
+  };
+  write("p/pyproject.toml", project +
+                                "dependencies = ['lib']\n[tool.uv]\nconstraint-dependencies = "
+                                "['lib<2']\ndev-dependencies = ['tool']");
+  EXPECT_EQ(installed("p"), "lib-1.dist-info tool-1.dist-info\n");
+  EXPECT_EQ(os::glob(folder(), "p/*").size(), 1);
+
+  write("q/pyproject.toml", project +
+                                "dependencies = ['tool']\n[dependency-groups]\na = ['lib==1']\nb = "
+                                "['lib==2']\n[tool.uv]\nconflicts = [[{group = 'a'}, {group = 'b'}]]");
+  ASSERT_EQ(execute({"uv", "lock", "--project", "q"}).code, 0);
+  fs::remove(folder() / "q/pyproject.toml");
+  EXPECT_EQ(installed("q/uv.lock"), "tool-1.dist-info\n");
 }
 
 }  // namespace

@@ -334,7 +334,7 @@ InstallSteps plan_install(const Requirements& needs, const fs::path& prefix) {
 
 void run_install(const InstallSteps& steps, const Requirements& needs, const fs::path& prefix,
                  const Notify& notify) {
-  static const Pattern conflict("No solution found|ResolutionImpossible|declared conflicts");
+  static const Pattern conflict("No solution found|ResolutionImpossible|are incompatible with the");
   const fs::path folder = prefix.parent_path();
   ProjectCopies copies(folder);
   write_install_files(needs, folder, copies);

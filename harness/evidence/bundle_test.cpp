@@ -171,7 +171,7 @@ TEST_F(Reports, EachKindOfBadBundleIsRefusedWithNothingRunOrLeft) {
   std::ignore = report("bundle");
   const std::string sign = "; m['sha256']['case.json'] = hashlib.sha256(f['case.json']).hexdigest()";
   for (const auto& [damage, cause] : Variables{
-           {"m['format'] = 3", "has format 3"},
+           {"m['format'] = 4", "has format 4"},
            {"f['report.md'] += b'x'", "does not match the manifest"},
            {"f['sources/extra.py'] = b''", "does not match the manifest"},
            {"del f['trials.csv']", "is missing"},

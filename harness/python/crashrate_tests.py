@@ -63,7 +63,12 @@ class Recorder:
             in_order.append("--random-order-bucket=none")
         # pytest takes the ids that it deselects from its root.
         root = os.path.relpath(config.invocation_params.dir, config.rootdir)
-        self.note(options=options_of(config) + in_order, folder=root, root=str(config.rootdir), variables=variables_of(config))
+        self.note(
+            options=options_of(config) + in_order,
+            folder=root,
+            root=str(config.rootdir),
+            variables=variables_of(config),
+        )
 
     def note(self, **fields: Any) -> None:
         with open(self.file, "a", encoding="utf-8") as log:

@@ -89,5 +89,15 @@ def test_typo(): pass
                                         HasSubstr("the marker: unknown key \"trails\"; did you mean")));
 }
 
+TEST_F(Marker, RunsItsTestAloneWhateverNamesTheSuite) {
+  write("suite/test_a.py",
+        "import pytest\n@pytest.mark.crashrate(trials=1)\ndef test_marked(): pass\ndef test_other(): "
+        "open('ran', 'a').write('x')");
+  write("args.txt", "-q\nsuite\n");
+  set_variable("PYTEST_ADDOPTS", "-x suite");
+  EXPECT_EQ(pytest({"@args.txt"}).code, 0);
+  EXPECT_EQ(os::read_file(folder() / "ran"), "x");
+}
+
 }  // namespace
 }  // namespace crashrate

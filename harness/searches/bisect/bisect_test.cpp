@@ -74,7 +74,7 @@ TEST_F(BisectValues, AVersionThatFailsIsAGapAndNeverAFix) {
   const Reply reply = bisect("[1-3]:*) exit 139;; [45]:*) exit 1;;");
   EXPECT_EQ(summary_of(reply), "fixed 3..6");
   EXPECT_EQ(reply.json()["changes"][0]["gap"].get<Strings>(), (Strings{"4", "5"}));
-  EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) exit 1;;")), "no-change");
+  EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) exit 1;;")), "inconclusive");
   EXPECT_EQ(summary_of(bisect("[1-3]:*) exit 139;; *) echo go; exit 1;;", {"--reached", "go"})),
             "fixed 3..4");
   EXPECT_EQ(bisect("*) exit 1;;").code, 3);
@@ -147,7 +147,8 @@ TEST_F(BisectValues, ARunAndAComparisonResumeTooButOnlyUnderTheSameConditions) {
       "sh -c '[ {trial} = 3 ] && mkdir once && kill -TERM $PPID && sleep 600; echo >>log'";
   EXPECT_EQ(crashrate(concat({{"run", "-n", "5", "--"}, shell_split(job)})).code, 4);
   set_variable("CUDA_MODULE_LOADING", "EAGER");
-  EXPECT_THAT(crashrate({"resume"}).err, HasSubstr("conditions have changed (variables)"));
+  EXPECT_THAT(crashrate({"resume"}).err,
+              HasSubstr("conditions have changed (the variable CUDA_MODULE_LOADING)"));
   fs::remove(folder() / "once");
   fs::remove(folder() / "log");
   EXPECT_EQ(crashrate({"compare", "-n", "10", "-a", job, "-b", "true"}).code, 4);

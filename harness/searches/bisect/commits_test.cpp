@@ -1,6 +1,10 @@
+#include <csignal>
 #include <set>
 
 #include "os/files.h"
+#include "os/variables.h"
+#include "store/sqlite.h"
+#include "testing/repository.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -70,6 +74,107 @@ TEST_F(GitBisect, WarnsWhenTheProjectsPackagesChangedInTheRange) {
   EXPECT_EQ(git({"add", "requirements.txt"}), "");
   EXPECT_EQ(git({"commit", "-qm", "Pin six"}), "");
   EXPECT_THAT(bisect("d..HEAD").words(), HasSubstr("but requirements.txt changed in this range"));
+}
+
+/// The crash is a model: it comes with a file `state` that says so.
+class Checkouts : public Repository {
+ protected:
+  static Strings bisecting(const Strings& target) {
+    return concat({{"bisect", "--git", "good..bad", "--seed", "1"}, target});
+  }
+
+  void expect_guilty(const Reply& reply) const {
+    ASSERT_EQ(reply.code, 0) << reply.err;
+    EXPECT_EQ(reply.json()["changes"][0]["after"], hash_of("guilty"));
+    EXPECT_THAT(reply.json()["changes"][0]["gap"], IsEmpty());
+  }
+
+  void expect_inconclusive(const Reply& reply, const std::string& reason) const {
+    EXPECT_EQ(reply.code, 3) << reply.err;
+    EXPECT_THAT(reply.json()["summary"], HasSubstr(reason));
+  }
+
+  const Strings job{"--", "sh", "-c", "grep -qs fine state || exit 139"};
+  const std::string history =
+      "echo fine >state; commit good; echo fine 2 >state; commit a; echo broken >state; commit guilty; "
+      "commit bad";
+};
+
+TEST_F(Checkouts, FetchWhatAPartialCloneLacksAndAreNeverUsedUnlessWhole) {
+  shell(history +
+        "; git config uploadpack.allowFilter true; git clone -q --filter=blob:none \"file://$PWD\" "
+        "../partial; git clone -q --filter=blob:none \"file://$PWD\" ../cut");
+  expect_guilty(execute(words_in("partial", bisecting(job))));
+  shell("git -C ../cut remote set-url origin /nowhere");
+  expect_inconclusive(execute(words_in("cut", bisecting(job))),
+                      "nothing is known of " + hash_of("good").substr(0, 10));
+}
+
+TEST_F(Checkouts, GetTheFilesOfGitLfs) {
+  if (!os::find_program("git-lfs", variables())) GTEST_SKIP() << "git-lfs is not installed";
+  shell("git lfs install --skip-repo; git lfs track state; " + history +
+        "; git clone -q \"file://$PWD\" ../clone");
+  expect_guilty(execute(words_in("clone", bisecting(job))));
+}
+
+TEST_F(Checkouts, HaveASubmoduleThatHasMovedOrGoneSince) {
+  shell(
+      "git init -q ../lib; touch ../lib/part; git -C ../lib add part; git -C ../lib commit -qm Start; git "
+      "submodule add -q ../lib old; "
+      "echo fine >state; commit good; git mv old new; commit a; echo broken >state; commit guilty; commit "
+      "bad; git rm -q new; commit later; git clone -q \"$PWD\" ../clone");
+  const Strings needs_it =
+      bisecting({"--", "sh", "-c", "cat */part || exit 1; grep -q fine state || exit 139"});
+  expect_guilty(in_repo(needs_it));
+  expect_guilty(execute(words_in("clone", needs_it)));
+}
+
+TEST_F(Checkouts, GiveNoAnswerAboutARangeWhoseEndNeverRan) {
+  shell("commit good; touch runs; commit a; commit b; commit bad");
+  expect_inconclusive(in_repo(bisecting({"--", "sh", "-c", "ls run? || exit 1; exit 139"})),
+                      "the fault is in every version that could be used");
+  expect_inconclusive(in_repo(bisecting({"--", "sh", "-c", "ls run?"})),
+                      "no version that could be used had the fault");
+  EXPECT_EQ(in_repo({"bisect", "--git", "a..bad", "--", "sh", "-c", "exit 139"}).json()["verdict"],
+            "no-change");
+}
+
+TEST_F(Checkouts, NoticeATrialThatReadsTheUsersOwn) {
+  shell(history);
+  write("job.sh", fmt::format("grep -q fine '{}/repo/state' || exit 139", folder().string()));
+  expect_inconclusive(in_repo(bisecting({"--", "sh", folder() / "job.sh"})),
+                      "repo/state from your own checkout");
+}
+
+TEST_F(Checkouts, GetTheReproAsTheUserSeesIt) {
+  shell(
+      "echo 'exit 0' >staged.sh; echo fine >state; commit good; echo broken >state; commit guilty; "
+      "echo 'grep -q fine sta?e || exit 139' >late.sh; commit bad; cp late.sh staged.sh; git add staged.sh");
+  for (const char* repro : {"staged.sh", "late.sh"}) expect_guilty(in_repo(bisecting({"--", "sh", repro})));
+}
+
+TEST_F(Checkouts, LeaveNothingOfABuildThatIsInterrupted) {
+  shell(history);
+  for (const int signal : {SIGINT, SIGKILL}) {
+    const fs::path note = folder() / fmt::format("pid-{}", signal);
+    // As ninja does, it puts its child in another group. The first end is built, so that trials have begun.
+    const std::string build = fmt::format(
+        "mkdir '{0}.first' || {{ setsid sh -c 'echo $$ >\"$0.new\"; mv \"$0.new\" \"$0\"; exec sleep 600' "
+        "'{0}' & wait; }}",
+        note.string());
+    Running running(words_in("repo", bisecting(concat({{"--build", build}, job}))), variables(), folder());
+    wait_until([&] { return os::is_file(note); });
+    kill(running.pid(), signal);
+    EXPECT_EQ(running.finish().code, 128 + signal);
+    EXPECT_FALSE(is_alive(std::stoi(os::read_file(note))));
+    EXPECT_EQ(in_repo({"show"}).code, 0);
+  }
+  // As an earlier release left its store.
+  sqlite::Database(folder() / "store/store.db", sqlite::Database::Access::read_write)
+      .script(
+          "UPDATE runs SET answer = json_set(answer, '$.bisection.versions[1].arm', 9) WHERE answer ->> "
+          "'$.bisection.versions[1]' IS NOT NULL");
+  EXPECT_EQ(in_repo({"show"}).code, 0);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include "searches/provoke/provoke.h"
+
 #include <csignal>
 
 #include "model/provocation.h"
@@ -180,6 +182,20 @@ TEST_F(Provoking, TrialsThatOnlyFailAreNamedAndAGivenTimeoutIsKept) {
                                                       HasSubstr("--match outcome:failed")));
   const auto results = reply.json()["results"];
   EXPECT_EQ(results.back()["conditions"]["timeout"], 77);
+}
+
+TEST(ARecipe, IsUsedOnlyIfItsGainWasShownOrPlainTrialsNeverFault) {
+  const auto is_used = [](ProvokeVerdict verdict, int plain_faults) {
+    ::crashrate::Run run{.arms = {{}, {.spec = {.options = {.provoke = "hold"}}}}};
+    run.arms[0].tally.add(Outcome::crashed, SIGSEGV, Role::fault, plain_faults);
+    run.arms[1].tally.add(Outcome::crashed, SIGSEGV, Role::fault, 5);
+    Provoke search;
+    search.answer = {.verdict = verdict, .plain = 0, .provoked = 1};
+    return search.is_worth_using(run);
+  };
+  EXPECT_FALSE(is_used(ProvokeVerdict::inconclusive, 3));
+  EXPECT_TRUE(is_used(ProvokeVerdict::inconclusive, 0));
+  EXPECT_TRUE(is_used(ProvokeVerdict::provoked, 3));
 }
 
 }  // namespace

@@ -181,7 +181,12 @@ TEST_F(ReduceTests, FindsSeveralCulpritsAndOneThatActsWhenItIsCollected) {
         "import ctypes, os\ndef test_dies():\n  if {'SET_a', 'SET_e', 'COLLECTED'} <= set(os.environ): "
         "ctypes.string_at(0)\n");
   write("pytest.ini", "[pytest]\naddopts = -q suite\n");
-  const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest"});
+  write("args.txt", "suite\n");
+  set_variable("PYTEST_ADDOPTS", "suite");
+  const Reply reply = reduce({"--tests", "-j", "2", "--", "pytest", "@args.txt"});
+  EXPECT_THAT(reply.json()["command"].get<Strings>(),
+              testing::AllOf(testing::Contains("PYTEST_ADDOPTS="),
+                             Not(testing::Contains(testing::AnyOf("suite", "@args.txt")))));
   EXPECT_EQ(reply.json()["minimal"].get<Strings>(),
             (Strings{"suite/test_z.py", "suite/test_a.py::test_set[a b]", "suite/test_a.py::test_set[e{tmp}]",
                      "suite/test_m.py::test_dies"}));
@@ -211,7 +216,7 @@ TEST_F(ReduceCli, AnArgumentThatAConstructorIgnoresGoesWithAllThatMadeIt) {
 TEST_F(ReduceCli, ANameThatOnlyStandsForAPartOfAnotherGivesWayToIt) {
   write("target.py", "import ctypes, sys\npeek = ctypes.string_at\nat = sys.argv[1]\npeek(int(at))\n");
   EXPECT_EQ(reduce({"--lines", "target.py", "--yes", "-j", "2", "--", "0"}).json()["script_text"],
-            "import sys\nsys.argv[1:] = [\"0\"]\nimport ctypes\nctypes.string_at(int(sys.argv[1]))\n");
+            "import ctypes\nctypes.string_at(0)\n");
 }
 
 TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {

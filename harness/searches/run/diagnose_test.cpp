@@ -78,5 +78,31 @@ TEST_F(DeviceFault, ABrokenGpuStopsTheRun) {
   EXPECT_THAT(reply.words(), HasSubstr("the GPU does not work after the fault in trial 2"));
 }
 
+/// Its valgrind is a model, which ends as a real one does when it or the program cannot start.
+class HeapChecker : public Sandbox {
+ protected:
+  std::string rerun_with(const std::string& valgrind, const Strings& flags = {}) {
+    write("bin/valgrind", "#!/bin/sh\n" + valgrind);
+    set_variable("PATH", (folder() / "bin").string() + ":" + os::variable("PATH"));
+    return crashrate(concat({{"run", "-n", "1", "--diagnose"}, flags, {"--", victim_path(), "every", "1"}}))
+        .words();
+  }
+};
+
+TEST_F(HeapChecker, ThatDidNotRunClearsNothing) {
+  EXPECT_THAT(rerun_with("echo '==7== Valgrind: debuginfo reader: Possibly corrupted debuginfo file.'"),
+              testing::AllOf(HasSubstr("so it says nothing: ==7== Valgrind: debuginfo reader"),
+                             Not(HasSubstr("no misuse"))));
+  EXPECT_THAT(rerun_with("exit 1"), HasSubstr("so it says nothing: it failed with exit code 1"));
+}
+
+TEST_F(HeapChecker, LeavesFreeThreadedPythonItsAllocator) {
+  write("free/conda-meta/python-3.14.0-h0_cp314t.json", "{}");
+  rerun_with(fmt::format("echo \"allocator=$PYTHONMALLOC\" >>'{}/seen'", folder().string()),
+             {"--environment", "free"});
+  rerun_with(fmt::format("echo \"allocator=$PYTHONMALLOC\" >>'{}/seen'", folder().string()));
+  EXPECT_THAT(lines_of("seen"), ElementsAre("allocator=", "allocator=malloc"));
+}
+
 }  // namespace
 }  // namespace crashrate

@@ -189,16 +189,34 @@ TEST_F(Gates, InAMixedFolderEachGateIsForItsOwnKindOfCase) {
   write("all/known.toml", fmt::format("command = ['{}', 'every', '15']\nexpect = 'faults'\n", victim_path()));
   const Reply one = run({"all", "--max-rate", "0.2"});
   EXPECT_EQ(one.code, 0);
-  EXPECT_EQ(one.result(1)["gate"], nullptr);
+  EXPECT_EQ(one.result(1)["gate"]["other_rate"], 0.2);
   EXPECT_EQ(run({"all", "--max-rate", "0.2", "--tolerate", "0.2"}).result(1)["gate"]["kind"], "tolerate");
 }
 
 TEST_F(Gates, RulesThatContradictEachOtherAreRefused) {
-  write("both.toml", "command = ['true']\nmax_rate = 0.1\ntolerate = 0.1\n");
-  EXPECT_THAT(run({"both.toml"}).err, HasSubstr("both.toml:3: give only one"));
-  EXPECT_EQ(run({"--max-rate", "0.1", "--tolerate", "0.1", "--", "true"}).code, 2);
+  write("both.toml", "command = ['true']\nmax_rate = 0.1\nuntil_fault = true\n");
+  EXPECT_THAT(run({"both.toml"}).err, HasSubstr("both.toml:2: a gate decides when to stop"));
   EXPECT_EQ(run({"--max-rate", "0.1", "--until-fault", "--", "true"}).code, 2);
   EXPECT_EQ(run({"--max-rate", "5", "--", "true"}).code, 2);
+}
+
+TEST_F(Gates, AKnownCrashStaysKnownUnderMaxRateWhichHoldsEveryOtherBug) {
+  const std::string job =
+      "command = ['sh', '-c', '[ {trial} != $NEW ] || exit 134; [ $(({trial} % 10)) != 0 ] || exit "
+      "139']\nmatch = 'signal:SEGV'\n";
+  write("tolerated.toml", job + "tolerate = '60%'");
+  write("expected.toml", job + "expect = 'faults'");
+  write("both.toml", job + "tolerate = '60%'\nmax_rate = '4%'");
+  for (const Strings& night : {Strings{"tolerated.toml", "--max-rate", "4%"},
+                               {"expected.toml", "--max-rate", "4%"},
+                               {"both.toml"}}) {
+    set_variable("NEW", "0");
+    const Reply green = run(night);
+    EXPECT_EQ(green.code, 0) << green.err;
+    EXPECT_EQ(green.result()["trials"], 74);
+    set_variable("NEW", "73");
+    EXPECT_EQ(run(night).result()["gate"]["verdict"], "failed") << night[0];
+  }
 }
 
 }  // namespace

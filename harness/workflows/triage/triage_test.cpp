@@ -129,5 +129,36 @@ TEST_F(TriageOfACommand, ThatTracingHidesIsProvokedAndNeverCalledHealthy) {
   EXPECT_EQ(verdict("false"), "inconclusive");
 }
 
+TEST_F(TriageOfACommand, WhoseLastTrialIsCutShortSaysWhereThatStoodAndIsNotHealthy) {
+  const Reply reply = crashrate({"triage", "--yes", "--json", "-", "--time-budget", "8s", "--", "sh", "-c",
+                                 "[ {trial} != 3 ] || exec \"$0\" hang", victim_path()});
+  EXPECT_EQ(reply.code, 3);
+  EXPECT_THAT(reply.json()["summary"],
+              testing::ContainsRegex("Trial 3 was cut short .* It stood at .*victim.cpp"));
+  EXPECT_EQ(reply.result()["trials"], 2);
+}
+
+TEST_F(TriageOfACommand, ThatDependsOnItsSeedIsPinnedAndNeverProvoked) {
+  const Reply reply = crashrate({"triage", "--yes", "--json", "-", "--seed", "0", "-o", "out", "--", "sh",
+                                 "-c", "[ $(({seed} % 7)) != 0 ] || kill -SEGV $$"});
+  EXPECT_EQ(reply.json()["verdict"], "reported") << reply.err;
+  EXPECT_EQ(reply.json()["pinned"], (nlohmann::json{{"CRASHRATE_SEED", "7"}}));
+  EXPECT_THAT(os::read_file(folder() / "out/issue.md"),
+              testing::AllOf(HasSubstr("export CRASHRATE_SEED=7;"), HasSubstr("10 of 70 runs"),
+                             Not(HasSubstr("provoker"))));
+}
+
+TEST_F(TriagingAScript, KeepsItsTrialsSettingsFromItsHelpersAndRunsWhereItsCaseSays) {
+  write("data/size.txt", "0");
+  write("cases/x.py", "import ctypes\nsize = int(open('data/size.txt').read())\nctypes.string_at(size)\n");
+  write("cases/x.toml", "source = 'x.py'\ndirectory = '..'");
+  const Reply reply = crashrate(
+      {"triage", "x", "--env", "PYTHONHASHSEED={seed}", "--yes", "-j", "2", "-o", "out", "--json", "-"});
+  EXPECT_EQ(reply.json()["script_text"], "import ctypes\nctypes.string_at(0)\n") << reply.err;
+  EXPECT_THAT(reply.result()["conditions"]["packages"], Not(IsEmpty()));
+  EXPECT_THAT(reply.json()["stages"][5]["summary"],
+              HasSubstr("in an environment built from the bundle alone"));
+}
+
 }  // namespace
 }  // namespace crashrate
