@@ -10,9 +10,14 @@
 namespace crashrate {
 namespace {
 
-std::string files_text(const std::vector<Source>& files) {
+std::string files_text(const OpenedBundle& bundle, bool builds) {
   std::string text;
-  for (int shown_so_far = 0; const auto& [path, content] : files) {
+  Strings of_project;
+  for (int shown_so_far = 0; const auto& [path, content] : bundle.sources) {
+    if (builds && contains(bundle.replay.project.code, path)) {
+      of_project.push_back(one_line(path, std::string::npos));
+      continue;
+    }
     const Strings lines = split(content, "\n");
     const bool shown =
         lines.size() <= 30 && content.size() <= 4000 && !is_binary(content) && ++shown_so_far <= 10;
@@ -20,6 +25,11 @@ std::string files_text(const std::vector<Source>& files) {
                         shown ? ":" : "; read it with unzip -p");
     for (const auto& line : shown ? lines : Strings{}) text += fmt::format("  | {}\n", line);
   }
+  if (!of_project.empty())
+    text += fmt::format("It brings its project's sources too: {}\n", first_few(of_project, 40));
+  if (!bundle.binaries.empty())
+    text += fmt::format("And in {}, {} that its build made.\n", bundle::binaries,
+                        counted(std::ssize(bundle.binaries), "file"));
   return text;
 }
 
@@ -49,7 +59,7 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   if (!spec.options.provoke.empty()) text += fmt::format("  provoked with {}\n", whole(spec.options.provoke));
   for (const auto& library : spec.work.preload) text += fmt::format("  after loading {}\n", whole(library));
   if (!spec.work.input.empty()) text += fmt::format("  with the input {}\n", whole(spec.work.input.string()));
-  text += files_text(bundle.sources);
+  text += files_text(bundle, spec.software.build.has_value());
   if (const Strings& missing = bundle.replay.reported.left_out; !missing.empty())
     text += fmt::format("It also used these, which it does not bring: {}\n", whole(first_few(missing)));
   if (bundle.replay.reported.repro_was_masked)
@@ -86,6 +96,7 @@ class ReplayCommand final : public Command {
     if (plan.cap) spec.schedule.until_fault = spec.schedule.impatient = false;
     const bool uses_own = here_ || !case_flags_.given().software.environment.empty();
     if (!uses_own) spec.software.needs = requirements_to_replay(reported);
+    if (uses_own) spec.counting.suspect_line = reported.line;
     // A gate is then for the reported bug too.
     if (case_flags_.has_gate()) spec.counting.expect = Expect::clean;
     case_flags_.apply(plan.cases);

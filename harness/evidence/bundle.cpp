@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "environments/packages.h"
 #include "evidence/issue.h"
+#include "explain/frames.h"
 #include "report/sections.h"
 
 namespace crashrate {
@@ -38,6 +39,20 @@ std::string zipped(const Files& files) {
   return bytes;
 }
 
+SourceLine line_that_crashed(const Evidence& evidence) {
+  const Group* group = leading_group(evidence.arm());
+  if (group == nullptr || group->ending.outcome != Outcome::crashed || group->ending.phase == Phase::exit)
+    return {};
+  const Thread* culprit = culprit_of(group->ending);
+  const PythonThread* stack =
+      culprit == nullptr ? nullptr : python_stack_of(group->ending.processes.front(), *culprit);
+  const fs::path name = evidence.repro.work.source.filename();
+  for (const auto& frame : stack == nullptr ? group->ending.printed_python : stack->frames) {
+    if (fs::path(frame.file).filename() == name) return {name, frame.line};
+  }
+  return {};
+}
+
 BundledCase replay_of(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
   BundledCase replay{arm.spec,
@@ -66,6 +81,9 @@ BundledCase replay_of(const Evidence& evidence) {
   spec.file.clear();
   replay.folders = evidence.repro.folders;
   replay.project = evidence.repro.project;
+  // Imports that were written into the source have moved its lines.
+  if (arm.spec.work.imports.empty() && arm.spec.work.preload.empty())
+    replay.reported.line = line_that_crashed(evidence);
   replay.reported.commit = evidence.commit;
   std::tie(replay.reported.unpinned_faults, replay.reported.unpinned_trials) =
       std::tie(evidence.unpinned.k, evidence.unpinned.n);

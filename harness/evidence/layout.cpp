@@ -58,7 +58,8 @@ std::pair<std::string, std::string> Layout::relation_to(const fs::path& top) con
 }
 
 std::string Layout::name_of(const fs::path& file) const {
-  return fs::path(place_of(file)).lexically_relative(directory_);
+  const fs::path name = fs::path(place_of(file)).lexically_relative(directory_);
+  return name.filename() == "." && name.has_parent_path() ? name.parent_path() : name;
 }
 
 std::string Layout::with_names(std::string text) const {

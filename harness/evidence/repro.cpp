@@ -34,9 +34,16 @@ Strings module_folders(const Arm& arm, const Case& spec, const Layout& layout,
   std::vector<fs::path> candidates;
   for (const auto& entry : split(os::lookup(arm.conditions.variables, "PYTHONPATH"), ":"))
     candidates.push_back(fs::weakly_canonical(home_folder(spec) / entry));
+  const bool has_installed_copy = std::ranges::any_of(files, [&](const fs::path& file) {
+    return layout.place_of(file).starts_with(Layout::packages_folder);
+  });
   for (const auto& package : arm.conditions.packages) {
     const fs::path project = project_of(package);
-    if (!project.empty()) candidates.insert(candidates.end(), {project / "src", project});
+    // The sources of a copy that the build installs would hide that copy.
+    const bool is_installed_by_build =
+        has_installed_copy && spec.software.build && os::is_within(project, spec.software.build->folder);
+    if (!project.empty() && !is_installed_by_build)
+      candidates.insert(candidates.end(), {project / "src", project});
   }
   Strings folders;
   const auto add = [&](const std::string& name) {
@@ -45,10 +52,7 @@ Strings module_folders(const Arm& arm, const Case& spec, const Layout& layout,
   for (const auto& folder : candidates) {
     if (layout.has(folder)) add(layout.name_of(folder));
   }
-  if (std::ranges::any_of(files, [&](const fs::path& file) {
-        return layout.place_of(file).starts_with(Layout::packages_folder);
-      }))
-    add(fs::path(Layout::packages_folder).lexically_relative(layout.directory()));
+  if (has_installed_copy) add(fs::path(Layout::packages_folder).lexically_relative(layout.directory()));
   return folders;
 }
 

@@ -33,12 +33,24 @@ bool holds(const Match& match, const Ending& ending, const Strings& texts_seen) 
   return false;
 }
 
+/// One that says that something is missing shows only that the call was never made.
+bool is_refused_at(const SourceLine& line, const Ending& ending) {
+  const auto frame = std::ranges::find_if(ending.printed_python, [&](const CodePlace& one) {
+    return fs::path(one.file).filename() == line.file;
+  });
+  return ending.outcome == Outcome::failed && frame != ending.printed_python.end() &&
+         frame->line == line.line && !ending.exception.empty() &&
+         !contains(Strings{"AttributeError", "FileNotFoundError", "ImportError", "KeyError",
+                           "ModuleNotFoundError", "NameError", "OSError", "SyntaxError"},
+                   ending.exception);
+}
+
 Role role_of(const Ending& ending, const Strings& texts_seen, const Case& spec) {
   const Counting& counting = spec.counting;
   if (ending.outcome == Outcome::not_run) return Role::not_run;
   if (counting.match.empty() ? is_fault(ending.outcome) : selects(counting.match, ending, texts_seen))
     return Role::fault;
-  if (ending.outcome == Outcome::passed) return Role::clean;
+  if (ending.outcome == Outcome::passed || is_refused_at(counting.suspect_line, ending)) return Role::clean;
   const auto allows = [&](const Match& match) { return selects({&match, 1}, ending, texts_seen); };
   return std::ranges::any_of(counting.allow, allows) ? Role::allowed : Role::other;
 }

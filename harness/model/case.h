@@ -8,6 +8,7 @@
 #include "model/conditions.h"
 #include "model/match.h"
 #include "model/packages.h"
+#include "model/stack.h"
 
 namespace crashrate {
 
@@ -122,6 +123,9 @@ struct Counting {
   std::vector<Match> match;
   std::vector<Match> allow;
   std::string reached;
+  /// The line of Python that once crashed, by its file's name. Many fixes make it raise an exception instead,
+  /// so that counts as a pass.
+  SourceLine suspect_line;
 };
 
 /// What is done about a trial that faults.

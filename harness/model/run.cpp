@@ -16,7 +16,7 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   outcomes_.at(static_cast<std::size_t>(outcome)) += count;
   roles_.at(static_cast<std::size_t>(role)) += count;
   finished_ += count;
-  if (outcome == Outcome::failed && role != Role::fault) mere_failures_ += count;
+  if (outcome == Outcome::failed && role != Role::fault && role != Role::clean) mere_failures_ += count;
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 

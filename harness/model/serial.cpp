@@ -87,7 +87,7 @@ STORED_FIELDS(Workload, directory, source, command, params, env, imports, preloa
               input, place, pinned)
 STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
-STORED_FIELDS(Counting, expect, match, allow, reached)
+STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)

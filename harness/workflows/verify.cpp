@@ -108,7 +108,7 @@ Verification verify_bundle(const fs::path& zip, const Arm& arm, const Verifier& 
   std::vector<Requirements> choices{exact};
   const auto is_local = [](const Package& package) { return !project_of(package).empty(); };
   if (exact.conda.empty() && !exact.pip.empty() &&
-      !contains(bundle.replay.spec.software.build.value_or(Build{}).command, "setup.py") &&
+
       std::ranges::all_of(needed_packages(arm, bundle.sources), is_local))
     choices.insert(choices.begin(), {.python = exact.python, .pip_is_complete = true});
 

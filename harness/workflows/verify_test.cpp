@@ -53,6 +53,21 @@ TEST_F(Strangers, LearnWhatWasCheckedAndAMaintainerWhetherItIsFixed) {
   }
 }
 
+TEST_F(Strangers, TakeAnExceptionForAFixOnlyIfTheLineThatCrashedRaisesIt) {
+  make_package(".", false);
+  write("x.py", "import faulthandler; faulthandler.enable()\nimport cells\ncells.read(None)");
+  run({"x.py", "-n", "10"});
+  crashrate({"report", "-o", "bundle.zip"});
+  set_variable("PYTHONPATH", folder() / "installed");
+  const auto is_fixed_by = [&](const std::string& module) {
+    write("installed/cells.py", module);
+    return crashrate({"replay", "bundle.zip", "--here", "--yes", "--json", "-"}).json()["fixed"];
+  };
+  EXPECT_EQ(is_fixed_by("def read(at): raise ValueError('no cell')"), true);
+  EXPECT_EQ(is_fixed_by("raise ValueError('not set up')"), nullptr);
+  EXPECT_EQ(is_fixed_by("def renamed(at): pass"), nullptr);
+}
+
 TEST_F(Strangers, GetBinariesOnlyIfTheBuildFailsAndThatIsFenced) {
   write("x.c", "int main() { return *(volatile int*)0; }");
   write("x.toml", "command = ['./x']\nbuild = 'echo >>\"$LOG\"; $COMPILER x.c -o x'");

@@ -14,8 +14,11 @@ namespace {
 std::set<std::string> imported_packages(const Arm& arm, const std::vector<Source>& sources) {
   Strings modules = kind_of(arm.spec.work).modules(arm.spec.work);
   for (const auto& word : arm.spec.work.command) modules = concat({modules, modules_imported_by(word)});
+  const std::string build = arm.spec.software.build.value_or(Build{}).command;
   for (const auto& source : sources) {
-    if (kind_of({.source = source.path}).runs_python({}))
+    // pip fetches what it needs to run a setup.py.
+    const bool is_pips = fs::path(source.path).filename() == "setup.py" && !contains(build, "setup.py");
+    if (!is_pips && kind_of({.source = source.path}).runs_python({}))
       modules = concat({modules, modules_imported_by(source.text)});
   }
   if (arm.conditions.built_with.contains("torch")) modules.emplace_back("torch");

@@ -48,8 +48,8 @@ class Bisector {
 
   void wind_up() {
     disk_.trim();
-    result_.warnings = bisection_warnings(campaign_.run(), result_, policy_.counts(), policy_.target(),
-                                          plan_.bisect.confirm);
+    result_.warnings = bisection_warnings(campaign_.has_begun() ? campaign_.stored_run() : campaign_.run(),
+                                          result_, policy_.counts(), policy_.target(), plan_.bisect.confirm);
     if (const std::string doubt =
             plan_.git && !result_.changes.empty() ? other_code_in(campaign_.run(), *plan_.git) : "";
         !doubt.empty())

@@ -1,7 +1,9 @@
+#include "environments/checkout.h"
 #include "environments/environment.h"
 #include "environments/environment_file.h"
 #include "environments/git.h"
 #include "explain/bug.h"
+#include "explain/owner.h"
 #include "os/files.h"
 #include "searches/bisect/version_counts.h"
 
@@ -26,6 +28,14 @@ Strings doubts_about_versions(const std::vector<Arm>& arms) {
 /// Only the code comes from each commit, so an old one may crash with packages that it never had.
 Strings changed_dependencies(const std::vector<Arm>& arms) {
   if (arms.empty() || !arms.front().spec.software.checkout) return {};
+  // Then it is the project's own compiled code that faults.
+  for (const auto& arm : arms) {
+    const auto place = arm.faults() == 0
+                           ? std::nullopt
+                           : location_within(checkout_folder(arm.spec.software.checkout.value()),
+                                             arm.groups.front().ending, arm.conditions);
+    if (place && extension_of(place->file) != ".py") return {};
+  }
   const Software& first = arms.front().spec.software;
   Strings files{"*uv.lock", "*poetry.lock", "*requirements*.txt", "*environment.y*ml"};
   if (os::is_within(first.environment, first.checkout->repository) && is_environment_file(first.environment))

@@ -53,6 +53,8 @@ void Replay::check_fix(Campaign& campaign) {
   };
   const Reported& reported = plan.reported;
   answer = {};
+  const Ending first = campaign.store().load_trial(campaign.stored(), 0, 1).value().ending;
+  if (first.outcome == Outcome::failed) answer.raised = first.message;
   if (Case spec = plan.cases.at(0); !spec.work.pinned.empty() && reported.unpinned_faults > 0) {
     for (const auto& name : std::exchange(spec.work.pinned, {})) spec.work.env.erase(name);
     const Arm arm = until_fault(spec, "unpinned", {reported.unpinned_faults, reported.unpinned_trials});
@@ -125,6 +127,9 @@ Strings Replay::result_sentences(const Run& run) const {
   Strings sentences{
       fmt::format("{}he reported crash did not appear. Its rate here could still be as high as {}. {}",
                   is_fixed(run) ? "Fixed: t" : "T", percent(clean_bound(arm, run.confidence)), theirs)};
+  if (!answer.raised.empty())
+    add_to(sentences, "The line that crashed now raises an exception, so check that this is meant: {}.",
+           one_line(answer.raised, 300));
   if (answer.unpinned_trials > 0)
     add_to(sentences, "Nor did it in {} with other seeds, where the report has {} in {}.",
            counted(answer.unpinned_trials, "trial"), reported.unpinned_faults, reported.unpinned_trials);

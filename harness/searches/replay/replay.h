@@ -17,12 +17,13 @@ struct Reported {
   Strings indexes;   ///< As in ArmDetails.
   Strings left_out;  ///< Files that it uses, and that the bundle lacks.
   std::optional<Revision> commit;
+  SourceLine line;  ///< Of its source, by the file's name: the one that crashed, if that is known.
   std::int64_t unpinned_faults = 0;  ///< Among the trials from before its seeds were pinned, if they were.
   std::int64_t unpinned_trials = 0;
 };
 
 STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
-              bugs, indexes, left_out, commit, unpinned_faults, unpinned_trials)
+              bugs, indexes, left_out, commit, line, unpinned_faults, unpinned_trials)
 
 struct ReplayPlan : Plan {
   Reported reported;
@@ -38,8 +39,9 @@ struct ReplayAnswer {
   std::int64_t unpinned_trials =
       0;  ///< With seeds of their own, since a change can move a crash to other seeds.
   bool unpinned_faulted = false;
+  std::string raised;  ///< The exception with which the line that crashed now refuses.
 };
-STORED_FIELDS(ReplayAnswer, control_faulted, unpinned_trials, unpinned_faulted)
+STORED_FIELDS(ReplayAnswer, control_faulted, unpinned_trials, unpinned_faulted, raised)
 
 /// Enough to see the fault with 99% probability, at the lower bound of its rate.
 std::int64_t trials_to_replay(stats::Count reported);
