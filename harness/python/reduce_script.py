@@ -1,6 +1,7 @@
-"""Usage: python3 reduce_script.py REQUEST.json
+"""Usage: python3 reduce_script.py FOLDER
 
-Answers one question of `crashrate reduce` in JSON. It runs none of the user's code.
+Answers the questions of `crashrate reduce` in JSON. At each line of its input it reads the folder's file
+`request`, writes `reply`, and prints a NUL. It runs none of the user's code.
 """
 
 from __future__ import annotations
@@ -35,8 +36,6 @@ def main() -> None:
     if sys.version_info < (3, 8):  # noqa: UP036
         sys.exit("it needs Python 3.8 or later in the environment")
     warnings.simplefilter("ignore")
-    with open(sys.argv[1], encoding="utf-8") as file:
-        name, arguments = json.load(file)
     answers: list[Callable[..., Any]] = [
         written_out,
         as_one_file,
@@ -48,7 +47,12 @@ def main() -> None:
         script_values.with_probes,
         script_values.with_values,
     ]
-    json.dump(next(one for one in answers if one.__name__ == name)(**arguments), sys.stdout)
+    for _ in sys.stdin:
+        with open(f"{sys.argv[1]}/request", encoding="utf-8") as request:
+            name, arguments = json.load(request)
+        with open(f"{sys.argv[1]}/reply", "w", encoding="utf-8") as reply:
+            json.dump(next(one for one in answers if one.__name__ == name)(**arguments), reply)
+        print(end="\0", flush=True)
 
 
 if __name__ == "__main__":

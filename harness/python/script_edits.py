@@ -49,6 +49,9 @@ def unwrapped_blocks(source: Source) -> Iterator[list[Edit]]:
     for node in source.statements():
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             continue
+        # Without its condition, a script that starts itself again would do so until the timeout.
+        if isinstance(node, ast.If) and source.of(node.body[0]).startswith(b"os.execv"):
+            continue
         clauses = [getattr(node, "body", []), *(one.body for one in getattr(node, "cases", []))]
         other = getattr(node, "orelse", [])
         while other and source.is_elif(other[0]):

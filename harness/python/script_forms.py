@@ -90,12 +90,15 @@ def with_settings(
     """Writes into the script what crashrate would have given it."""
     lines = []
     for name, value in (env or {}).items():
-        variable = f"os.environ[{expression(name)}] = {expression(value)}"
+        key, setting = expression(name), expression(value)
         # These are read as a process starts.
         if name.startswith(("LD_", "MALLOC_", "GLIBC_", "PYTHON")):
-            lines += [f"if os.environ.get({expression(name)}) != {expression(value)}:", "    " + variable]
-            variable = "    os.execv(sys.executable, [sys.executable, *sys.argv])"
-        lines.append(variable)
+            again = (
+                f"os.execve(sys.executable, [sys.executable, *sys.argv], {{**os.environ, {key}: {setting}}})"
+            )
+            lines += [f"if os.environ.get({key}) != {setting}:", "    " + again]
+        else:
+            lines.append(f"os.environ[{key}] = {setting}")
     lines += [f"sys.argv[1:] = [{', '.join(map(expression, arguments))}]"] if arguments else []
     # After the script's own folder, which has copies of those modules while it is being checked.
     lines += [f"sys.path.insert(1, {expression(folder)})" for folder in path]

@@ -14,8 +14,13 @@ class Wheelhouse : public Sandbox {
     set_variable("UV_OFFLINE", "1");
     set_variable("UV_FIND_LINKS", wheels_.path());
     set_variable("PIP_FIND_LINKS", wheels_.path());
-    // Not every system's python3 has pip.
-    execute({"python3", "-m", "venv", wheels_.path() / "tools"});
+    // Not every system's python3 has pip, and installing it takes seconds.
+    execute({"python3", "-c", R"(import importlib.util, pathlib, sys, venv
+pip = importlib.util.find_spec("pip")
+venv.create(sys.argv[1], with_pip=not pip, symlinks=True)
+if pip: (next(pathlib.Path(sys.argv[1]).glob("lib/*/site-packages")) / "pip").symlink_to(pathlib.Path(pip.origin).parent)
+)",
+             wheels_.path() / "tools"});
     set_variable("PATH", (wheels_.path() / "tools/bin:").string() + os::variable("PATH"));
   }
 

@@ -2,10 +2,8 @@
 
 #include "model/notebook.h"
 #include "model/serial.h"
-#include "os/command.h"
 #include "os/files.h"
-#include "os/scratch.h"
-#include "shipped/shipped.h"
+#include "workload/script_parser.h"
 
 namespace crashrate {
 
@@ -22,20 +20,8 @@ bool stays_outside(const ReductionSite& site, const std::string& variable) {
 
 nlohmann::json ask_parser(const ReductionSite& site, const std::string& function,
                           const nlohmann::json& arguments) {
-  const Launch& launch = site.launch();
-  const os::ScratchFolder folder;
-  os::write_file(folder.path() / "request", to_text(nlohmann::json::array({function, arguments})));
-  Variables variables = helper_variables(launch.environment);
-  variables.erase("PYTHONPATH");
-  const auto result =
-      os::run_command({{launch.command.front(), "-S", shipped_root() / "harness/python/reduce_script.py",
-                        folder.path() / "request"},
-                       variables,
-                       Seconds(600)});
-  if (!result.succeeded())
-    throw Inconclusive("the script could not be read: {}",
-                       concat({{result.failure}, split(result.err, "\n")}).back());
-  return nlohmann::json::parse(result.out);
+  if (!*site.parser) *site.parser = std::make_shared<ScriptParser>(site.launch());
+  return (*site.parser)->ask(function, arguments);
 }
 
 std::string written_out(const ReductionSite& site, const Case& spec, const Strings& path) {

@@ -48,6 +48,8 @@ struct Remains {
   Strings needs;        ///< The user's files that a script still reads.
 };
 
+class ScriptParser;
+
 /// What is to be reduced, and where.
 struct ReductionSite {
   Case spec;
@@ -57,6 +59,8 @@ struct ReductionSite {
   std::function<const Launch&()> launch;  ///< The original's, once that has run.
   std::function<void(const Case&)>
       probe;  ///< Runs the case once, as a trial that showed the fault, and counts nothing.
+  /// Started when it is first needed, for all copies of the site.
+  std::shared_ptr<std::shared_ptr<ScriptParser>> parser = std::make_shared<std::shared_ptr<ScriptParser>>();
 };
 
 /// What is being reduced: how its candidates are made, run and written down.

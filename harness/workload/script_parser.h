@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "model/launch.h"
+#include "os/child.h"
+#include "os/scratch.h"
+
+namespace crashrate {
+
+/// python/reduce_script.py, under the Python of a workload. It stays running, since starting it takes longer
+/// than many a trial.
+class ScriptParser {
+ public:
+  explicit ScriptParser(const Launch& launch);
+  ScriptParser(const ScriptParser&) = delete;
+  ScriptParser& operator=(const ScriptParser&) = delete;
+  ~ScriptParser();
+
+  /// Calls one of its functions. Throws Inconclusive.
+  nlohmann::json ask(const std::string& function, const nlohmann::json& arguments);
+
+ private:
+  os::ScratchFolder folder_;
+  os::Pipe orders_ = os::make_pipe();  ///< A line here says that a request is in the folder.
+  os::Pipe replies_ = os::make_pipe();
+  os::Child child_;
+};
+
+}  // namespace crashrate
