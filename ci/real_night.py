@@ -45,8 +45,9 @@ def main():
 
 main()
 """
+CASE = 'source = "headers.py"\nargs = ["--config", "headers.json"]\nbuild = "pip install --no-deps ."\n'
 NIGHTLY = {
-    "cases/headers.toml": 'source = "headers.py"\nargs = ["--config", "headers.json"]\nbuild = "pip install --no-deps ."\n',
+    "cases/headers.toml": CASE,
     "cases/headers.py": CHECK,
     "cases/headers.json": json.dumps({"headers": [{"key": "Accept", "value": "*/*"}, {"key": "Host"}]}),
 }

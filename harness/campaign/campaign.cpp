@@ -266,6 +266,7 @@ void Campaign::drive(Policy& policy, int jobs, Limits limits) {
   begin();
   limits.budget = std::min(limits.budget, time_left());
   under_way_ = 0;
+  held_.clear();
   const auto executor = world_.executor(jobs);
   const auto wind_up = [&] {
     listener_.paused();
@@ -302,7 +303,7 @@ void Campaign::run_trials(Policy& policy, Executor& executor, int jobs, const Li
   };
   while (!policy.decided() && clock.elapsed() < limits.budget) {
     os::throw_if_interrupted();
-    while (!policy.decided() && fits_in_turn() && executor.has_room()) {
+    while (!policy.decided() && held_.empty() && fits_in_turn() && executor.has_room()) {
       const auto arm = policy.next();
       if (!arm) break;
       start(executor, *arm);
@@ -316,7 +317,8 @@ void Campaign::run_trials(Policy& policy, Executor& executor, int jobs, const Li
     report_in_order(policy);
     listener_.advanced(run_, latest_arm_);
     if (!obstacle_.empty()) throw Error("{}", obstacle_);
-    if (!changed_files_.empty() && !policy.decided()) stop_for_changes(changed_files_);
+    if (!held_.empty() && under_way_ == std::ssize(held_) && !policy.decided())
+      stop_for_changes(changed_files_);
     if (std::exchange(has_device_fault_, false)) {
       throw StoppedAtDeviceFault(
           "stopped at the first fault on the GPU, which is not provoked again unless you pass "
@@ -352,14 +354,18 @@ bool Campaign::admit(const TrialRecord& trial) {
   const CodeRecord::Use use = code_->take(trial, arm);
   if (!use.changed.empty()) {
     changed_files_ = use.changed;
+    held_.push_back(trial);
     return false;
   }
   if (trial.was_cut) arm.details.cut = {trial.request.number, trial.duration, trial.ending};
-  if (update_code(use, trial, arm) || trial.was_cut) save(index);
+  if (code_->update_code(use, trial, arm) || trial.was_cut) save(index);
   return !trial.was_cut;
 }
 
 void Campaign::record(std::vector<TrialRecord> trials) {
+  if (trials.empty()) return;
+  for (const auto& trial : trials) code_->take_writes(trial);
+  std::ranges::move(std::exchange(held_, {}), std::back_inserter(trials));
   std::erase_if(trials, [this](const TrialRecord& trial) { return !admit(trial); });
   for (const auto& trial : trials) {
     const Case& spec = run_.arms.at(trial.request.arm).spec;

@@ -151,6 +151,8 @@ class Campaign {
   int latest_arm_ = 0;
   std::map<std::int64_t, Started> unreported_;  ///< By sequence.
   std::shared_ptr<CodeRecord> code_;            ///< Shared with its stages.
+  std::vector<TrialRecord>
+      held_;  ///< They used a changed file, which a trial under way may turn out to have written.
   Strings changed_files_;
   bool is_resumed_ = false;  ///< It, or the run that it is a stage of, had trials in the store.
   bool skips_compile_errors_ = false;

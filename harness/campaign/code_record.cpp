@@ -19,6 +19,17 @@ void CodeRecord::expect(const Variables& code) {
   for (const auto& [path, digest] : code) versions_.try_emplace(path, Version{digest});
 }
 
+bool CodeRecord::is_output(const fs::path& path) const {
+  return !outputs_.empty() && path.has_relative_path() &&
+         (outputs_.contains(path) || is_output(path.parent_path()));
+}
+
+void CodeRecord::take_writes(const TrialRecord& trial) {
+  for (const auto& path : trial.touched ? trial.touched->written : Strings{}) {
+    if (versions_.erase(path) > 0 || outputs_.size() < most_files_of_a_run) outputs_.insert(path);
+  }
+}
+
 void CodeRecord::look_at(const std::string& path, const std::string& seen, bool must_stay, Use& use) {
   const auto known = versions_.find(path);
   const bool is_known = known != versions_.end();
@@ -26,7 +37,7 @@ void CodeRecord::look_at(const std::string& path, const std::string& seen, bool 
     use.code[path] = known->second.digest;
     return;
   }
-  if (outputs_.contains(path) || (!is_known && versions_.size() >= most_files_of_a_run)) return;
+  if (is_output(path) || (!is_known && versions_.size() >= most_files_of_a_run)) return;
   const Version now{digest_of_code(path), os::identity_of(path)};
   const bool differs =
       is_known ? known->second.digest != now.digest : !now.digest.empty() && now.identity != seen;
@@ -55,14 +66,9 @@ CodeRecord::Use CodeRecord::take(const TrialRecord& trial, const Arm& arm) {
       if (!code.contains(path) && os::is_file(path)) look_at(path, os::identity_of(path), true, use);
     }
   }
-  for (const auto& path : trial.touched ? trial.touched->written : Strings{}) {
-    if (versions_.erase(path) > 0 || outputs_.size() < most_files_of_a_run) outputs_.insert(path);
-  }
   for (const auto& [path, identity] : trial.touched ? trial.touched->read : Variables{}) {
-    // A cluster's node may see other identities. And another trial may still be writing a file that is new.
-    const bool is_doubtful = trial.examination || (arm.conditions.options.jobs > 1 &&
-                                                   !versions_.contains(path) && extension_of(path) != ".py");
-    look_at(path, is_doubtful ? os::identity_of(path) : identity, true, use);
+    // A cluster's node may see other identities.
+    look_at(path, trial.examination ? os::identity_of(path) : identity, true, use);
     code.erase(path);
   }
   // Unless it was watched, the trial may have built these itself.
@@ -79,12 +85,19 @@ Strings changed_code(const Arm& arm) {
   return record.changed_files();
 }
 
-bool update_code(const CodeRecord::Use& use, const TrialRecord& trial, Arm& arm) {
+bool CodeRecord::update_code(const Use& use, const TrialRecord& trial, Arm& arm) const {
   Variables& code = arm.details.code;
   bool changed = false;
-  for (const auto& path : trial.touched ? trial.touched->written : Strings{}) changed |= code.erase(path) > 0;
   for (const auto& [path, digest] : use.code) {
-    if (code.size() < most_files_of_an_arm) changed |= std::exchange(code[path], digest) != digest;
+    if (code.contains(path) || (code.size() < most_files_of_an_arm && !is_output(path)))
+      changed |= std::exchange(code[path], digest) != digest;
+  }
+  for (const auto& path : trial.touched ? trial.touched->written : Strings{}) {
+    // It may be a folder that was moved into place. "0" follows "/".
+    const auto before = code.size();
+    code.erase(path);
+    code.erase(code.lower_bound(path + "/"), code.lower_bound(path + "0"));
+    changed |= code.size() < before;
   }
   return changed;
 }

@@ -62,6 +62,22 @@ TEST_F(EditedCode, IsFoundInAModuleOfWhichPythonOpensOnlyTheBytecode) {
   EXPECT_THAT(crashrate({"resume", "--more", "1"}).words(), HasSubstr("/helper.py)"));
 }
 
+TEST_F(EditedCode, IsNotWhatATrialMovesOrRemovesOrWhatAnotherIsStillWriting) {
+  write("saved/step", "0");
+  write("once", "");
+  EXPECT_EQ(run({"-n", "3", "--", "sh", "-c",
+                 "cat saved/step once; [ {trial} = 1 ] || rm -f once; mkdir new; echo {trial} >new/step; mv "
+                 "saved old{trial}; mv new saved"})
+                .code,
+            0);
+  // Trial 2 writes the file and ends only after trial 3 has read it, and its supervisor has reaped it.
+  const std::string job =
+      "case {trial} in 1) cat settings; echo >go;; 2) cat go; echo new >settings; while [ -e /proc/$(cat "
+      "third || echo self) ]; do sleep 0.1; done; sleep 0.2;; "
+      "3) until grep -q new settings; do sleep 0.1; done; echo $$ >third.new; mv third.new third;; esac";
+  EXPECT_EQ(run({"-n", "3", "-j", "2", "--", "sh", "-c", job}).code, 0);
+}
+
 TEST_F(EditedCode, IsNotWhatTrialsWriteThemselvesOrWhatIsSavedUnchanged) {
   write("count", "0");
   EXPECT_EQ(run({"-n", "4", "--", "sh", "-c",

@@ -110,7 +110,7 @@ class ReportCommand final : public Command {
     const auto ask = [&](const std::string& plan) {
       if (!confirm(invocation, plan)) throw Unavailable("pass --yes to let it install them");
     };
-    const auto [showed, checked, instead] =
+    const auto [showed, checked, instead, used_binaries] =
         verify_bundle(output_, arm, {real_world({say}), progress, {say, ask}, invocation.confidence()});
     say(fmt::format("replayed in an empty folder{}. {}", checked, showed ? "The same bug showed." : instead));
     return showed;

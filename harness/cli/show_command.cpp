@@ -57,8 +57,7 @@ class ShowCommand final : public Command {
     }
 
     const Detail detail = all_ ? Detail::full : Detail::brief;
-    Document document{doc::Text{fmt::format("Run {}, started {}{}", run.id, format_time(run.started),
-                                            search->commit() ? ", at " + describe(*search->commit()) : "")}};
+    Document document{doc::Text{heading(run, *search)}};
     if (case_.empty()) document += search->document(run, detail);
     for (const auto& arm : shown.arms) {
       if (!case_.empty()) document.push_back(arm_section(arm, run.confidence, detail));
@@ -83,6 +82,11 @@ class ShowCommand final : public Command {
   }
 
  private:
+  static std::string heading(const Run& run, const Search& search) {
+    return fmt::format("Run {}, started {}{}", run.id, format_time(run.started),
+                       search.commit() ? ", at " + describe(*search.commit()) : "");
+  }
+
   static Run with_only(const std::vector<int>& arms, Run run) {
     const auto all = std::exchange(run.arms, {});
     for (const int arm : arms) run.arms.push_back(all.at(arm));

@@ -118,6 +118,10 @@ HeldEnvironment hold_checkout(const Checkout& checkout, const Notify& notify,
       });
 }
 
+std::string Relocation::moved(const std::string& text) const {
+  return boost::replace_all_copy(text, from_, to_);
+}
+
 Case where_built(Case spec) {
   auto& build = spec.software.build;
   if (const auto& checkout = spec.software.checkout; checkout && !build) {

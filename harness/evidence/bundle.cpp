@@ -84,6 +84,7 @@ BundledCase replay_of(const Evidence& evidence) {
   // Imports that were written into the source have moved its lines.
   if (arm.spec.work.imports.empty() && arm.spec.work.preload.empty())
     replay.reported.line = line_that_crashed(evidence);
+  replay.reported.raised_before = evidence.raised_before;
   replay.reported.commit = evidence.commit;
   std::tie(replay.reported.unpinned_faults, replay.reported.unpinned_trials) =
       std::tie(evidence.unpinned.k, evidence.unpinned.n);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "environments/git.h"
 #include "os/files.h"
 #include "workload/kind.h"
@@ -87,6 +88,16 @@ void note_named_files(const Case& spec, Collected& all) {
   });
 }
 
+/// A build may read all that lies around, as by copying its folder. So it is a file's kind that lets it into
+/// a report.
+bool is_part_of_a_build(const fs::path& file) {
+  static const Pattern kind(R"(\.(py|pyi|typed|sh|toml|cfg|mk|lock|map|def|lds|m4|ac|am|tpp|inl|ipp|pyf)$)");
+  static const Pattern name(
+      R"((?i)^((GNU)?Makefile|configure|meson\.options|(README|LICEN[CS]E|COPYING|CHANGE|VERSION|requirements).*)$)");
+  return is_compiled_source(file.string()) || kind.found_in(file.string()) ||
+         name.found_in(file.filename().string());
+}
+
 /// In place of what the build has made, its own sources.
 void collect_project(const Arm& arm, const Build& build, Collected& all) {
   const BuildRecord& built = arm.details.built;
@@ -115,11 +126,18 @@ void collect_project(const Arm& arm, const Build& build, Collected& all) {
   if (was_built_before) inputs.insert(inputs.end(), built.unread_sources.begin(), built.unread_sources.end());
   for (const auto& file : inputs) {
     if (used.contains(file.path)) continue;
+    const bool is_code =
+        is_compiled_source(file.path) || contains(Strings{".py", ".sh"}, extension_of(file.path));
+    if (!is_part_of_a_build(file.path) || (!tracked.empty() && !tracked.contains(file.path) && !is_code)) {
+      all.left_out[file.path] = "only the build read it, and it is not known to be a source";
+      continue;
+    }
     collect_used(file, {}, all);
     all.only_for_build.insert(file.path);
   }
   for (const auto& [file, bytes] : all.files) {
-    if (tracked.contains(file) || all.only_for_build.contains(file)) all.of_project.insert(file);
+    if (tracked.contains(file) || (tracked.empty() && all.only_for_build.contains(file)))
+      all.of_project.insert(file);
   }
 }
 

@@ -128,6 +128,7 @@ Evidence gather(const Store& store, const Run& run, std::optional<int> chosen, M
   Evidence evidence = gather_arm(store, stage, index, true, mask, choice);
   evidence.findings = mask.all(lead->findings);
   evidence.diffstat = mask.text(lead->diffstat);
+  evidence.raised_before = lead->raised_before;
   evidence.unpinned = lead->unpinned;
   return evidence;
 }

@@ -35,6 +35,7 @@ struct Evidence {
   std::string project;             ///< The name of the project that was built, if the fault is in its code.
   std::string faulting_lines;      ///< That place in its source, and what surrounds it.
   std::string diffstat;            ///< As in Lead.
+  Identifier raised_before;
   stats::Count unpinned;
   Strings masked;  ///< The kinds of thing that were masked.
 

@@ -49,37 +49,41 @@ std::string first_sentence(const Evidence& evidence) {
           : " Those runs delayed its threads, as a busy machine could, so that is not the natural rate.");
 }
 
+Strings why_and_where(const Evidence& evidence, const Group& group) {
+  Strings why;
+  const Explanation found = explanation_of(evidence.arm(), group);
+  if (found.cause) why = {found.cause->what, found.cause->evidence};
+  if (found.diagnosis != nullptr && found.diagnosis->culprit)
+    add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
+  const bool was_noticed = found.kernel.empty() && was_only_noticed(found, group.ending);
+  // The package alone is in the first sentence already.
+  const bool adds_nothing = !found.location && found.kernel.empty() &&
+                            (!found.package || (!was_noticed && found.package == evidence.package));
+  if (!adds_nothing)
+    add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group.ending));
+  if (found.blame.party == Party::user && evidence.project.empty() && evidence.diffstat.empty())
+    why.insert(why.begin(), "This is no report for a package. To blame: " + blame_sentence(found));
+  if (evidence.package && !evidence.is_blamed)
+    why.emplace_back("Nothing here shows whether the mistake is the package's or its caller's.");
+  if (!group.ending.last_words.empty())
+    why.insert(why.begin(),
+               fmt::format("Its last words were \"{}\".", one_line(group.ending.last_words, 400)));
+  return why;
+}
+
 /// What happens, why, and what the search has found, in three paragraphs.
 Document opening(const Evidence& evidence, const Search& search) {
-  const Arm& arm = evidence.arm();
-  Strings why;
-  if (const Group* group = reported_group(arm)) {
-    const Explanation found = explanation_of(arm, *group);
-    if (found.cause) why = {found.cause->what, found.cause->evidence};
-    if (found.diagnosis != nullptr && found.diagnosis->culprit)
-      add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
-    const bool was_noticed = found.kernel.empty() && was_only_noticed(found, group->ending);
-    // The package alone is in the first sentence already.
-    const bool adds_nothing = !found.location && found.kernel.empty() &&
-                              (!found.package || (!was_noticed && found.package == evidence.package));
-    if (!adds_nothing)
-      add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group->ending));
-    if (found.blame.party == Party::user && evidence.project.empty() && evidence.diffstat.empty())
-      why.insert(why.begin(), "This is no report for a package. To blame: " + blame_sentence(found));
-    if (evidence.package && !evidence.is_blamed)
-      why.emplace_back("Nothing here shows whether the mistake is the package's or its caller's.");
-    if (!group->ending.last_words.empty())
-      why.insert(why.begin(),
-                 fmt::format("Its last words were \"{}\".", one_line(group->ending.last_words, 400)));
-  }
+  const Group* group = reported_group(evidence.arm());
+  const Strings why = group == nullptr ? Strings{} : why_and_where(evidence, *group);
   Strings paragraphs{first_sentence(evidence), std::string(trim(join(why, " "))),
                      join(evidence.findings.value_or(search.summary(evidence.run)), " ")};
   // Such a search was asked a question of its own.
   if (const std::string& kind = evidence.run.search.kind; kind == "bisect" || kind == "compare")
     std::ranges::rotate(paragraphs, paragraphs.end() - 1);
   std::erase(paragraphs, "");
-  return doc::paragraphs(paragraphs) +
-         (evidence.diffstat.empty() ? Document{} : Document{doc::Code{evidence.diffstat}});
+  Document document = doc::paragraphs(paragraphs);
+  if (!evidence.diffstat.empty()) document.emplace_back(doc::Code{evidence.diffstat});
+  return document;
 }
 
 Strings further_notes(const Evidence& evidence) {

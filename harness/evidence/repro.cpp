@@ -144,43 +144,27 @@ void add_files(const Collected& all, const Layout& layout, Mask& mask, Repro& re
     (all.products.contains(path) ? repro.binaries : repro.files)
         .push_back({place, masked_file(path, bytes, layout, mask, repro.was_masked)});
     if (all.of_project.contains(path)) repro.of_project.push_back(place);
-    const bool is_code = extension_of(path) == ".py" || bytes.starts_with("\177ELF");
+    const bool is_code =
+        (extension_of(path) == ".py" && !is_test_module(path)) || bytes.starts_with("\177ELF");
     if (all.only_for_build.contains(path) || (is_code && (!all.builds || all.of_project.contains(path))))
       repro.project.code.push_back(place);
   }
 }
 
 /// A checkout's files get the paths that they have in the user's repository, and so lie among the others.
-class BackToRepository final : public TextVisitor {
- public:
-  explicit BackToRepository(const Case& spec)
-      : from_(spec.software.build.value().folder), to_(spec.software.checkout.value().repository) {}
-
-  void move(Arm& arm, Collected& all, Strings& folders) {
-    arm.spec = visited(arm.spec, *this);
-    arm.conditions = visited(arm.conditions, *this);
-    arm.details = visited(arm.details, *this);
-    visit_texts(folders, *this);
-    for (auto* table : {&all.files, &all.left_out}) {
-      for (auto& [path, value] : std::exchange(*table, {})) (*table)[moved(path)] = std::move(value);
-    }
-    for (auto* paths : {&all.of_project, &all.only_for_build, &all.products}) {
-      for (const auto& path : std::exchange(*paths, {})) paths->insert(moved(path));
-    }
+void move_to_repository(Arm& arm, Collected& all, Strings& folders) {
+  Relocation back(arm.spec.software.build.value().folder, arm.spec.software.checkout.value().repository);
+  arm.spec = visited(arm.spec, back);
+  arm.conditions = visited(arm.conditions, back);
+  arm.details = visited(arm.details, back);
+  visit_texts(folders, back);
+  for (auto* table : {&all.files, &all.left_out}) {
+    for (auto& [path, value] : std::exchange(*table, {})) (*table)[back.moved(path)] = std::move(value);
   }
-
-  void visit_prose(std::string& text) override { text = moved(text); }
-  void visit_code(std::string& text) override { text = moved(text); }
-  void visit_value(const std::string& /*name*/, std::string& value) override { value = moved(value); }
-
- private:
-  [[nodiscard]] std::string moved(const std::string& text) const {
-    return boost::replace_all_copy(text, from_, to_);
+  for (auto* paths : {&all.of_project, &all.only_for_build, &all.products}) {
+    for (const auto& path : std::exchange(*paths, {})) paths->insert(back.moved(path));
   }
-
-  std::string from_;
-  std::string to_;
-};
+}
 
 }  // namespace
 
@@ -190,7 +174,7 @@ Repro make_repro(const Arm& given, const std::optional<UsedFiles>& used, const f
   arm.spec = where_built(given.spec);
   Collected all = collect(arm, arm.spec, used.value_or(UsedFiles{}), copies, choice, mask);
   Strings written = used ? used->folders_written : Strings{};
-  if (arm.spec.software.checkout) BackToRepository(arm.spec).move(arm, all, written);
+  if (arm.spec.software.checkout) move_to_repository(arm, all, written);
   const Case& spec = arm.spec;
   const fs::path top =
       spec.software.build ? spec.software.build->folder : os::repository_holding(home_folder(spec));

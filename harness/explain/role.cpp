@@ -33,7 +33,8 @@ bool holds(const Match& match, const Ending& ending, const Strings& texts_seen) 
   return false;
 }
 
-/// One that says that something is missing shows only that the call was never made.
+/// One that says that something is missing shows only that the call was never made, and a SystemError is a
+/// bug itself.
 bool is_refused_at(const SourceLine& line, const Ending& ending) {
   const auto frame = std::ranges::find_if(ending.printed_python, [&](const CodePlace& one) {
     return fs::path(one.file).filename() == line.file;
@@ -41,7 +42,7 @@ bool is_refused_at(const SourceLine& line, const Ending& ending) {
   return ending.outcome == Outcome::failed && frame != ending.printed_python.end() &&
          frame->line == line.line && !ending.exception.empty() &&
          !contains(Strings{"AttributeError", "FileNotFoundError", "ImportError", "KeyError",
-                           "ModuleNotFoundError", "NameError", "OSError", "SyntaxError"},
+                           "ModuleNotFoundError", "NameError", "OSError", "SyntaxError", "SystemError"},
                    ending.exception);
 }
 

@@ -29,6 +29,12 @@ LibraryName parse_library_name(std::string_view path) {
   return name;
 }
 
+bool is_compiled_source(std::string_view path) {
+  static const Pattern compiled(
+      R"((?i)\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|pyx|pxd|pxi|rs|f|f90|s|in|cmake)$|CMakeLists\.txt$|meson\.build$)");
+  return compiled.found_in(path);
+}
+
 bool is_shared_library(std::string_view path) {
   const std::string_view name = file_name(path);
   return name.ends_with(".so") || contains(name, ".so.");

@@ -36,6 +36,9 @@ struct LibraryName {
 
 LibraryName parse_library_name(std::string_view path);
 
+/// Whether it is a source of compiled code, or of its build, by its name.
+bool is_compiled_source(std::string_view path);
+
 bool is_shared_library(std::string_view path);
 
 /// Whether it is part of the CUDA toolkit, cuDNN, NCCL or their kin, or the driver.

@@ -37,25 +37,22 @@ fs::path own_environment(const Build& build) {
   return notes_of(build) / "installed";
 }
 
-bool installs_into_environment(const std::string& command) {
-  static const Pattern installs(R"((pip[0-9.]*|setup\.py) +(install|develop)|maturin +develop)");
-  static const Pattern own_place("--target|--prefix|--root| -t |-m venv|uv venv|virtualenv");
-  return installs.found_in(command) && !own_place.found_in(command);
-}
-
-/// A venv that sees every package of the environment, and takes what the build installs.
-void enter_own_environment(const fs::path& venv, const Environment& environment, const PythonInfo& python,
+/// A venv that sees every package of the environment, and takes what the build installs. Any build may
+/// install, as through a script.
+void enter_own_environment(const Build& build, const Environment& environment, const PythonInfo& python,
                            Variables& variables) {
+  const fs::path venv = own_environment(build);
   Strings sites;
   std::ranges::copy_if(python.folders, std::back_inserter(sites),
                        [](const fs::path& one) { return one.string().ends_with("-packages"); });
   const bool has_pip =
       std::ranges::any_of(sites, [](const fs::path& site) { return os::is_folder(site / "pip"); });
   const auto made = os::run_command(
-      {concat({{python_of(environment), "-m", "venv", venv}, has_pip ? Strings{"--without-pip"} : Strings{}}),
+      {concat({{python_of(environment), "-m", "venv", venv},
+               has_pip || !contains(build.command, "pip") ? Strings{"--without-pip"} : Strings{}}),
        installer_variables(), Seconds(600)});
   if (!made.succeeded())
-    throw Unavailable("there is no place for what its build installs: {}", last_words(made));
+    throw Unavailable("there is no place for what its build may install: {}", last_words(made));
   // A list of JSON is also one of Python.
   os::write_file(os::glob(venv, "lib/python*/site-packages").at(0) / "environment.pth",
                  fmt::format("import site; list(map(site.addsitedir, {}))\n",
@@ -66,7 +63,8 @@ void enter_own_environment(const fs::path& venv, const Environment& environment,
   }
   os::prepend(variables, "PATH", venv / "bin");
   variables["VIRTUAL_ENV"] = venv;
-  variables.erase("CONDA_PREFIX");
+  // It refuses to choose between the two.
+  if (contains(build.command, "maturin")) variables.erase("CONDA_PREFIX");
 }
 
 TrialRecord run_to_its_end(const Launch& launch) {
@@ -85,7 +83,8 @@ std::vector<UsedFile> with_digests(const Strings& paths) {
   for (const auto& path : paths) {
     if (!os::is_file(path)) continue;
     const std::int64_t size = os::size_of_file(path);
-    if (size > largest_source || (room -= size) < 0 || files.size() == 3 * most_sources) return {};
+    room -= size;
+    if (size > largest_source || room < 0 || files.size() == 3 * most_sources) return {};
     if (is_named_for_secrets(path))
       files.push_back({path, "", "its name suggests that it holds secrets"});
     else if (fs::is_symlink(path) && !contains(paths, fs::canonical(path).string()))
@@ -97,12 +96,10 @@ std::vector<UsedFile> with_digests(const Strings& paths) {
 }
 
 Strings tracked_sources(const fs::path& folder) {
-  static const Pattern compiled(
-      R"((?i)\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|pyx|pxd|pxi|rs|f|f90|s|in|cmake)$|CMakeLists\.txt$|meson\.build$)");
   Strings sources;
   for (const auto& name :
        revision_of(folder) ? paths_from_git(folder, {"ls-files", "--recurse-submodules"}) : Strings{}) {
-    if (compiled.found_in(name)) sources.push_back(folder / name);
+    if (is_compiled_source(name)) sources.push_back(folder / name);
   }
   return sources.size() > most_sources ? Strings{} : sources;
 }
@@ -119,11 +116,54 @@ BuildRecord record_from(const TrialRecord& done, const Build& build) {
   std::erase_if(unread, [&](const std::string& path) { return done.touched->read.contains(path); });
   BuildRecord record{with_digests(inputs), with_digests(unread)};
   std::ranges::copy_if(written, std::back_inserter(record.made), [&](const std::string& path) {
-    return record.made.size() < 4 * most_sources && !path.ends_with(".o") &&
-           (os::is_file(path) || os::is_folder(path));
+    return record.made.size() < 4 * most_sources && (os::is_file(path) || os::is_folder(path));
   });
   record.made.push_back(own_environment(build));
   return record;
+}
+
+/// A build that only finishes an earlier one still rests on what that one read and made. Throws Unavailable
+/// if it has compiled nothing, though one of those sources is newer than all that was made, as setuptools
+/// does after a change to a header.
+void add_earlier_build(const BuildRecord& earlier, BuildRecord& record) {
+  const bool has_compiled =
+      std::ranges::any_of(record.made, [](const std::string& path) { return path.ends_with(".o"); }) ||
+      std::ranges::any_of(record.inputs, [](const UsedFile& file) {
+        return contains(Strings{".c", ".cc", ".cpp", ".cu", ".cxx", ".rs"}, extension_of(file.path));
+      });
+  std::optional<Seconds> last_made;
+  for (const auto& path : earlier.made) {
+    if (contains(record.made, path) || !os::is_file(path)) continue;
+    record.made.push_back(path);
+    if (os::starts_with_bytes(path, "\177ELF"))
+      last_made = std::max(last_made.value_or(Seconds{}), os::modified(path));
+  }
+  if (!last_made) return;
+  for (const auto& file : earlier.inputs) {
+    if (contains(record.inputs, file.path, &UsedFile::path) || !os::is_file(file.path)) continue;
+    const auto now = with_digests({file.path});
+    if (now.empty()) continue;
+    if (!has_compiled && is_compiled_source(file.path) && now[0].digest != file.digest &&
+        os::modified(file.path) > *last_made)
+      throw Unavailable(
+          "its build compiled nothing, though {} has changed since it last did, so old code would be tested; "
+          "remove what it has built",
+          file.path);
+    record.inputs.push_back(now[0]);
+  }
+}
+
+/// The last line that tells of an error. An installer ends with words about itself.
+std::string reason_in(const std::string& output) {
+  static const Pattern error("(?i)error|not found|no such|no module");
+  static const Pattern about_itself(
+      "(?i)subprocess|see above|^ *(note|hint)|metadata-generation|while generating|could not build|failed "
+      "(building|to build)");
+  Strings lines = concat({{"it failed"}, split(output, "\r\n")});
+  const auto telling = std::ranges::find_if(lines.rbegin(), lines.rend(), [&](const std::string& line) {
+    return error.found_in(line) && !about_itself.found_in(line);
+  });
+  return one_line(trim(telling == lines.rend() ? lines.back() : *telling), 200);
 }
 
 Launch launch_of_build(const Case& spec, Variables variables) {
@@ -157,16 +197,20 @@ bool is_up_to_date(const Build& build) {
 
 void run_build(const Case& spec, const Environment& environment, const PythonInfo& python) {
   const Build& build = spec.software.build.value();
-  fs::remove(record_file(build));
+  // The last that succeeded is kept until another does.
+  const fs::path earlier = record_file(build).string() + ".earlier";
+  if (os::is_file(record_file(build))) fs::rename(record_file(build), earlier);
   fs::remove(build_log(build));
   os::remove_tree(own_environment(build));
   fs::create_directories(own_environment(build));
   Variables variables = environment.variables;
-  if (installs_into_environment(build.command))
-    enter_own_environment(own_environment(build), environment, python, variables);
+  if (!python.version.empty()) enter_own_environment(build, environment, python, variables);
   const TrialRecord done = run_to_its_end(launch_of_build(spec, variables));
   if (done.ending.exit_code == 0) {
-    os::publish_file(record_file(build), to_wire(record_from(done, build)));
+    BuildRecord record = record_from(done, build);
+    if (os::is_file(earlier) && !record.made.empty())
+      add_earlier_build(from_wire<BuildRecord>(os::read_file(earlier)), record);
+    os::publish_file(record_file(build), to_wire(record));
     return;
   }
   const std::string output = joined(done.output);
@@ -185,9 +229,7 @@ void run_build(const Case& spec, const Environment& environment, const PythonInf
   }
   os::remove_tree(own_environment(build));
   fs::copy(binaries, build.unpacked, fs::copy_options::recursive);
-  os::publish_file(
-      record_file(build),
-      to_wire(BuildRecord{.failure = one_line(concat({{"it failed"}, split(output, "\r\n")}).back(), 200)}));
+  os::publish_file(record_file(build), to_wire(BuildRecord{.failure = reason_in(output)}));
 }
 
 BuildRecord record_of(const Build& build) {
@@ -200,7 +242,14 @@ void prefer_what_was_built(const std::vector<Package>& installed, const Variable
   const fs::path& top = spec.software.checkout ? spec.software.checkout->repository : build.folder;
   Strings folders;
   for (const auto& site : os::glob(own_environment(build), "lib/python*/site-packages")) {
+    if (os::glob(site, "*").size() < 2) continue;
     folders.push_back(site);
+    // Python reads such files only in its own site-packages.
+    for (const auto& list : os::glob(site, "*.pth"))
+      std::ranges::copy_if(
+          split(os::read_file(list), "\n"), std::back_inserter(folders),
+          [&](const std::string& line) { return line.starts_with('/') && os::is_folder(line); });
+    for (const auto& egg : os::glob(site, "*.egg")) folders.push_back(egg);
     for (const auto& file : files_of_local_packages({.folders = {site}})) {
       if (!os::is_within(file, site)) folders.push_back(import_folder(file));
     }
@@ -219,7 +268,8 @@ void prefer_what_was_built(const std::vector<Package>& installed, const Variable
 }
 
 void require_separate_builds(const std::vector<Case>& cases) {
-  static const Pattern by_path(R"(/(pip[0-9.]*|python[0-9.]* +-m +pip) +install)");
+  static const Pattern by_path(R"(/(pip[0-9.]*|python[0-9.]* +-m +pip)( +-[^ ]+)* +install)");
+  static const Pattern own_place("--(target|prefix|root)[ =]| -t |-m venv|uv venv|virtualenv");
   static const Pattern of_compilers("^(CC|CXX|(C|CXX|CPP|LD|RUST|NVCC)FLAGS|DEBUG)$");
   const auto recipe_of = [](const Case& spec) {
     const std::string& command = spec.software.build->command;
@@ -233,7 +283,7 @@ void require_separate_builds(const std::vector<Case>& cases) {
   std::map<std::pair<fs::path, std::string>, const Case*> firsts;
   for (const auto& spec : cases) {
     const auto& [checkout, build] = std::tie(spec.software.checkout, spec.software.build);
-    if (checkout && installs_into_environment(checkout->build) && by_path.found_in(checkout->build))
+    if (checkout && by_path.found_in(checkout->build) && !own_place.found_in(checkout->build))
       throw InputError(
           "the build would install every commit over the last; write `pip install` with no path, and each "
           "gets a place of its own");

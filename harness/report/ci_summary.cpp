@@ -24,11 +24,11 @@ std::string annotation(std::string_view level, const Variables& properties, std:
 }
 
 /// The first arm that failed with the same bug, which may be the arm itself.
-const Arm& first_with_bug_of(const Arm& arm, const Run& run) {
+const Arm* first_with_bug_of(const Arm& arm, const Run& run) {
   const Group* ours = surprising_group(arm);
   // With no stack, all crashes of one signal look alike.
-  if (ours == nullptr || culprit_of(ours->ending) == nullptr) return arm;
-  return *std::ranges::find_if(run.arms, [&](const Arm& other) {
+  if (ours == nullptr || culprit_of(ours->ending) == nullptr) return &arm;
+  return &*std::ranges::find_if(run.arms, [&](const Arm& other) {
     const Group* theirs = surprising_group(other);
     return theirs != nullptr && theirs->bug == ours->bug;
   });
@@ -62,7 +62,7 @@ Document ci_summary(const Run& run, bool no_skips) {
   Document details;
   for (const auto& arm : run.arms) {
     const bool failed = status_of(arm) == Status::failed;
-    const Arm& first = first_with_bug_of(arm, run);
+    const Arm& first = *first_with_bug_of(arm, run);
     table.rows.push_back(
         {{one_line(label(arm.spec), 120)},
          {.text = std::string(name_of(status_of(arm))), .strong = failed},
@@ -91,10 +91,10 @@ std::string annotations(const Run& run, bool no_skips, const fs::path& workspace
   std::string lines;
   for (const auto& arm : run.arms) {
     const bool is_error = status_of(arm) == Status::failed || (no_skips && has_skips(arm));
-    if ((!is_error && status_of(arm) == Status::passed) || &first_with_bug_of(arm, run) != &arm) continue;
+    if ((!is_error && status_of(arm) == Status::passed) || first_with_bug_of(arm, run) != &arm) continue;
     Strings cases;
     for (const auto& other : run.arms) {
-      if (&first_with_bug_of(other, run) == &arm) cases.push_back(label(other.spec));
+      if (first_with_bug_of(other, run) == &arm) cases.push_back(label(other.spec));
     }
     Variables properties = place_to_annotate(arm, workspace);
     properties["title"] = first_few(cases, 5);

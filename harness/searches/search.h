@@ -71,7 +71,8 @@ struct Lead {
   Strings findings;                    ///< What the stages found, for a maintainer.
   Identifier release_matters_in;       ///< As in ArmDetails.
   std::string diffstat;                ///< Of the commit that brought the bug.
-  stats::Count unpinned;               ///< The faults that it had before its seeds were pinned, if they were.
+  Identifier raised_before;  ///< The exception with which the repro ends at the commit before that, if any.
+  stats::Count unpinned;     ///< The faults that it had before its seeds were pinned, if they were.
 
   void add_evidence(Arm& arm) const {
     arm.details.release_matters_in = release_matters_in;

@@ -12,7 +12,9 @@ CallWatch::CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn
     fence_.emplace(*launch.fence, tmp).enclose(spawn);
   } else if ((spawn.trace || launch.watches_files) && os::can_intercept_calls()) {
     static const std::string filter =
-        os::compile_filter(rules_for({FileAction::open, FileAction::create, FileAction::rename}), false);
+        os::compile_filter(rules_for({FileAction::open, FileAction::create, FileAction::rename,
+                                      FileAction::remove, FileAction::change}),
+                           false);
     spawn.call_filter = filter;
   }
   if (!spawn.call_filter.empty()) uses_.emplace(launch);

@@ -1,6 +1,7 @@
 #include "supervise/used_files.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 
 #include <unordered_map>
 
@@ -192,9 +193,14 @@ Touched touched_by(const FileUses& uses, Project& project, const Launch& launch,
     else if (const fs::path real = fs::canonical(path, gone); !gone && has_run(real))
       touched.written.push_back(real);
   }
-  for (const auto& path : uses.created) {
-    if (const fs::path link = project.name_of(path); !link.empty() && os::is_file(link))
-      touched.written.push_back(link);
+  for (const auto* paths : {&uses.created, &uses.altered}) {
+    for (const auto& path : *paths) {
+      const fs::path name = project.name_of(path);
+      std::error_code gone;
+      // To make a folder that is there already changes nothing.
+      if (!name.empty() && (paths == &uses.altered || fs::is_symlink(name, gone)))
+        touched.written.push_back(name);
+    }
   }
   return touched;
 }
@@ -207,6 +213,10 @@ FileUses::FileUses(const Launch& launch)
 void FileUses::add(const FileCall& call) {
   // A data set must not fill the supervisor's memory.
   constexpr std::size_t most_paths = 100'000;
+  const bool alters = call.action == FileAction::rename ||
+                      (call.action == FileAction::remove && !call.removes_folder) ||
+                      call.call.number == SYS_truncate;
+  if (alters && !call.paths.empty() && altered.size() < most_paths) altered.insert(call.paths.front());
   const bool opens_file = call.action == FileAction::open && (call.open_flags & (O_DIRECTORY | O_PATH)) == 0;
   if (call.paths.empty() ||
       (!opens_file && call.action != FileAction::create && call.action != FileAction::rename))

@@ -19,6 +19,7 @@ struct FileUses {
   Strings read;                   ///< In order, without those that it wrote first.
   std::set<std::string> written;  ///< Files.
   std::set<std::string> created;  ///< Folders and links.
+  std::set<std::string> altered;  ///< What it removed, moved away or cut short.
   std::unordered_set<std::string> met;
   bool is_partial = false;
 

@@ -65,29 +65,40 @@ Strings code_in(const OpenedBundle& bundle, const std::function<bool(const fs::p
   return {names.begin(), names.end()};
 }
 
+/// By name, where the case's environment has each of the bundle's modules: its folder, or its one file.
+std::map<std::string, fs::path> installed_modules(const OpenedBundle& bundle, const Case& spec,
+                                                  const Dialogue& dialogue) {
+  Strings names;
+  for (const auto& [place, name] : modules_in(bundle)) names.push_back(name);
+  std::map<std::string, fs::path> installed;
+  if (names.empty()) return installed;
+  const Environment environment =
+      Preparer(dialogue).environment_for({.name = spec.name, .software = spec.software}).first;
+  for (const auto& [name, file] : find_modules(environment, names)) {
+    if (!file.empty() && !is_standard_python(file))
+      installed[name] = file.ends_with("/__init__.py") ? fs::path(file).parent_path().string() : file;
+  }
+  return installed;
+}
+
 /// Returns the places that it has emptied.
 std::set<fs::path> use_installed(const OpenedBundle& bundle, const fs::path& sources,
-                                 const Dialogue& dialogue, ReplayPlan& plan) {
-  Case& spec = plan.cases.at(0);
-  const auto modules = modules_in(bundle);
-  if (modules.empty()) return {};
-  Strings names;
-  std::ranges::copy(modules | std::views::values, std::back_inserter(names));
-  const Variables found = find_modules(
-      Preparer(dialogue).environment_for({.name = spec.name, .software = spec.software}).first, names);
+                                 const std::map<std::string, fs::path>& installed, Case& spec) {
   std::set<fs::path> replaced;
-  for (const auto& [place, name] : modules) {
-    if (os::lookup(found, name).empty() || is_standard_python(found.at(name))) continue;
+  for (const auto& [place, name] : modules_in(bundle)) {
+    if (!installed.contains(name)) continue;
     os::remove_tree(sources / place);
     replaced.insert(place);
-    const fs::path origin = found.at(name);
-    const std::string text = fmt::format(
-        "{}, from {}", name, (origin.filename() == "__init__.py" ? origin.parent_path() : origin).string());
-    if (!contains(plan.own, text)) plan.own.push_back(text);
+  }
+  if (auto& build = spec.software.build) {
+    // Building would bring the bundle's copy back.
+    const fs::path binaries = std::exchange(build, {})->notes / binaries_folder;
+    for (const auto& gone : replaced) os::remove_tree(binaries / gone);
+    if (os::is_folder(binaries))
+      fs::copy(binaries, sources, fs::copy_options::recursive | fs::copy_options::skip_existing);
   }
   // That may be where they were found.
-  if (const std::string callers = os::variable("PYTHONPATH");
-      !replaced.empty() && spec.work.env.contains("PYTHONPATH")) {
+  if (const std::string callers = os::variable("PYTHONPATH"); spec.work.env.contains("PYTHONPATH")) {
     for (const auto& entry : split(callers, ":"))
       spec.work.env["PYTHONPATH"] += ":" + fs::absolute(entry).string();
   }
@@ -108,7 +119,8 @@ void copy_project(const OpenedBundle& bundle, const fs::path& repository, const 
     const fs::path place = sources / bundle.replay.project.top / name;
     std::error_code taken;
     fs::create_directories(place.parent_path(), taken);
-    if (os::is_file(repository / name) && !fs::exists(place)) fs::copy_file(repository / name, place);
+    if (os::is_file(repository / name) && !fs::exists(place) && !is_test_module(name))
+      fs::copy_file(repository / name, place);
   }
 }
 
@@ -128,10 +140,30 @@ std::set<fs::path> take_built_files(const OpenedBundle& bundle, const fs::path& 
     // A fix may have added a module.
     for (const auto& module : place.extension() == ".py" ? os::glob((part / inner).parent_path(), "*.py")
                                                          : std::vector<fs::path>{})
-      fs::copy_file(module, sources / place.parent_path() / module.filename(),
-                    fs::copy_options::skip_existing);
+      if (!is_test_module(module))
+        fs::copy_file(module, sources / place.parent_path() / module.filename(),
+                      fs::copy_options::skip_existing);
   }
   return replaced;
+}
+
+/// Why the user's binaries among these files and folders may not be of the sources beside them; empty if
+/// nothing says so.
+std::string doubt_about(const std::vector<fs::path>& own, const fs::path& repository) {
+  std::optional<Seconds> last_built;
+  for (const auto& place : own) {
+    for (const auto& file :
+         os::is_folder(place) ? os::glob(place, os::with_any_depth("**/*.so*")) : std::vector{place}) {
+      if (os::starts_with_bytes(file, "\177ELF"))
+        last_built = std::max(last_built.value_or(Seconds{}), os::modified(file));
+    }
+  }
+  for (const auto& name : last_built ? paths_from_git(repository, {"ls-files"}) : Strings{}) {
+    if (is_compiled_source(name) && os::is_file(repository / name) &&
+        os::modified(repository / name) > *last_built)
+      return fmt::format("your build is older than {}; build it again", name);
+  }
+  return "";
 }
 
 }  // namespace
@@ -143,37 +175,45 @@ Strings code_brought_by(const OpenedBundle& bundle) {
 void use_own_code(const OpenedBundle& bundle, const fs::path& place, const Dialogue& dialogue,
                   ReplayPlan& plan) {
   const fs::path sources = place / "sources";
-  auto& build = plan.cases.at(0).software.build;
+  Case& spec = plan.cases.at(0);
+  const ProjectPlace& project = bundle.replay.project;
   const auto& commit = bundle.replay.reported.commit;
   const fs::path repository = os::repository_holding(fs::current_path());
-  std::set<fs::path> replaced = use_installed(bundle, sources, dialogue, plan);
-  const auto is_left = [&](const fs::path& file) {
+  const bool is_in_project =
+      commit && !project.top.empty() && !repository.empty() && has_commit(repository, commit->hash);
+  const auto installed = installed_modules(bundle, spec, dialogue);
+
+  // What is installed may be of any commit. So it comes before the sources only if the user has named its
+  // environment.
+  const bool is_named =
+      !spec.software.environment.empty() && std::ranges::any_of(installed, [&](const auto& module) {
+        return !os::is_within(module.second, repository) || !prefix_holding(module.second).empty();
+      });
+  if (is_in_project && spec.software.build && !is_named) {
+    copy_project(bundle, repository, sources);
+    os::remove_tree(spec.software.build->notes);
+    plan.own = {fmt::format("sources in {}, built afresh in a copy", repository.string())};
+    plan.bundled.clear();
+    return;
+  }
+
+  std::set<fs::path> replaced;
+  std::vector<fs::path> own;
+  if (!installed.empty()) replaced = use_installed(bundle, sources, installed, spec);
+  for (const auto& [name, path] : installed)
+    add_to(plan.own, "{}, from {}", name, own.emplace_back(path).string());
+  if (installed.empty() && is_in_project) {
+    replaced = take_built_files(bundle, repository, sources);
+    for (const auto& file : replaced)
+      plan.own.push_back(own.emplace_back(
+          (repository / project.part / file.lexically_relative(project.top)).lexically_normal()));
+  }
+  if (is_in_project && !is_named) plan.doubt = doubt_about(own, repository);
+  plan.bundled = code_in(bundle, [&](const fs::path& file) {
     return std::ranges::none_of(replaced, [&](const fs::path& gone) {
       return os::is_within(file, gone) || os::is_within(gone, file);
     });
-  };
-  if (!replaced.empty() && build) {
-    // Building would bring the bundle's copy back.
-    const fs::path binaries = std::exchange(build, {})->notes / binaries_folder;
-    for (const auto& gone : replaced) os::remove_tree(binaries / gone);
-    if (os::is_folder(binaries))
-      fs::copy(binaries, sources, fs::copy_options::recursive | fs::copy_options::skip_existing);
-  } else if (replaced.empty() && commit && !bundle.replay.project.top.empty() && !repository.empty() &&
-             has_commit(repository, commit->hash)) {
-    if (build) {
-      copy_project(bundle, repository, sources);
-      os::remove_tree(build->notes);
-      plan.own = {fmt::format("sources in {}, built afresh in a copy", repository.string())};
-      plan.bundled.clear();
-      return;
-    }
-    replaced = take_built_files(bundle, repository, sources);
-    for (const auto& file : replaced)
-      plan.own.push_back(
-          (repository / bundle.replay.project.part / file.lexically_relative(bundle.replay.project.top))
-              .lexically_normal());
-  }
-  plan.bundled = code_in(bundle, is_left);
+  });
 }
 
 }  // namespace crashrate

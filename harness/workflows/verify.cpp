@@ -92,7 +92,7 @@ Verification replay_in(const Software& software, const OpenedBundle& bundle, con
                                    first_few(theirs, 3))};
   const std::string& failure = replayed.details.built.failure;
   if (!failure.empty())
-    return {true, fmt::format(", with its own binaries since its build failed ({})", failure)};
+    return {true, fmt::format(", with its own binaries since its build failed ({})", failure), "", true};
   return {true, spec.software.build ? ", built from its sources" : ""};
 }
 
@@ -118,7 +118,7 @@ Verification verify_bundle(const fs::path& zip, const Arm& arm, const Verifier& 
       const HeldEnvironment held = hold_environment(needs, "the bundle", verifier.dialogue);
       result = replay_in({.needs = needs}, bundle, arm, verifier);
       result.checked += ", in an environment built from the bundle alone";
-      if (result.showed) break;
+      if (result.showed && !result.used_binaries) break;
     }
   } catch (const Unavailable& obstacle) {
     result = replay_in(own, bundle, arm, verifier);

@@ -6,8 +6,9 @@ namespace crashrate {
 
 struct Verification {
   bool showed = false;
-  std::string checked;  ///< Where it was replayed, as a phrase that follows "in an empty folder".
-  std::string instead;  ///< What happened, if the bug did not show.
+  std::string checked;         ///< Where it was replayed, as a phrase that follows "in an empty folder".
+  std::string instead;         ///< What happened, if the bug did not show.
+  bool used_binaries = false;  ///< Its build failed.
 };
 
 struct Verifier {

@@ -117,6 +117,12 @@ Strings arguments_of(const Workload& work, const Variables& values) {
   return words;
 }
 
+bool is_test_module(const fs::path& file) {
+  const std::string name = file.filename();
+  return name.ends_with(".py") &&
+         (name.starts_with("test_") || name.ends_with("_test.py") || name == "conftest.py");
+}
+
 bool runs_in_its_place(const Case& spec) {
   // Where writes are real, the fence could not show a file without making one.
   const auto holds_it = [&](const std::string& folder) { return os::is_within(spec.work.place, folder); };

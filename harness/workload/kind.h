@@ -92,6 +92,9 @@ Variables variables_of(const Case& spec);
 
 /// What a source is given: its arguments and then its parameters, with `values` for their placeholders.
 Strings arguments_of(const Workload& work, const Variables& values = {});
+/// Whether pytest takes it for a module of tests, or of their fixtures.
+bool is_test_module(const fs::path& file);
+
 /// Whether the fence shows a reduced source at its `place`. Otherwise it runs where it lies.
 bool runs_in_its_place(const Case& spec);
 inline fs::path source_to_run(const Case& spec) {

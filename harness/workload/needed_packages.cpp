@@ -15,9 +15,11 @@ std::set<std::string> imported_packages(const Arm& arm, const std::vector<Source
   Strings modules = kind_of(arm.spec.work).modules(arm.spec.work);
   for (const auto& word : arm.spec.work.command) modules = concat({modules, modules_imported_by(word)});
   const std::string build = arm.spec.software.build.value_or(Build{}).command;
+  // Otherwise pip fetches what it needs to run a setup.py.
+  const bool builds_with_environment = contains(build, "setup.py") || contains(build, "no-build-isolation");
+  if (builds_with_environment) modules = concat({modules, {"setuptools", "wheel"}});
   for (const auto& source : sources) {
-    // pip fetches what it needs to run a setup.py.
-    const bool is_pips = fs::path(source.path).filename() == "setup.py" && !contains(build, "setup.py");
+    const bool is_pips = fs::path(source.path).filename() == "setup.py" && !builds_with_environment;
     if (!is_pips && kind_of({.source = source.path}).runs_python({}))
       modules = concat({modules, modules_imported_by(source.text)});
   }

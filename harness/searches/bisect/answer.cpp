@@ -145,6 +145,10 @@ Strings BisectVersions::summary(const Run& run) const {
              "No change was found, with {} of {} versions tried. This can miss a change of less than "
              "fourfold, and a fault that was fixed and came back.",
              tried, answer.versions.size());
+    if (const VersionRow& good = answer.versions.at(plan.git ? plan.git->good : 0);
+        plan.git && answer.changes.empty())
+      add_to(sentences, "The good end, {}, faulted in {} of {} too, so start from an older commit.",
+             good.short_name(), good.faults, counted(good.trials, "trial"));
     for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
     add_to(sentences, "The probability of that is {}, after {}.", percent(std::min(answer.posterior, 0.9999)),
            counted(trials_in(run), "trial"));

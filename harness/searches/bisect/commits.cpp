@@ -66,8 +66,9 @@ class Carrying {
     if (os::starts_with_bytes(top_ / name, "\177ELF") || (is_ignored && is_code && !is_surely_repro) ||
         is_in_submodule(name))
       return;
-    if (at_head_.contains(name) && at_good_.contains(name) && !edited_.contains(name) &&
-        !is_test_module(name)) {
+    // A test that was added in the range must run at the commits before it.
+    const bool is_newer = !at_good_.contains(name) || (changed_.contains(name) && is_test_module(name));
+    if (at_head_.contains(name) && !edited_.contains(name) && !is_newer) {
       if (changed_.contains(name)) of_each_commit.insert(name);
       return;
     }
@@ -94,12 +95,6 @@ class Carrying {
   Paths of_each_commit;  ///< They changed in the range, and may be the very code that is in question.
 
  private:
-  /// A test that was added in the range must run at the commits before it.
-  [[nodiscard]] bool is_test_module(const std::string& name) const {
-    return changed_.contains(name) &&
-           (fs::path(name).filename().string().starts_with("test_") || name.ends_with("_test.py"));
-  }
-
   [[nodiscard]] bool is_in_submodule(const std::string& name) const {
     return os::repository_holding((top_ / name).parent_path()) != top_;
   }

@@ -89,7 +89,7 @@ class Checkouts : public Repository {
     EXPECT_THAT(reply.json()["changes"][0]["gap"], IsEmpty());
   }
 
-  void expect_inconclusive(const Reply& reply, const std::string& reason) const {
+  static void expect_inconclusive(const Reply& reply, const std::string& reason) {
     EXPECT_EQ(reply.code, 3) << reply.err;
     EXPECT_THAT(reply.json()["summary"], HasSubstr(reason));
   }

@@ -1,10 +1,12 @@
 #include "searches/replay/replay.h"
 
+#include "base/pattern.h"
 #include "environments/packages.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
 #include "report/phrases.h"
 #include "searches/untraced.h"
+#include "workload/kind.h"
 
 namespace crashrate {
 namespace {
@@ -53,8 +55,13 @@ void Replay::check_fix(Campaign& campaign) {
   };
   const Reported& reported = plan.reported;
   answer = {};
-  const Ending first = campaign.store().load_trial(campaign.stored(), 0, 1).value().ending;
-  if (first.outcome == Outcome::failed) answer.raised = first.message;
+  static const Pattern not_run("[0-9]+ (skipped|xfailed)");
+  const TrialRecord first = campaign.store().load_trial(campaign.stored(), 0, 1).value();
+  if (first.ending.outcome == Outcome::failed)
+    std::tie(answer.exception, answer.raised) = std::tie(first.ending.exception, first.ending.message);
+  if (const auto found = not_run.search(joined(first.output));
+      found && kind_of(plan.cases[0].work).unit() == Unit::tests)
+    answer.skipped = found->front();
   if (Case spec = plan.cases.at(0); !spec.work.pinned.empty() && reported.unpinned_faults > 0) {
     for (const auto& name : std::exchange(spec.work.pinned, {})) spec.work.env.erase(name);
     const Arm arm = until_fault(spec, "unpinned", {reported.unpinned_faults, reported.unpinned_trials});
@@ -74,7 +81,9 @@ bool Replay::has_reproduced(const Run& run) const {
 
 /// The bundle's own code crashes here, and the user's is shown to do so less often than was reported.
 bool Replay::is_fixed(const Run& run) const {
-  return answer.control_faulted == true && verdict_of(run.arms.at(0)) == Verdict::clean &&
+  const bool has_run = plan.doubt.empty() && answer.skipped.empty() &&
+                       (answer.exception.empty() || answer.exception == plan.reported.raised_before);
+  return has_run && answer.control_faulted == true && verdict_of(run.arms.at(0)) == Verdict::clean &&
          clean_bound(run.arms[0], run.confidence) <
              stats::clopper_pearson({plan.reported.faults, plan.reported.trials}, run.confidence).lower;
 }
@@ -92,6 +101,7 @@ bool Replay::search(Campaign& campaign) {
 Strings Replay::summary(const Run& run) const {
   Strings sentences = result_sentences(run);
   if (!plan.own.empty()) add_to(sentences, "It used your own {}.", first_few(plan.own));
+  if (!plan.doubt.empty()) add_to(sentences, "That says nothing of your sources, since {}.", plan.doubt);
   if (!plan.bundled.empty())
     add_to(
         sentences, "It used the bundle's own copy of {}{}.", first_few(plan.bundled),
@@ -128,8 +138,12 @@ Strings Replay::result_sentences(const Run& run) const {
       fmt::format("{}he reported crash did not appear. Its rate here could still be as high as {}. {}",
                   is_fixed(run) ? "Fixed: t" : "T", percent(clean_bound(arm, run.confidence)), theirs)};
   if (!answer.raised.empty())
-    add_to(sentences, "The line that crashed now raises an exception, so check that this is meant: {}.",
+    add_to(sentences, "The line that crashed now raises an exception, {}: {}.",
+           answer.exception == reported.raised_before ? "as it did before the bug"
+                                                      : "which is a fix only if you meant that",
            one_line(answer.raised, 300));
+  if (!answer.skipped.empty())
+    add_to(sentences, "But the suite says \"{}\", so the test may not have run.", answer.skipped);
   if (answer.unpinned_trials > 0)
     add_to(sentences, "Nor did it in {} with other seeds, where the report has {} in {}.",
            counted(answer.unpinned_trials, "trial"), reported.unpinned_faults, reported.unpinned_trials);
@@ -146,7 +160,7 @@ Document Replay::sections(const Run& run, Detail detail) const {
 }
 
 Json Replay::fields(const Run& run) const {
-  const bool is_known = is_fixed(run) || (has_reproduced(run) && !plan.own.empty());
+  const bool is_known = is_fixed(run) || (has_reproduced(run) && !plan.own.empty() && plan.doubt.empty());
   return {{"reproduced", has_reproduced(run)},
           {"fixed", is_known ? Json(is_fixed(run)) : Json()},
           {"own", plan.own},

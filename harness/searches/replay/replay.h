@@ -18,20 +18,23 @@ struct Reported {
   Strings left_out;  ///< Files that it uses, and that the bundle lacks.
   std::optional<Revision> commit;
   SourceLine line;  ///< Of its source, by the file's name: the one that crashed, if that is known.
+  Identifier
+      raised_before;  ///< The exception with which the repro ended at the commit before the bug, if any.
   std::int64_t unpinned_faults = 0;  ///< Among the trials from before its seeds were pinned, if they were.
   std::int64_t unpinned_trials = 0;
 };
 
 STORED_FIELDS(Reported, title, faults, trials, signatures, other_signatures, conditions, repro_was_masked,
-              bugs, indexes, left_out, commit, line, unpinned_faults, unpinned_trials)
+              bugs, indexes, left_out, commit, line, raised_before, unpinned_faults, unpinned_trials)
 
 struct ReplayPlan : Plan {
   Reported reported;
   Strings own;                  ///< The user's packages and folders that stand in for the bundle's copies.
   Strings bundled;              ///< The bundle's packages and binaries for which nothing does.
+  std::string doubt;            ///< Why those may not be the code that the user means.
   std::optional<Case> control;  ///< With any of the user's own: the bundle as it came.
 };
-STORED_FIELDS(ReplayPlan, reported, own, bundled, control)
+STORED_FIELDS(ReplayPlan, reported, own, bundled, doubt, control)
 
 /// What a replay that was clean with the user's own code went on to find.
 struct ReplayAnswer {
@@ -39,9 +42,11 @@ struct ReplayAnswer {
   std::int64_t unpinned_trials =
       0;  ///< With seeds of their own, since a change can move a crash to other seeds.
   bool unpinned_faulted = false;
+  std::string skipped;  ///< What a suite said of tests that it did not run.
+  Identifier exception;
   std::string raised;  ///< The exception with which the line that crashed now refuses.
 };
-STORED_FIELDS(ReplayAnswer, control_faulted, unpinned_trials, unpinned_faulted, raised)
+STORED_FIELDS(ReplayAnswer, control_faulted, unpinned_trials, unpinned_faulted, skipped, exception, raised)
 
 /// Enough to see the fault with 99% probability, at the lower bound of its rate.
 std::int64_t trials_to_replay(stats::Count reported);

@@ -48,6 +48,17 @@ TEST_F(RedNights, AreLaidToTheProgramThatWasRebuiltAndItsCommits) {
   EXPECT_THAT(differences[1]["name"], testing::EndsWith("/prog"));
 }
 
+TEST_F(RedNights, AreNotGreenIfTheBuildHasMissedAChange) {
+  write("repo/size.h", "");
+  const Strings night{"run", "a", "-n", "1", "--build", "[ -e prog ] || cc -include size.h prog.c -o prog"};
+  EXPECT_EQ(in_repo(night).code, 0);
+  EXPECT_EQ(in_repo(night).code, 0);
+  shell("echo >>size.h; touch -d 2001-01-01 prog");
+  EXPECT_THAT(in_repo(night).words(), HasSubstr("size.h has changed since it last did"));
+  shell("rm prog");
+  EXPECT_EQ(in_repo(night).code, 0);
+}
+
 TEST_F(RedNights, AreNotGreenWithAnOldProgramOrWithOneBuildOverAnother) {
   EXPECT_EQ(in_repo({"run", "a", "-n", "1"}).code, 0);
   write("repo/prog.c", "#error unfinished");

@@ -11,6 +11,7 @@
 #include "explain/bug.h"
 #include "explain/frames.h"
 #include "fence/fence.h"
+#include "model/serial.h"
 #include "os/files.h"
 #include "os/variables.h"
 #include "report/phrases.h"
@@ -326,6 +327,23 @@ Stage TriageStages::diagnose() {
           run.id};
 }
 
+/// A reduced script may have lost the handler of an exception that is the right answer to its call.
+Identifier TriageStages::exception_at(const std::string& commit) {
+  if (answer_.script.empty()) return {};
+  Case spec = best_case();
+  Checkout& checkout = spec.software.checkout.value();
+  const std::string from = checkout_folder(checkout).parent_path();
+  checkout.commit = commit;
+  Relocation moving(from, checkout_folder(checkout).parent_path());
+  try {
+    const Prepared prepared = campaign_.world().prepare(visited(spec, moving));
+    const Ending ending = campaign_.run_aside(0, 1, prepared.launch).ending;
+    return ending.outcome == Outcome::failed ? ending.exception : Identifier();
+  } catch (const Unavailable&) {
+    return {};
+  }
+}
+
 /// It runs the whole program with any seed, since another commit may need other parts of it, or other seeds.
 Stage TriageStages::bisect_commits(const Arm& best) {
   static const Pattern offset(R"(\+0x[0-9a-f]+)");
@@ -346,6 +364,7 @@ Stage TriageStages::bisect_commits(const Arm& best) {
     const Commit& commit = search.plan.git->commits.at(change.after);
     if (contains(commit.parents, change.before)) {
       answer_.commit = commit.hash;
+      answer_.raised_before = exception_at(found.versions.at(change.before).name);
       answer_.diffstat =
           diffstat_of(search.plan.git->repository, found.versions.at(change.before).name, commit.hash);
     }
@@ -399,7 +418,7 @@ Stage TriageStages::report() {
   const auto ask = [&](const std::string&) {
     if (!triage_.plan.installs) throw Unavailable("you passed --no-install");
   };
-  const auto [showed, checked, instead] =
+  const auto [showed, checked, instead, used_binaries] =
       verify_bundle(triage_.plan.folder / "bundle.zip", arm_at(answer_.subject),
                     {campaign_.world(),
                      campaign_.listener(),

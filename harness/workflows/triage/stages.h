@@ -31,6 +31,7 @@ class TriageStages {
   Stage diagnose();
   Stage bisect();
   Stage bisect_commits(const Arm& best);
+  Identifier exception_at(const std::string& commit);
   Stage report();
 
   /// The best case so far, looking for its own bug.

@@ -85,6 +85,7 @@ std::optional<Lead> Triage::lead() const {
       sentences,
       answer.release_matters_in,
       answer.diffstat,
+      answer.raised_before,
       answer.pins.values.empty() ? stats::Count{} : stats::Count{answer.plain_faults, answer.plain_trials}};
 }
 

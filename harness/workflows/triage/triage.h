@@ -111,6 +111,7 @@ struct TriageAnswer {
   Pins pins;
   Identifier commit;  ///< That brought the bug.
   std::string diffstat;
+  Identifier raised_before;
   std::int64_t plain_faults = 0;  ///< Of the first stage.
   std::int64_t plain_trials = 0;
 
@@ -120,7 +121,7 @@ struct TriageAnswer {
 };
 STORED_FIELDS(TriageAnswer, stages, best, subject, diagnosis, script, script_file, fixed_in,
               release_matters_in, title, is_own_mistake, has_no_fault, has_device_fault, pins, commit,
-              diffstat, plain_faults, plain_trials)
+              diffstat, raised_before, plain_faults, plain_trials)
 
 /// Takes a crash through every search that can help, to a report.
 class Triage final : public SearchOf<Triage, TriagePlan, TriageAnswer> {
