@@ -71,10 +71,11 @@ CodeRecord::Use CodeRecord::take(const TrialRecord& trial, const Arm& arm) {
     look_at(path, trial.examination ? os::identity_of(path) : identity, true, use);
     code.erase(path);
   }
+  static const std::string of_no_file = os::identity_of({});
   // Unless it was watched, the trial may have built these itself.
   for (const auto& path : code) {
     const std::string identity = os::identity_of(path);
-    look_at(path, identity, trial.touched && identity != os::identity_of({}), use);
+    look_at(path, identity, trial.touched && identity != of_no_file, use);
   }
   return use;
 }

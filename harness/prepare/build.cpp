@@ -176,6 +176,7 @@ Launch launch_of_build(const Case& spec, Variables variables) {
                 .project = {build.folder},
                 // A process that is watched cannot gain rights.
                 .watches_files = !contains(build.command, "sudo")};
+  launch.secrets = secret_values(launch.environment);
   // Builds fetch packages, as installs do.
   if (!build.unpacked.empty() && spec.fence.is_up)
     launch.fence = {choose_fence(spec.fence.kind),

@@ -74,9 +74,11 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
                                                    explanation.blame.package->name)
                                      : "Start from the code that the rerun names.";
   }
+  if (const Diagnosis* rerun = explanation.diagnosis; rerun != nullptr && !rerun->obstacle.empty())
+    return contains(rerun->obstacle, "debuginfo") ? "Use a newer valgrind, or compile with -gdwarf-4." : "";
   if (explanation.cause) {
-    const bool was_tried = explanation.diagnosis != nullptr && explanation.diagnosis->obstacle.empty() &&
-                           explanation.cause->kind == CauseKind::heap_corruption;
+    const bool was_tried =
+        explanation.diagnosis != nullptr && explanation.cause->kind == CauseKind::heap_corruption;
     return was_tried ? "Valgrind runs one thread at a time, so see whether the crash needs several."
                      : explanation.cause->advice;
   }

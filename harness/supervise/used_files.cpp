@@ -15,6 +15,8 @@
 namespace crashrate {
 namespace {
 
+/// A data set must not fill the supervisor's memory.
+constexpr std::size_t most_paths = 100'000;
 constexpr std::size_t most_files = 500;
 constexpr std::int64_t largest_file = 1 << 20;
 constexpr std::int64_t most_bytes = 10 << 20;
@@ -28,17 +30,17 @@ bool is_no_part_of_project(const fs::path& folder) {
 /// The files and folders that belong to a workload.
 class Project {
  public:
-  Project(const Strings& roots, fs::path scratch)
-      : roots_(roots), ours_{std::move(scratch), os::cache_root()} {}
+  Project(const Strings& roots, const fs::path& scratch) : roots_(roots), scratch_(scratch) {}
 
   /// By its name alone.
   bool has(const fs::path& path) {
+    static const fs::path cache = os::cache_root();
     if (contains(roots_, path.string())) return true;
     const auto [known, is_new] = folders_.try_emplace(path.parent_path(), false);
     const fs::path& folder = known->first;
     if (is_new && folder.has_relative_path())
-      known->second = contains(roots_, folder.string()) ||
-                      (!contains(ours_, folder) && has(folder) && !is_no_part_of_project(folder));
+      known->second = contains(roots_, folder.string()) || (folder != scratch_ && folder != cache &&
+                                                            has(folder) && !is_no_part_of_project(folder));
     return known->second;
   }
 
@@ -64,7 +66,7 @@ class Project {
 
  private:
   const Strings& roots_;
-  std::array<fs::path, 2> ours_;
+  const fs::path& scratch_;
   std::map<fs::path, bool> folders_;
   std::unordered_map<std::string, fs::path> real_folders_;
 };
@@ -167,12 +169,15 @@ void add_files_read(const Strings& paths, Project& project, const Launch& launch
   }
 }
 
-Touched touched_by(const FileUses& uses, Project& project, const Launch& launch, const TrialRecord& trial) {
+Touched touched_by(const FileUses& uses, Project& project, const Launch& launch, const TrialRecord& trial,
+                   std::unordered_set<std::string>& outside) {
   Touched touched{.is_partial = uses.is_partial};
   for (const auto& path : uses.read) {
+    if (outside.contains(path)) continue;
     const fs::path source = source_of_bytecode(path, uses.bytecode_mirror);
     const fs::path opened = source.empty() ? fs::path(path) : source;
     const fs::path file = project.name_of(opened);
+    if (file.empty() && outside.size() < most_paths) outside.insert(path);
     if (file.empty() || (launch.fence && file == launch.fence->shown_place)) continue;
     // A data set must not crowd out the modules.
     if (touched.read.size() >= most_files && file.extension() != ".py") {
@@ -211,8 +216,6 @@ FileUses::FileUses(const Launch& launch)
     : project(launch.project), bytecode_mirror(os::lookup(launch.environment, "PYTHONPYCACHEPREFIX")) {}
 
 void FileUses::add(const FileCall& call) {
-  // A data set must not fill the supervisor's memory.
-  constexpr std::size_t most_paths = 100'000;
   const bool alters = call.action == FileAction::rename ||
                       (call.action == FileAction::remove && !call.removes_folder) ||
                       call.call.number == SYS_truncate;
@@ -247,7 +250,7 @@ void FileUses::add(const FileCall& call) {
 void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileUses>& uses,
                                  TrialRecord& trial) {
   Project project(launch.project, scratch_);
-  if (uses) trial.touched = touched_by(*uses, project, launch, trial);
+  if (uses) trial.touched = touched_by(*uses, project, launch, trial, outside_[trial.request.arm]);
   Ending& ending = trial.ending;
   const bool passed = ending.outcome == Outcome::passed && !selects(launch.match, trial);
   if (passed || ending.outcome == Outcome::not_run || launch.keeping.folder.empty()) return;

@@ -38,6 +38,8 @@ class UsedFileFinder {
 
  private:
   fs::path scratch_;
+  std::map<int, std::unordered_set<std::string>>
+      outside_;  ///< By arm, paths that it reads and that are not the project's.
   std::set<std::pair<int, std::string>> seen_;  ///< Arms and signatures.
 };
 
