@@ -47,7 +47,7 @@ crashrate_library(shipped USES base os)
 crashrate_library(explain USES base model NEEDS boost xml)
 # Layer 3
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
-crashrate_library(snapshot USES base model os explain inspect NEEDS dw json)
+crashrate_library(snapshot USES base model os explain inspect runtime NEEDS dw json)
 crashrate_library(store USES base model os explain NEEDS boost json sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
 crashrate_library(compile USES base model os environments NEEDS boost)
@@ -79,20 +79,30 @@ foreach(name cases environments compile prepare doctor document report searches 
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
-# Trials preload this, so it has no sanitizer and needs only libc.
+# Trials preload these, so they have no sanitizer and need only libc.
+file(GLOB recorder CONFIGURE_DEPENDS runtime/recorder/*.c)
 add_library(crashrate_provoker MODULE runtime/provoker.c)
-target_compile_options(crashrate_provoker PRIVATE -O2 -g0)
-target_link_options(crashrate_provoker PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
+add_library(crashrate_recorder MODULE ${recorder})
+target_compile_definitions(crashrate_recorder PRIVATE _GNU_SOURCE)
+set_target_properties(crashrate_recorder PROPERTIES C_VISIBILITY_PRESET hidden UNITY_BUILD ON)
+foreach(name crashrate_provoker crashrate_recorder)
+  target_compile_options(${name} PRIVATE -O2 -g0)
+  target_link_options(${name} PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
+endforeach()
+# The recorder's own addresses of the driver's functions must be its wrappers.
+target_link_options(crashrate_recorder PRIVATE LINKER:-Bsymbolic)
+add_library(crashrate_runtime INTERFACE)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py runtime/*.c)
+     ${PROJECT_SOURCE_DIR}/cases/* ${PROJECT_SOURCE_DIR}/repros/* python/*.py runtime/provoker.c)
 list(FILTER shipped EXCLUDE REGEX "CMakeLists.txt|__pycache__|pytest_crashrate|/\\.")
 list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_paths)
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${shipped}" -DOUTPUT=embedded.cpp
-          -DPROVOKER=$<TARGET_FILE:crashrate_provoker> -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker
+          "-DLIBRARIES=$<TARGET_FILE:crashrate_provoker>;$<TARGET_FILE:crashrate_recorder>"
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker crashrate_recorder
   VERBATIM)
 target_sources(crashrate_shipped PRIVATE embedded.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

@@ -1,4 +1,4 @@
-# Script mode: writes the FILES under ROOT, and the library PROVOKER, into OUTPUT, as the definition of shipped/shipped.h.
+# Script mode: writes the FILES under ROOT, and the LIBRARIES, into OUTPUT, as the definition of shipped/shipped.h.
 
 set(entries "")
 function(embed name file)
@@ -10,8 +10,10 @@ endfunction()
 foreach(name IN LISTS FILES)
   embed(${name} ${ROOT}/${name})
 endforeach()
-cmake_path(GET PROVOKER FILENAME name)
-embed(${name} ${PROVOKER})
+foreach(library IN LISTS LIBRARIES)
+  cmake_path(GET library FILENAME name)
+  embed(${name} ${library})
+endforeach()
 
 file(WRITE ${OUTPUT} "#include \"shipped/shipped.h\"
 

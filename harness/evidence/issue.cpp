@@ -55,9 +55,10 @@ Strings why_and_where(const Evidence& evidence, const Group& group) {
   if (found.cause) why = {found.cause->what, found.cause->evidence};
   if (found.diagnosis != nullptr && found.diagnosis->culprit)
     add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
-  const bool was_noticed = found.kernel.empty() && was_only_noticed(found, group.ending);
+  const bool is_on_device = !found.kernel.empty() || !group.ending.suspects.empty();
+  const bool was_noticed = !is_on_device && was_only_noticed(found, group.ending);
   // The package alone is in the first sentence already.
-  const bool adds_nothing = !found.location && found.kernel.empty() &&
+  const bool adds_nothing = !found.location && !found.noticed && !is_on_device &&
                             (!found.package || (!was_noticed && found.package == evidence.package));
   if (!adds_nothing)
     add_to(why, "It {} {}.", was_noticed ? "was" : "happened", where_phrase(found, group.ending));
@@ -284,7 +285,9 @@ std::string suggested_title(const Evidence& evidence) {
     where = fmt::format("after {} in {}",
                         contains(found.diagnosis->error, "read") ? "an invalid read" : "heap corruption",
                         plain_name(found.diagnosis->culprit->function));
-  } else if (const Thread* culprit = culprit_of(ending)) {
+  } else if (!found.kernel.empty()) {
+    where = "in " + plain_name(found.kernel);
+  } else if (const Thread* culprit = ending.outcome == Outcome::gpu_fault ? nullptr : culprit_of(ending)) {
     const auto own = own_frames(culprit->frames);
     const Frame top = own.empty() ? relevant_frames(culprit->frames).front() : own.front();
     if (!top.path.empty()) where = "in " + (top.function.empty() ? module_of(top) : plain_name(top.function));

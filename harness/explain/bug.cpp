@@ -7,6 +7,7 @@
 #include "explain/cause.h"
 #include "explain/mechanism.h"
 #include "explain/output.h"
+#include "explain/signature.h"
 #include "explain/waits.h"
 
 namespace crashrate {
@@ -123,6 +124,10 @@ void add_possible_races(const Ending& ending, bool among_threads, BugKey& key) {
 /// that they share. A fault that only might be such damage keeps its own name, and notes the other.
 BugKey key_of(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
+  // Whether a kernel is named depends on the driver, and on how the trial was run.
+  if (ending.outcome == Outcome::gpu_fault && ending.was_dumped && !ending.kernel.empty())
+    return {bug_id({ending.signature}),
+            {bug_id({signature_of({.outcome = ending.outcome, .cuda_error = ending.cuda_error})})}};
   if (culprit == nullptr || ending.outcome == Outcome::gpu_fault)
     return {has_damaged_heap(ending) ? bug_id({"damaged heap"}) : bug_id({ending.signature})};
   const Process& process = ending.processes.front();

@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "explain/bug.h"
 #include "explain/hang.h"
+#include "explain/launches.h"
 #include "explain/output.h"
 #include "explain/signature.h"
 
@@ -133,6 +134,7 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
     ending.was_dumped = named.error.starts_with("CUDBG_");
     // The driver's line starts with the time of day.
     if (ending.was_dumped) ending.message = "the driver reported " + named.error;
+    add_launches(job.gpu_work, ending);
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
     ending.message = failure_message(job.output);
   } else if (ending.signal == SIGABRT && ending.sanitizer.empty()) {

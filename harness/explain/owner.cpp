@@ -19,28 +19,15 @@ bool is_package_file(const std::string& path, const Conditions& conditions) {
 std::optional<Location> native_location(const Thread& thread, const Conditions& conditions) {
   const auto end = std::ranges::find_if(thread.frames, runs_python_code);
   for (auto frame = thread.frames.begin() + thread.moving; frame < end; ++frame) {
-    // A runtime's function that is compiled into the program may still have the user's lambda inlined in it.
-    if (is_in_runtime_library(*frame) || comes_with_python(*frame) ||
-        is_package_file(frame->path, conditions))
-      continue;
-    auto places = frame->inlined;
-    if (!is_runtime(*frame)) places.push_back({frame->function, frame->source.file, frame->source.line});
-    for (const auto& place : places) {
-      if (place.line > 0 && !is_installed(place.file)) return Location{place.file, place.line};
-    }
+    if (const auto places = users_places_in(*frame, conditions); !places.empty())
+      return Location{places.front().file, places.front().line};
   }
   return std::nullopt;
 }
 
 std::optional<Location> python_location(std::span<const CodePlace> frames, const Process& process) {
-  static const Pattern cell(R"((?i)^(.*\.ipynb)#([0-9]+)$)");
   for (const auto& place : frames) {
-    if (!is_users_python(place.file, process)) continue;
-    const auto found = cell.search(place.file);
-    if (!found) return Location{place.file, place.line};
-    return Location{.file = found->at(1),
-                    .line = place.line,
-                    .cell = static_cast<int>(to_integer(found->at(2)).value_or(0))};
+    if (is_users_python(place.file, process)) return location_at(place);
   }
   return std::nullopt;
 }
@@ -70,7 +57,34 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
                                                                     : callers_location(process);
 }
 
+std::optional<Location> with_test(std::optional<Location> place, const Ending& ending) {
+  const bool was_read = !ending.processes.empty() && !ending.processes.front().test.empty();
+  const std::string& test = was_read ? ending.processes.front().test : ending.test;
+  if (!place && !test.empty()) place = {test.substr(0, test.find("::"))};
+  if (place) place->test = test;
+  return place;
+}
+
 }  // namespace
+
+std::vector<CodePlace> users_places_in(const Frame& frame, const Conditions& conditions) {
+  if (is_in_runtime_library(frame) || comes_with_python(frame) || is_package_file(frame.path, conditions))
+    return {};
+  // A runtime's function that is compiled into the program may still have the user's lambda inlined in it.
+  auto places = frame.inlined;
+  if (!is_runtime(frame)) places.push_back({frame.function, frame.source.file, frame.source.line});
+  std::erase_if(places, [](const CodePlace& place) { return place.line <= 0 || is_installed(place.file); });
+  return places;
+}
+
+Location location_at(const CodePlace& place) {
+  static const Pattern cell(R"((?i)^(.*\.ipynb)#([0-9]+)$)");
+  const auto found = cell.search(place.file);
+  if (!found) return {place.file, place.line};
+  return {.file = found->at(1),
+          .line = place.line,
+          .cell = static_cast<int>(to_integer(found->at(2)).value_or(0))};
+}
 
 bool is_users_python(const std::string& file, const Process& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
@@ -105,12 +119,13 @@ std::optional<InstalledPackage> package_of(const Ending& ending, const Condition
 }
 
 std::optional<Location> location_of(const Ending& ending, const Conditions& conditions) {
-  auto place = place_in_code(ending, conditions);
-  const bool was_read = !ending.processes.empty() && !ending.processes.front().test.empty();
-  const std::string& test = was_read ? ending.processes.front().test : ending.test;
-  if (!place && !test.empty()) place = {test.substr(0, test.find("::"))};
-  if (place) place->test = test;
-  return place;
+  if (ending.outcome != Outcome::gpu_fault) return where_noticed(ending, conditions);
+  if (ending.suspects.size() != 1 || !ending.suspects.front().is_users) return std::nullopt;
+  return location_at(ending.suspects.front().place);
+}
+
+std::optional<Location> where_noticed(const Ending& ending, const Conditions& conditions) {
+  return with_test(place_in_code(ending, conditions), ending);
 }
 
 std::optional<Location> location_within(const fs::path& folder, const Ending& ending,

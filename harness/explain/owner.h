@@ -21,8 +21,16 @@ struct Location {
   int cell = 0;  ///< Among a notebook's cells of code, from 1.
 };
 
-/// The innermost.
+/// For a frame of the user's, which may be in a notebook's cell.
+Location location_at(const CodePlace& place);
+
+/// The innermost. For a fault on the GPU, that of the launch, and only if no other launch could have faulted.
 std::optional<Location> location_of(const Ending& ending, const Conditions& conditions);
+/// Where the host was. A fault on the GPU is reported to some later call.
+std::optional<Location> where_noticed(const Ending& ending, const Conditions& conditions);
+
+/// The lines of a native frame that are in the user's own sources, innermost first.
+std::vector<CodePlace> users_places_in(const Frame& frame, const Conditions& conditions);
 
 /// The innermost place in a project's folder, also where what was built from there has been installed.
 std::optional<Location> location_within(const fs::path& folder, const Ending& ending,

@@ -58,17 +58,21 @@ void name_cells(const Variables& notebooks, Ending& ending) {
   static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
   std::map<std::string, Cell> names;
   for (const auto& [path, text] : notebooks) names.merge(cells_of(path, text));
-  const auto rename = [&](std::vector<CodePlace>& frames) {
-    for (auto& place : frames) {
-      const auto name = names.find(cell_file.extract(place.file));
-      if (name == names.end()) continue;
-      const auto& [file, skipped] = name->second;
-      place = {place.function, file, skipped ? place.line + *skipped : 0};
-    }
+  const auto rename = [&](CodePlace& place) {
+    const auto name = names.find(cell_file.extract(place.file));
+    if (name == names.end()) return;
+    const auto& [file, skipped] = name->second;
+    place = {place.function, file, skipped ? place.line + *skipped : 0};
   };
-  rename(ending.printed_python);
+  std::ranges::for_each(ending.printed_python, rename);
   for (auto& process : ending.processes) {
-    for (auto& thread : process.python) rename(thread.frames);
+    for (auto& thread : process.python) std::ranges::for_each(thread.frames, rename);
+  }
+  for (auto* launches : {&ending.launches, &ending.suspects}) {
+    for (auto& launch : *launches) {
+      rename(launch.place);
+      rename(launch.graph_launch);
+    }
   }
 }
 

@@ -14,6 +14,13 @@ struct KeptFileRules {
   fs::path spool;          ///< Where a supervisor leaves its last record if the coordinator dies.
 };
 
+/// Where in a trial's own folder the driver writes its dump, and the flags that keep the user's data out of
+/// it.
+inline constexpr auto gpu_dump_name = "gpu-%p.core";
+inline constexpr auto small_dump_flags =
+    "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_"
+    "memory";
+
 /// Everything needed to start any trial of one arm.
 struct Launch {
   Strings command;        ///< May hold {trial}, {seed} and {tmp}.
@@ -28,6 +35,9 @@ struct Launch {
   bool has_gpu = false;   ///< Whether there is one to check after a device fault.
   fs::path py_spy;        ///< Empty if it is not installed.
   std::string provoker;   ///< The library to preload, for a provoked trial.
+  std::string recorder;   ///< The library that notes a traced trial's launches on the GPU.
+  bool dumps_and_goes_on =
+      false;  ///< With that, the driver also dumps a fault, and leaves the process alive.
   KeptFileRules keeping;
   fs::path input;   ///< Empty for none.
   Strings project;  ///< The folders and files in which to see what a trial uses.

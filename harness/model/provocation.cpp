@@ -134,8 +134,8 @@ std::string meaning_of(const std::string& recipe) {
                      parsed.aim.empty() ? "" : ", inside " + parsed.aim);
 }
 
-bool is_provoker(std::string_view path) {
-  return path.ends_with(provoker_file);
+bool is_our_preload(std::string_view path) {
+  return path.ends_with(provoker_file) || path.ends_with(recorder_file);
 }
 
 }  // namespace crashrate

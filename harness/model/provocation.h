@@ -20,6 +20,7 @@ std::span<const Lever> levers();
 inline constexpr std::string_view automatic_recipe = "auto";
 inline constexpr std::string_view mixed_recipe = "mix";
 inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
+inline constexpr std::string_view recorder_file = "libcrashrate_recorder.so";
 
 /// A recipe, taken apart. Its text is like "unlock,alloc,in=libfoo,nap=2ms".
 struct Provocation {
@@ -49,6 +50,6 @@ Variables variables_for(const std::string& recipe, std::int64_t seed, const Vari
 /// What a crash that needs this recipe is like: "It shows more often when a worker is late ...".
 std::string meaning_of(const std::string& recipe);
 
-bool is_provoker(std::string_view path);
+bool is_our_preload(std::string_view path);
 
 }  // namespace crashrate

@@ -101,7 +101,7 @@ STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets, watches_files,
-              chooses_hash_seed, pinned_seed)
+              chooses_hash_seed, pinned_seed, recorder, dumps_and_goes_on)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -120,15 +120,21 @@ STORED_FIELDS(ExitStatus, code, signal)
 STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
               hidden_output, last_words, process)
 STORED_FIELDS(StickyError, name, line)
+STORED_FIELDS(CallStack, python, native)
+STORED_FIELDS(GpuLaunch, kind, name, stream, sizes, stack, backward_step, forward, has_ended,
+              has_dumped_parameters)
+STORED_FIELDS(DumpedKernel, name, sizes)
+STORED_FIELDS(GpuWork, has_error, dumped, launches, in_graphs, has_all_in_graphs, stacks)
+STORED_FIELDS(LaunchPlace, kernel, stream, place, is_users, backward_step, graph_launch, is_captured)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
                                                 root_may_report, any_may_report, has_sanitizer, mapped,
-                                                programs, notes)
+                                                programs, notes, gpu_work)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
-              last_words, exception, sanitizer, own_code, bug, later, used)
+              last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects)
 STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)

@@ -41,6 +41,7 @@ struct Snapshot {
   std::vector<Process> alive;  ///< Those of a stalled job, in the order in which they started.
   Output output;
   std::optional<StickyError> gpu_error;  ///< The first in all of its output, of which `output` is only part.
+  std::vector<GpuWork> gpu_work;         ///< After such an error: that of each process that had any.
   /// Whether the first process, or any, may have died of a fault that only its own report in `output` shows.
   bool root_may_report = false;
   bool any_may_report = false;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "model/fence.h"
+#include "model/gpu_work.h"
 #include "model/library.h"
 #include "model/stack.h"
 
@@ -108,12 +109,14 @@ struct Ending {
   std::optional<std::uint64_t> address;  ///< That the fault touched.
   bool stack_overflow = false;
   std::optional<Phase> phase;
-  std::vector<Process> processes;  ///< The one that crashed, or all those that hung with a culprit first.
-  std::string cuda_error;          ///< The runtime's name for the sticky error of a gpu_fault.
-  std::string message;             ///< The line of its output, or the reason, that best explains it.
-  Identifier signature;            ///< Equal for trials that ended in the same way. Empty for a pass.
-  std::string kernel;              ///< Of a gpu_fault, if its output names one.
-  bool was_dumped = false;         ///< The driver reported the gpu_fault as it wrote a GPU core dump.
+  std::vector<Process> processes;     ///< The one that crashed, or all those that hung with a culprit first.
+  std::string cuda_error;             ///< The runtime's name for the sticky error of a gpu_fault.
+  std::string message;                ///< The line of its output, or the reason, that best explains it.
+  Identifier signature;               ///< Equal for trials that ended in the same way. Empty for a pass.
+  std::string kernel;                 ///< Of a gpu_fault, if its output or the driver's dump names one.
+  bool was_dumped = false;            ///< The driver reported the gpu_fault as it wrote a GPU core dump.
+  std::vector<LaunchPlace> launches;  ///< The last before a gpu_fault was reported, oldest first.
+  std::vector<LaunchPlace> suspects;  ///< The launches that may have faulted, one for each place.
   std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
   bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
   std::string test;                       ///< The pytest test that its output blames.

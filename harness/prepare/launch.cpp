@@ -64,19 +64,38 @@ Strings first_notes(const Case& spec, const std::string& obstacle) {
   return notes;
 }
 
+/// An older driver cannot be told to leave the process alive, and has one switch for leaving out all memory.
+constexpr int dump_flags_since = 12050;
+
 /// Without its progress lines, the driver's abort looks like a crash on the host.
-void ask_for_gpu_dumps(Launch& launch) {
+void ask_for_gpu_dumps(const Conditions& conditions, Launch& launch) {
   Variables& variables = launch.environment;
   if (launch.options.gpu_dump) {
     variables["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = "1";
-    variables.try_emplace("CUDA_COREDUMP_GENERATION_FLAGS",
-                          "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,"
-                          "skip_local_memory,skip_constbank_memory");
+    variables.try_emplace("CUDA_COREDUMP_GENERATION_FLAGS", small_dump_flags);
+    if (conditions.driver_cuda < dump_flags_since)
+      variables.try_emplace("CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", "1");
     if (!variables.contains("CUDA_COREDUMP_FILE"))
-      launch.per_trial["CUDA_COREDUMP_FILE"] = "{tmp}/gpu-%p.core";
+      launch.per_trial["CUDA_COREDUMP_FILE"] = fmt::format("{{tmp}}/{}", gpu_dump_name);
   }
   if (os::lookup(variables, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION") == "1")
     variables["CUDA_COREDUMP_SHOW_PROGRESS"] = "1";
+}
+
+void record_gpu_work(const Conditions& conditions, Launch& launch) {
+  if (!launch.has_gpu) return;
+  launch.recorder = preloadable(shipped_root() / recorder_file);
+  const auto is_about_dumps = [](const auto& variable) {
+    return variable.first.starts_with("CUDA_") && contains(variable.first, "COREDUMP");
+  };
+  // After a dump, the driver calls a kernel's failed assertion an unspecified launch failure.
+  const auto names_that_error = [](const std::string& text) {
+    return contains(text, "side assert") || contains(text, "assert trig") ||
+           contains(text, "cudaErrorAssert") || contains(text, "ERROR_ASSERT");
+  };
+  launch.dumps_and_goes_on = conditions.driver_cuda >= dump_flags_since &&
+                             std::ranges::none_of(launch.environment, is_about_dumps) &&
+                             std::ranges::none_of(launch.watched_texts, names_that_error);
 }
 
 }  // namespace
@@ -107,7 +126,7 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
   launch.secrets = secret_values(inherited);
   if (!os::is_same_file(os::lookup(variables, "PWD"), launch.directory))
     launch.environment["PWD"] = launch.directory;
-  ask_for_gpu_dumps(launch);
+  ask_for_gpu_dumps(conditions, launch);
   if (!launch.options.provoke.empty()) {
     // A bundle's recipe has not been checked yet.
     parse_recipe(launch.options.provoke);
@@ -125,6 +144,7 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
       if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
     }
   }
+  record_gpu_work(conditions, launch);
   for (int index = 0; index < conditions.gpus_spread_over; ++index)
     launch.gpus.push_back(machine.inventory.gpus.at(index).selector);
   return launch;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "explain/frames.h"
+#include "explain/launches.h"
 #include "explain/mechanism.h"
 
 namespace crashrate {
@@ -20,11 +21,42 @@ std::string describe(const Location& place) {
                                   : fmt::format("{}:{}", place.file, place.line);
 }
 
+std::string describe_call(const CodePlace& place) {
+  if (place.file.empty()) return "at a place that is not known";
+  if (place.line == 0 && !contains(place.file, ".ipynb")) return fmt::format("in {}", place.function);
+  return "at " + describe(location_at(place));
+}
+
+std::string launch_phrase(const LaunchPlace& launch) {
+  std::string text = describe_call(launch.place);
+  if (!launch.backward_step.empty())
+    text = fmt::format("by {} in the backward pass, whose forward is {}", launch.backward_step, text);
+  if (!launch.is_captured) return text;
+  return fmt::format(
+      "in a graph that captured it {}{}", text,
+      launch.graph_launch.file.empty() ? "" : " and was launched " + describe_call(launch.graph_launch));
+}
+
+/// Where on the GPU it happened; empty if nothing is known of that.
+std::string device_phrase(const std::string& kernel, const std::vector<LaunchPlace>& suspects) {
+  std::string text = "in work on the GPU";
+  if (!kernel.empty())
+    text = "in the kernel " + (contains(kernel, ".py:") ? "at " + kernel : one_line(plain_name(kernel), 120));
+  if (suspects.empty()) return kernel.empty() ? "" : text;
+  if (suspects.size() == 1) return text + ", launched " + launch_phrase(suspects.front());
+  constexpr std::size_t most_shown = 6;
+  Strings places;
+  for (const auto& launch : suspects) places.push_back(launch_phrase(launch));
+  return fmt::format("{}, launched at one of {} places: {}", text, places.size(),
+                     first_few(places, most_shown));
+}
+
 }  // namespace
 
 Explanation explanation_of(const Arm& arm, const Group& group) {
   Explanation found{cause_of(arm, group), package_of(group.ending, arm.conditions),
-                    location_of(group.ending, arm.conditions), group.ending.kernel};
+                    location_of(group.ending, arm.conditions), kernel_of(group.ending)};
+  if (group.ending.outcome == Outcome::gpu_fault) found.noticed = where_noticed(group.ending, arm.conditions);
   found.blame = blame_of(arm, group);
   found.diagnosis = diagnosis_of(arm, group);
   if (found.diagnosis != nullptr && found.kernel.empty()) found.kernel = found.diagnosis->kernel;
@@ -36,7 +68,7 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending) {
 }
 
 std::string where_phrase(const Explanation& explanation, const Ending& ending) {
-  const auto& place = explanation.location;
+  const auto& place = ending.outcome == Outcome::gpu_fault ? explanation.noticed : explanation.location;
   Strings parts;
   if (explanation.package) parts.push_back("in " + describe(*explanation.package));
   if (place && (place->line > 0 || place->test.empty()))
@@ -44,10 +76,8 @@ std::string where_phrase(const Explanation& explanation, const Ending& ending) {
   if (place && !place->test.empty()) parts.push_back("during the test " + place->test);
   std::string text =
       (was_only_noticed(explanation, ending) && !parts.empty() ? "noticed " : "") + join(parts, ", ");
-  const std::string& kernel = explanation.kernel;
-  if (kernel.empty()) return text;
-  const std::string name = contains(kernel, ".py:") ? "at " + kernel : one_line(plain_name(kernel), 120);
-  return fmt::format("in the kernel {}{}{}", name, text.empty() ? "" : "; ", text);
+  const std::string device = device_phrase(explanation.kernel, ending.suspects);
+  return device + (device.empty() || text.empty() ? "" : "; ") + text;
 }
 
 std::string where_sentence(const Explanation& explanation, const Ending& ending) {
@@ -85,6 +115,8 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
   if (group.ending.outcome == Outcome::gpu_fault && explanation.kernel.empty() &&
       !arm.conditions.options.gpu_dump && !group.ending.was_dumped)
     return "--gpu-dump has the driver name the kernel the next time that it faults.";
+  if (group.ending.suspects.size() > 1)
+    return "With --env CUDA_LAUNCH_BLOCKING=1 only one launch is left, but that can hide a race.";
   if (group.ending.outcome == Outcome::crashed && has_second_caller(group.ending))
     return fmt::format(
         "Another thread was in {} at the same moment. See whether it stops with a lock around those calls.",

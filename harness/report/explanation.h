@@ -13,6 +13,7 @@ struct Explanation {
   std::string kernel;
   const Diagnosis* diagnosis = nullptr;  ///< If it was this bug that was rerun.
   Blame blame;
+  std::optional<Location> noticed;  ///< Where a fault on the GPU was reported to the program.
 };
 
 Explanation explanation_of(const Arm& arm, const Group& group);

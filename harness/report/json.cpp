@@ -78,6 +78,16 @@ Json location_json(const std::optional<Location>& place) {
           {"cell", place->cell == 0 ? Json() : Json(place->cell)}};
 }
 
+Json launches_json(const std::vector<LaunchPlace>& launches) {
+  if (launches.empty()) return {};
+  return array_of(launches, [](const LaunchPlace& launch) -> Json {
+    return {{"kernel", text_or_null(launch.kernel)},
+            {"stream", launch.stream},
+            {"location", launch.is_users ? location_json(location_at(launch.place)) : Json()},
+            {"backward_step", text_or_null(launch.backward_step)}};
+  });
+}
+
 Json explanation_json(const Arm& arm, const Group& group) {
   const Explanation found = explanation_of(arm, group);
   Json cause;
@@ -94,7 +104,10 @@ Json explanation_json(const Arm& arm, const Group& group) {
             {"location", location_json(found.blame.line)},
             {"evidence", text_or_null(found.blame.evidence)}}},
           {"location", location_json(found.location)},
-          {"kernel", text_or_null(found.kernel)}};
+          {"noticed", location_json(found.noticed)},
+          {"kernel", text_or_null(found.kernel)},
+          {"launches", launches_json(group.ending.launches)},
+          {"suspects", launches_json(group.ending.suspects)}};
 }
 
 Json diagnosis_json(const Arm& arm) {

@@ -7,8 +7,8 @@
 
 namespace crashrate {
 
-/// A folder that holds the cases/, repros/ and harness/python/ of this build, and the provoker, unpacked from
-/// the program into the cache.
+/// A folder that holds the cases/, repros/ and harness/python/ of this build, and the libraries that trials
+/// preload, unpacked from the program into the cache.
 fs::path shipped_root();
 
 struct EmbeddedFile {

@@ -37,8 +37,8 @@ bool faulted_in_code(const Fault& fault) {
 }
 
 /// A thread that is being delayed is shown where it was.
-std::vector<Frame> without_provoker(std::vector<Frame> frames) {
-  const auto is_ours = [](const Frame& frame) { return is_provoker(frame.path); };
+std::vector<Frame> without_our_preloads(std::vector<Frame> frames) {
+  const auto is_ours = [](const Frame& frame) { return is_our_preload(frame.path); };
   const auto delay = std::ranges::find_if(frames, [&](const Frame& frame) {
     return is_ours(frame) && frame.function.starts_with("provoker_delay");
   });
@@ -128,7 +128,7 @@ Thread ProcessReader::thread_from(int id, std::span<const Unwinder::Step> steps)
   return {.ids = {id},
           .name = image_.thread_name(id),
           .is_main = id == crash_.process.pid,
-          .frames = without_provoker(unwinder_.describe(steps, crash_.process.build_ids))};
+          .frames = without_our_preloads(unwinder_.describe(steps, crash_.process.build_ids))};
 }
 
 void ProcessReader::add_thread(int id, bool running) {
@@ -201,12 +201,12 @@ void ProcessReader::read_circumstances(const Thread& culprit) {
   const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
   if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))
     process.allocators = memory.allocators_of(top);
-  std::erase_if(process.allocators, [](const Binding& one) { return is_provoker(one.provider); });
+  std::erase_if(process.allocators, [](const Binding& one) { return is_our_preload(one.provider); });
   process.diverted = memory.diverted_function(culprit.frames);
 }
 
 Crash ProcessReader::finish() && {
-  std::erase_if(crash_.process.build_ids, [](const auto& file) { return is_provoker(file.first); });
+  std::erase_if(crash_.process.build_ids, [](const auto& file) { return is_our_preload(file.first); });
   auto& threads = crash_.process.threads;
   std::ranges::stable_partition(threads, &Thread::is_main);
   if (culprit_) {

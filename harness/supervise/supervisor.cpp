@@ -21,6 +21,7 @@
 #include "os/tree.h"
 #include "os/variables.h"
 #include "privacy/mask.h"
+#include "snapshot/launch_reader.h"
 #include "supervise/keep_files.h"
 #include "supervise/trial.h"
 #include "supervise/used_files.h"
@@ -28,14 +29,28 @@
 namespace crashrate {
 namespace {
 
+void add_preload(const std::string& library, Variables& variables) {
+  os::prepend(variables, "LD_PRELOAD", library);
+  // ASan otherwise refuses to start behind another library.
+  os::prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
 void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables) {
   for (const auto& [name, value] : variables_for(launch.options.provoke, seed, variables))
     variables[name] = value;
   const Seconds until = std::chrono::steady_clock::now().time_since_epoch() + launch.options.timeout;
   variables["CRASHRATE_PROVOKE_UNTIL"] = fmt::format("{:.3f}", until.count());
-  os::prepend(variables, "LD_PRELOAD", launch.provoker);
-  // ASan otherwise refuses to start behind another library.
-  os::prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
+  add_preload(launch.provoker, variables);
+}
+
+void add_recorder(const Launch& launch, const fs::path& tmp, Variables& variables) {
+  for (const auto& [name, value] : recording_in(tmp)) variables[name] = value;
+  add_preload(launch.recorder, variables);
+  if (!launch.dumps_and_goes_on) return;
+  variables.insert({{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
+                    {"CUDA_COREDUMP_SHOW_PROGRESS", "1"},
+                    {"CUDA_COREDUMP_GENERATION_FLAGS", std::string(small_dump_flags) + ",skip_abort"},
+                    {"CUDA_COREDUMP_FILE", tmp / gpu_dump_name}});
 }
 
 os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::path& tmp) {
@@ -56,6 +71,7 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   if (launch.directory.empty()) spawn.variables["PWD"] = tmp;
   if (!launch.input.empty()) spawn.input = launch.input;
   if (!trial.gpu.empty()) spawn.variables["CUDA_VISIBLE_DEVICES"] = trial.gpu;
+  if (!launch.recorder.empty() && launch.options.trace) add_recorder(launch, tmp, spawn.variables);
   if (!launch.provoker.empty()) add_provoker(launch, trial.request.seed, spawn.variables);
   return spawn;
 }
@@ -113,11 +129,18 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
   return notebooks;
 }
 
+/// The driver writes a line for each multiprocessor.
+Output without_dump_progress(Output output) {
+  static const Pattern progress(R"(\[[0-9:.]+\] coredump: SM [0-9]+/[0-9]+ .*\n)");
+  for (std::string* text : {&output.head, &output.tail}) *text = progress.replace(*text, "");
+  return output;
+}
+
 void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record) {
   const Snapshot& job = trial.job;
   record.duration = trial.duration;
   record.was_cut = trial.was_cut;
-  record.output = job.output;
+  record.output = job.gpu_error ? without_dump_progress(job.output) : job.output;
   record.texts_seen = trial.texts_seen;
   record.mapped.assign(job.mapped.begin(), job.mapped.end());
   record.programs.assign(job.programs.begin(), job.programs.end());
@@ -182,6 +205,7 @@ class Supervisor {
     if (!trial) return std::nullopt;
 
     for (auto& process : trial->job.alive) add_statements(launch_, process);
+    if (trial->job.gpu_error) trial->job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
     judge(*trial, launch_, record);
     used_files_.after_trial(launch_, calls.uses(), record);
     if (record.ending.used) record.ending.own_code = own_code_in(launch_, *record.ending.used);

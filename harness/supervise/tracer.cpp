@@ -235,7 +235,7 @@ void Tracer::on_exit_stop(pid_t tid) {
 void Tracer::note_libraries(pid_t tid) {
   Strings files = os::proc::mapped_code(tid);
   std::erase_if(files, [&](const std::string& file) {
-    if (file.ends_with(" (deleted)") || is_provoker(file)) return true;
+    if (file.ends_with(" (deleted)") || is_our_preload(file)) return true;
     if (!is_shared_library(file) && job_.programs.size() < 256) job_.programs.insert(file);
     return !is_shared_library(file);
   });

@@ -197,6 +197,7 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   Launch launch = campaign.launch_of(arm);
   launch.keeping = {};
   launch.provoker.clear();
+  launch.recorder.clear();
   launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
   if (check == Check::kernel) {
     name_kernel(campaign, arm, number, launch, details);

@@ -25,9 +25,12 @@ target_link_options(fragile_stripped PRIVATE -s)
 add_library(announce SHARED announce.cpp)
 add_executable(without_landlock without_landlock.cpp)
 
-add_library(fake_driver SHARED fake_driver.cpp)
+add_library(fake_driver SHARED fake_driver.cpp fake_launches.cpp fake_dump.cpp)
+target_link_options(fake_driver PRIVATE LINKER:-Bsymbolic)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims/driver)
+add_executable(launcher launcher.cpp)
+target_link_libraries(launcher PRIVATE fake_driver)
 
 add_custom_target(victims DEPENDS victim mistakes handover python_user fragile1 fragile2 fragile_stripped announce fake_driver
-                  without_landlock)
+                  without_landlock launcher)

@@ -1,5 +1,6 @@
 // A model of the few calls of libcuda.so.1 that the harness makes. FAKE_GPUS sets how many GPUs it has, and
 // FAKE_DRIVER=crash makes it crash, and FAKE_DRIVER=broken makes its GPUs fail when they are used.
+// FAKE_CUDA is its version.
 
 #include <cstdio>
 #include <cstdlib>
@@ -27,7 +28,7 @@ int cuGetErrorName(int status, const char** name) {
 }
 
 int cuDriverGetVersion(int* version) {
-  *version = 12020;
+  *version = setting("FAKE_CUDA").empty() ? 12020 : std::stoi(setting("FAKE_CUDA"));
   return 0;
 }
 

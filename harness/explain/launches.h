@@ -1,0 +1,13 @@
+#pragma once
+
+#include "model/snapshot.h"
+
+namespace crashrate {
+
+/// For a fault on the GPU: adds the last launches, those that may have faulted, and the dump's kernel.
+void add_launches(const std::vector<GpuWork>& processes, Ending& ending);
+
+/// The kernel that faulted; empty if that is not certain.
+std::string kernel_of(const Ending& ending);
+
+}  // namespace crashrate

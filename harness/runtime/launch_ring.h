@@ -1,0 +1,85 @@
+// The file in which a process keeps its latest work for the GPU. The launch recorder writes it, and
+// snapshot/launch_reader.cpp reads it. It never leaves a trial, so it is no stored format.
+#pragma once
+
+// C reads this too.
+// NOLINTBEGIN(modernize-*,performance-enum-size)
+#include <stdint.h>
+#include <string.h>
+
+/// Names the start of the file's path. Without it, nothing is recorded.
+#define RING_VARIABLE "CRASHRATE_LAUNCHES"
+
+enum {
+  ring_entries = 16384,  ///< The driver blocks a host that is about a thousand launches ahead of a stream.
+  ring_captures = 16384,
+  ring_text_bytes = 4 << 20,
+};
+
+enum RingKind {
+  ring_kernel,
+  ring_copy,  ///< Or a fill.
+  ring_graph,
+  ring_refused,  ///< One of those, for which the driver returned an error.
+  ring_event_set,
+  // The rest say that the work before the entry `until` has ended well.
+  ring_event_done,
+  ring_stream_done,
+  ring_context_done,
+};
+
+/// Where a text is, counted from the first byte that was ever written. 0 stands for none. A text is 8 bytes
+/// of length and then:
+/// - for a name, its letters;
+/// - for a frame, 8 bytes of line, its function, a zero and its file. A native frame has an offset in place
+/// of
+///   the line, and no function;
+/// - for a stack, the RingText of each frame, innermost first.
+typedef uint64_t RingText;
+
+struct RingEntry {
+  uint64_t number;  ///< From 1. It is 0 while the rest is written.
+  uint64_t context;
+  uint64_t stream;
+  uint64_t event;
+  uint64_t until;
+  RingText name;        ///< The kernel's, or for other work the driver's function.
+  RingText stack;       ///< Of the thread that launched it.
+  RingText node;        ///< In torch's backward pass: the type of the step...
+  RingText forward;     ///< ...and the stack that made that step.
+  RingText layout;      ///< Pairs of 32 bits: the offset and the size of each of the kernel's parameters.
+  uint64_t parameters;  ///< What with_parameter makes of them all, from 0.
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t kind;
+  uint32_t thread;  ///< Set if the stream is the thread's own.
+};
+
+struct Ring {
+  uint64_t pid;
+  uint64_t has_error;  ///< A call has reported a fault on the device, and nothing was recorded after that.
+  uint64_t entry_count;
+  uint64_t capture_count;
+  uint64_t text_end;
+  struct RingEntry entries[ring_entries];
+  struct RingEntry captures[ring_captures];  ///< The kernels that went into graphs.
+  unsigned char text[ring_text_bytes];
+};
+
+static inline uint64_t mixed(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ (hash >> 32);
+}
+
+/// Only a digest is kept, which is enough to find the launch that a dump is of.
+static inline uint64_t with_parameter(uint64_t digest, const char* bytes, uint32_t size) {
+  uint64_t sum = size;
+  uint32_t at = 0;
+  for (uint64_t word = 0; at + sizeof word <= size; at += sizeof word) {
+    memcpy(&word, bytes + at, sizeof word);
+    sum += mixed(at, word);
+  }
+  for (; at < size; ++at) sum = (sum * 257) + (unsigned char)bytes[at];
+  return mixed(digest, sum);
+}
+// NOLINTEND(modernize-*,performance-enum-size)

@@ -1,0 +1,150 @@
+#include "snapshot/gpu_dump.h"
+
+#include <gelf.h>
+
+#include <cstring>
+#include <memory>
+
+#include "inspect/elf_file.h"
+#include "os/files.h"
+
+// The dump is an ELF file whose sections are tables, as cudacoredump.h of cuda-gdb describes them. Each links
+// to its parent's table, and has the number of the parent's row. Later drivers only lengthen the rows.
+namespace crashrate {
+namespace {
+
+enum class DumpPart : std::uint8_t { code = 7, processors = 11, grids = 12, threads = 15, parameters = 18 };
+
+// Offsets in a row.
+constexpr std::size_t grid_id_at = 0;  // Of a grid, and of a block.
+constexpr std::size_t grid_entry_at = 24;
+constexpr std::size_t grid_sizes_at = 72;
+constexpr std::size_t thread_exception_at = 32;
+constexpr std::size_t processor_has_address_at = 12;
+constexpr std::size_t processor_address_at = 16;
+
+using OpenElf = std::unique_ptr<Elf, decltype(&elf_end)>;
+
+struct DumpTable {
+  GElf_Shdr header{};
+  std::size_t index = 0;
+  std::span<char> bytes;
+
+  [[nodiscard]] std::size_t rows() const {
+    return header.sh_entsize == 0 ? 0 : bytes.size() / header.sh_entsize;
+  }
+
+  /// 0 if the table is too short for it.
+  template <typename Number>
+  [[nodiscard]] Number at(std::size_t row, std::size_t offset) const {
+    Number number = 0;
+    if (row < rows() && offset + sizeof number <= header.sh_entsize)
+      std::memcpy(&number, &bytes[(row * header.sh_entsize) + offset], sizeof number);
+    return number;
+  }
+};
+
+class DumpFile {
+ public:
+  explicit DumpFile(const fs::path& file) : file_(os::try_open(file)) {
+    elf_version(EV_CURRENT);
+    if (file_.is_open()) elf_.reset(elf_begin(file_.get(), ELF_C_READ_MMAP_PRIVATE, nullptr));
+  }
+
+  [[nodiscard]] DumpTable table(std::size_t index) const {
+    DumpTable found{.index = index};
+    Elf_Scn* section = elf_getscn(elf_.get(), index);
+    const Elf_Data* data =
+        gelf_getshdr(section, &found.header) == nullptr ? nullptr : elf_rawdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr)
+      found.bytes = {static_cast<char*>(data->d_buf), data->d_size};
+    return found;
+  }
+
+  [[nodiscard]] std::vector<DumpTable> tables(DumpPart part) const {
+    std::vector<DumpTable> found;
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_.get(), section)) != nullptr;) {
+      GElf_Shdr header{};
+      if (gelf_getshdr(section, &header) != nullptr &&
+          header.sh_type == SHT_LOUSER + static_cast<unsigned>(part))
+        found.push_back(table(elf_ndxscn(section)));
+    }
+    return found;
+  }
+
+ private:
+  os::Fd file_;
+  OpenElf elf_{nullptr, elf_end};
+};
+
+/// Only a kernel: a function that kernels call does not say which one had called it.
+std::string kernel_at(const DumpFile& dump, std::uint64_t address) {
+  constexpr unsigned is_kernel = 0x10;
+  for (const auto& code : dump.tables(DumpPart::code)) {
+    const OpenElf image(elf_memory(code.bytes.data(), code.bytes.size()), elf_end);
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(image.get(), section)) != nullptr;) {
+      GElf_Shdr header{};
+      if (gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_SYMTAB) continue;
+      Elf_Data* symbols = elf_getdata(section, nullptr);
+      GElf_Sym symbol{};
+      for (int index = 0; gelf_getsym(symbols, index, &symbol) != nullptr; ++index) {
+        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & is_kernel) == 0 ||
+            address - symbol.st_value >= symbol.st_size)
+          continue;
+        if (const char* name = elf_strptr(image.get(), header.sh_link, symbol.st_name)) return demangle(name);
+      }
+    }
+  }
+  return {};
+}
+
+/// Other streams' grids may be in the dump too.
+std::optional<std::uint64_t> grid_of_faulted_thread(const DumpFile& dump) {
+  for (const auto& threads : dump.tables(DumpPart::threads)) {
+    for (std::size_t row = 0; row < threads.rows(); ++row) {
+      if (threads.at<std::uint32_t>(row, thread_exception_at) == 0) continue;
+      const DumpTable warps = dump.table(threads.header.sh_link);
+      return dump.table(warps.header.sh_link).at<std::uint64_t>(warps.header.sh_info, grid_id_at);
+    }
+  }
+  return std::nullopt;
+}
+
+/// A warp may have exited by the time that its fault is found. Its multiprocessor still has the address.
+std::string kernel_of_exited_warp(const DumpFile& dump) {
+  for (const auto& processors : dump.tables(DumpPart::processors)) {
+    for (std::size_t row = 0; row < processors.rows(); ++row) {
+      if (processors.at<std::uint32_t>(row, processor_has_address_at) != 0)
+        return kernel_at(dump, processors.at<std::uint64_t>(row, processor_address_at));
+    }
+  }
+  return {};
+}
+
+GpuDump dump_of_grid(const DumpFile& dump, const DumpTable& grids, std::size_t row) {
+  GpuDump found{{kernel_at(dump, grids.at<std::uint64_t>(row, grid_entry_at))}};
+  for (std::size_t index = 0; index < 6; ++index)
+    found.kernel.sizes.push_back(grids.at<std::uint32_t>(row, grid_sizes_at + (4 * index)));
+  for (const auto& block : dump.tables(DumpPart::parameters)) {
+    if (block.header.sh_link == grids.index && block.header.sh_info == row)
+      found.parameters = {block.bytes.begin(), block.bytes.end()};
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<GpuDump> read_gpu_dump(const fs::path& file) {
+  const DumpFile dump(file);
+  const auto id = grid_of_faulted_thread(dump);
+  for (const auto& grids : id ? dump.tables(DumpPart::grids) : std::vector<DumpTable>{}) {
+    for (std::size_t row = 0; row < grids.rows(); ++row) {
+      if (grids.at<std::uint64_t>(row, grid_id_at) == id) return dump_of_grid(dump, grids, row);
+    }
+  }
+  // A grid of that kernel that is still running may be a later one.
+  const std::string name = kernel_of_exited_warp(dump);
+  return name.empty() ? std::nullopt : std::optional(GpuDump{{name}});
+}
+
+}  // namespace crashrate

@@ -1,0 +1,190 @@
+#include "snapshot/launch_reader.h"
+
+#include <boost/core/demangle.hpp>
+#include <ranges>
+
+#include "inspect/elf_file.h"
+#include "model/provocation.h"
+#include "os/files.h"
+#include "runtime/launch_ring.h"
+#include "snapshot/gpu_dump.h"
+
+namespace crashrate {
+namespace {
+
+constexpr auto ring_name = ".crashrate-launches-";
+
+/// Knows which work has ended, from the waits that came back with no error.
+class Progress {
+ public:
+  void add(const RingEntry& entry) {
+    if (entry.kind == ring_event_set) events_[entry.event].push_back(entry);
+    if (entry.kind == ring_context_done) raise(contexts_[entry.context], entry.until);
+    if (entry.kind == ring_stream_done) raise(streams_[stream_of(entry)], entry.until);
+    if (entry.kind != ring_event_done) return;
+    // Another thread may have set it again during the wait.
+    for (const auto& set : events_[entry.event] | std::views::reverse) {
+      if (set.number >= entry.until) continue;
+      raise(streams_[stream_of(set)], set.until);
+      break;
+    }
+  }
+
+  bool has_ended(const RingEntry& entry) {
+    return entry.number < std::max(contexts_[entry.context], streams_[stream_of(entry)]);
+  }
+
+ private:
+  using Stream = std::array<std::uint64_t, 3>;
+  static Stream stream_of(const RingEntry& entry) { return {entry.context, entry.stream, entry.thread}; }
+  static void raise(std::uint64_t& mark, std::uint64_t to) { mark = std::max(mark, to); }
+
+  std::map<std::uint64_t, std::uint64_t> contexts_;
+  std::map<Stream, std::uint64_t> streams_;
+  std::map<std::uint64_t, std::vector<RingEntry>> events_;
+};
+
+template <typename Number>
+std::vector<Number> numbers_in(std::string_view bytes) {
+  std::vector<Number> numbers(bytes.size() / sizeof(Number));
+  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(Number));
+  return numbers;
+}
+
+/// Oldest first, without one that a thread was writing as it died.
+std::vector<RingEntry> entries_in(std::span<const RingEntry> slots, std::uint64_t count) {
+  std::vector<RingEntry> entries;
+  for (std::uint64_t index = count - std::min<std::uint64_t>(count, slots.size()); index < count; ++index) {
+    if (slots[index % slots.size()].number == index + 1) entries.push_back(slots[index % slots.size()]);
+  }
+  return entries;
+}
+
+std::string stream_name(const RingEntry& entry) {
+  if (entry.thread != 0) return fmt::format("thread {}", entry.thread);
+  return entry.stream == 1 ? "default" : fmt::format("{:#x}", entry.stream);
+}
+
+/// The process could write anywhere in its ring, so nothing in it is trusted to be in range.
+class RingReader {
+ public:
+  RingReader(const Ring& ring, const std::optional<GpuDump>& dump, Symbols& symbols)
+      : ring_(ring), parameters_(dump ? dump->parameters : ""), symbols_(symbols) {
+    work_.has_error = ring.has_error != 0;
+    if (dump) work_.dumped = dump->kernel;
+  }
+
+  GpuWork read() && {
+    auto entries = entries_in(ring_.entries, ring_.entry_count);
+    Progress progress;
+    for (const auto& entry : entries) progress.add(entry);
+    std::erase_if(entries, [](const RingEntry& entry) { return entry.kind > ring_graph; });
+    for (std::size_t left = entries.size(); const auto& entry : entries) {
+      const bool has_ended = progress.has_ended(entry);
+      if (left-- <= listed_launches || !has_ended) work_.launches.push_back(launch_of(entry, has_ended));
+    }
+    for (const auto& entry : entries_in(ring_.captures, ring_.capture_count))
+      work_.in_graphs.push_back(launch_of(entry, false));
+    work_.has_all_in_graphs = ring_.capture_count <= ring_captures;
+    return std::move(work_);
+  }
+
+ private:
+  /// Empty if it has been overwritten.
+  [[nodiscard]] std::string_view text(RingText at) const {
+    if (at == 0 || ring_.text_end - at > ring_text_bytes) return {};
+    const std::string_view rest = std::string_view(reinterpret_cast<const char*>(ring_.text), ring_text_bytes)
+                                      .substr(at % ring_text_bytes);
+    const auto length = numbers_in<std::uint64_t>(rest.substr(0, 8));
+    return length.empty() ? "" : rest.substr(8, length.front());
+  }
+
+  void add_frame(std::string_view frame, CallStack& stack) {
+    const std::size_t end = frame.find('\0', 8);
+    const std::uint64_t number = numbers_in<std::uint64_t>(frame).front();
+    const std::string function(frame.substr(8, end - 8));
+    const std::string file(frame.substr(end + 1));
+    if (!function.empty()) stack.python.push_back({function, file, static_cast<int>(number)});
+    if (!function.empty() || file.empty() || is_our_preload(file)) return;
+    Symbols::Table& table = tables_[file];
+    if (!table) table = symbols_.table_of(file);
+    auto place = table(number);
+    stack.native.push_back({file, number, place.function, place.source, place.inlined});
+  }
+
+  std::size_t stack_at(RingText at) {
+    const auto [known, is_new] = stacks_.try_emplace(at, 0);
+    if (!is_new) return known->second;
+    CallStack stack;
+    for (const RingText frame : numbers_in<RingText>(text(at))) {
+      // Without this frame, one further out would pass for the place.
+      if (text(frame).find('\0', 8) == std::string_view::npos) return 0;
+      add_frame(text(frame), stack);
+    }
+    work_.stacks.push_back(std::move(stack));
+    return known->second = work_.stacks.size() - 1;
+  }
+
+  [[nodiscard]] bool has_dumped_parameters(const RingEntry& entry) const {
+    const auto layout = numbers_in<std::uint32_t>(text(entry.layout));
+    std::uint64_t digest = 0;
+    for (std::size_t index = 0; index + 1 < layout.size(); index += 2) {
+      if (std::size_t{layout[index]} + layout[index + 1] > parameters_.size()) return false;
+      digest = with_parameter(digest, parameters_.data() + layout[index], layout[index + 1]);
+    }
+    return !layout.empty() && digest == entry.parameters;
+  }
+
+  GpuLaunch launch_of(const RingEntry& entry, bool has_ended) {
+    const auto [name, is_new] = names_.try_emplace(entry.name);
+    if (is_new) name->second = demangle(std::string(text(entry.name)));
+    const std::string step = boost::core::demangle(std::string(text(entry.node)).c_str());
+    static_assert(ring_copy == static_cast<int>(WorkKind::copy) &&
+                  ring_graph == static_cast<int>(WorkKind::graph));
+    return {.kind = static_cast<WorkKind>(std::min<std::uint32_t>(entry.kind, ring_graph)),
+            .name = name->second,
+            .stream = stream_name(entry),
+            .sizes = {entry.grid[0], entry.grid[1], entry.grid[2], entry.block[0], entry.block[1],
+                      entry.block[2]},
+            .stack = stack_at(entry.stack),
+            .backward_step =
+                step.starts_with("torch::") && !contains(step, "<") ? step.substr(step.rfind(':') + 1) : step,
+            .forward = stack_at(entry.forward),
+            .has_ended = has_ended,
+            .has_dumped_parameters = has_dumped_parameters(entry)};
+  }
+
+  const Ring& ring_;
+  std::string parameters_;
+  Symbols& symbols_;
+  GpuWork work_;
+  std::map<RingText, std::size_t> stacks_;
+  std::map<RingText, std::string> names_;
+  std::map<std::string, Symbols::Table> tables_;
+};
+
+}  // namespace
+
+Variables recording_in(const fs::path& folder) {
+  return {{RING_VARIABLE, folder / ring_name}};
+}
+
+std::vector<GpuWork> read_gpu_work(const fs::path& folder, Symbols& symbols) {
+  const auto dumps = os::glob(folder, "gpu-*.core");
+  const fs::path first = dumps.empty() ? "" : std::ranges::min(dumps, {}, os::modified);
+  const auto dump = dumps.empty() ? std::nullopt : read_gpu_dump(first);
+  std::vector<GpuWork> all;
+  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) {
+    if (!os::is_file(file) || os::size_of_file(file) != sizeof(Ring)) continue;
+    const auto words = numbers_in<std::uint64_t>(os::read_or_empty(file));
+    if (words.size() * 8 != sizeof(Ring)) continue;
+    const auto& ring = *reinterpret_cast<const Ring*>(words.data());
+    if (first.empty()) all.push_back(RingReader(ring, {}, symbols).read());
+    if (first.filename() == fmt::format("gpu-{}.core", ring.pid))
+      return {RingReader(ring, dump, symbols).read()};
+  }
+  if (dump) all.push_back({.dumped = dump->kernel});
+  return all;
+}
+
+}  // namespace crashrate
