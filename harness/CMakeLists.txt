@@ -55,6 +55,7 @@ crashrate_library(fence USES base model os NEEDS boost)
 crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
 crashrate_library(workload USES base model os compile environments explain shipped NEEDS boost json)
+crashrate_library(operators USES base model os shipped workload NEEDS boost json)
 crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
 crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
 crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
@@ -63,8 +64,8 @@ crashrate_library(report USES base model stats document explain NEEDS boost json
 # Layer 5
 crashrate_library(campaign USES base model os stats execute explain inspect prepare store)
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
-crashrate_library(searches USES base model os stats campaign cases document environments explain prepare report store
-                  workload NEEDS boost json)
+crashrate_library(searches USES base model os stats campaign cases document environments explain operators prepare report
+                  shipped store workload NEEDS boost json)
 crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
                   workload NEEDS archive boost json)
 # Layer 6
@@ -75,7 +76,7 @@ crashrate_library(cli USES base model os stats campaign cases doctor document en
                   prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
-foreach(name cases environments compile prepare doctor document report searches evidence workload workflows cli)
+foreach(name cases environments compile prepare doctor document report searches evidence workload operators workflows cli)
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 

@@ -133,6 +133,11 @@ std::int64_t parse_count(const std::string& text) {
   return whole_number(text, 0, 1'000'000'000'000);
 }
 
+void declare_device_fault_cap(Flags& flags, std::int64_t& most) {
+  flags.value("--max-device-faults", "N", "How often a search for the operator may fault the GPU, in all (5)",
+              [&most](const std::string& text) { most = parse_count(text); });
+}
+
 void declare_mask_flags(Flags& flags, Strings& mask, Strings& keep) {
   flags.values("--mask", "TEXT", "Also mask this text, or the values that have this name", into(mask));
   flags.values("--keep", "TEXT", "Do not mask this text, or the values that have this name", into(keep));

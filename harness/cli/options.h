@@ -114,6 +114,8 @@ void declare_slurm_flags(Flags& flags, Invocation& invocation);
 /// Throws InputError.
 std::int64_t parse_count(const std::string& text);
 
+void declare_device_fault_cap(Flags& flags, std::int64_t& most);
+
 void declare_mask_flags(Flags& flags, Strings& mask, Strings& keep);
 
 }  // namespace crashrate

@@ -9,6 +9,7 @@
 #include "fence/fence.h"
 #include "os/files.h"
 #include "os/variables.h"
+#include "searches/operators/reduce_operators.h"
 #include "searches/reduce/reduce.h"
 #include "shipped/shipped.h"
 #include "workload/kind.h"
@@ -24,13 +25,14 @@ class ReduceCommand final : public Command {
                  into(targets_));
     flags.toggle("--lines", "Remove statements from a .py or .ipynb target", into(lines_));
     flags.toggle("--tests", "Remove tests from the pytest command after --", into(tests_));
+    flags.toggle("--operators", "Replay the torch operator that faults by itself, in Python and in C++",
+                 into(operators_));
+    declare_device_fault_cap(flags, operator_search_.plan.most_device_faults);
     flags.value("--items", "FILE",
                 "Remove lines of this file, which stand for the word {items} in the command", into(items_));
-    flags.value("-o,--output", "FILE", "Where to write the result, and the best so far (in the store)",
-                [this](const std::string& file) {
-                  require_writable(file);
-                  plan_.output = fs::absolute(file);
-                });
+    flags.value("-o,--output", "FILE",
+                "Where to write the result, and the best so far (in the store). With --operators, a folder",
+                into(output_));
     case_flags_.declare_for_search(flags, "The most trials of the whole, to learn its fault (300)");
     case_flags_.declare_fence(flags);
   }
@@ -44,11 +46,12 @@ class ReduceCommand final : public Command {
     case_flags_.apply(plan_.cases);
     plan_.cap = case_flags_.cap();
 
+    if (std::ranges::count(std::array{lines_, tests_, operators_, !items_.empty()}, true) > 1)
+      throw InputError("give only one of --lines, --tests, --operators and --items");
+    if (operators_) return reduce_operators(invocation);
     if (lines_ || !given.work.imports.empty()) take_source_from_command(plan_.cases.front());
     const Case spec = plan_.cases.front();
     require_free_output(invocation, spec);
-    if (std::ranges::count(std::array{lines_, tests_, !items_.empty()}, true) > 1)
-      throw InputError("give only one of --lines, --tests and --items");
     if (lines_) {
       plan_lines(spec);
     } else if (tests_) {
@@ -60,7 +63,8 @@ class ReduceCommand final : public Command {
     } else if (given.work.imports.empty() && (!given.work.preload.empty() || spec.work.imports.empty())) {
       if (spec.work.preload.empty())
         throw InputError(
-            "say what to reduce: --lines, --tests, --items FILE, --imports a,b,c or --preload LIB...");
+            "say what to reduce: --lines, --tests, --operators, --items FILE, --imports a,b,c or --preload "
+            "LIB...");
       plan_.what = Unit::preloads;
     }
     require_fence(invocation, spec.fence);
@@ -68,7 +72,40 @@ class ReduceCommand final : public Command {
   }
 
  private:
-  void require_free_output(const Invocation& invocation, const Case& spec) const {
+  ExitCode reduce_operators(const Invocation& invocation) {
+    OperatorPlan& plan = operator_search_.plan;
+    operator_search_.shared() = plan_;
+    plan.of_operators = true;
+    Case& spec = plan.cases.front();
+    take_source_from_command(spec);
+    if (kind_of(spec.work).is_compiled())
+      throw InputError("--operators records what Python calls, so it does not take {}",
+                       spec.work.source.filename().string());
+    if (!output_.empty()) plan.folder = fs::absolute(output_).lexically_normal();
+    if (!output_.empty()) require_free_folder(invocation, plan.folder);
+    require_fence(invocation, spec.fence);
+    return execute_search(invocation, operator_search_, case_flags_.budget());
+  }
+
+  void require_free_folder(const Invocation& invocation, const fs::path& folder) const {
+    require_writable_folder(folder);
+    const fs::path script = folder / "repro.py";
+    const auto others = os::glob(folder, fmt::format("{{repro.cpp,{}*}}", real_values_start));
+    const bool is_target = os::is_same_file(script, plan_.cases.front().work.source);
+    if (!is_target &&
+        (exists(script) ? is_earlier_result(invocation.store, Reduce::command, script) : others.empty()) &&
+        (!exists(folder / "repro.cpp") ||
+         is_earlier_result(invocation.store, Reduce::command, folder / "repro.cpp")))
+      return;
+    throw InputError(
+        "-o would overwrite files in {} that are not the result of an earlier reduction; name another folder",
+        output_);
+  }
+
+  void require_free_output(const Invocation& invocation, const Case& spec) {
+    if (output_.empty()) return;
+    require_writable(output_);
+    plan_.output = fs::absolute(output_);
     for (const auto& file : {spec.work.source, spec.file, spec.work.input, fs::path(items_)}) {
       if (os::is_same_file(plan_.output, file))
         throw InputError("-o names the target itself, or another of its files; choose another");
@@ -119,15 +156,19 @@ class ReduceCommand final : public Command {
 
   bool lines_ = false;
   bool tests_ = false;
+  bool operators_ = false;
   std::string items_;
+  std::string output_;
   Strings targets_;
   CaseFlags case_flags_;
+  ReduceOperators operator_search_;
   Reduce search_;
   ReducePlan& plan_ = search_.plan;
 };
 
 const Registered<ReduceCommand> reduce_command(
-    {30, "reduce", "Find the fewest statements, tests, imports or items that still show the same bug",
+    {30, "reduce",
+     "Find the fewest statements, tests, operators, imports or items that still show the same bug",
      takes_command | takes_slurm});
 
 }  // namespace

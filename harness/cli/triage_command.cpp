@@ -46,6 +46,7 @@ class TriageCommand final : public Command {
     flags.toggle("--no-install{false}",
                  "Do not install other releases of the package that crashes, or the bundle's packages",
                  into(plan_.installs));
+    declare_device_fault_cap(flags, plan_.most_device_faults);
     declare_mask_flags(flags, plan_.mask, plan_.keep);
     case_flags_.declare_for_search(
         flags, "The most trials of the first stage (300); --time-budget is 1h unless it is given");
@@ -75,9 +76,7 @@ class TriageCommand final : public Command {
 
  private:
   void require_folder(const Invocation& invocation, const Case& spec) const {
-    fs::path existing = plan_.folder;
-    while (!exists(existing)) existing = existing.parent_path();
-    if (!os::can_write(existing / "issue.md")) throw InputError("cannot write in the folder \"{}\"", folder_);
+    require_writable_folder(plan_.folder);
     if (spec.work.source.stem() == "minimal" &&
         os::is_same_file(spec.work.source.parent_path(), plan_.folder))
       throw InputError("the minimal script would overwrite the target; choose another folder with -o");

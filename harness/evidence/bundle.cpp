@@ -161,6 +161,8 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
   }
   for (const auto& [path, bytes] : evidence.repro.binaries) files[bundle::binaries + path] = bytes;
   if (!evidence.arm().conditions.options.provoke.empty()) files["provoker.c"] = provoker_source();
+  if (const auto& found = evidence.arm().details.operator_at_fault; found && !found->cpp.empty())
+    files["repro.cpp"] = found->cpp;
   if (files.size() > bundle::most_files - 10)
     throw InputError("a bundle holds at most {} files; include fewer", bundle::most_files);
   files[bundle::case_file] = to_text(nlohmann::json(replay_of(evidence)));

@@ -6,6 +6,7 @@
 #include "evidence/project.h"
 #include "explain/blame.h"
 #include "os/command.h"
+#include "os/files.h"
 #include "searches/run/run_cases.h"
 #include "workload/needed_packages.h"
 
@@ -85,8 +86,9 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
   evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
   // Where a reduced script lay or ran is nothing to its reader.
-  if (const Workload& work = arm.spec.work; !work.place.empty()) {
-    mask.shorten(work.place);
+  if (const Workload& work = arm.spec.work;
+      !work.place.empty() || os::is_within(work.source, store.files_folder(run.id))) {
+    if (!work.place.empty()) mask.shorten(work.place);
     mask.shorten(work.source);
   }
   if (arm.spec.software.checkout) mask.shorten_all_in(checkout_folder(*arm.spec.software.checkout));

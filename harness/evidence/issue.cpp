@@ -158,6 +158,8 @@ Document repro_steps(const Evidence& evidence) {
 
   // The commands stay on the first screen.
   Document steps = lines <= 21 ? files + commands : commands + files;
+  if (const auto& found = arm.details.operator_at_fault; found && !found->cpp.empty() && !compiled)
+    steps.push_back(doc::fold("The same with libtorch, as repro.cpp", {doc::Code{found->cpp, "cpp"}}));
   if (const std::string& recipe = arm.conditions.options.provoke; !recipe.empty())
     steps.push_back(
         doc::item(fmt::format("{} With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
@@ -281,7 +283,9 @@ std::string suggested_title(const Evidence& evidence) {
   std::string what = what_happened(ending);
   std::string where = "in " + label(arm.spec);
   const Explanation found = explanation_of(arm, *group);
-  if (found.diagnosis != nullptr && found.diagnosis->culprit) {
+  if (found.operator_at_fault != nullptr) {
+    where = "in " + operator_title(*found.operator_at_fault);
+  } else if (found.diagnosis != nullptr && found.diagnosis->culprit) {
     where = fmt::format("after {} in {}",
                         contains(found.diagnosis->error, "read") ? "an invalid read" : "heap corruption",
                         plain_name(found.diagnosis->culprit->function));
@@ -293,7 +297,7 @@ std::string suggested_title(const Evidence& evidence) {
     if (!top.path.empty()) where = "in " + (top.function.empty() ? module_of(top) : plain_name(top.function));
   }
   // A title that starts with a package says that the bug is that package's.
-  where = one_line(where, 100) +
+  where = one_line(where, found.operator_at_fault == nullptr ? 100 : 180) +
           (evidence.package && !evidence.is_blamed ? ", with " + package_text(evidence) : "");
   std::string owner = evidence.is_blamed ? package_text(evidence) : "";
   if (found.blame.party == Party::user) owner = "Own code";

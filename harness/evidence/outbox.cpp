@@ -72,9 +72,12 @@ bool is_earlier_result(const fs::path& store_folder, std::string_view command, c
   return std::ranges::any_of(store.runs(), [&](const RunEntry& entry) {
     if (entry.kind != command) return false;
     const Run run = store.load_run(entry.key);
-    const Source result = load_search(run)->result_file();
-    return os::is_same_file(result.path, file) &&
-           (text == std::string(result.text) || text == mask_for(store, run).code(result.text));
+    const auto search = load_search(run);
+    return std::ranges::any_of(
+        std::array{search->result_file(), search->second_file()}, [&](const Source& result) {
+          return os::is_same_file(result.path, file) &&
+                 (text == std::string(result.text) || text == mask_for(store, run).code(result.text));
+        });
   });
 }
 

@@ -46,6 +46,13 @@ void require_writable(const fs::path& file) {
                      file.string());
 }
 
+void require_writable_folder(const fs::path& folder) {
+  fs::path existing = folder;
+  while (!exists(existing)) existing = existing.parent_path();
+  if (!os::can_write(existing / "new file"))
+    throw InputError("cannot write in the folder \"{}\"", folder.string());
+}
+
 void require_replaceable(const fs::path& file, OutputKind kind) {
   constexpr auto kinds =
       std::to_array({"JSON from crashrate", "JUnit XML", "Markdown", "a report from crashrate"});

@@ -16,6 +16,8 @@ void require_replaceable(const fs::path& file, OutputKind kind);
 
 /// Throws InputError unless the file can be written.
 void require_writable(const fs::path& file);
+/// For one that may have to be made. Its path is absolute.
+void require_writable_folder(const fs::path& folder);
 
 /// Whether writing it would lose anything. A pipe or a device holds nothing.
 bool has_content(const fs::path& file);

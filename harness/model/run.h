@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/case.h"
+#include "model/operator_call.h"
 
 namespace crashrate {
 
@@ -144,6 +145,7 @@ struct ArmDetails {
   std::optional<CutTrial> cut;
   BuildRecord built;
   std::optional<Onset> onset;
+  std::optional<OperatorAtFault> operator_at_fault;
 };
 
 /// The counted trials that ran on one node and GPU.

@@ -139,7 +139,8 @@ STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
-              sources, build_flags, indexes, refusals, release_matters_in, cut, built, onset)
+              sources, build_flags, indexes, refusals, release_matters_in, cut, built, onset,
+              operator_at_fault)
 STORED_FIELDS(Touched, read, written, is_partial)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, touched, was_cut, examination, files, notes, refusals, obstacle)

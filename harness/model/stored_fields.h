@@ -56,6 +56,10 @@ STORED_FIELDS(Frame, path, offset, function, source, inlined)
 STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit, line, is_foreign_call,
               obstacle)
 STORED_FIELDS(Revision, hash, dirty)
+void to_json(nlohmann::json& out, const OperatorCall& call);
+void from_json(const nlohmann::json& in, OperatorCall& call);
+void visit_texts(OperatorCall& call, TextVisitor& visitor);
+STORED_FIELDS(OperatorAtFault, bug, call, only_with, cpp)
 void to_json(nlohmann::json& out, const Case& spec);
 void from_json(const nlohmann::json& in, Case& spec);
 void visit_texts(Case& spec, TextVisitor& visitor);

@@ -57,6 +57,10 @@ Explanation explanation_of(const Arm& arm, const Group& group) {
   Explanation found{cause_of(arm, group), package_of(group.ending, arm.conditions),
                     location_of(group.ending, arm.conditions), kernel_of(group.ending)};
   if (group.ending.outcome == Outcome::gpu_fault) found.noticed = where_noticed(group.ending, arm.conditions);
+  if (const auto& known = arm.details.operator_at_fault; known && known->bug == group.ending.bug.id) {
+    found.operator_at_fault = &*known;
+    if (is_users_python(known->call.file, {})) found.location = Location{known->call.file, known->call.line};
+  }
   found.blame = blame_of(arm, group);
   found.diagnosis = diagnosis_of(arm, group);
   if (found.diagnosis != nullptr && found.kernel.empty()) found.kernel = found.diagnosis->kernel;
@@ -85,6 +89,12 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
   if (text.empty()) return "";
   text.front() = static_cast<char>(std::toupper(text.front()));
   return text + ".";
+}
+
+std::string operator_title(const OperatorAtFault& found) {
+  const bool is_forwards_name = found.call.is_backward && !contains(found.call.name, "backward");
+  return fmt::format("{}{}{}{}", found.call.name, is_forwards_name ? " in the backward pass" : "",
+                     found.only_with.empty() ? "" : ", only with ", join(found.only_with, " and "));
 }
 
 std::string blame_sentence(const Explanation& explanation) {

@@ -13,6 +13,7 @@ struct Explanation {
   std::string kernel;
   const Diagnosis* diagnosis = nullptr;  ///< If it was this bug that was rerun.
   Blame blame;
+  const OperatorAtFault* operator_at_fault = nullptr;
   std::optional<Location> noticed;  ///< Where a fault on the GPU was reported to the program.
 };
 
@@ -24,6 +25,9 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending);
 /// Such as "in numpy 2.3.4, called from x.py:7". Both are empty if nothing is known.
 std::string where_phrase(const Explanation& explanation, const Ending& ending);
 std::string where_sentence(const Explanation& explanation, const Ending& ending);
+
+/// Such as "aten::add, only with a storage offset of 1 in other".
+std::string operator_title(const OperatorAtFault& found);
 
 /// Whose mistake it is, and why; or that this is not known, where a package is named all the same.
 std::string blame_sentence(const Explanation& explanation);

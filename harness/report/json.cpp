@@ -106,6 +106,8 @@ Json explanation_json(const Arm& arm, const Group& group) {
           {"location", location_json(found.location)},
           {"noticed", location_json(found.noticed)},
           {"kernel", text_or_null(found.kernel)},
+          {"operator",
+           found.operator_at_fault == nullptr ? Json() : operator_json(found.operator_at_fault->call)},
           {"launches", launches_json(group.ending.launches)},
           {"suspects", launches_json(group.ending.suspects)}};
 }
@@ -267,6 +269,23 @@ Json findings_json(const std::vector<Finding>& findings) {
         {"libraries", array_of(finding.libraries, library_json)},
         {"advice", finding.advice}};
   });
+}
+
+Json operator_json(const OperatorCall& call) {
+  Json inputs = Json::array();
+  for (const auto& argument : call.arguments) {
+    for (const auto& [kind, text, tensor] : argument.given.values) {
+      if (!tensor) continue;
+      inputs.push_back({{"name", argument.name},
+                        {"shape", tensor->shape},
+                        {"strides", tensor->strides},
+                        {"offset", tensor->offset},
+                        {"dtype", tensor->dtype},
+                        {"device", tensor->device},
+                        {"range", tensor->range.empty() ? Json() : Json(tensor->range)}});
+    }
+  }
+  return {{"name", call.name}, {"pass", call.is_backward ? "backward" : "forward"}, {"inputs", inputs}};
 }
 
 Json result_json(const Arm& arm, double confidence) {

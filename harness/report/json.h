@@ -28,6 +28,8 @@ Json library_json(const Library& library);
 
 Json findings_json(const std::vector<Finding>& findings);
 
+Json operator_json(const OperatorCall& call);
+
 Json result_json(const Arm& arm, double confidence);
 Json results_json(const Run& run);
 

@@ -107,6 +107,8 @@ class Search {
   virtual std::optional<Lead> lead() const { return std::nullopt; }
   /// The script or list that it has written for the user, not masked. Its path is empty if there is none.
   virtual Source result_file() const { return {}; }
+  /// Any other that it has written beside that.
+  virtual Source second_file() const { return {}; }
   /// False if its sections have a row for each arm, so that one arm is enough to show the fault.
   virtual bool lists_every_arm() const { return true; }
   virtual LiveView live_view(const Run&, int latest_arm) const { return {{latest_arm}}; }

@@ -7,6 +7,7 @@
 
 #include "base/pattern.h"
 #include "explain/role.h"
+#include "model/operator_call.h"
 #include "os/cache.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -84,6 +85,8 @@ UsedFile keep_copy(const fs::path& file, std::int64_t room, const fs::path& fold
   std::error_code missing;
   if (is_named_for_secrets(file) || is_named_for_secrets(fs::canonical(file, missing)))
     return {file, "", "its name suggests that it holds secrets"};
+  if (file.filename().string().starts_with(real_values_start))
+    return {file, "", "it holds real values of a tensor"};
   const std::int64_t size = os::size_of_file(file);
   if (size > room)
     return {file, "",

@@ -16,12 +16,13 @@ struct ReducePlan : Plan {
   UserCommand pattern;  ///< The command or the arguments, with `items_word` among them.
   /// The result goes into a bundle, with the modules that it needs. It stays in the store until it is masked.
   bool for_report = false;
-  Pins pins;  ///< Its case has them.
+  Pins pins;                  ///< Its case has them.
+  bool of_operators = false;  ///< It is an OperatorPlan, and another search's.
 
   /// Empty for tests and statements.
   [[nodiscard]] Strings list() const;
 };
-STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report, pins)
+STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report, pins, of_operators)
 
 inline constexpr std::string_view items_word = "{items}";
 Case with_items(Case spec, const Strings& pattern, const Strings& items);
@@ -40,6 +41,7 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   static constexpr auto command = "reduce";
   static constexpr auto answer_key = "reduction";
 
+  bool owns_plan() const override { return !plan.of_operators; }
   std::optional<std::string_view> verdict() const override {
     return answer.conclusive ? "reduced" : "inconclusive";
   }

@@ -10,6 +10,7 @@
 #include "explain/blame.h"
 #include "explain/bug.h"
 #include "explain/frames.h"
+#include "explain/launches.h"
 #include "fence/fence.h"
 #include "model/serial.h"
 #include "os/files.h"
@@ -144,6 +145,7 @@ Stage TriageStages::carry_out(StageName name) {
   if (name == StageName::report) return report();
   if (campaign_.is_out_of_time()) return {StageEnd::no_time_to_begin};
   if (name == StageName::diagnose) return diagnose();
+  if (const auto stage = name == StageName::reduce ? reduce_to_operator() : std::nullopt) return *stage;
   if (is_device_fault()) return {StageEnd::device_fault};
   if (name == StageName::provoke) return provoke();
   return name == StageName::reduce ? reduce() : bisect();
@@ -294,7 +296,7 @@ Stage TriageStages::diagnose() {
   const Arm arm = arm_at(answer_.best);
   const Ending& ending = arm.groups.at(0).ending;
   const Check check = check_for(arm, arm.groups.front());
-  if (!ending.kernel.empty()) return {StageEnd::kernel_known};
+  if (!kernel_of(ending).empty()) return {StageEnd::kernel_known};
   if (check == Check::none) return {StageEnd::no_checker_fits};
   if (check == Check::heap && !os::find_program("valgrind", os::current_variables()))
     return {StageEnd::no_valgrind};

@@ -27,6 +27,8 @@ class TriageStages {
   Stage follow_exception(const Ending& ending);
   Stage provoke();
   std::optional<Stage> pin_seeds(const Arm& plain);
+  /// Nothing if the fault is in no torch operator, or does not show with that alone.
+  std::optional<Stage> reduce_to_operator();
   Stage reduce();
   Stage diagnose();
   Stage bisect();

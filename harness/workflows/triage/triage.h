@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "searches/bisect/bisect.h"
+#include "searches/operators/reduce_operators.h"
 #include "searches/search.h"
 #include "searches/seeds.h"
 
@@ -17,8 +18,9 @@ struct TriagePlan : Plan {
   fs::path folder;
   bool installs = true;  ///< It may install other releases of a package, and the packages of its bundle.
   std::optional<GitHistory> git;  ///< The commits to search. Its case is then of the last.
+  std::int64_t most_device_faults = usual_device_faults;
 };
-STORED_FIELDS(TriagePlan, budget, folder, installs, git)
+STORED_FIELDS(TriagePlan, budget, folder, installs, git, most_device_faults)
 
 enum class StageName : std::uint8_t { measure, provoke, reduce, diagnose, bisect, report };
 constexpr auto names(StageName /*tag*/) {
