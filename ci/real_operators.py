@@ -68,8 +68,8 @@ def lines() -> None:
         ("stencil.cu", ["--", "./stencil"], "It faults here."),
     ):
         fault = fault_of(*([GPU / name] if name.endswith(".py") else []), *target)
-        found, noticed = ((fault[key] or {}).get("line") for key in ("location", "noticed"))
-        print(f"{name}: line {found}, noticed at {noticed}, {fault['cuda_error']} in {str(fault['kernel'])[:80]}")
+        found = (fault["location"] or {}).get("line")
+        print(f"{name}: line {found}, {fault['cuda_error']} in {str(fault['kernel'])[:80]}")
         wrong += [fault["suspects"]] if found != marked_line(GPU / name, mark) else []
     require(not wrong, wrong)
 
@@ -85,7 +85,7 @@ def libraries() -> None:
 
 def cost() -> None:
     """The same training steps take turns in several processes, since a machine's speed drifts by more than the cost."""
-    arms = {"plain": ["--trace", "off"], "recorded": [], "blocking": ["--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"]}
+    arms = {"plain": ["--trace", "off"], "ring": ["--env", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0"], "ring and dump": [], "blocking": ["--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"]}
     turns = [(arm, Path(f"{arm}-{copy}").resolve()) for copy in range(4) for arm in arms]
     workers = []
     for arm, pipe in turns:
@@ -96,7 +96,7 @@ def cost() -> None:
     with contextlib.ExitStack() as stack:
         orders = [stack.enter_context(open(f"{pipe}.in", "w", buffering=1)) for _, pipe in turns]
         answers = [stack.enter_context(open(f"{pipe}.out")) for _, pipe in turns]
-        for batch, rounds in ((2, 30), (96, 6)):
+        for batch, rounds in ((2, 30), (96, 4)):
             times: dict[str, list[float]] = {arm: [] for arm in arms}
             for _ in range(rounds):
                 for (arm, _), order, answer in zip(turns, orders, answers):

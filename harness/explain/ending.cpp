@@ -109,7 +109,10 @@ void add_sanitizer_report(const Snapshot& job, bool root_only, Ending& ending) {
 Outcome outcome_of(const Snapshot& job, const Ending& ending) {
   const int signal = ending.signal;
   if (job.exit.code == skip_exit_code) return Outcome::not_run;
-  if (job.exit.code != 0 && job.gpu_error) return Outcome::gpu_fault;
+  // The driver aborts a process that it has dumped, and its parent may take no notice.
+  if (job.gpu_error &&
+      (job.exit.code != 0 || (signal == SIGABRT && !job.gpu_work.empty() && job.gpu_work.front().dumped)))
+    return Outcome::gpu_fault;
   if (is_crash_signal(signal) || !ending.sanitizer.empty()) return Outcome::crashed;
   if (job.is_stalled) return Outcome::hung;
   if (signal != 0) return Outcome::killed;

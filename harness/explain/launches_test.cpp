@@ -52,12 +52,11 @@ TEST_F(Launches, TheDumpPicksOneAmongLaunchesOfTheSameKernelAndSize) {
   EXPECT_EQ(fault["kernel"], "add(int)");
   EXPECT_EQ(fault["location"]["file"], (folder() / "tr\xc3\xa4in.py").string());
   EXPECT_EQ(fault["location"]["line"], 3);
-  EXPECT_EQ(fault["noticed"]["line"], 6);
   EXPECT_THAT(lines_in(fault["launches"]), ElementsAre(2, 3, 4, 5));
   EXPECT_EQ(fault["launches"][3]["kernel"], "scale");
   EXPECT_EQ(fault["launches"][3]["stream"], "default");
   EXPECT_THAT(crashrate({"show"}).words(),
-              testing::ContainsRegex("In the kernel add, launched at .*in.py:3; noticed at .*in.py:6"));
+              testing::ContainsRegex("In the kernel add, launched at .*in.py:3"));
   EXPECT_THAT(output_of_trial(), Not(HasSubstr("SM 1/132")));
   EXPECT_THAT(crashrate({"show", "--json", "-"}).out, Not(HasSubstr("libcrashrate_recorder")));
 }
@@ -94,6 +93,13 @@ TEST_F(Launches, TheOnlyLaunchThatHadNotEndedIsCertain) {
   const auto fault = fault_of("launch('a')\ndriver.cuCtxSynchronize()\nlaunch('b', -1)");
   EXPECT_EQ(fault["kernel"], "b");
   EXPECT_EQ(fault["location"]["line"], 4);
+  EXPECT_THAT(crashrate({"show"}).words(),
+              testing::ContainsRegex("launched at .*in.py:4; noticed at .*in.py:5"));
+}
+
+TEST_F(Launches, AMatchForTheErrorsWordsKeepsTheDriverFromAborting) {
+  EXPECT_EQ(fault_of("launch('add', -1)", {"--match", "text:CUDA error: 700"})["role"], "fault");
+  EXPECT_EQ(fault_of("launch('add', -1)", {"--match", "exception:RuntimeError"})["role"], "fault");
 }
 
 TEST_F(Launches, OneThreadsWaitSaysNothingOfAnothersOwnStream) {
@@ -102,7 +108,8 @@ TEST_F(Launches, OneThreadsWaitSaysNothingOfAnothersOwnStream) {
 thread = threading.Thread(target=lambda: launch('theirs', -1, call=look_up(2)))
 thread.start(), thread.join()
 launch('ours', call=look_up(2))
-driver.cuCtxSynchronize)");
+driver.cuStreamSynchronize_ptsz(0))");
+  EXPECT_EQ(fault["kernel"], "theirs");
   EXPECT_EQ(fault["launches"][0]["stream"], "thread 1");
   EXPECT_EQ(fault["launches"][1]["stream"], "thread 2");
 }
@@ -125,7 +132,7 @@ TEST_F(Launches, NamesAndLinesSurviveWhenTheirTextsGoRoundTheRing) {
 for number in range(1500): step(1), launch(str(number) * 2000)
 step(-1)
 import glob, os
-print("bytes:", *[os.path.getsize(file) for file in glob.glob(os.environ["CRASHRATE_LAUNCHES"] + "*")]))");
+print("bytes:", *map(os.path.getsize, glob.glob(os.environ["CRASHRATE_LAUNCHES"] + "*")), flush=True))");
   EXPECT_EQ(fault["location"]["line"], 2);
   EXPECT_THAT(output_of_trial(), HasSubstr("bytes: 8126504\n"));
 }
@@ -144,6 +151,9 @@ TEST_F(Launches, AChildsFaultIsNotLaidOnItsParentsWork) {
         fault_of("launch('add')\nimport subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])");
     EXPECT_THAT(fault["location"]["file"], testing::EndsWith("child.py")) << version;
   }
+  set_variable("FAKE_CUDA", "13000");
+  EXPECT_EQ(run({"-n", "1", "--", "sh", "-c", "python3 child.py; true"}).result()["outcomes"]["gpu_fault"],
+            1);
 }
 
 TEST_F(Launches, WithoutTheRecorderTheLineThatNoticedIsNotTheLocation) {

@@ -98,7 +98,9 @@ bool is_users_python(const std::string& file, const Process& process) {
     return false;
   // Cython gives a file by its path in the package's source.
   static const Pattern compiled(R"(^[^/].*\.p(yx|xi|xd)$)");
-  if (compiled.found_in(file)) return false;
+  // torch.compile names the code that it writes by a hash, in a folder with two of its letters.
+  static const Pattern generated(R"(/[a-z2-7]{2}/c[a-z2-7]{50,}\.py$)");
+  if (compiled.found_in(file) || generated.found_in(file)) return false;
   return !file.empty() && !file.starts_with('<') && !is_installed(file) && !launcher.found_in(file);
 }
 

@@ -36,8 +36,7 @@ struct Launch {
   fs::path py_spy;        ///< Empty if it is not installed.
   std::string provoker;   ///< The library to preload, for a provoked trial.
   std::string recorder;   ///< The library that notes a traced trial's launches on the GPU.
-  bool dumps_and_goes_on =
-      false;  ///< With that, the driver also dumps a fault, and leaves the process alive.
+  bool dumps_when_traced = false;  ///< With that, the driver also dumps a fault, without --gpu-dump.
   KeptFileRules keeping;
   fs::path input;   ///< Empty for none.
   Strings project;  ///< The folders and files in which to see what a trial uses.

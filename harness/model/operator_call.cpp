@@ -2,7 +2,7 @@
 
 namespace crashrate {
 
-STORED_FIELDS(Tensor, shape, strides, offset, dtype, device, storage, requires_grad, range)
+STORED_FIELDS(Tensor, shape, strides, offset, dtype, device, storage, requires_grad, range, non_finite)
 STORED_FIELDS(Value, kind, text, tensor)
 STORED_FIELDS(Values, values, is_list)
 STORED_FIELDS(Argument, name, type, is_symbolic, is_keyword, given, usual)

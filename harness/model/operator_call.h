@@ -15,7 +15,8 @@ struct Tensor {
   Identifier device;
   std::int64_t storage = 0;  ///< Tensors that share one have the same number.
   bool requires_grad = false;
-  Integers range;  ///< The least and the greatest of its integers. Empty for any other tensor.
+  Integers range;         ///< The least and the greatest of its integers. Empty for any other tensor.
+  Identifier non_finite;  ///< "nan", "inf" or "-inf", if it has such a value.
 
   bool operator==(const Tensor&) const = default;
 };

@@ -101,7 +101,7 @@ STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets, watches_files,
-              chooses_hash_seed, pinned_seed, recorder, dumps_and_goes_on)
+              chooses_hash_seed, pinned_seed, recorder, dumps_when_traced)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)

@@ -87,6 +87,9 @@ std::string cpp_filling(const Filling& filling, bool has_negatives) {
         "at::from_file(std::filesystem::path(__FILE__).replace_filename(\"{}\").string(), false, {}, "
         "{}).to({})",
         filling.file, tensor.shape.at(0), type, options(type));
+  if (!tensor.non_finite.empty())
+    return fmt::format("at::full({}, {}, {})", shape, cpp_number({ValueKind::real, tensor.non_finite}),
+                       options(type));
   const char* random = has_negatives ? "randn" : "rand";
   if (tensor.dtype.starts_with("float8"))
     return fmt::format("at::{}({}, {}).to({})", random, shape, options("at::kFloat"), type);
@@ -105,6 +108,7 @@ std::string cpp_result(const std::string& name, Returns form, std::size_t index)
 
 void add_cpp_step(const CallStep& step, bool has_negatives, Strings& lines) {
   for (const auto& input : step.inputs) {
+    if (input.name == input.base) continue;
     std::string text = input.filling ? cpp_filling(*input.filling, has_negatives) : input.base;
     if (input.filling && !input.base.empty())
       add_to(lines, "at::Tensor {} = {};", input.base, std::exchange(text, input.base));
@@ -163,7 +167,7 @@ std::string cpp_repro(const OperatorReplay& replay, const std::string& heading) 
   const auto steps = steps_of(replay);
   for (const auto& step : steps) add_cpp_step(step, replay.has_negatives, lines);
   if (replay.runs_backward)
-    add_to(lines, "{0}.backward(at::rand_like({0}));",
+    add_to(lines, "({0} * at::rand_like({0})).sum().backward();",
            cpp_result(steps.back().result, steps.back().call.returns, 0));
   if (uses_gpu(replay)) lines.emplace_back("torch::cuda::synchronize();");
 

@@ -131,6 +131,9 @@ void add_tensor_oddities(OperatorReplay& replay, Edits& edits) {
           is_real ? "" : fmt::format("the strides [{}]", fmt::join(tensor.strides, ", ")));
     if (!is_real && !tensor.range.empty() && tensor.range != Integers{0, 0})
       add([](Tensor& one) { one.range = {0, 0}; }, range_phrase(tensor.range));
+    if (!is_real && !tensor.non_finite.empty())
+      add([](Tensor& one) { one.non_finite.clear(); },
+          tensor.non_finite == "nan" ? "NaN" : tensor.non_finite);
     if (tensor.requires_grad)
       add([](Tensor& one) { one.requires_grad = false; }, replay.runs_backward ? "" : "requires_grad");
   });
@@ -175,6 +178,9 @@ void add_shared_oddities(OperatorReplay& replay, Edits& edits) {
 /// Its default, or else ones for its numbers. Nothing for a tensor.
 std::optional<Values> plainer(const Argument& argument) {
   if (contains(argument.given.values, ValueKind::tensor, &Value::kind)) return std::nullopt;
+  // A schema has only a number for a choice, and none of those is plainer than another.
+  if (!argument.usual && (argument.name.ends_with("mode") || argument.name == "reduction"))
+    return std::nullopt;
   Values plain = argument.usual.value_or(argument.given);
   for (auto& value : argument.usual ? std::span<Value>() : std::span(plain.values)) {
     if (value.kind == ValueKind::integer) value.text = "1";

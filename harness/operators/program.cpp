@@ -17,8 +17,11 @@ class StepMaker {
     for (std::size_t index = 0; index < replay_.calls.size(); ++index) {
       CallStep step{replay_.calls[index]};
       for (const auto& input : inputs_) {
-        if (input.call == index && !contains(step.inputs, *input.tensor, &InputStep::tensor))
-          step.inputs.push_back(step_for(input));
+        if (input.call != index || contains(step.inputs, *input.tensor, &InputStep::tensor)) continue;
+        InputStep& added = step.inputs.emplace_back(step_for(input));
+        const bool is_base =
+            !added.filling && !added.is_view && added.base_is == Returns::one && !added.tensor.requires_grad;
+        added.name = is_base ? added.base : added.name;
       }
       steps_.push_back(std::move(step));
     }

@@ -13,7 +13,7 @@ struct Filling {
 
 /// How one input of a call is got.
 struct InputStep {
-  std::string name;
+  std::string name;  ///< That of the base, if it needs no variable of its own.
   Tensor tensor;
   std::string base;                   ///< The variable that has its storage. Empty if it has one to itself.
   std::optional<Filling> filling;     ///< Of that storage, if this is the first to use it.

@@ -32,6 +32,8 @@ std::string python_filling(const Filling& filling, bool has_negatives) {
     return fmt::format("torch.from_file(os.path.join(os.path.dirname(__file__), \"{}\"), size={}{}){}",
                        filling.file, tensor.shape.at(0), type,
                        device.empty() ? "" : fmt::format(".to(\"{}\")", tensor.device));
+  if (!tensor.non_finite.empty())
+    return fmt::format("torch.full({}, float(\"{}\"){}{})", shape, tensor.non_finite, type, device);
   const char* random = has_negatives ? "randn" : "rand";
   if (tensor.dtype.starts_with("float8"))
     return fmt::format("torch.{}({}{}).to(torch.{})", random, shape, device, tensor.dtype);
@@ -46,6 +48,7 @@ std::string python_filling(const Filling& filling, bool has_negatives) {
 }
 
 void add_python_input(const InputStep& input, bool has_negatives, Strings& lines) {
+  if (input.name == input.base) return;
   std::string text = input.filling ? python_filling(*input.filling, has_negatives) : input.base;
   if (input.filling && !input.base.empty())
     add_to(lines, "{} = {}", input.base, std::exchange(text, input.base));
@@ -103,8 +106,9 @@ std::string python_repro(const OperatorReplay& replay, const std::string& headin
     for (const auto& input : step.inputs) add_python_input(input, replay.has_negatives, lines);
     lines.push_back(python_call(step));
   }
+  // To give backward a gradient makes torch import SymPy, which takes two seconds.
   if (replay.runs_backward)
-    add_to(lines, "{0}.backward(torch.rand_like({0}))",
+    add_to(lines, "({0} * torch.rand_like({0})).sum().backward()",
            steps.back().result + (steps.back().call.returns == Returns::one ? "" : "[0]"));
   if (uses_gpu(replay)) lines.emplace_back("torch.cuda.synchronize()");
   return join(lines, "\n") + "\n";

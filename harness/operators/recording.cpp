@@ -118,7 +118,7 @@ OperatorCall Suspect::at_fault() const {
 
 Recording read_recording(const fs::path& folder, OperatorLevel level, const TrialRecord& trial) {
   const Ending& ending = trial.ending;
-  const bool has_raised = ending.outcome != Outcome::crashed;
+  const bool has_raised = ending.signal == 0;
   const auto logs = os::glob(folder, "calls-*");
   Recording recording{
       std::ranges::any_of(logs, [](const fs::path& log) { return os::size_of_file(log) > 0; }),

@@ -65,6 +65,7 @@ std::string describe(const OperatorCall& call) {
     if (!has_plain_strides(tensor)) add_to(words, "with strides [{}]", fmt::join(tensor.strides, ", "));
     if (tensor.offset != 0) add_to(words, "at offset {}", tensor.offset);
     if (!tensor.range.empty()) add_to(words, "from {} to {}", tensor.range.front(), tensor.range.back());
+    if (!tensor.non_finite.empty()) words.push_back("with " + tensor.non_finite);
     return "<" + join(words, " ") + ">";
   };
   Strings parts;

@@ -64,7 +64,7 @@ Strings first_notes(const Case& spec, const std::string& obstacle) {
   return notes;
 }
 
-/// An older driver cannot be told to leave the process alive, and has one switch for leaving out all memory.
+/// An older driver may not know the flags, and would then write all of the GPU's memory.
 constexpr int dump_flags_since = 12050;
 
 /// Without its progress lines, the driver's abort looks like a crash on the host.
@@ -82,20 +82,20 @@ void ask_for_gpu_dumps(const Conditions& conditions, Launch& launch) {
     variables["CUDA_COREDUMP_SHOW_PROGRESS"] = "1";
 }
 
-void record_gpu_work(const Conditions& conditions, Launch& launch) {
+void record_gpu_work(const Counting& counting, const Conditions& conditions, Launch& launch) {
   if (!launch.has_gpu) return;
   launch.recorder = preloadable(shipped_root() / recorder_file);
   const auto is_about_dumps = [](const auto& variable) {
     return variable.first.starts_with("CUDA_") && contains(variable.first, "COREDUMP");
   };
-  // After a dump, the driver calls a kernel's failed assertion an unspecified launch failure.
-  const auto names_that_error = [](const std::string& text) {
-    return contains(text, "side assert") || contains(text, "assert trig") ||
-           contains(text, "cudaErrorAssert") || contains(text, "ERROR_ASSERT");
+  // The driver aborts the process, which then never prints or raises the error that a match may be for.
+  const auto may_need_error = [](const Match& match) {
+    return match.kind == MatchKind::text || match.kind == MatchKind::exception;
   };
-  launch.dumps_and_goes_on = conditions.driver_cuda >= dump_flags_since &&
+  launch.dumps_when_traced = conditions.driver_cuda >= dump_flags_since &&
                              std::ranges::none_of(launch.environment, is_about_dumps) &&
-                             std::ranges::none_of(launch.watched_texts, names_that_error);
+                             std::ranges::none_of(counting.match, may_need_error) &&
+                             std::ranges::none_of(counting.allow, may_need_error);
 }
 
 }  // namespace
@@ -144,7 +144,7 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
       if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
     }
   }
-  record_gpu_work(conditions, launch);
+  record_gpu_work(spec.counting, conditions, launch);
   for (int index = 0; index < conditions.gpus_spread_over; ++index)
     launch.gpus.push_back(machine.inventory.gpus.at(index).selector);
   return launch;

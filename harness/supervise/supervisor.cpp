@@ -46,10 +46,11 @@ void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables)
 void add_recorder(const Launch& launch, const fs::path& tmp, Variables& variables) {
   for (const auto& [name, value] : recording_in(tmp)) variables[name] = value;
   add_preload(launch.recorder, variables);
-  if (!launch.dumps_and_goes_on) return;
+  if (!launch.dumps_when_traced) return;
+  // Never with skip_abort: driver 580 then lets some faults pass with no error, and crashes at exit.
   variables.insert({{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
                     {"CUDA_COREDUMP_SHOW_PROGRESS", "1"},
-                    {"CUDA_COREDUMP_GENERATION_FLAGS", std::string(small_dump_flags) + ",skip_abort"},
+                    {"CUDA_COREDUMP_GENERATION_FLAGS", small_dump_flags},
                     {"CUDA_COREDUMP_FILE", tmp / gpu_dump_name}});
 }
 

@@ -1,11 +1,12 @@
 """Writes down a call of a torch operator, in the form that model/operator_call.h reads. It keeps no values of
-a tensor, except the least and the greatest of its integers."""
+a tensor, except the least and the greatest of its integers, and whether it has a NaN or an infinity."""
 
 from __future__ import annotations
 
 import collections
 import functools
 import itertools
+import math
 import os
 import sys
 from typing import Any, Callable
@@ -15,6 +16,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 Record = dict  # type: ignore[type-arg]
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+INTEGER_TYPES = (torch.long, torch.int, torch.short, torch.int8, torch.uint8, torch.bool)
+ORDERED_TYPES = (*INTEGER_TYPES, torch.half, torch.bfloat16, torch.float, torch.double)
 
 
 def flag(phrase: str, name: str, usual: bool, cpp: str) -> tuple[Callable[[], bool], Record]:
@@ -124,9 +127,12 @@ def tensor_record(tensor: torch.Tensor, with_range: bool) -> Record:
         "storage": storages.number_of(tensor),
         "requires_grad": tensor.requires_grad,
     }
-    has_integers = tensor.dtype in (torch.long, torch.int, torch.short, torch.int8, torch.uint8, torch.bool)
-    if with_range and has_integers and tensor.numel() > 0 and not is_capturing():
-        record["range"] = [int(end) for end in torch.aminmax(tensor)]
+    if with_range and tensor.dtype in ORDERED_TYPES and tensor.numel() > 0 and not is_capturing():
+        ends = [end.item() for end in torch.aminmax(tensor.detach())]
+        if not tensor.is_floating_point():
+            record["range"] = [int(end) for end in ends]
+        elif odd := [end for end in ends if not math.isfinite(end)]:
+            record["non_finite"] = str(odd[0])
     return record
 
 
@@ -148,7 +154,9 @@ def given_record(value: Any, length: int | None) -> Record:
     """One number may stand for a list of a fixed length."""
     value = [value] * length if length and isinstance(value, int) else value
     is_list = isinstance(value, (list, tuple))
-    return {"is_list": is_list, "values": [value_record(one) for one in (value if is_list else [value])]}
+    values = value if is_list else [value]
+    # An optimizer passes all the parameters at once.
+    return {"is_list": is_list, "values": [value_record(one, with_range=len(values) <= 8) for one in values]}
 
 
 @functools.lru_cache(maxsize=None)

@@ -12,7 +12,7 @@
 
 #include "recorder.h"
 
-enum { known_slots = 1 << 16, slots_per_key = 4, longest_text = 8192 };
+enum { known_slots = 1 << 15, slots_per_key = 4, longest_text = 8192 };
 
 struct Ring* ring;
 
@@ -116,5 +116,8 @@ struct RingEntry* add_entry(struct RingEntry* entries, size_t size,
   const uint64_t index = __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
   entries[index % size] = *entry;
   __atomic_store_n(&entries[index % size].number, index + 1, __ATOMIC_RELEASE);
+  // The ring is larger than a processor's own cache.
+  __builtin_prefetch(&entries[(index + 1) % size], 1);
+  __builtin_prefetch(&entries[(index + 1) % size].thread, 1);
   return &entries[index % size];
 }

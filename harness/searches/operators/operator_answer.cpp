@@ -31,7 +31,7 @@ Strings ReduceOperators::summary(const Run& run) const {
   if (answer.cpp_arm < 0) add_to(sentences, "There is no repro in C++: {}.", answer.why_no_cpp);
   if (!answer.was_shrunk)
     sentences.emplace_back(
-        answer.device_faults > 0
+        answer.ran_out_of_faults
             ? "It was not shrunk to the end, since that would fault the GPU more often than "
               "--max-device-faults allows."
             : "It was not shrunk to the end, since quick trials did not agree with fresh ones.");

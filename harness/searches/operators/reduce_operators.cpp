@@ -39,6 +39,7 @@ class OperatorSearch {
   ~OperatorSearch() {
     tester_.reset();
     os::remove_tree(work_);
+    if (made_folder_) os::remove_if_empty(plan_.folder);
   }
 
   void carry_out() {
@@ -47,6 +48,8 @@ class OperatorSearch {
     OperatorReplay replay = first_replay();
     int arm = -1;
     for (int step = 0; arm < 0; ++step) {
+      answer_.was_shrunk = false;
+      oddities_.clear();
       const std::vector<OperatorReplay> chain =
           step <= most_steps_back ? shrink(replay) : std::vector{replay};
       arm = verify(chain.back());
@@ -196,6 +199,7 @@ class OperatorSearch {
     tester_->run({candidate}, {tries_, 1, 1});
     return tester_->seen(candidate).faults.k > 0;
   } catch (const DeviceFaults::UsedUp&) {
+    answer_.ran_out_of_faults = true;
     return true;
   }
 
@@ -237,8 +241,6 @@ class OperatorSearch {
       chain.erase(std::ranges::find(chain, best), chain.end());
       chain.push_back(best);
     };
-    answer_.was_shrunk = false;
-    oddities_.clear();
     try {
       Reducer reducer(editor_, *tester_, chain.front(), found);
       if (tester_->seen(chain.front()).faults.k > 0) {
@@ -250,7 +252,8 @@ class OperatorSearch {
             oddities_.push_back(std::move(oddity));
         }
       }
-    } catch (const DeviceFaults::UsedUp&) {  // NOLINT(bugprone-empty-catch): what is left is for verifying.
+    } catch (const DeviceFaults::UsedUp&) {
+      answer_.ran_out_of_faults = true;
     }
     tester_->stop();
     std::vector<OperatorReplay> replays;
@@ -279,9 +282,9 @@ class OperatorSearch {
   int verify(const OperatorReplay& replay) {
     say("verifying repro.py");
     Case spec = case_for(python_repro(replay), "repro.py", replay);
-    // The files of values are then where `report --include` can name them.
-    if (!replay.real_storages.empty() && !plan_.folder.empty()) {
-      fs::create_directories(plan_.folder);
+    // It runs as if it were in the user's folder, where `report --include` can also name its files of values.
+    if (!plan_.folder.empty()) {
+      made_folder_ |= fs::create_directories(plan_.folder);
       copy_values(replay, plan_.folder);
       spec.work.directory = plan_.folder;
       spec.work.place = plan_.folder / "repro.py";
@@ -357,6 +360,7 @@ class OperatorSearch {
   std::int64_t next_trial_ = 1;  ///< Whose seed a recording gets.
   std::int64_t tries_ = 1;       ///< Trials in which a program that has the bug should show it.
   bool showed_when_recorded_ = false;
+  bool made_folder_ = false;
   Suspect suspect_;
   ReplayEditor editor_;
   std::optional<WarmTester> tester_;

@@ -21,6 +21,7 @@ struct OperatorAnswer {
   Reduction reduction;
   std::optional<OperatorAtFault> found;  ///< As the program called it.
   bool was_shrunk = false;
+  bool ran_out_of_faults = false;
   bool used_sanitizer = false;
   fs::path cpp_file;
   int cpp_arm = -1;
@@ -28,8 +29,8 @@ struct OperatorAnswer {
   std::int64_t device_faults = 0;
   Strings variables;  ///< The user's, which the repros were run with too.
 };
-STORED_FIELDS(OperatorAnswer, reduction, found, was_shrunk, used_sanitizer, cpp_file, cpp_arm, why_no_cpp,
-              device_faults, variables)
+STORED_FIELDS(OperatorAnswer, reduction, found, was_shrunk, ran_out_of_faults, used_sanitizer, cpp_file,
+              cpp_arm, why_no_cpp, device_faults, variables)
 
 /// Finds the fewest torch operators that show the same bug with none of the user's code.
 class ReduceOperators final : public SearchOf<ReduceOperators, OperatorPlan, OperatorAnswer> {

@@ -78,4 +78,5 @@ void write_fake_dump(const FakeLaunch& faulting) {
       "[1:2:3] coredump: Detected an exception of type CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS (14)\n"
       "[1:2:3] coredump: SM 1/132 has finished state collection\n",
       stderr);
+  std::abort();
 }

@@ -9,5 +9,5 @@ struct FakeLaunch {
   int parameter;
 };
 
-/// If the variables ask for one, as the driver would.
+/// If the variables ask for one, it writes that and aborts, as the driver does.
 void write_fake_dump(const FakeLaunch& faulting);

@@ -112,6 +112,11 @@ int cuStreamSynchronize(std::uintptr_t stream) {
   return stream == device().faulting_stream ? wait() : device().error;
 }
 
+/// The tests wait for a thread's own stream only if nothing in it faults.
+int cuStreamSynchronize_ptsz(std::uintptr_t /*stream*/) {
+  return device().error;
+}
+
 int cuCtxSynchronize() {
   return wait();
 }
