@@ -27,6 +27,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable
 
+from joins_gpu import build_driver, script_with_fault
 from joins_project import Project, Shape
 from measuring import PROGRAM
 
@@ -244,6 +245,36 @@ def misled_bisection(user: User) -> None:
     expect("your own checkout" in answer["summary"], "it says why", answer["summary"])
 
 
+def device_fault(user: User) -> None:
+    """With a whole dump the launch must be certain. With less, it or its graph must be a suspect."""
+    project, driver = user.project, user.project.root.parent / "driver"
+    lines, planted = script_with_fault(project.dice)
+    script = project.root / "launches.py"
+    script.write_text("\n".join(lines))
+    evidence = project.dice.choice(["FAKE_CUDA=13000", "FAKE_CUDA=12020", "FAKE_WARP_HAS_EXITED=1"])
+    variables = [
+        "FAKE_GPUS=1",
+        "FAKE_CUDA=13000",
+        f"LD_LIBRARY_PATH={driver}",
+        f"PYTHONPATH={driver}/site-packages",
+        evidence,
+    ]
+    flags = [f"--env={variable}" for variable in variables]
+    fault = user.ask(["run", "-n", "1", *flags, str(script)], (1,), project.root)["results"][0]["signatures"][
+        0
+    ]
+    if evidence == "FAKE_CUDA=12020" and "driver.cuGraphLaunch(0, 16)" in lines:
+        planted = lines.index("driver.cuGraphLaunch(0, 16)") + 1
+    suspects = [launch["location"]["line"] for launch in fault["suspects"]]
+    expect(planted in suspects, f"line {planted} is a suspect", fault)
+    is_certain = evidence == "FAKE_CUDA=13000" or len(suspects) == 1
+    expect(
+        (fault["location"] or {}).get("line") == (planted if is_certain else None),
+        "the location is right",
+        fault,
+    )
+
+
 STORIES: list[Callable[[User], None]] = [night, bisection, edit, bundle_of_a_run, bisection, misled_bisection]
 
 
@@ -300,6 +331,7 @@ def judge(seed: int, folder: Path, tools: dict[str, str]) -> str:
     verdict, detail = "right", ""
     try:
         story(User(project))
+        device_fault(User(project))
     except Inconclusive as reason:
         verdict, detail = "inconclusive", f"\n{reason}"
     except Exception as error:
@@ -317,6 +349,7 @@ def main() -> None:
     count, first = map(int, [*sys.argv[1:], *["500", "1"][len(sys.argv) - 1 :]])
     folder = Path(tempfile.mkdtemp(prefix="crashrate-joins-")).resolve()
     tools = tools_in(folder)
+    build_driver(folder / "driver")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = collections.Counter(
             pool.map(lambda seed: judge(seed, folder, tools), range(first, first + count))

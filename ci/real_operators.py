@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: ci/real_operators.py [cpu] [lines] [libraries] [cost] [attention] [embedding] [index]
 
-Takes real faults in torch's operators, each at a late step of a training script, to their line and to a repro.
+Takes real faults in torch's operators, each late in a training script, to their line and to a repro.
 It needs torch 2.11 in python3. All but `cpu` need a GPU, and run only when named. `lines`, `attention`,
 `embedding` and `index` each fault the GPU up to five times.
 """
@@ -27,7 +27,8 @@ def marked_line(script: Path, mark: str = "It faults here.") -> int:
 def reduce(script: Path, *arguments: str, mark: str = "It faults here.") -> None:
     finished = crashrate("reduce", "--operators", script, "-o", script.stem, *arguments)
     answer = finished.json()
-    print(f"{script.name}: {finished.seconds:.0f} s, {answer['device_faults']} faults on the GPU. {answer['summary']}")
+    print(f"{script.name}: {finished.seconds:.0f} s, {answer['device_faults']} faults on the GPU")
+    print(answer["summary"])
     require(answer["verdict"] == "reduced" and answer["cpp"], finished.err)
     print(answer["script_text"])
     require(answer["script_text"].count("\n") <= 20, "it has more than 20 lines")
@@ -84,14 +85,30 @@ def libraries() -> None:
 
 
 def cost() -> None:
-    """The same training steps take turns in several processes, since a machine's speed drifts by more than the cost."""
-    arms = {"plain": ["--trace", "off"], "ring": ["--env", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0"], "ring and dump": [], "blocking": ["--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"]}
+    """Several processes take turns, since a machine's speed drifts by more than the cost."""
+    arms = {
+        "plain": ["--trace", "off"],
+        "ring": ["--env", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0"],
+        "ring and dump": [],
+        "blocking": ["--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"],
+    }
     turns = [(arm, Path(f"{arm}-{copy}").resolve()) for copy in range(4) for arm in arms]
     workers = []
     for arm, pipe in turns:
         for end in ("in", "out"):
             os.mkfifo(f"{pipe}.{end}")
-        command = [PROGRAM, "run", "-n", "1", "--store", str(pipe), *arms[arm], str(GPU / "step_time.py"), "--", str(pipe)]
+        command = [
+            PROGRAM,
+            "run",
+            "-n",
+            "1",
+            "--store",
+            str(pipe),
+            *arms[arm],
+            str(GPU / "step_time.py"),
+            "--",
+            str(pipe),
+        ]
         workers.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
     with contextlib.ExitStack() as stack:
         orders = [stack.enter_context(open(f"{pipe}.in", "w", buffering=1)) for _, pipe in turns]
@@ -102,9 +119,10 @@ def cost() -> None:
                 for (arm, _), order, answer in zip(turns, orders, answers):
                     print(batch, file=order)
                     times[arm].append(float(answer.readline()))
-            for arm, own in times.items():
-                middle = statistics.median(own[4:])
-                print(f"batch {batch}, {arm}: {middle:.2f} ms, {middle / statistics.median(times['plain'][4:]) - 1:+.1%}")
+            # Each process's first turn warms it up.
+            medians = {arm: statistics.median(own[4:]) for arm, own in times.items()}
+            for arm, median in medians.items():
+                print(f"batch {batch}, {arm}: {median:.2f} ms, {median / medians['plain'] - 1:+.1%}")
     require(all(worker.wait() == 0 for worker in workers), "a worker has failed")
 
 

@@ -132,7 +132,7 @@ void add_cpp_step(const CallStep& step, bool has_negatives, Strings& lines) {
          join(words, ", "));
 }
 
-constexpr std::string_view cpp_frame = R"(// {heading}
+constexpr std::string_view cpp_frame = R"(// It faults in {heading}.
 //
 //   TORCH=$(python3 -c 'import os, torch; print(os.path.dirname(torch.__file__))')  # or libtorch's folder
 //   c++ -std=c++20 repro.cpp -o repro -I$TORCH/include -I$TORCH/include/torch/csrc/api/include -L$TORCH/lib -Wl,-rpath,$TORCH/lib,--no-as-needed -ltorch -ltorch_cpu -lc10

@@ -1,3 +1,5 @@
+#include "searches/compare/compare.h"
+#include "searches/run/run_cases.h"
 #include "searches/search.h"
 #include "testing/model_world.h"
 

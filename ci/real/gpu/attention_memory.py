@@ -1,4 +1,4 @@
-"""Trains a small language model that also attends to a bank of memories, which lie one after another in a buffer.
+"""Trains a small language model that also attends to memories, which lie one after another in a buffer.
 
 Each memory has a header of its own length, and from step 40 one starts at an odd place. torch 2.11's
 memory-efficient attention then makes a misaligned access: https://github.com/pytorch/pytorch/issues/183484

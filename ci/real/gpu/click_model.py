@@ -1,7 +1,7 @@
 """Trains a model of clicks, with an embedding for each column whose width follows from its number of values.
 
-A column with one value gets the width 0, and it first appears at step 35. With max_norm, torch 2.11 then reads
-a null pointer on the GPU: https://github.com/pytorch/pytorch/issues/195185
+A column with one value gets the width 0, and it first appears at step 35. With max_norm, torch 2.11 then
+reads a null pointer on the GPU: https://github.com/pytorch/pytorch/issues/195185
 
 With the argument new-value, a value that is past its table appears instead, and a kernel's assertion fails.
 """
@@ -26,7 +26,12 @@ class Model(nn.Module):
             {name: nn.Embedding(COLUMNS[name], width, max_norm=2.0) for name, width in widths.items()}
         )
         self.shops = nn.Embedding(300, 16)
-        layers = [nn.Linear(sum(widths.values()) + 16, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, 1)]
+        layers = [
+            nn.Linear(sum(widths.values()) + 16, 256),
+            nn.BatchNorm1d(256),
+            nn.ReLU(),
+            nn.Linear(256, 1),
+        ]
         self.layers = nn.Sequential(*layers)
 
     def forward(self, batch: dict[str, torch.Tensor], shops: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""A model of a user's mistake in a CuPy kernel: it does not check its bins, and at step 25 one is far too large."""
+"""A model of a user's mistake in a CuPy kernel: it does not check its bins, which overflow at step 25."""
 
 import cupy
 

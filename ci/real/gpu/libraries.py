@@ -1,4 +1,4 @@
-"""Launches work through each library in turn. After the one that is named, it only prints the words of a fault."""
+"""Launches work through each library in turn. After the named one, it prints the words of a fault."""
 
 import sys
 

@@ -1,5 +1,5 @@
-"""Usage: step_time.py NAME. For each size of batch that the pipe NAME.in brings, it writes to NAME.out how many
-milliseconds a training step of ResNet-50 takes: the least of three."""
+"""Usage: step_time.py NAME. For each size of batch that the pipe NAME.in brings, it writes to NAME.out how
+many milliseconds a training step of ResNet-50 takes: the least of three."""
 
 import os
 import sys

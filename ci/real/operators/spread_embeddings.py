@@ -1,4 +1,4 @@
-"""Trains an encoder whose loss also pushes apart the samples that it is sure of. Late on, there is none of those.
+"""Trains an encoder whose loss also pushes apart the samples that it is sure of. Late on, there are none.
 
 The backward pass of pdist then crashes on the CPU: https://github.com/pytorch/pytorch/issues/197099
 """

@@ -1,4 +1,4 @@
-"""Trains a network that warps one image onto another. Its flow is scaled by the contrast, and a late image is blank.
+"""Trains a network that warps one image onto another. It divides by the contrast, and one pair is blank.
 
 The NaN in the grid then crashes grid_sample on the CPU: https://github.com/pytorch/pytorch/issues/24823
 """

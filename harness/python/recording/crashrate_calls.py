@@ -9,19 +9,19 @@ import itertools
 import math
 import os
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Dict
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-Record = dict  # type: ignore[type-arg]
+Record = Dict[str, Any]
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 INTEGER_TYPES = (torch.long, torch.int, torch.short, torch.int8, torch.uint8, torch.bool)
 ORDERED_TYPES = (*INTEGER_TYPES, torch.half, torch.bfloat16, torch.float, torch.double)
 
 
 def flag(phrase: str, name: str, usual: bool, cpp: str) -> tuple[Callable[[], bool], Record]:
-    """A setting that matters when it is not as usual. Python sets it by assigning to `name`, or by calling it."""
+    """`name` is an attribute, or else a function that reads the setting and the name of one that sets it."""
     other = not usual
     reader, _, setter = name.partition(" ")
     owner, _, attribute = reader.rpartition(".")
@@ -49,7 +49,12 @@ FLAGS = [
         False,
         "setDeterministicAlgorithms({}, false)",
     ),
-    flag("flash attention off", "torch.backends.cuda.flash_sdp_enabled enable_flash_sdp", True, "setSDPUseFlash({})"),
+    flag(
+        "flash attention off",
+        "torch.backends.cuda.flash_sdp_enabled enable_flash_sdp",
+        True,
+        "setSDPUseFlash({})",
+    ),
     flag(
         "efficient attention off",
         "torch.backends.cuda.mem_efficient_sdp_enabled enable_mem_efficient_sdp",
@@ -65,7 +70,9 @@ def settings() -> list[Record]:
     for is_set, record in FLAGS:
         try:
             found += [record] if is_set() else []
-        except RuntimeError:  # torch refuses to say whether TF32 is on, once its newer switches have been used.
+        except (
+            RuntimeError
+        ):  # torch refuses to say whether TF32 is on, once its newer switches have been used.
             continue
     if (threads := torch.get_num_threads()) != FIRST_THREADS:
         code = f"set_num_threads({threads})"
@@ -86,7 +93,7 @@ def settings() -> list[Record]:
 
 
 class Storages:
-    """Numbers the latest storages. A weak reference keeps a new one from getting the address of an old one."""
+    """Numbers the latest storages. A weak reference keeps a new one from getting an old one's address."""
 
     def __init__(self) -> None:
         self.known: collections.OrderedDict[int, tuple[int, StorageWeakRef]] = collections.OrderedDict()
@@ -141,13 +148,22 @@ def value_record(value: Any, with_range: bool = True) -> Record:
         return {"kind": "none"}
     if isinstance(value, torch.Tensor) and is_plain(value):
         return {"kind": "tensor", "tensor": tensor_record(value, with_range)}
-    for kind, types in (("truth", bool), ("integer", int), ("real", float), ("text", str), ("device", torch.device)):
+    for kind, types in (
+        ("truth", bool),
+        ("integer", int),
+        ("real", float),
+        ("text", str),
+        ("device", torch.device),
+    ):
         if isinstance(value, types):
             return {"kind": kind, "text": str(value)}
     if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)):
         return {"kind": "constant", "text": str(value)[len("torch.") :]}
     is_tensor = isinstance(value, torch.Tensor)
-    return {"kind": "unknown", "text": "a tensor that is not dense and plain" if is_tensor else type(value).__name__}
+    return {
+        "kind": "unknown",
+        "text": "a tensor that is not dense and plain" if is_tensor else type(value).__name__,
+    }
 
 
 def given_record(value: Any, length: int | None) -> Record:
@@ -163,7 +179,11 @@ def given_record(value: Any, length: int | None) -> Record:
 def parameters_of(operator: Any) -> list[tuple[Record, int | None]]:
     found = []
     for parameter in operator._schema.arguments:
-        record = {"name": parameter.name, "type": str(parameter.real_type), "is_keyword": parameter.kwarg_only}
+        record = {
+            "name": parameter.name,
+            "type": str(parameter.real_type),
+            "is_keyword": parameter.kwarg_only,
+        }
         if parameter.has_default_value():
             record["usual"] = given_record(parameter.default_value, parameter.N)
         record["is_symbolic"] = f"SymInt[{parameter.N or ''}]? {parameter.name}" in str(operator._schema)
@@ -175,7 +195,11 @@ def users_place() -> Record:
     frame: Any = sys._getframe()
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(("<", os.path.dirname(__file__))) and "/lib/python" not in file and "-packages/" not in file:
+        if (
+            not file.startswith(("<", os.path.dirname(__file__)))
+            and "/lib/python" not in file
+            and "-packages/" not in file
+        ):
             return {"file": file, "line": frame.f_lineno}
         frame = frame.f_back
     return {}
@@ -211,7 +235,9 @@ def save_values(arguments: Any, start: str) -> None:
     for tensor in torch.utils._pytree.tree_flatten(arguments)[0]:
         if not isinstance(tensor, torch.Tensor) or not is_plain(tensor) or tensor.numel() == 0:
             continue
-        last = tensor.storage_offset() + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride()))
+        last = tensor.storage_offset() + sum(
+            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride())
+        )
         number, size = storages.number_of(tensor), (last + 1) * tensor.element_size()
         if size > sizes.get(number, 0):
             sizes[number] = size

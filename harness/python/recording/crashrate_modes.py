@@ -33,7 +33,9 @@ class Log:
 
     def begin(self) -> None:
         self.lines: collections.deque[bytes] = collections.deque(maxlen=KEPT_LINES)
-        self.file = os.open(f"{FOLDER}/calls-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC)
+        self.file = os.open(
+            f"{FOLDER}/calls-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC
+        )
         self.size = 0
         self.has_device_fault = False
 
@@ -100,14 +102,16 @@ def describe(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
     return call
 
 
-class Dispatched(TorchDispatchMode):  # type: ignore[misc]
+class Dispatched(TorchDispatchMode):
     supports_higher_order_operators = True
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # That would import Dynamo, which takes as long as torch.
 
-    def __torch_dispatch__(self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
         run = functools.partial(operator, *args, **(kwargs or {}))
         call = describe(operator, args, kwargs or {})
         if call is None:
@@ -128,12 +132,16 @@ def operator_for(function: Any, arguments: tuple[Any, ...], keywords: dict[str, 
     with contextlib.suppress(Exception):
         is_packet = isinstance(function, torch._ops.OpOverloadPacket)
         packet = function if is_packet else getattr(torch.ops.aten, function.__name__)
-        return getattr(packet, torch._C._jit_resolve_packet(packet._qualified_op_name, *arguments, **keywords))
+        return getattr(
+            packet, torch._C._jit_resolve_packet(packet._qualified_op_name, *arguments, **keywords)
+        )
     return None
 
 
-class Called(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __torch_function__(self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+class Called(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
         run = functools.partial(function, *args, **(kwargs or {}))
         operator = operator_for(function, args, kwargs or {})
         call = None if operator is None else describe(operator, args, kwargs or {})
@@ -147,7 +155,7 @@ class Called(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def note_backward(forward: Record) -> None:
-    """A step's own formula may die between operators. It is at work until the next begins, or the pass ends."""
+    """A step's formula may die between operators. It is at work until the next begins, or the pass ends."""
     number = next(log.numbers)
     log.add(number=number, forward=forward)
     torch.autograd.Variable._execution_engine.queue_callback(lambda: log.add(number=number, end={}))

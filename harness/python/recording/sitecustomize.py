@@ -1,4 +1,4 @@
-"""Python imports this as it starts. It begins the recording of operators once the program has imported torch."""
+"""Python imports this as it starts. It has operators recorded once the program has imported torch."""
 
 from __future__ import annotations
 
