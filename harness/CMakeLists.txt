@@ -55,7 +55,7 @@ crashrate_library(fence USES base model os NEEDS boost)
 crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
 crashrate_library(workload USES base model os compile environments explain shipped NEEDS boost json)
-crashrate_library(operators USES base model os shipped workload NEEDS boost json)
+crashrate_library(operators USES base model os explain shipped workload NEEDS boost json)
 crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
 crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
 crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
@@ -90,8 +90,6 @@ foreach(name crashrate_provoker crashrate_recorder)
   target_compile_options(${name} PRIVATE -O2 -g0)
   target_link_options(${name} PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
 endforeach()
-# The recorder's own addresses of the driver's functions must be its wrappers.
-target_link_options(crashrate_recorder PRIVATE LINKER:-Bsymbolic)
 add_library(crashrate_runtime INTERFACE)
 
 file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}

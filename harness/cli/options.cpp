@@ -135,7 +135,7 @@ std::int64_t parse_count(const std::string& text) {
 
 void declare_device_fault_cap(Flags& flags, std::int64_t& most) {
   flags.value("--max-device-faults", "N", "How often a search for the operator may fault the GPU, in all (5)",
-              [&most](const std::string& text) { most = parse_count(text); });
+              [&most](const std::string& text) { most = whole_number(text, 1, most_trials); });
 }
 
 void declare_mask_flags(Flags& flags, Strings& mask, Strings& keep) {

@@ -82,24 +82,24 @@ class ReduceCommand final : public Command {
       throw InputError("--operators records what Python calls, so it does not take {}",
                        spec.work.source.filename().string());
     if (!output_.empty()) plan.folder = fs::absolute(output_).lexically_normal();
-    if (!output_.empty()) require_free_folder(invocation, plan.folder);
+    if (!output_.empty()) require_free_folder(invocation, plan);
     require_fence(invocation, spec.fence);
     return execute_search(invocation, operator_search_, case_flags_.budget());
   }
 
-  void require_free_folder(const Invocation& invocation, const fs::path& folder) const {
-    require_writable_folder(folder);
-    const fs::path script = folder / "repro.py";
-    const auto others = os::glob(folder, fmt::format("{{repro.cpp,{}*}}", real_values_start));
-    const bool is_target = os::is_same_file(script, plan_.cases.front().work.source);
-    if (!is_target &&
-        (exists(script) ? is_earlier_result(invocation.store, Reduce::command, script) : others.empty()) &&
-        (!exists(folder / "repro.cpp") ||
-         is_earlier_result(invocation.store, Reduce::command, folder / "repro.cpp")))
-      return;
-    throw InputError(
-        "-o would overwrite files in {} that are not the result of an earlier reduction; name another folder",
-        output_);
+  void require_free_folder(const Invocation& invocation, OperatorPlan& plan) const {
+    require_writable_folder(plan.folder);
+    for (const auto& file : results_in(plan.folder)) {
+      // Files of values belong to the script beside them.
+      const fs::path result = file.stem() == "repro" ? file : plan.folder / "repro.py";
+      if (os::is_same_file(file, plan.cases.front().work.source) ||
+          !is_earlier_result(invocation.store, Reduce::command, result))
+        throw InputError(
+            "-o would overwrite {}, which is the target or not the result of an earlier reduction; name "
+            "another folder",
+            file.string());
+      plan.replaceable.emplace_back(sha256(os::read_file(file)));
+    }
   }
 
   void require_free_output(const Invocation& invocation, const Case& spec) {

@@ -97,7 +97,9 @@ Launches fitting_the_fault(Launches launches, const GpuWork& work, const Ending&
     return launch.kind == WorkKind::kernel && (launch.name.empty() || launch.name == named.name);
   });
   launches = narrowed(launches, [&](const GpuLaunch& launch) { return launch.sizes == named.sizes; });
-  return narrowed(launches, std::mem_fn(&GpuLaunch::has_dumped_parameters));
+  launches =
+      narrowed(launches, [](const GpuLaunch& launch) { return launch.has_dumped_parameters != false; });
+  return narrowed(launches, [](const GpuLaunch& launch) { return launch.has_dumped_parameters == true; });
 }
 
 void add_suspects(const GpuWork& work, Ending& ending) {
@@ -116,10 +118,17 @@ void add_suspects(const GpuWork& work, Ending& ending) {
        has_name && !graphs.empty() ? std::span(work.in_graphs) : std::span<const GpuLaunch>())
     open.push_back(&launch);
   Launches fitting = fitting_the_fault(open, work, ending);
-  // A graph may also have been built by hand, and nothing is known of what is in that.
-  const bool is_exact = std::ranges::any_of(fitting, &GpuLaunch::has_dumped_parameters);
-  if (!is_exact && (work.in_graphs.empty() || !work.has_all_in_graphs || fitting.empty()))
+  const bool is_exact = contains(fitting, true, &GpuLaunch::has_dumped_parameters);
+  const bool is_contradicted = work.dumped && std::ranges::all_of(fitting, [&](const GpuLaunch* launch) {
+                                 return launch->has_dumped_parameters == false ||
+                                        (!work.dumped->sizes.empty() && launch->sizes != work.dumped->sizes);
+                               });
+  // A graph may have been built or changed by hand, and nothing is known of what is in that.
+  if (!is_exact && (work.in_graphs.empty() || !work.has_all_in_graphs || fitting.empty() || is_contradicted))
     fitting.insert(fitting.end(), graphs.begin(), graphs.end());
+  // Or the launch was not seen at all, as one by another kernel is not.
+  const GpuLaunch unseen{.name = work.dumped.value_or(DumpedKernel{}).name};
+  if (is_contradicted && graphs.empty() && !fitting.empty()) fitting.push_back(&unseen);
 
   std::vector<CodePlace> graph_places;
   for (const auto* graph : graphs) {

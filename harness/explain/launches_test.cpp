@@ -61,6 +61,14 @@ TEST_F(Launches, TheDumpPicksOneAmongLaunchesOfTheSameKernelAndSize) {
   EXPECT_THAT(crashrate({"show", "--json", "-"}).out, Not(HasSubstr("libcrashrate_recorder")));
 }
 
+TEST_F(Launches, ALaunchThatTheDumpContradictsIsNotCertain) {
+  // The recorder leaves this version of the function alone.
+  const auto fault = fault_of("launch('add', 1)\nlaunch('add', -1, call=look_up(version=99000))");
+  EXPECT_EQ(fault["kernel"], "add");
+  EXPECT_TRUE(fault["location"].is_null());
+  EXPECT_EQ(fault["launches"].size(), 1);
+}
+
 TEST_F(Launches, AWarpThatHasExitedStillGivesTheKernelAndItsCandidates) {
   set_variable("FAKE_WARP_HAS_EXITED", "1");
   const auto fault = fault_of("launch('add', -1)\nlaunch('scale')\nlaunch('add', 2)");
@@ -134,13 +142,7 @@ step(-1)
 import glob, os
 print("bytes:", *map(os.path.getsize, glob.glob(os.environ["CRASHRATE_LAUNCHES"] + "*")), flush=True))");
   EXPECT_EQ(fault["location"]["line"], 2);
-  EXPECT_THAT(output_of_trial(), HasSubstr("bytes: 8126504\n"));
-}
-
-TEST_F(Launches, ALaterVersionOfAFunctionIsLeftAlone) {
-  EXPECT_EQ(
-      fault_of("assert launch('a', call=look_up(version=99000)) == 99\nlaunch('b', -1)")["launches"].size(),
-      1);
+  EXPECT_THAT(output_of_trial(), HasSubstr("bytes: 8388672\n"));
 }
 
 TEST_F(Launches, AChildsFaultIsNotLaidOnItsParentsWork) {
@@ -183,6 +185,30 @@ TEST_F(Launches, AProgramInCppGetsTheLineThatCallsTheKernel) {
   EXPECT_EQ(fault["kernel"], "gather(int)");
   EXPECT_THAT(fault["location"]["file"], testing::EndsWith("launcher.cpp"));
   EXPECT_EQ(fault["location"]["line"], 29);
+}
+
+TEST_F(Launches, ALibraryThatIsLinkedToTheDriverAndLoadedLateIsRecorded) {
+  const auto fault =
+      fault_of(fmt::format("c.CDLL('{}').main(0, None)", victim_path("liblauncher_library.so")));
+  EXPECT_EQ(fault["location"]["line"], 2);
+}
+
+TEST_F(Launches, ALibrarysOwnVariableKeepsADriverFunctionsName) {
+  const auto fault = fault_of(fmt::format("launch('a')\nc.CDLL('{}').wait_for_gpu()\nlaunch('a', -1)",
+                                          victim_path("libown_loader.so")));
+  EXPECT_EQ(fault["location"]["line"], 4);
+}
+
+TEST_F(Launches, CodeThatGetsTheAddressOfFreedCodeHasItsOwnLine) {
+  // As IPython runs a cell.
+  const auto fault = fault_of(R"py(import ast
+cell = ast.parse("launch('a', 1)\nlaunch('a', 2)\nlaunch('a', 3)\nlaunch('a', -1)")
+for statement in cell.body: exec(compile(ast.Module([statement], []), __file__ + "-cell.py", "exec")))py");
+  EXPECT_THAT(lines_in(fault["launches"]), ElementsAre(1, 2, 3, 4));
+}
+
+TEST_F(Launches, TheRecorderCanBeLeftOut) {
+  EXPECT_TRUE(fault_of("launch('add', -1)", {"--env", "CRASHRATE_LAUNCHES=off"})["launches"].is_null());
 }
 
 TEST_F(Launches, ADumpThatWasCutShortNamesNothing) {

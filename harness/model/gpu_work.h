@@ -18,12 +18,12 @@ struct GpuLaunch {
   WorkKind kind = WorkKind::kernel;
   Identifier name;  ///< The kernel's, if the driver could tell it. For other work, the driver's function.
   Identifier stream;
-  std::vector<std::uint32_t> sizes;  ///< Of its grid, and of a block.
-  std::size_t stack = 0;             ///< In GpuWork::stacks.
-  Identifier backward_step;          ///< In torch's backward pass, such as "MulBackward0"...
-  std::size_t forward = 0;           ///< ...and the stack that made that step.
-  bool has_ended = false;            ///< A later wait came back with no error.
-  bool has_dumped_parameters = false;
+  std::vector<std::uint32_t> sizes;           ///< Of its grid, and of a block.
+  std::size_t stack = 0;                      ///< In GpuWork::stacks.
+  Identifier backward_step;                   ///< In torch's backward pass, such as "MulBackward0"...
+  std::size_t forward = 0;                    ///< ...and the stack that made that step.
+  bool has_ended = false;                     ///< A later wait came back with no error.
+  std::optional<bool> has_dumped_parameters;  ///< Nothing if its own or those of the dump are not known.
 };
 
 /// What the driver's dump says of the kernel that faulted.

@@ -47,7 +47,7 @@ std::string cpp_value(const Value& value, const Argument& argument, const CallSt
   if (value.tensor) return step.name_of(*value.tensor);
   if (value.kind == ValueKind::none) return argument.given.is_list ? "std::nullopt" : "{}";
   if (value.kind == ValueKind::constant) return cpp_constant(value.text);
-  const std::string quoted = python_literal({{{ValueKind::text, value.text}}}, {});
+  std::string quoted = python_literal({{{ValueKind::text, value.text}}}, {});
   if (value.kind == ValueKind::device) return "at::Device(" + quoted + ")";
   if (value.kind == ValueKind::text) return quoted;
   if (contains(argument.type, "Tensor"))

@@ -129,8 +129,12 @@ void add_tensor_oddities(OperatorReplay& replay, Edits& edits) {
     if (!has_plain_strides(tensor))
       add([](Tensor& one) { one.strides = plain_strides(one.shape); },
           is_real ? "" : fmt::format("the strides [{}]", fmt::join(tensor.strides, ", ")));
-    if (!is_real && !tensor.range.empty() && tensor.range != Integers{0, 0})
-      add([](Tensor& one) { one.range = {0, 0}; }, range_phrase(tensor.range));
+    // Some operators refuse a zero.
+    for (const std::int64_t plain : {1, 0}) {
+      if (!is_real && !tensor.range.empty() && tensor.range != Integers{0, 0} &&
+          tensor.range != Integers{plain, plain})
+        add([plain](Tensor& one) { one.range = {plain, plain}; }, range_phrase(tensor.range));
+    }
     if (!is_real && !tensor.non_finite.empty())
       add([](Tensor& one) { one.non_finite.clear(); },
           tensor.non_finite == "nan" ? "NaN" : tensor.non_finite);

@@ -129,11 +129,11 @@ TEST(OperatorEdits, KeepTheOneEarlierOperatorThatIsNeeded) {
   });
   const auto [smallest, needed] = torch.shrink(chain);
   EXPECT_THAT(needed, ElementsAre("aten::step3 before it"));
-  EXPECT_THAT(
-      python_repro(smallest),
-      testing::EndsWith("result = torch.ops.aten.step3.default(x)\ntorch.ops.aten.step4.default(result)\n"));
+  EXPECT_THAT(python_repro(smallest),
+              testing::EndsWith(
+                  "result = torch.ops.aten.step3.default(self)\ntorch.ops.aten.step4.default(result)\n"));
   EXPECT_THAT(cpp_repro(smallest, ""),
-              HasSubstr("auto result = at::_ops::step3::call(x);\n  at::_ops::step4::call(result);"));
+              HasSubstr("auto result = at::_ops::step3::call(self);\n  at::_ops::step4::call(result);"));
 }
 
 TEST(OperatorRepros, ShareAStorageWhereTheProgramDid) {
@@ -142,9 +142,9 @@ TEST(OperatorRepros, ShareAStorageWhereTheProgramDid) {
         .arguments = {tensor_argument("self", {.shape = {4}, .device = "cuda", .storage = 1}),
                       tensor_argument("src", {.shape = {4}, .offset = 2, .device = "cuda", .storage = 1})}}}};
   EXPECT_THAT(python_repro(replay), testing::EndsWith(R"(storage = torch.rand([6], device="cuda")
-x = storage.as_strided([4], [1], 0)
+self = storage.as_strided([4], [1], 0)
 src = storage.as_strided([4], [1], 2)
-torch.ops.aten.copy_.default(x, src)
+torch.ops.aten.copy_.default(self, src)
 torch.cuda.synchronize()
 )"));
 }

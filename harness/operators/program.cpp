@@ -32,8 +32,7 @@ class StepMaker {
  private:
   std::string new_name(const std::string& wanted) {
     static const Pattern in_list(R"(\[([0-9]+)\])");
-    const std::string start = in_list.replace(wanted.starts_with("self") ? "x" + wanted.substr(4) : wanted,
-                                              [](const Strings& found) { return found[1]; });
+    const std::string start = in_list.replace(wanted, [](const Strings& found) { return found[1]; });
     std::string name = start;
     for (int number = 2; contains(names_, name); ++number) name = fmt::format("{}_{}", start, number);
     return names_.emplace_back(name);

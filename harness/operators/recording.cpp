@@ -1,5 +1,7 @@
 #include "operators/recording.h"
 
+#include "explain/frames.h"
+#include "explain/output.h"
 #include "model/stored_fields.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -10,13 +12,15 @@ namespace crashrate {
 /// One line of a log. A call has one as it begins, and one as it ends.
 struct LogLine {
   std::int64_t number = 0;
+  int thread = 0;
   std::optional<OperatorCall> call;
   std::optional<OperatorCall> forward;
   std::optional<OperatorCall> end;  ///< It has only the results.
   std::string exception;
   std::string message;
+  bool broke_gpu = false;
 };
-STORED_FIELDS(LogLine, number, call, forward, end, exception, message)
+STORED_FIELDS(LogLine, number, thread, call, forward, end, exception, message, broke_gpu)
 
 namespace {
 
@@ -53,22 +57,33 @@ bool is_view(const OperatorCall& call) {
          });
 }
 
-std::optional<Suspect> suspect_in(const fs::path& log, bool has_raised) {
+/// Whether the trial ended in this call, or with its error.
+bool is_the_end(const LogLine& line, const Ending& ending) {
+  if (!line.call && !line.forward) return false;
+  if (ending.outcome == Outcome::gpu_fault && ending.signal == 0)
+    return line.broke_gpu || find_sticky_error(line.message);
+  if (ending.signal == 0)
+    return !line.exception.empty() && ("." + ending.exception).ends_with("." + line.exception) &&
+           contains(ending.message, one_line(line.message, 1000).substr(0, 200));
+  // A thread of torch's pool, or of the driver, faults for another thread's call.
+  const Thread* culprit = culprit_of(ending);
+  const bool is_python = ending.outcome == Outcome::crashed && culprit != nullptr &&
+                         std::ranges::any_of(culprit->frames, runs_python_code);
+  return !line.end && (!is_python || contains(culprit->ids, line.thread));
+}
+
+std::optional<Suspect> suspect_in(const fs::path& log, const Ending& ending) {
   const auto calls = calls_in(log);
-  const auto is_it = [&](const auto& one) {
-    return has_raised ? !one.second.exception.empty() : !one.second.end;
-  };
-  const auto found = std::find_if(calls.rbegin(), calls.rend(), is_it);
-  if (found == calls.rend() || (!found->second.call && !found->second.forward) ||
-      (has_raised && calls.contains(0)))
-    return std::nullopt;
+  const auto found = std::find_if(calls.rbegin(), calls.rend(),
+                                  [&](const auto& one) { return is_the_end(one.second, ending); });
+  if (found == calls.rend()) return std::nullopt;
   const LogLine& last = found->second;
   const std::string name = log.filename();
   Suspect suspect{.call = last.call,
                   .forward = last.forward,
                   .exception = last.exception,
                   .message = last.message,
-                  .values = log.parent_path() / fmt::format("values{}-", name.substr(name.find('-')))};
+                  .values = log.parent_path() / fmt::format("values-{}-", split(name, "-").at(1))};
   for (auto line = std::next(found); line != calls.rend() && suspect.earlier.size() < most_earlier_calls;
        ++line) {
     const auto& call = line->second.call;
@@ -116,8 +131,7 @@ OperatorCall Suspect::at_fault() const {
   return found;
 }
 
-Recording read_recording(const fs::path& folder, OperatorLevel level, const TrialRecord& trial) {
-  const Ending& ending = trial.ending;
+Recording read_recording(const fs::path& folder, OperatorLevel level, const Ending& ending) {
   const bool has_raised = ending.signal == 0;
   const auto logs = os::glob(folder, "calls-*");
   Recording recording{
@@ -128,11 +142,7 @@ Recording read_recording(const fs::path& folder, OperatorLevel level, const Tria
   if (!has_raised && !ending.processes.empty() && ending.processes.front().pid != 0)
     files = {folder / fmt::format("calls-{}", ending.processes.front().pid)};
   for (const auto& file : files) {
-    auto suspect = suspect_in(file, has_raised);
-    // The program may have caught that exception, and ended with another.
-    if (suspect && ending.outcome == Outcome::failed && !contains(joined(trial.output), suspect->message))
-      continue;
-    if (suspect && !recording.suspect) recording.suspect = std::move(suspect);
+    if (!recording.suspect) recording.suspect = suspect_in(file, ending);
   }
   if (recording.suspect) recording.suspect->level = level;
   return recording;

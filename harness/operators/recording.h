@@ -36,7 +36,7 @@ struct Recording {
   std::optional<Suspect> suspect;
 };
 
-Recording read_recording(const fs::path& folder, OperatorLevel level, const TrialRecord& trial);
+Recording read_recording(const fs::path& folder, OperatorLevel level, const Ending& ending);
 
 /// The replays that are worth trying, the simplest first. None has real values.
 std::vector<OperatorReplay> replays_of(const Suspect& suspect);

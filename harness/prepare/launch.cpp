@@ -83,7 +83,7 @@ void ask_for_gpu_dumps(const Conditions& conditions, Launch& launch) {
 }
 
 void record_gpu_work(const Counting& counting, const Conditions& conditions, Launch& launch) {
-  if (!launch.has_gpu) return;
+  if (!launch.has_gpu || os::lookup(launch.environment, "CRASHRATE_LAUNCHES") == "off") return;
   launch.recorder = preloadable(shipped_root() / recorder_file);
   const auto is_about_dumps = [](const auto& variable) {
     return variable.first.starts_with("CUDA_") && contains(variable.first, "COREDUMP");

@@ -22,7 +22,7 @@ enum RingKind {
   ring_graph,
   ring_refused,  ///< One of those, for which the driver returned an error.
   ring_event_set,
-  // The rest say that the work before the entry `until` has ended well.
+  // The rest say that earlier work has ended well.
   ring_event_done,
   ring_stream_done,
   ring_context_done,
@@ -42,7 +42,10 @@ struct RingEntry {
   uint64_t context;
   uint64_t stream;
   uint64_t event;
-  uint64_t until;
+  /// Calls are counted as they return. A wait covers only work whose call had returned when the wait began,
+  /// which another thread's may not have.
+  uint64_t began;
+  uint64_t returned;    ///< 0 until it has.
   RingText name;        ///< The kernel's, or for other work the driver's function.
   RingText stack;       ///< Of the thread that launched it.
   RingText node;        ///< In torch's backward pass: the type of the step...
@@ -61,6 +64,8 @@ struct Ring {
   uint64_t entry_count;
   uint64_t capture_count;
   uint64_t text_end;
+  uint64_t returns;
+  uint64_t unused[2];  ///< So that each entry fills two lines of the cache.
   struct RingEntry entries[ring_entries];
   struct RingEntry captures[ring_captures];  ///< The kernels that went into graphs.
   unsigned char text[ring_text_bytes];

@@ -19,19 +19,20 @@ class Progress {
  public:
   void add(const RingEntry& entry) {
     if (entry.kind == ring_event_set) events_[entry.event].push_back(entry);
-    if (entry.kind == ring_context_done) raise(contexts_[entry.context], entry.until);
-    if (entry.kind == ring_stream_done) raise(streams_[stream_of(entry)], entry.until);
+    if (entry.kind == ring_context_done) raise(contexts_[entry.context], entry.began);
+    if (entry.kind == ring_stream_done) raise(streams_[stream_of(entry)], entry.began);
     if (entry.kind != ring_event_done) return;
     // Another thread may have set it again during the wait.
     for (const auto& set : events_[entry.event] | std::views::reverse) {
-      if (set.number >= entry.until) continue;
-      raise(streams_[stream_of(set)], set.until);
+      if (set.returned > entry.began) continue;
+      raise(streams_[stream_of(set)], set.began);
       break;
     }
   }
 
   bool has_ended(const RingEntry& entry) {
-    return entry.number < std::max(contexts_[entry.context], streams_[stream_of(entry)]);
+    return entry.returned != 0 &&
+           entry.returned <= std::max(contexts_[entry.context], streams_[stream_of(entry)]);
   }
 
  private:
@@ -47,7 +48,7 @@ class Progress {
 template <typename Number>
 std::vector<Number> numbers_in(std::string_view bytes) {
   std::vector<Number> numbers(bytes.size() / sizeof(Number));
-  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(Number));
+  bytes.copy(reinterpret_cast<char*>(numbers.data()), numbers.size() * sizeof(Number));
   return numbers;
 }
 
@@ -125,14 +126,15 @@ class RingReader {
     return known->second = work_.stacks.size() - 1;
   }
 
-  [[nodiscard]] bool has_dumped_parameters(const RingEntry& entry) const {
+  [[nodiscard]] std::optional<bool> has_dumped_parameters(const RingEntry& entry) const {
     const auto layout = numbers_in<std::uint32_t>(text(entry.layout));
+    if (layout.empty() || parameters_.empty()) return std::nullopt;
     std::uint64_t digest = 0;
     for (std::size_t index = 0; index + 1 < layout.size(); index += 2) {
       if (std::size_t{layout[index]} + layout[index + 1] > parameters_.size()) return false;
       digest = with_parameter(digest, parameters_.data() + layout[index], layout[index + 1]);
     }
-    return !layout.empty() && digest == entry.parameters;
+    return digest == entry.parameters;
   }
 
   GpuLaunch launch_of(const RingEntry& entry, bool has_ended) {

@@ -172,6 +172,30 @@ void add_files_read(const Strings& paths, Project& project, const Launch& launch
   }
 }
 
+Strings written_by(const FileUses& uses, Project& project, const TrialRecord& trial) {
+  Strings written;
+  const auto has_run = [&](const std::string& file) {
+    return contains(trial.programs, file) ||
+           std::ranges::any_of(trial.mapped, [&](const Strings& paths) { return contains(paths, file); });
+  };
+  for (const auto& path : uses.written) {
+    std::error_code gone;
+    if (const fs::path file = project.name_of(path); !file.empty())
+      written.push_back(file);
+    else if (const fs::path real = fs::canonical(path, gone); !gone && has_run(real))
+      written.push_back(real);
+  }
+  for (const auto* paths : {&uses.created, &uses.altered}) {
+    for (const auto& path : *paths) {
+      const fs::path name = project.name_of(path);
+      std::error_code gone;
+      // To make a folder that is there already changes nothing.
+      if (!name.empty() && (paths == &uses.altered || fs::is_symlink(name, gone))) written.push_back(name);
+    }
+  }
+  return written;
+}
+
 Touched touched_by(const FileUses& uses, Project& project, const Launch& launch, const TrialRecord& trial,
                    std::unordered_set<std::string>& outside) {
   Touched touched{.is_partial = uses.is_partial};
@@ -190,26 +214,7 @@ Touched touched_by(const FileUses& uses, Project& project, const Launch& launch,
       touched.read.try_emplace(file, known == uses.identities.end() ? os::identity_of(file) : known->second);
     }
   }
-  const auto has_run = [&](const std::string& file) {
-    return contains(trial.programs, file) ||
-           std::ranges::any_of(trial.mapped, [&](const Strings& paths) { return contains(paths, file); });
-  };
-  for (const auto& path : uses.written) {
-    std::error_code gone;
-    if (const fs::path file = project.name_of(path); !file.empty())
-      touched.written.push_back(file);
-    else if (const fs::path real = fs::canonical(path, gone); !gone && has_run(real))
-      touched.written.push_back(real);
-  }
-  for (const auto* paths : {&uses.created, &uses.altered}) {
-    for (const auto& path : *paths) {
-      const fs::path name = project.name_of(path);
-      std::error_code gone;
-      // To make a folder that is there already changes nothing.
-      if (!name.empty() && (paths == &uses.altered || fs::is_symlink(name, gone)))
-        touched.written.push_back(name);
-    }
-  }
+  touched.written = written_by(uses, project, trial);
   return touched;
 }
 

@@ -230,16 +230,13 @@ def call_record(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, A
 
 
 def save_values(arguments: Any, start: str) -> None:
-    """Writes each tensor's storage, up to its last element, to a file that ends in the storage's number."""
-    sizes: dict[int, int] = {}
+    """Writes each tensor into a file that ends in the number of its storage. The rest of that is zeros."""
     for tensor in torch.utils._pytree.tree_flatten(arguments)[0]:
         if not isinstance(tensor, torch.Tensor) or not is_plain(tensor) or tensor.numel() == 0:
             continue
-        last = tensor.storage_offset() + sum(
-            (size - 1) * step for size, step in zip(tensor.shape, tensor.stride())
-        )
-        number, size = storages.number_of(tensor), (last + 1) * tensor.element_size()
-        if size > sizes.get(number, 0):
-            sizes[number] = size
-            whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-            torch.from_file(f"{start}{number}", True, size, dtype=torch.uint8).copy_(whole[:size])
+        # A copy cannot write to an element that is repeated.
+        shape = [size if step else 1 for size, step in zip(tensor.shape, tensor.stride())]
+        layout = shape, tensor.stride(), tensor.storage_offset()
+        extent = tensor.storage_offset() + sum((size - 1) * step for size, step in zip(*layout[:2])) + 1
+        saved = torch.from_file(f"{start}{storages.number_of(tensor)}", True, extent, dtype=tensor.dtype)
+        saved.as_strided(*layout).copy_(tensor.detach().as_strided(*layout))

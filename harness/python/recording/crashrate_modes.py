@@ -1,7 +1,7 @@
 """Notes each torch operator before it runs, and waits for the GPU after it, so that a fault is its own.
 
 CRASHRATE_OPERATORS names the folder. In it, calls-PID has the latest calls, one JSON object a line, and
-raised-PID has those up to the last that raised. CRASHRATE_OPERATOR_LEVEL is "dispatch" for the operators that
+raised-PID-N has those up to one that raised. CRASHRATE_OPERATOR_LEVEL is "dispatch" for the operators that
 reach a kernel, or "function" for those that the program calls, which may die before that. The inputs of the
 latest call of CRASHRATE_OPERATOR_VALUES are saved too.
 """
@@ -48,13 +48,16 @@ class Log:
         self.size += os.write(self.file, line)
 
     def add_error(self, number: int, error: Exception) -> None:
-        self.add(number=number, end={}, exception=type(error).__name__, message=str(error).partition("\n")[0])
-        with open(f"{FOLDER}/raised-{os.getpid()}", "wb") as file:
-            file.writelines(self.lines.copy())
+        message = str(error).partition("\n")[0]
         try:
             wait_for_gpu()
         except RuntimeError:
             self.has_device_fault = True
+        fields = {"exception": type(error).__name__, "message": message, "broke_gpu": self.has_device_fault}
+        self.add(number=number, end={}, **fields)
+        # A program may catch many, before or after the one that matters.
+        with open(f"{FOLDER}/raised-{os.getpid()}-{hash(message) % 256}", "wb") as file:
+            file.writelines(self.lines.copy())
 
 
 log = Log()
@@ -70,7 +73,7 @@ def wait_for_gpu() -> None:
 
 def run_noted(call: Record, forward: Record | None, run: Callable[[], Any]) -> Any:
     number = next(log.numbers)
-    log.add(number=number, call=call, forward=forward)
+    log.add(number=number, thread=threading.get_native_id(), call=call, forward=forward)
     try:
         result = run()
         wait_for_gpu()
@@ -157,7 +160,7 @@ class Called(torch.overrides.TorchFunctionMode):
 def note_backward(forward: Record) -> None:
     """A step's formula may die between operators. It is at work until the next begins, or the pass ends."""
     number = next(log.numbers)
-    log.add(number=number, forward=forward)
+    log.add(number=number, thread=threading.get_native_id(), forward=forward)
     torch.autograd.Variable._execution_engine.queue_callback(lambda: log.add(number=number, end={}))
 
 

@@ -1,7 +1,8 @@
 // The launch recorder: a preloaded library that stands between a program and the CUDA driver. It does not
 // use CUPTI, which takes only one subscriber, and with which the driver writes no dump.
 //
-// This file gets it called. A program is linked to the driver, or asks dlsym or the driver for each function.
+// This file gets it called by a program that asks dlsym or the driver for a function. It exports none of the
+// driver's names, since a library may have a variable or a stub of its own with such a name.
 
 #include <dlfcn.h>
 #include <string.h>
@@ -51,9 +52,9 @@
 static int pass_on(struct Call* call, const uintptr_t* arguments);
 
 #define WRAPPER(symbol, name, ...)                                                        \
-  EXPORTED int symbol(PARAMETERS);                                                        \
-  static struct Call call_##symbol = {#name, #symbol, __VA_ARGS__, symbol, NULL};         \
-  int symbol(PARAMETERS) {                                                                \
+  static int wrap_##symbol(PARAMETERS);                                                   \
+  static struct Call call_##symbol = {#name, #symbol, __VA_ARGS__, wrap_##symbol, NULL};  \
+  static int wrap_##symbol(PARAMETERS) {                                                  \
     return pass_on(&call_##symbol, (const uintptr_t[]){a, b, c, d, e, f, g, h, i, j, k}); \
   }
 #define ONE_WRAPPER(name, rest, ...) WRAPPER(name##rest, name, __VA_ARGS__, false)
@@ -98,7 +99,7 @@ static void wrap_looked_up(const struct Call* lookup, const char* name, void** f
     if (strcmp(name, call->name) != 0) continue;
     const uintptr_t question[11] = {(uintptr_t)name, (uintptr_t)&listed, call->version, flags};
     if (call_driver(lookup, question) != 0 || listed == NULL || listed != *found) continue;
-    if (call->real == NULL && listed != *(void**)&call->wrapper) *(void**)&call->real = listed;
+    if (call->real == NULL) *(void**)&call->real = listed;
     *found = *(void**)&call->wrapper;
   }
 }
@@ -114,28 +115,30 @@ static int pass_on(struct Call* call, const uintptr_t* arguments) {
   return status;
 }
 
-__attribute__((noinline)) static struct Call* call_for(const char* symbol) {
-  for (int index = 0; index < 2 * call_count; ++index) {
-    if (strcmp(symbol, calls[index / 2][index % 2]->symbol) == 0) return calls[index / 2][index % 2];
+__attribute__((noinline)) void* wrapper_of(const char* symbol) {
+  for (int index = 0; symbol[0] == 'c' && symbol[1] == 'u' && index < 2 * call_count; ++index) {
+    struct Call* call = calls[index / 2][index % 2];
+    if (strcmp(symbol, call->symbol) == 0) return *(void**)&call->wrapper;
   }
   return NULL;
 }
 
-__attribute__((noinline)) static void* wrap_symbol(struct Call* call, void* library) {
-  void* found = find_symbol(library, call->symbol);
-  if (found == *(void**)&call->wrapper) found = driver_function(call->symbol);
-  if (found == NULL) return NULL;
-  // The toolkit has a stub of the driver, and a program may load another copy, so only that itself is
-  // wrapped.
-  const bool is_the_driver = found == driver_function(call->symbol);
-  return is_the_driver ? *(void**)&call->wrapper : found;
+/// The toolkit has a stub of the driver, and a program may load another copy. Only the driver itself is
+/// wrapped.
+__attribute__((noinline)) static bool is_the_drivers(void* library, const char* symbol) {
+  const void* found = find_symbol(library, symbol);
+  const bool is_it = found != NULL && found == driver_function(symbol);
+  dlerror();
+  return is_it;
 }
 
 EXPORTED void* dlsym(void* library, const char* name) {  // NOLINT(*-parameter-name)
   if (real_dlsym == NULL) find_dlsym();
+  // A library that has just been loaded is usually asked for a symbol next.
+  wrap_new_libraries();
   // Another library that wraps the driver asks for the next one, and must not get this one.
-  struct Call* call = library != RTLD_NEXT && name[0] == 'c' && name[1] == 'u' ? call_for(name) : NULL;
-  if (call != NULL) return wrap_symbol(call, library);
+  void* wrapper = library == RTLD_NEXT ? NULL : wrapper_of(name);
+  if (wrapper != NULL && is_the_drivers(library, name)) return wrapper;
   // The answer depends on who asks, so this must compile to a jump, and not to a call.
   return real_dlsym(library, name);
 }

@@ -98,7 +98,7 @@ static struct RingEntry entry_for(const struct Call* call, const uintptr_t* argu
   static uint32_t threads;
   static THREAD_LOCAL uint32_t thread;
   struct RingEntry entry = {.stream = call->stream < 0 ? 0 : arguments[call->stream],
-                            .until = ring->entry_count + 1};
+                            .began = __atomic_load_n(&ring->returns, __ATOMIC_ACQUIRE)};
   if (call->action == launch_with_config && arguments[0] != 0) {
     const struct LaunchConfig* config = (const struct LaunchConfig*)arguments[0];
     entry.stream = config->stream;
@@ -147,6 +147,7 @@ static void note_end(enum Action action, struct RingEntry* entry) {
     entry->kind = ring_event_done;
   } else if (action == wait_for_stream || action == copy_and_wait || (was_blocking && driver.blocks)) {
     entry->kind = ring_stream_done;
+    if (action != wait_for_stream) entry->began = entry->returned;  // It has waited for its own work too.
   } else if (action == wait_for_context || action == wait_for_given_context) {
     entry->kind = ring_context_done;
   } else {
@@ -174,17 +175,17 @@ int record_call(const struct Call* call, const uintptr_t* arguments) {
   // A graph may be captured once and launched for days, so its kernels are kept apart.
   if (goes_into_graph && entry.kind == ring_kernel)
     add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
-  if (is_work && !goes_into_graph) {
-    noted = add(&entry);
-    entry.until = noted->number + 1;
-  }
+  if (is_work && !goes_into_graph) noted = add(&entry);
 
   errno = saved_errno;
   const int status = call_driver(call, arguments);
+  entry.returned = __atomic_add_fetch(&ring->returns, 1, __ATOMIC_ACQ_REL);
+  if (noted != NULL) noted->returned = entry.returned;
   if (is_fault(status)) ring->has_error = true;
   // A call that is refused gave the GPU nothing. It is often the one that reports an earlier fault.
   if (status != 0 && noted != NULL && !(is_fault(status) && driver.blocks)) noted->kind = ring_refused;
-  if (status == 0 && !goes_into_graph) note_end(action, &entry);
+  const bool copied_nothing = action == copy_and_wait && arguments[2] == 0;
+  if (status == 0 && !goes_into_graph && !copied_nothing) note_end(action, &entry);
   if (status == 0 && (action == begin_capture || action == end_capture))
     __atomic_add_fetch(&captures_begun, action == begin_capture ? 1 : -1, __ATOMIC_RELAXED);
   return status;

@@ -18,7 +18,7 @@ static const struct Layout {
 } layouts[] = {{8, 24, -1, 24, 32, 104}, {9, 24, -1, 24, 32, 104}, {10, 24, -1, 24, 32, 96},
                {11, 56, 8, 48, 32, 56},  {12, 56, 0, 8, 0, 56},    {13, 72, -1, 8, 0, 56},
                {14, 72, -1, 8, 0, 56},   {15, 72, -1, 8, 0, 56}};
-enum { type_in_object = 8, size_in_object = 16, name_in_type = 24, size_in_type = 32, members_in_type = 240 };
+enum { type_in_object = 8, name_in_type = 24, size_in_type = 32, members_in_type = 240 };
 
 struct Member {
   const char* name;
@@ -31,7 +31,8 @@ struct Member {
 static struct {
   const struct Layout* layout;
   const char* code_type;
-  ptrdiff_t file, function;  ///< In a code object.
+  ptrdiff_t file, function, flags, first_line, lines;  ///< In a code object.
+  int (*bytes_of)(const void*, const char**, ptrdiff_t*);
   const char* (*thread_state)(void);
   int (*is_finalizing)(void);
   int (*line_of_frame)(const void*);
@@ -55,8 +56,9 @@ static ptrdiff_t offset_in_code(const char* name) {
 static void find_python(void) {
   const char* (*version)(void) = NULL;
   *(void**)&version = find_symbol(RTLD_DEFAULT, "Py_GetVersion");
+  FIND(code_type, "PyCode_Type");
   // The name is elsewhere in builds whose objects have a longer head, as those without the GIL do.
-  if (version == NULL || strncmp(version(), "3.", 2) != 0 || FIND(code_type, "PyCode_Type") == NULL ||
+  if (version == NULL || strncmp(version(), "3.", 2) != 0 || python.code_type == NULL ||
       strcmp(pointer_at(python.code_type, name_in_type), "code") != 0)
     return;
   const long minor = strtol(version() + 2, NULL, 10);
@@ -64,12 +66,16 @@ static void find_python(void) {
   FIND(is_finalizing, minor < 13 ? "_Py_IsFinalizing" : "Py_IsFinalizing");
   FIND(line_of_frame, "PyUnstable_InterpreterFrame_GetLine");
   FIND(line_at, "PyCode_Addr2Line");
+  FIND(bytes_of, "PyBytes_AsStringAndSize");
   FIND(length_of, "PyUnicode_GetLength");
   FIND(letter_at, "PyUnicode_ReadChar");
   for (size_t index = 0; index < sizeof layouts / sizeof *layouts; ++index) {
     if (layouts[index].minor != minor) continue;
     python.file = offset_in_code("co_filename");
     python.function = offset_in_code("co_name");
+    python.flags = offset_in_code("co_flags");
+    python.first_line = offset_in_code("co_firstlineno");
+    python.lines = offset_in_code(minor < 10 ? "co_lnotab" : "co_linetable");
     python.layout = &layouts[index];
   }
 }
@@ -101,12 +107,19 @@ static const char* code_of(const char* frame) {
   return code != NULL && pointer_at(code, type_in_object) == python.code_type ? code : NULL;
 }
 
-/// Another code object may get the address of one that was freed, but hardly its file and size too.
+/// A code object often gets the address of one that was freed, as each statement in a notebook does. Only the
+/// start of their tables of lines tells those apart.
 static uint64_t key_of(const char* frame, const char* code) {
-  return mixed((uintptr_t)code + ((uint64_t)position_of(frame, code) << 44),
-               ((uintptr_t)pointer_at(code, python.file) * 31) +
-                   (uintptr_t)pointer_at(code, python.function) * 8191 +
-                   ((uintptr_t)pointer_at(code, size_in_object) << 40));
+  enum { is_function = 1, most_bytes = 32 };
+  uint64_t traits = ((uintptr_t)pointer_at(code, python.file) * 31) +
+                    ((uintptr_t)pointer_at(code, python.function) * 8191) +
+                    ((uint64_t)*(const int*)(code + python.first_line) << 40);
+  const char* lines = NULL;
+  ptrdiff_t length = 0;
+  if ((*(const int*)(code + python.flags) & is_function) == 0 &&
+      python.bytes_of(pointer_at(code, python.lines), &lines, &length) == 0)
+    traits = with_parameter(traits + length, lines, length < most_bytes ? (uint32_t)length : most_bytes);
+  return mixed(mixed((uintptr_t)code, position_of(frame, code)), traits);
 }
 
 __attribute__((noinline)) static RingText frame_text(const char* frame, const char* code) {

@@ -33,6 +33,8 @@ struct RingEntry* add_entry(struct RingEntry* entries, size_t size, uint64_t* co
 void* find_symbol(void* library, const char* name);
 /// Null if the driver is not loaded, or lacks it.
 void* driver_function(const char* name);
+/// What stands in for that function of the driver. Null if its calls are not recorded.
+void* wrapper_of(const char* symbol);
 
 /// Every argument of the driver's functions that are recorded is a number or a pointer, and none has more.
 #define PARAMETERS                                                                                        \
@@ -74,6 +76,10 @@ static inline int call_driver(const struct Call* call, const uintptr_t* with) {
   return call->real(with[0], with[1], with[2], with[3], with[4], with[5], with[6], with[7], with[8], with[9],
                     with[10]);
 }
+
+// ---- linked_calls.c
+
+void wrap_new_libraries(void);
 
 // ---- launches.c
 

@@ -116,6 +116,20 @@ doc::Table versions_table(const Run& run, std::vector<VersionRow> rows) {
   return table;
 }
 
+void add_what_could_be_missed(const Bisection& answer, std::int64_t tried, std::int64_t set_aside,
+                              Strings& sentences) {
+  if (tried + set_aside < std::ssize(answer.versions)) {
+    add_to(sentences,
+           "Only {} of {} versions were tried, so a fault that went and came back among the rest would be "
+           "missed.",
+           tried, answer.versions.size());
+  } else if (answer.versions.size() > 2) {
+    sentences.emplace_back(
+        "Versions far from the change had few trials, so a fault that went and came back among them could "
+        "be missed.");
+  }
+}
+
 }  // namespace
 
 Strings BisectVersions::summary(const Run& run) const {
@@ -152,16 +166,7 @@ Strings BisectVersions::summary(const Run& run) const {
     for (const auto& change : answer.changes) sentences.push_back(change_sentence(answer, change));
     add_to(sentences, "The probability of that is {}, after {}.", percent(std::min(answer.posterior, 0.9999)),
            counted(trials_in(run), "trial"));
-    if (!answer.changes.empty() && tried + std::ssize(set_aside) < std::ssize(answer.versions)) {
-      add_to(sentences,
-             "Only {} of {} versions were tried, so a fault that went and came back among the rest would be "
-             "missed.",
-             tried, answer.versions.size());
-    } else if (!answer.changes.empty() && answer.versions.size() > 2) {
-      sentences.emplace_back(
-          "Versions far from the change had few trials, so a fault that went and came back among them could "
-          "be missed.");
-    }
+    if (!answer.changes.empty()) add_what_could_be_missed(answer, tried, std::ssize(set_aside), sentences);
   }
   if (!set_aside.empty())
     add_to(sentences, "Set aside, so that nothing is known of them: {}.", join(set_aside, ", "));

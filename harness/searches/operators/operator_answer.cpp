@@ -23,7 +23,6 @@ Strings ReduceOperators::summary(const Run& run) const {
   const Reduction& reduction = answer.reduction;
   Strings sentences{reduction.conclusive ? "It faults in " + operator_title(answer.found.value()) + "."
                                          : inconclusive_sentence(reduction)};
-  if (answer.found) sentences.push_back(call_sentence(answer.found->call));
   if (!reduction.conclusive) return sentences;
   add_to(sentences, "With {} and none of the program, Python shows the same bug in {}{}.",
          counted(reduction.left, "operator"), shown_in(run.arms.at(reduction.fresh_arm)),
@@ -52,12 +51,15 @@ Document ReduceOperators::sections(const Run& /*run*/, Detail detail) const {
 
 Strings ReduceOperators::local_notes() const {
   Strings notes;
+  if (answer.found) notes.push_back(call_sentence(answer.found->call));
   if (answer.device_faults > 0)
     add_to(notes, "This faulted the GPU {}{}.", counted(answer.device_faults, "time"),
            answer.used_sanitizer ? "; the other candidates ran under compute-sanitizer" : "");
+  const bool was_moved = !plan.folder.empty() && answer.reduction.script_file != plan.folder / "repro.py";
   if (answer.reduction.conclusive)
-    add_to(notes, "The result is in {}{}", answer.reduction.script_file.string(),
-           answer.cpp_file.empty() ? "" : " and repro.cpp");
+    add_to(notes, "The result is in {}{}{}", answer.reduction.script_file.string(),
+           answer.cpp_file.empty() ? "" : " and repro.cpp",
+           was_moved ? ", since -o would have replaced a file of yours" : "");
   return notes;
 }
 

@@ -30,7 +30,7 @@ std::string longest_words_in(const std::string& message) {
 /// One run of the search.
 class OperatorSearch {
  public:
-  OperatorSearch(Campaign& campaign, const OperatorPlan& plan, OperatorAnswer& answer)
+  OperatorSearch(Campaign& campaign, OperatorPlan& plan, OperatorAnswer& answer)
       : campaign_(campaign), plan_(plan), answer_(answer), spec_(where_built(plan.cases.at(0))) {
     spec_.fence.is_up = spec_.fence.is_wanted;
   }
@@ -93,6 +93,8 @@ class OperatorSearch {
     if (fault_.outcome == Outcome::hung)
       throw Inconclusive("it hangs, and only a crash, a fault on the GPU or an exception is followed");
     bug_ = commonest_bug({{Role::fault, 1, 0, fault_}}, false);
+    // An operator shares its work among threads, and a smaller call of it does not.
+    if (!fault_.bug.place.empty()) bug_.value = fault_.bug.place;
     answer_.reduction.bug = bug_.value;
     answer_.reduction.signature = fault_.signature;
     if (is_on_device() && device_faults_.left() > 0)
@@ -104,12 +106,12 @@ class OperatorSearch {
   Recording record(OperatorLevel level, const std::string& with_values = "") {
     Recording recording;
     for (std::int64_t tried = 0; tried < tries_; ++tried, ++next_trial_) {
-      if (is_on_device()) device_faults_.require_one(1);
+      device_faults_.require_one(is_on_device() ? 1 : 0);
       Launch launch = campaign_.launch_of(0);
       record_operators(launch, work_ / "recording", level, with_values);
       const TrialRecord trial = campaign_.run_aside(0, next_trial_, launch);
       if (trial.ending.outcome == Outcome::gpu_fault) device_faults_.add();
-      recording = read_recording(work_ / "recording", level, trial);
+      recording = read_recording(work_ / "recording", level, trial.ending);
       showed_when_recorded_ = is_bug(trial.ending.bug, bug_);
       if (showed_when_recorded_) return recording;
       if (campaign_.is_out_of_time()) throw OutOfTime();
@@ -123,10 +125,12 @@ class OperatorSearch {
     say("recording its operators");
     Recording recording = record(OperatorLevel::dispatch);
     const bool showed = showed_when_recorded_;
-    if (!recording.suspect && !(showed && is_on_device()) && !recording.uses_compile &&
+    // An exception that no operator has raised is not one of a compiled kernel either.
+    const bool may_be_compiled = recording.uses_compile && !(showed && fault_.outcome == Outcome::failed);
+    if (!recording.suspect && !(showed && is_on_device()) && !may_be_compiled &&
         (showed || recording.has_calls))
       recording = record(OperatorLevel::function);
-    if (!recording.suspect && recording.uses_compile)
+    if (!recording.suspect && may_be_compiled)
       throw Inconclusive(
           "it uses torch.compile, whose kernels are no operators, so this does not apply. Dynamo has a "
           "minifier of "
@@ -179,7 +183,7 @@ class OperatorSearch {
 
   /// Returns its arm, or -1 if no trial showed the bug.
   int run_afresh(const Case& spec, std::int64_t trials) {
-    if (is_on_device()) device_faults_.require_one();
+    device_faults_.require_one();
     const int arm = campaign_.add_arm(spec);
     if (!campaign_.is_prepared(arm)) throw Inconclusive("{}", campaign_.run().arms[arm].reason);
     // Enough must be left for the repro in C++.
@@ -209,6 +213,9 @@ class OperatorSearch {
       throw Inconclusive("{} cannot be written down, because {}", name(),
                          obstacle_in(suspect_.call ? *suspect_.call : *suspect_.forward));
     say(fmt::format("replaying {} alone", name()));
+    if (!is_on_device() && uses_gpu(replays.front()))
+      say(fmt::format("a smaller call may fault the GPU, at most {} (--max-device-faults)",
+                      counted(device_faults_.left(), "time")));
     fs::create_directories(work_ / "warm");
     tester_.emplace(campaign_, campaign_.world().prepare(case_for("", "repro.py", replays.front())).launch,
                     work_ / "warm", WarmTarget{fault_, suspect_.exception, suspect_.message}, device_faults_);
@@ -275,23 +282,39 @@ class OperatorSearch {
     return chain[good];
   }
 
-  [[nodiscard]] fs::path output_folder() const {
-    return plan_.folder.empty() ? campaign_.files_folder() : plan_.folder;
+  /// The user may have put files of their own there since the search began.
+  void choose_output_folder() {
+    const auto is_ours = [&](const fs::path& file) {
+      return contains(plan_.replaceable, sha256(os::read_or_empty(file)));
+    };
+    const bool is_free = !plan_.folder.empty() && std::ranges::all_of(results_in(plan_.folder), is_ours);
+    output_ = is_free ? plan_.folder : campaign_.files_folder();
+    made_folder_ |= fs::create_directories(output_) && is_free;
+  }
+
+  void write_result(const fs::path& name, std::string_view bytes) {
+    plan_.replaceable.emplace_back(sha256(bytes));
+    os::replace_file(output_ / name, bytes);
+  }
+
+  void write_values(const OperatorReplay& replay) {
+    for (const std::int64_t storage : replay.real_storages)
+      write_result(values_file(storage), os::read_file(suspect_.values + std::to_string(storage)));
   }
 
   int verify(const OperatorReplay& replay) {
     say("verifying repro.py");
     Case spec = case_for(python_repro(replay), "repro.py", replay);
+    choose_output_folder();
     // It runs as if it were in the user's folder, where `report --include` can also name its files of values.
-    if (!plan_.folder.empty()) {
-      made_folder_ |= fs::create_directories(plan_.folder);
-      copy_values(replay, plan_.folder);
-      spec.work.directory = plan_.folder;
-      spec.work.place = plan_.folder / "repro.py";
+    if (output_ == plan_.folder) {
+      write_values(replay);
+      spec.work.directory = output_;
+      spec.work.place = output_ / "repro.py";
     }
     const int arm = run_afresh(spec, std::max(trials_to_verify, tries_));
     for (const std::int64_t storage : arm < 0 ? replay.real_storages : Integers{})
-      fs::remove(output_folder() / values_file(storage));
+      fs::remove(output_ / values_file(storage));
     return arm;
   }
 
@@ -306,10 +329,19 @@ class OperatorSearch {
     } catch (const Inconclusive& obstacle) {
       answer_.why_no_cpp = one_line(obstacle.what(), 300);
     }
-    if (answer_.cpp_arm < 0) return;
-    found.cpp = text;
-    answer_.cpp_file = output_folder() / "repro.cpp";
-    os::replace_file(answer_.cpp_file, text);
+    if (answer_.cpp_arm >= 0) found.cpp = text;
+  }
+
+  void write_results(const OperatorReplay& replay, const std::string& cpp) {
+    choose_output_folder();
+    for (const auto& earlier : results_in(output_)) fs::remove(earlier);
+    write_values(replay);
+    answer_.reduction.script = python_repro(replay);
+    answer_.reduction.script_file = output_ / "repro.py";
+    write_result("repro.py", answer_.reduction.script);
+    if (cpp.empty()) return;
+    answer_.cpp_file = output_ / "repro.cpp";
+    write_result("repro.cpp", cpp);
   }
 
   void finish(const OperatorReplay& replay, int arm) {
@@ -317,7 +349,8 @@ class OperatorSearch {
     OperatorAtFault& found = answer_.found.value();
     // The sanitizer sees more than a trial on the GPU would. Elsewhere a fork's word is not enough.
     for (const auto& [phrase, without] : oddities_) {
-      if (is_on_device() || !shows_afresh(without)) found.only_with.push_back(phrase);
+      if (!contains(found.only_with, phrase) && (is_on_device() || !shows_afresh(without)))
+        found.only_with.push_back(phrase);
     }
     for (const auto& call : replay.calls) reduction.minimal.push_back(call.name);
     for (const std::int64_t storage : replay.real_storages) reduction.needs.push_back(values_file(storage));
@@ -326,19 +359,14 @@ class OperatorSearch {
     reduction.left = std::ssize(replay.calls);
     reduction.trials = tester_->trials();
     reduction.fresh_arm = arm;
-    reduction.script = python_repro(replay);
-    reduction.script_file = output_folder() / "repro.py";
     answer_.used_sanitizer = tester_->uses_sanitizer();
-    fs::create_directories(output_folder());
-    copy_values(replay, output_folder());
-    os::replace_file(reduction.script_file, reduction.script);
-    fs::remove(output_folder() / "repro.cpp");
 
     OperatorAtFault smallest = found;
     // A backward operator's own inputs are known only as the program gave them.
     if (!replay.runs_backward) smallest.call.arguments = replay.calls.back().arguments;
     smallest.call.file.clear();
     verify_cpp(replay, smallest);
+    write_results(replay, smallest.cpp);
     note_operator(0, found);
     found.cpp = smallest.cpp;
     for (const int verified : {arm, answer_.cpp_arm}) {
@@ -350,7 +378,7 @@ class OperatorSearch {
   }
 
   Campaign& campaign_;
-  const OperatorPlan& plan_;
+  OperatorPlan& plan_;
   OperatorAnswer& answer_;
   Case spec_;
   fs::path work_ = campaign_.files_folder() / "scratch";
@@ -360,6 +388,7 @@ class OperatorSearch {
   std::int64_t next_trial_ = 1;  ///< Whose seed a recording gets.
   std::int64_t tries_ = 1;       ///< Trials in which a program that has the bug should show it.
   bool showed_when_recorded_ = false;
+  fs::path output_;
   bool made_folder_ = false;
   Suspect suspect_;
   ReplayEditor editor_;
@@ -368,6 +397,10 @@ class OperatorSearch {
 };
 
 }  // namespace
+
+std::vector<fs::path> results_in(const fs::path& folder) {
+  return os::glob(folder, fmt::format("{{repro.py,repro.cpp,{}*}}", real_values_start));
+}
 
 bool ReduceOperators::search(Campaign& campaign) {
   answer = {};

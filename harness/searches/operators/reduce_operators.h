@@ -10,10 +10,11 @@ struct OperatorPlan : Plan {
   bool of_operators = false;  ///< Tells it from the other plans of `reduce`.
   fs::path folder;            ///< For the repros. Empty for the store.
   std::int64_t most_device_faults = usual_device_faults;
+  std::vector<Identifier> replaceable;  ///< The digests of the results in it that a search has written.
   bool may_use_values = true;
   ArmAddress known;  ///< An arm of an earlier search that has already shown the fault, if any.
 };
-STORED_FIELDS(OperatorPlan, of_operators, folder, most_device_faults, may_use_values, known)
+STORED_FIELDS(OperatorPlan, of_operators, folder, most_device_faults, replaceable, may_use_values, known)
 
 struct OperatorAnswer {
   /// Its `minimal` has the names of the operators, `needs` the files of real values, and `unproven` the
@@ -31,6 +32,9 @@ struct OperatorAnswer {
 };
 STORED_FIELDS(OperatorAnswer, reduction, found, was_shrunk, ran_out_of_faults, used_sanitizer, cpp_file,
               cpp_arm, why_no_cpp, device_faults, variables)
+
+/// The files in the folder that have the names of its results.
+std::vector<fs::path> results_in(const fs::path& folder);
 
 /// Finds the fewest torch operators that show the same bug with none of the user's code.
 class ReduceOperators final : public SearchOf<ReduceOperators, OperatorPlan, OperatorAnswer> {

@@ -44,13 +44,14 @@ for rows in (9, 5, 0):
 
 TEST_F(Operators, RealValuesAreUsedOnlyIfNeededAndStayOutOfReports) {
   have_no_compiler();
-  const Reply reply = reduce("torch._assert_async(torch.tensor([0.0]))");
+  const Reply reply = reduce("torch._assert_async(torch.tensor([7.0, 7.0, 0.0])[2:])");
   const auto answer = reply.json();
   ASSERT_EQ(answer["verdict"], "reduced") << answer["summary"];
   EXPECT_THAT(answer["only_with"], ElementsAre("the real values of self"));
   EXPECT_TRUE(answer["cpp"].is_null());
   const std::string file = answer["needs"].at(0);
-  EXPECT_TRUE(os::is_file(folder() / "out" / file));
+  EXPECT_EQ(os::read_file(folder() / "out" / file), std::string(12, '\0'))
+      << "the operator never saw the sevens";
 
   const Strings report{"report", "-o", "bundle.zip", "--json", "-"};
   const auto without = crashrate(report).json();
@@ -80,7 +81,7 @@ library.impl("read", read, "CPU")
 )",
                                               folder().string()));
   const Reply reply = reduce("import model\ntorch.ops.model.read(torch.ones(99)[3:])",
-                             {"--allow-write", ".", "--max-device-faults", "3"});
+                             {"--allow-write", ".", "--max-device-faults", "3", "--gpu-dump"});
   EXPECT_EQ(reply.json()["verdict"], "reduced") << reply.json()["summary"];
   EXPECT_EQ(lines_of("faults").size(), 3);
   EXPECT_EQ(reply.json()["device_faults"], 3);
@@ -97,8 +98,10 @@ TEST_F(Operators, AnOperatorThatFailsBeforeDispatchIsFound) {
   EXPECT_THAT(reply.json()["only_with"], ElementsAre("sections=0"));
 }
 
-TEST_F(Operators, ACrashOutsideAnyOperatorBlamesNone) {
-  const Reply reply = reduce("import ctypes\ntorch.ones(3).sum()\nctypes.string_at(0)");
+TEST_F(Operators, AnErrorThatWasCaughtIsNotTheFault) {
+  const Reply reply = reduce(R"(try: torch.ones(3, 2) @ torch.ones(3, 2)
+except RuntimeError as error: print(error)
+raise RuntimeError("bad config"))");
   EXPECT_EQ(reply.code, 3);
   EXPECT_TRUE(reply.json()["operator"].is_null());
   EXPECT_THAT(reply.json()["summary"], HasSubstr("it was in no torch operator"));

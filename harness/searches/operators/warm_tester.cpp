@@ -56,6 +56,8 @@ WarmTester::WarmTester(Campaign& campaign, Launch launch, fs::path folder, WarmT
   // The sanitizer lets a kernel fail its assertion.
   if (target_.ending.outcome == Outcome::gpu_fault && target_.ending.cuda_error != "cudaErrorAssert")
     sanitizer_ = find_compute_sanitizer(launch_.environment).value_or("");
+  // A dump would abort a candidate before it could tell of its error.
+  launch_.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
   launch_.options.trace = false;
   launch_.options.timeout = std::chrono::days(1);
   launch_.keeping = {};
@@ -125,11 +127,13 @@ WarmTester::Answer WarmTester::attempt(const OperatorReplay& replay) {
   // In one process, a setting outlasts its candidate.
   if (std::exchange(settings_, settings) != settings && uses_sanitizer()) stop();
   if (!server_) start(replay);
-  // The sanitizer does not stop every fault.
-  if (target_.ending.outcome == Outcome::gpu_fault) device_faults_.require_one(faults_to_verify);
+  // The sanitizer does not stop every fault. And a smaller call may fault the GPU where the original did not.
+  const bool is_on_device = target_.ending.outcome == Outcome::gpu_fault;
+  if (is_on_device || device_faults_.count() > 0)
+    device_faults_.require_one(is_on_device ? faults_to_verify : 1);
   ++trials_;
   Answer answer = ask(python_repro(replay));
-  if (find_sticky_error(answer.message)) device_faults_.add();
+  if (find_sticky_error(answer.message) || (is_on_device && answer.signal != 0)) device_faults_.add();
   if (uses_sanitizer() && find_sticky_error(answer.message)) stop();
   return answer;
 }

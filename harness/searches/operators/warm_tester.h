@@ -17,6 +17,7 @@ class DeviceFaults {
   DeviceFaults(std::int64_t& count, std::int64_t most) : count_(count), most_(most) {}
 
   void add() { ++count_; }
+  [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] std::int64_t left() const { return most_ - count_; }
   /// Before work that may fault. Throws UsedUp unless `kept` would still be left after that.
   void require_one(std::int64_t kept = 0) const;

@@ -40,6 +40,11 @@ int launch(const char* kernel, const Config& config, const void* parameters) {
   return 0;
 }
 
+int later_launch(const char* kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
+                 unsigned block_z, unsigned shared, std::uintptr_t stream, void* parameters) {
+  return launch(kernel, {{x, y, z, block_x, block_y, block_z}, shared, stream}, parameters);
+}
+
 int wait() {
   Device& gpu = device();
   if (gpu.error == 0 && !gpu.faulting.empty()) {
@@ -127,10 +132,9 @@ int cuLaunchKernel_ptsz(const char* kernel, unsigned x, unsigned y, unsigned z, 
   return launch(kernel, {{x, y, z, block_x, block_y, block_z}, shared, stream == 0 ? 2 : stream}, parameters);
 }
 
-/// From CUDA 99, its launch takes other arguments.
+/// From CUDA 99, its launch is another function.
 int cuGetProcAddress_v2(const char* name, void** found, int version, std::uint64_t flags, void* /*status*/) {
   const bool is_launch = name == std::string("cuLaunchKernel");
-  const auto later_launch = +[] { return 99; };
   if (is_launch && version >= 99000) {
     *found = reinterpret_cast<void*>(later_launch);
   } else if (is_launch) {

@@ -37,9 +37,10 @@ void through_alloca(int step, void (*work)(int)) {
 
 }  // namespace
 
-int main() {
+/// It is also called as a library, with no arguments at all.
+int main(int count, char** /*words*/) {
   // The recorder stands in front of dlsym, and must not become the one who asks.
-  if (dlsym(RTLD_NEXT, "cuCtxSynchronize") != reinterpret_cast<void*>(cuCtxSynchronize)) return 2;
+  if (count == 1 && dlsym(RTLD_NEXT, "dlsym") != reinterpret_cast<void*>(dlsym)) return 2;
   for (int step = 0; step < 100; ++step) {
     through_alloca(step, early_step);
     through_alloca(step, late_step);

@@ -43,7 +43,8 @@ std::optional<Stage> TriageStages::reduce_to_operator() {
 
   const Run run = run_stage(search, "operators", time_left() / 3);
   const Reduction& found = search.answer.reduction;
-  const Strings summary = search.summary(run);
+  Strings summary = search.summary(run);
+  if (search.answer.found) summary.push_back(search.local_notes().front());
   if (!found.conclusive) {
     // Statements are reduced next, unless that would fault the GPU.
     return is_device_fault() ? std::optional(Stage{StageEnd::skipped, join(summary, " "), run.id})
