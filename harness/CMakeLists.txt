@@ -65,7 +65,7 @@ crashrate_library(report USES base model stats document explain NEEDS boost json
 crashrate_library(campaign USES base model os stats execute explain inspect prepare store)
 crashrate_library(doctor USES base model os document environments inspect prepare report NEEDS json)
 crashrate_library(searches USES base model os stats campaign cases document environments explain operators prepare report
-                  shipped store workload NEEDS boost json)
+                  runtime shipped store workload NEEDS boost json)
 crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
                   workload NEEDS archive boost json)
 # Layer 6

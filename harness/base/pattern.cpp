@@ -17,13 +17,28 @@ std::vector<re2::StringPiece> pieces_in(const RE2& pattern, std::string_view tex
   return pieces;
 }
 
-}  // namespace
-
-Pattern::Pattern(const std::string& expression) {
+std::shared_ptr<const RE2> compile(const std::string& expression) {
   RE2::Options options(RE2::Latin1);
   options.set_longest_match(true);
-  compiled_ = std::make_shared<RE2>("(?m)" + boost::replace_all_copy(expression, "[^", R"([^\n)"), options);
+  options.set_log_errors(false);
+  return std::make_shared<RE2>("(?m)" + boost::replace_all_copy(expression, "[^", R"([^\n)"), options);
+}
+
+}  // namespace
+
+Pattern::Pattern(const std::string& expression) : compiled_(compile(expression)) {
   if (!compiled_->ok()) throw std::logic_error("bad pattern " + expression);
+}
+
+std::string Pattern::problem_in(const std::string& expression) {
+  return boost::replace_first_copy(compile(expression)->error(), "(?m)", "");
+}
+
+std::string Pattern::part(std::string_view text, const std::string& name) const {
+  const auto& groups = compiled_->NamedCapturingGroups();
+  if (!groups.contains(name)) return std::string(text);
+  const auto found = search(text);
+  return found ? found->at(groups.at(name)) : "";
 }
 
 bool Pattern::found_in(std::string_view text) const {

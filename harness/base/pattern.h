@@ -20,6 +20,12 @@ class Pattern {
  public:
   explicit Pattern(const std::string& expression);
 
+  /// Why a user's text is no expression. Empty if it is one.
+  static std::string problem_in(const std::string& expression);
+
+  /// What the group with that name matches in the text. All of the text if the pattern has no such group.
+  [[nodiscard]] std::string part(std::string_view text, const std::string& name) const;
+
   [[nodiscard]] bool found_in(std::string_view text) const;
   /// The first match, followed by its groups.
   [[nodiscard]] std::optional<Strings> search(std::string_view text) const;

@@ -242,6 +242,7 @@ Campaign Campaign::stage(const std::string& name, StoredSearch search) {
   Campaign inner(key ? store_.load_run(*key) : fresh, world_, store_, listener_,
                  budget_ == Seconds::max() ? budget_ : time_left());
   inner.code_ = code_;
+  inner.outputs_ = outputs_;
   inner.is_resumed_ |= is_resumed_;
   return inner;
 }
@@ -263,6 +264,11 @@ TrialRecord Campaign::run_aside(int arm, std::int64_t number, Launch launch) {
 }
 
 void Campaign::drive(Policy& policy, int jobs, Limits limits) {
+  for (int arm = 0; arm < std::ssize(states_); ++arm) learn_usual_output(arm, limits.budget);
+  drive_as_it_is(policy, jobs, limits);
+}
+
+void Campaign::drive_as_it_is(Policy& policy, int jobs, Limits limits) {
   begin();
   limits.budget = std::min(limits.budget, time_left());
   under_way_ = 0;

@@ -94,6 +94,13 @@ class Campaign {
   /// A run of its own within this one, with what is left of the budget. If the store has it, it is resumed.
   Campaign stage(const std::string& name, StoredSearch search);
 
+  /// What most plain trials of the case print, for --check-output. Unless the run knows that already, a stage
+  /// runs them.
+  UsualOutput usual_output_of(const Case& spec);
+  /// Gives the arm that, if it needs it; `drive` does so too. A plain arm learns it from its own first
+  /// trials, which count once a policy asks for them.
+  void learn_usual_output(int arm, Seconds budget = Seconds::max());
+
   /// Repeats one of the arm's trials, with its number and seed. It is neither stored nor counted.
   TrialRecord run_aside(int arm, std::int64_t number, Launch launch);
 
@@ -128,6 +135,8 @@ class Campaign {
   };
 
   [[nodiscard]] fs::path spool_folder() const { return files_folder() / "unstored"; }
+  UsualOutput learn_from(int arm, Seconds budget);
+  void drive_as_it_is(Policy& policy, int jobs, Limits limits);
   void store_spooled();
   void begin();
   void save(int arm);
@@ -151,6 +160,9 @@ class Campaign {
   int latest_arm_ = 0;
   std::map<std::int64_t, Started> unreported_;  ///< By sequence.
   std::shared_ptr<CodeRecord> code_;            ///< Shared with its stages.
+  /// By the case that they are of. Shared with its stages.
+  std::shared_ptr<std::map<std::string, UsualOutput>> outputs_ =
+      std::make_shared<std::map<std::string, UsualOutput>>();
   std::vector<TrialRecord>
       held_;  ///< They used a changed file, which a trial under way may turn out to have written.
   Strings changed_files_;

@@ -115,6 +115,12 @@ int parse_jobs(const std::string& text) {
   return text == "auto" ? automatic_jobs : static_cast<int>(whole_number(text, 1, most_jobs));
 }
 
+std::string parse_pattern(const std::string& text) {
+  if (const std::string problem = Pattern::problem_in(text); !problem.empty())
+    throw InputError("\"{}\" is not a regular expression: {}", one_line(text, 80), problem);
+  return text;
+}
+
 void set_until_fault(Case& spec, const Given& given) {
   spec.schedule.until_fault = on_or_off(given.one());
   if (spec.schedule.until_fault) spec.schedule.gate.reset();
@@ -179,7 +185,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {"reached", Shape::single, [](Case& c, const Given& g) { c.counting.reached = g.one(); },
      "--reached", "TEXT", "What the workload prints just before the suspect call"},
     {"diagnose", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.diagnose = on_or_off(g.one()); },
-     "--diagnose", "", "Rerun a device fault or heap corruption under a checker, outside the count"},
+     "--diagnose", "", "Rerun a device fault, a race of streams or heap corruption under a checker, outside the count"},
     {"repeat_device_faults", Shape::toggle, [](Case& c, const Given& g) { c.after_fault.repeat_device_faults = on_or_off(g.one()); },
      "--repeat-device-faults", "", "Go on provoking after a fault on the GPU, which otherwise ends the run"},
     {"collect", Shape::list, [](Case& c, const Given& g) { c.after_fault.collect = g.values; },

@@ -7,6 +7,7 @@
 #include "environments/packages.h"
 #include "evidence/issue.h"
 #include "explain/frames.h"
+#include "model/provocation.h"
 #include "report/sections.h"
 
 namespace crashrate {
@@ -160,7 +161,9 @@ std::string make_bundle(Evidence& evidence, const Store& store, Mask& mask) {
     for (const auto& [path, bytes] : *list) files[bundle::sources + path] = bytes;
   }
   for (const auto& [path, bytes] : evidence.repro.binaries) files[bundle::binaries + path] = bytes;
-  if (!evidence.arm().conditions.options.provoke.empty()) files["provoker.c"] = provoker_source();
+  if (const std::string& recipe = evidence.arm().conditions.options.provoke;
+      !recipe.empty() && !acts_on_gpu(recipe))
+    files["provoker.c"] = provoker_source();
   if (const auto& found = evidence.arm().details.operator_at_fault; found && !found->cpp.empty())
     files["repro.cpp"] = found->cpp;
   if (files.size() > bundle::most_files - 10)

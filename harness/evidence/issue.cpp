@@ -46,7 +46,9 @@ std::string first_sentence(const Evidence& evidence) {
       rate.rate ? percent(*rate.rate) + ", " : "", exact_percent(confidence), range_text(rate.interval),
       arm.conditions.options.provoke.empty()
           ? ""
-          : " Those runs delayed its threads, as a busy machine could, so that is not the natural rate.");
+          : fmt::format(" Those runs {}, as a busy machine could, so that is not the natural rate.",
+                        acts_on_gpu(arm.conditions.options.provoke) ? "disturbed its work on the GPU"
+                                                                    : "delayed its threads"));
 }
 
 Strings why_and_where(const Evidence& evidence, const Group& group) {
@@ -160,11 +162,15 @@ Document repro_steps(const Evidence& evidence) {
   Document steps = lines <= 21 ? files + commands : commands + files;
   if (const auto& found = arm.details.operator_at_fault; found && !found->cpp.empty() && !compiled)
     steps.push_back(doc::fold("The same with libtorch, as repro.cpp", {doc::Code{found->cpp, "cpp"}}));
-  if (const std::string& recipe = arm.conditions.options.provoke; !recipe.empty())
+  if (const std::string& recipe = arm.conditions.options.provoke; acts_on_gpu(recipe)) {
+    steps.emplace_back(
+        doc::Text{fmt::format("{} That needs crashrate, with --provoke {}.", meaning_of(recipe), recipe)});
+  } else if (!recipe.empty()) {
     steps.push_back(
         doc::item(fmt::format("{} With crashrate, pass --provoke {}. Without it, save this as provoker.c:",
                               meaning_of(recipe), recipe),
                   {doc::fold("Source", {doc::Code{std::string(provoker_source()), "c"}})}));
+  }
   return steps;
 }
 
@@ -254,6 +260,7 @@ Document issue_document(const Evidence& evidence, Detail detail) {
 std::string what_happened(const Ending& ending) {
   std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
   if (ending.outcome == Outcome::hung) what = "Hang";
+  if (ending.outcome == Outcome::wrong_result) what = ending.nan ? "NaN" : "Wrong result";
   if (ending.outcome == Outcome::failed && !ending.exception.empty()) what = ending.exception;
   if (!ending.sanitizer.empty()) what = ending.sanitizer;
   if (ending.outcome == Outcome::gpu_fault) what = ending.cuda_error;
@@ -285,6 +292,8 @@ std::string suggested_title(const Evidence& evidence) {
   const Explanation found = explanation_of(arm, *group);
   if (found.operator_at_fault != nullptr) {
     where = "in " + operator_title(*found.operator_at_fault);
+  } else if (found.call != nullptr) {
+    where = "from " + operator_title({.call = *found.call});
   } else if (found.diagnosis != nullptr && found.diagnosis->culprit) {
     where = fmt::format("after {} in {}",
                         contains(found.diagnosis->error, "read") ? "an invalid read" : "heap corruption",

@@ -75,6 +75,16 @@ std::string exports_for(const Evidence& evidence, const std::string& command) {
   return exports;
 }
 
+/// Empty if the fault shows in an exit code, without crashrate.
+Strings flags_that_show_it(const Arm& arm) {
+  const TrialOptions& options = arm.conditions.options;
+  Strings flags = acts_on_gpu(options.provoke) ? Strings{"--provoke", options.provoke} : Strings{};
+  if (arm.tally.of(Outcome::wrong_result) == 0) return flags;
+  if (options.check_nan) flags.emplace_back("--check-nan");
+  if (!options.check_output.empty()) flags.push_back("--check-output=" + options.check_output);
+  return flags;
+}
+
 }  // namespace
 
 std::string_view provoker_source() {
@@ -106,7 +116,7 @@ std::string plain_steps(const Evidence& evidence) {
     settings["LD_PRELOAD"] = join(arm.conditions.preload, ":");
   const std::string& recipe = arm.conditions.options.provoke;
   std::string set_up = project_steps(evidence) + folder_steps(evidence.repro) + build +
-                       (recipe.empty() ? "" : provoking_steps(recipe, settings));
+                       (recipe.empty() || acts_on_gpu(recipe) ? "" : provoking_steps(recipe, settings));
   Strings variables;
   for (const auto& [name, value] : settings) add_to(variables, "{}={}", name, value);
   const bool can_hang = arm.tally.of(Outcome::hung) > 0;
@@ -121,6 +131,10 @@ std::string plain_steps(const Evidence& evidence) {
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
   const std::string install = install_line(evidence);
+  if (const Strings flags = flags_that_show_it(arm); !flags.empty())
+    return fmt::format("{}{}{}crashrate run -n {} {} -- sh -c {}\n", install, install.empty() ? "" : "\n",
+                       set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), shell_join(flags),
+                       shell_join(Strings{trial}));
   return fmt::format(
       "{}{}{}for i in $(seq {}); do {}{} >/dev/null 2>&1; echo \"exit $?\"; done | sort | uniq -c\n", install,
       install.empty() ? "" : "\n", set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000),

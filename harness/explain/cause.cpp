@@ -4,6 +4,7 @@
 
 #include "explain/cause_rules.h"
 #include "explain/frames.h"
+#include "explain/gpu_mistake.h"
 
 namespace crashrate {
 namespace {
@@ -44,6 +45,8 @@ std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& 
 }
 
 std::optional<Cause> cause_of(const Arm& arm, const Group& group) {
+  if (const Diagnosis* found = diagnosis_of(arm, group); found != nullptr && found->mistake)
+    return cause_of(*found->mistake);
   auto best = cause_of(group.ending, arm.details.findings);
   const bool is_victim = best && best->stack_is_victim;
   for (const auto& other : arm.groups) {

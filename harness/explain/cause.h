@@ -29,6 +29,8 @@ enum class CauseKind : std::uint8_t {
   uncaught_exception,
   deadlock,
   endless_wait,
+  stream_race,
+  uninitialized_memory,
 };
 constexpr auto names(CauseKind /*tag*/) {
   return std::to_array<std::string_view>({"sanitizer-report",
@@ -52,7 +54,9 @@ constexpr auto names(CauseKind /*tag*/) {
                                           "rust-panic",
                                           "uncaught-exception",
                                           "deadlock",
-                                          "endless-wait"});
+                                          "endless-wait",
+                                          "stream-race",
+                                          "uninitialized-memory"});
 }
 
 struct Cause {

@@ -50,29 +50,6 @@ CodePlace callers_place(const CallStack& stack, const GpuLaunch& launch) {
   return {};
 }
 
-LaunchPlace place_of_launch(const GpuLaunch& launch, const GpuWork& work) {
-  LaunchPlace found{launch.name, launch.stream};
-  const CallStack* stack = &work.stacks.at(launch.stack);
-  std::span python = stack->python;
-  if (!launch.backward_step.empty()) {
-    // The user's own backward function or hook is the place. The call that began the pass is not.
-    static const Pattern engine(R"(/torch/autograd/(graph|__init__)\.py$)");
-    python = {python.begin(), std::ranges::find_if(python, [](const CodePlace& place) {
-                return engine.found_in(place.file) &&
-                       (contains(place.function, "backward") || place.function == "grad");
-              })};
-    if (!users_place(python, {}, launch)) {
-      stack = &work.stacks.at(launch.forward);
-      python = stack->python;
-      found.backward_step = launch.backward_step;
-    }
-  }
-  const auto own = users_place(python, stack->native, launch);
-  found.place = own ? *own : callers_place(*stack, launch);
-  found.is_users = own.has_value();
-  return found;
-}
-
 Launches those_of(Launches launches, const auto& fits) {
   std::erase_if(launches, [&](const GpuLaunch* launch) { return !fits(*launch); });
   return launches;
@@ -132,11 +109,11 @@ void add_suspects(const GpuWork& work, Ending& ending) {
 
   std::vector<CodePlace> graph_places;
   for (const auto* graph : graphs) {
-    const CodePlace place = place_of_launch(*graph, work).place;
+    const CodePlace place = place_of_launch(*graph, work.stacks).place;
     if (!contains(graph_places, place)) graph_places.push_back(place);
   }
   for (const auto* launch : fitting) {
-    LaunchPlace found = place_of_launch(*launch, work);
+    LaunchPlace found = place_of_launch(*launch, work.stacks);
     found.is_captured = is_captured(launch);
     if (found.is_captured && graph_places.size() == 1) found.graph_launch = graph_places.front();
     if (launch->kind != WorkKind::kernel) found.kernel.clear();
@@ -155,6 +132,29 @@ void add_suspects(const GpuWork& work, Ending& ending) {
 
 }  // namespace
 
+LaunchPlace place_of_launch(const GpuLaunch& launch, const std::vector<CallStack>& stacks) {
+  LaunchPlace found{launch.name, launch.stream};
+  const CallStack* stack = &stacks.at(launch.stack);
+  std::span python = stack->python;
+  if (!launch.backward_step.empty()) {
+    // The user's own backward function or hook is the place. The call that began the pass is not.
+    static const Pattern engine(R"(/torch/autograd/(graph|__init__)\.py$)");
+    python = {python.begin(), std::ranges::find_if(python, [](const CodePlace& place) {
+                return engine.found_in(place.file) &&
+                       (contains(place.function, "backward") || place.function == "grad");
+              })};
+    if (!users_place(python, {}, launch)) {
+      stack = &stacks.at(launch.forward);
+      python = stack->python;
+      found.backward_step = launch.backward_step;
+    }
+  }
+  const auto own = users_place(python, stack->native, launch);
+  found.place = own ? *own : callers_place(*stack, launch);
+  found.is_users = own.has_value();
+  return found;
+}
+
 void add_launches(const std::vector<GpuWork>& processes, Ending& ending) {
   const bool any_has_error = std::ranges::any_of(processes, &GpuWork::has_error);
   for (const auto& work : processes) {
@@ -163,7 +163,7 @@ void add_launches(const std::vector<GpuWork>& processes, Ending& ending) {
     if (work.dumped && ending.kernel.empty()) ending.kernel = work.dumped->name;
     if (!ending.launches.empty()) continue;
     for (const auto& launch : std::span(work.launches).last(std::min(work.launches.size(), listed_launches)))
-      ending.launches.push_back(place_of_launch(launch, work));
+      ending.launches.push_back(place_of_launch(launch, work.stacks));
   }
 }
 

@@ -4,6 +4,8 @@
 
 namespace crashrate {
 
+LaunchPlace place_of_launch(const GpuLaunch& launch, const std::vector<CallStack>& stacks);
+
 /// For a fault on the GPU: adds the last launches, those that may have faulted, and the dump's kernel.
 void add_launches(const std::vector<GpuWork>& processes, Ending& ending);
 

@@ -2,6 +2,7 @@
 
 #include "explain/frames.h"
 #include "explain/mechanism.h"
+#include "explain/wrong_result.h"
 
 namespace crashrate {
 namespace {
@@ -90,7 +91,7 @@ bool is_users_python(const std::string& file, const Process& process) {
   // Generated code has this name too, and so has the start of a worker of multiprocessing or xdist.
   if (file == "<string>") return process.is_root && contains(process.command, "-c");
   static const Pattern launcher(
-      R"(^/usr/(local/)?bin/|/\.local/bin/|/(repros/preload_host|harness/python/[a-z_]+)\.py$)");
+      R"(^/usr/(local/)?bin/|/\.local/bin/|/(repros/preload_host|harness/python/[a-z_/]+)\.py$)");
   // An installer puts the scripts that start a package's programs beside Python itself.
   static const Pattern script("^(.*/bin/)[^/.]+$");
   const std::string folder = script.extract(file);
@@ -121,6 +122,10 @@ std::optional<InstalledPackage> package_of(const Ending& ending, const Condition
 }
 
 std::optional<Location> location_of(const Ending& ending, const Conditions& conditions) {
+  if (ending.outcome == Outcome::wrong_result) {
+    const CodePlace place = ending.nan ? place_of(*ending.nan) : CodePlace{};
+    return place.file.empty() ? std::nullopt : std::optional(location_at(place));
+  }
   if (ending.outcome != Outcome::gpu_fault) return where_noticed(ending, conditions);
   if (ending.suspects.size() != 1 || !ending.suspects.front().is_users) return std::nullopt;
   return location_at(ending.suspects.front().place);

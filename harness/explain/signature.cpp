@@ -6,6 +6,7 @@
 #include "explain/output.h"
 #include "explain/owner.h"
 #include "explain/waits.h"
+#include "explain/wrong_result.h"
 #include "model/library.h"
 
 namespace crashrate {
@@ -133,6 +134,8 @@ std::optional<Phase> phase_of(const Ending& ending) {
 std::string signature_of(const Ending& ending) {
   if (ending.outcome == Outcome::passed) return "";
   Strings parts{std::string(name_of(ending.outcome))};
+  if (ending.outcome == Outcome::wrong_result)
+    return fingerprint({parts[0], gist_of_wrong_result(ending)}, 12);
   const Strings words = split(gist_of(ending), "\n");
   // How the host dies of a device fault depends on which call happened to see the error.
   if (ending.outcome == Outcome::gpu_fault)

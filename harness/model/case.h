@@ -126,6 +126,8 @@ struct Counting {
   /// The line of Python that once crashed, by its file's name. Many fixes make it raise an exception instead,
   /// so that counts as a pass.
   SourceLine suspect_line;
+  std::optional<UsualOutput> usual_output;  ///< That of another case, to which this one is held.
+  bool has_own_output = false;              ///< It is never held to another's.
 };
 
 /// What is done about a trial that faults.

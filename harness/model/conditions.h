@@ -38,8 +38,12 @@ struct Shown {
          "Make CUDA start faster. This can move a rate, so it is recorded", "fast start", "fast start") \
   OPTION(bool, gpu_dump, false, on_or_off, "--gpu-dump", "", \
          "Have the driver name a faulting kernel as it faults", "GPU dumps", "GPU dumps on") \
+  OPTION(std::string, check_output, "", parse_pattern, "--check-output", "REGEX", \
+         "A trial is wrong if its lines that match differ from those of most plain trials", "checked output", "checking lines with {}") \
+  OPTION(bool, check_nan, false, on_or_off, "--check-nan", "", \
+         "A trial is wrong if a torch operator makes a NaN that matters", "NaNs checked", "checking for NaNs") \
   OPTION(std::string, provoke, "", parse_recipe, "--provoke", "RECIPE|auto|mix", \
-         "Delay threads so that a rare crash shows sooner; auto searches for a recipe first", "provoked with", "provoked with {}")
+         "Delay threads or streams so that a rare fault shows sooner; auto searches for a recipe first", "provoked with", "provoked with {}")
 
 // The other conditions, which follow from the case and the machine. CONDITION(type, key, the fields of Shown)
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \

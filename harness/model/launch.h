@@ -21,6 +21,9 @@ inline constexpr auto small_dump_flags =
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,skip_constbank_"
     "memory";
 
+/// Among the shipped files. Its sitecustomize.py hooks into torch and CuPy, as variables ask.
+inline constexpr auto python_hooks_folder = "harness/python/recording";
+
 /// Everything needed to start any trial of one arm.
 struct Launch {
   Strings command;        ///< May hold {trial}, {seed} and {tmp}.
@@ -36,7 +39,10 @@ struct Launch {
   fs::path py_spy;        ///< Empty if it is not installed.
   std::string provoker;   ///< The library to preload, for a provoked trial.
   std::string recorder;   ///< The library that notes a traced trial's launches on the GPU.
-  bool dumps_when_traced = false;  ///< With that, the driver also dumps a fault, without --gpu-dump.
+  bool dumps_when_traced = false;           ///< With that, the driver also dumps a fault, without --gpu-dump.
+  bool traces_gpu = false;                  ///< The trial's record gets what that has noted.
+  fs::path python_hooks;                    ///< A folder for the front of PYTHONPATH.
+  std::optional<UsualOutput> usual_output;  ///< Nothing while that is being learnt.
   KeptFileRules keeping;
   fs::path input;   ///< Empty for none.
   Strings project;  ///< The folders and files in which to see what a trial uses.

@@ -13,7 +13,8 @@ Match parse_match(std::string_view text) {
   if (match.kind == MatchKind::outcome) {
     const auto outcome = parse_choice<Outcome>(match.value, "outcome");
     if (outcome == Outcome::passed || outcome == Outcome::not_run)
-      throw InputError("{} cannot be the fault; try crashed, gpu_fault, hung, killed or failed", match.value);
+      throw InputError("{} cannot be the fault; try crashed, gpu_fault, hung, wrong_result, killed or failed",
+                       match.value);
   } else if (match.kind == MatchKind::signal) {
     const auto signal = parse_signal(match.value);
     if (!signal) throw InputError("unknown signal \"{}\"; write it like SIGSEGV or 11", match.value);

@@ -23,6 +23,8 @@ constexpr auto all_levers = std::to_array<Lever>({
     {"poison", "freed memory is overwritten at once", "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0 PYTHONMALLOC=debug"},
     {"no-gpu-cache", "PyTorch gives GPU memory back at once", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
     {"eager-cuda", "CUDA loads all kernels at the start", "CUDA_MODULE_LOADING=EAGER"},
+    {.name = late_stream, .meaning = "the GPU is late with the work of a stream", .acts_on_gpu = true},
+    {.name = gpu_poison, .meaning = "fresh GPU memory is full of NaNs", .acts_on_gpu = true},
 });
 // clang-format on
 
@@ -54,6 +56,7 @@ std::span<const Lever> levers() {
 Provocation Provocation::parse(std::string_view recipe) {
   static const Pattern aim_form(R"(^in=([A-Za-z0-9_./+-]{1,100})$)");
   static const Pattern nap_form("^nap=([1-9][0-9]{0,5}us|[1-9][0-9]{0,2}ms)$");
+  static const Pattern stream_form("^stream=(default|others|[1-9][0-9]{0,2})$");
   Provocation parsed;
   for (const auto& word : split(recipe, ", \t\r\n")) {
     if (word.starts_with("in=")) {
@@ -64,6 +67,11 @@ Provocation Provocation::parse(std::string_view recipe) {
       parsed.nap = nap_form.extract(word);
       if (parsed.nap.empty())
         throw InputError("\"{}\" is not a time under a second; write it like nap=200us or nap=2ms",
+                         one_line(word, 80));
+    } else if (word.starts_with("stream=")) {
+      parsed.stream = stream_form.extract(word);
+      if (parsed.stream.empty())
+        throw InputError("\"{}\" names no stream; write it like stream=default, stream=others or stream=2",
                          one_line(word, 80));
     } else {
       parsed.levers.emplace_back(lever_named(word).name);
@@ -76,6 +84,7 @@ Provocation Provocation::parse(std::string_view recipe) {
 std::string Provocation::text() const {
   Strings words = levers;
   if (!aim.empty() && any(&Lever::can_be_aimed)) words.push_back("in=" + aim);
+  if (!stream.empty() && contains(levers, late_stream)) words.push_back("stream=" + stream);
   if (!nap.empty() && !levers.empty()) words.push_back("nap=" + nap);
   return join(words, ",");
 }
@@ -86,7 +95,7 @@ bool Provocation::any(bool Lever::* property) const {
 
 Provocation Provocation::with(const Provocation& other) const {
   return {in_order(concat({levers, other.levers})), other.aim.empty() ? aim : other.aim,
-          other.nap.empty() ? nap : other.nap};
+          other.nap.empty() ? nap : other.nap, other.stream.empty() ? stream : other.stream};
 }
 
 Provocation Provocation::without(const std::string& lever) const {
@@ -103,7 +112,14 @@ std::string parse_recipe(const std::string& text) {
     throw InputError("the recipe has no lever; try auto, mix, or one such as hold,linger");
   if (!parsed.aim.empty() && !parsed.any(&Lever::can_be_aimed))
     throw InputError("in= would change nothing here; it aims hold, gil, wake, unlock and alloc");
+  if (!parsed.stream.empty() && !contains(parsed.levers, late_stream))
+    throw InputError("stream= would change nothing here; it goes with late-stream");
   return parsed.text();
+}
+
+bool acts_on_gpu(const std::string& recipe) {
+  return recipe != automatic_recipe && recipe != mixed_recipe &&
+         Provocation::parse(recipe).any(&Lever::acts_on_gpu);
 }
 
 const Strings& standard_recipes() {
@@ -129,7 +145,12 @@ std::string meaning_of(const std::string& recipe) {
   if (recipe == mixed_recipe) return "Each trial takes the next of the standard recipes.";
   const Provocation parsed = Provocation::parse(recipe);
   Strings meanings;
-  for (const auto& name : parsed.levers) meanings.emplace_back(lever_named(name).meaning);
+  for (const auto& name : parsed.levers) {
+    meanings.emplace_back(lever_named(name).meaning);
+    if (name == late_stream && !parsed.stream.empty())
+      meanings.back() +=
+          fmt::format(" ({})", parsed.stream == "others" ? "any but the default one" : parsed.stream);
+  }
   return fmt::format("It shows more often when {}{}.", join(meanings, ", and "),
                      parsed.aim.empty() ? "" : ", inside " + parsed.aim);
 }

@@ -6,19 +6,23 @@
 
 namespace crashrate {
 
-/// One way to disturb a trial. runtime/provoker.c has those that set no variable.
+/// One way to disturb a trial. Of those that set no variable, runtime/recorder/levers.c has the GPU's, and
+/// runtime/provoker.c the rest.
 struct Lever {
   std::string_view name;
   std::string_view meaning;    ///< What it does, to follow "It shows more often when".
   std::string_view variables;  ///< "NAME=VALUE", parted by spaces.
   bool can_be_aimed = false;
   bool loads_machine = false;  ///< It would slow the trials beside it, or they would spoil it.
+  bool acts_on_gpu = false;
 };
 
 std::span<const Lever> levers();
 
 inline constexpr std::string_view automatic_recipe = "auto";
 inline constexpr std::string_view mixed_recipe = "mix";
+inline constexpr std::string_view late_stream = "late-stream";
+inline constexpr std::string_view gpu_poison = "gpu-poison";
 inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
 inline constexpr std::string_view recorder_file = "libcrashrate_recorder.so";
 
@@ -28,6 +32,8 @@ struct Provocation {
   std::string
       aim;  ///< Part of a file's path, perhaps with "+0xOFFSET". Only threads that are in it are delayed.
   std::string nap;  ///< Such as "200us" or "2ms". Without it, each trial draws its own.
+
+  std::string stream;  ///< Which is late: "default", "others" or a number. Without it, each trial draws some.
 
   /// Throws InputError.
   static Provocation parse(std::string_view recipe);
@@ -40,6 +46,9 @@ struct Provocation {
 
 /// For a flag or a key: one spelling for each recipe, and empty for "none". Throws InputError.
 std::string parse_recipe(const std::string& text);
+
+/// Whether it has a lever that acts on the GPU's streams or memory.
+bool acts_on_gpu(const std::string& recipe);
 
 /// The recipes that a search starts from, and that "mix" takes in turn.
 const Strings& standard_recipes();

@@ -28,6 +28,7 @@ Verdict verdict_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   if (tally.of(Role::fault) > 0) return Verdict::faults;
   if (tally.of(Role::other) > 0) return Verdict::failed;
+  if (arm.details.usual_output && !arm.details.usual_output->problem.empty()) return Verdict::inconclusive;
   if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
   const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress || has_open_gate(arm);
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();

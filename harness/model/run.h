@@ -87,7 +87,8 @@ struct Diagnosis {
   std::optional<Frame> culprit;  ///< The code that misused the heap.
   SourceLine line;               ///< The line of Python that the rerun points at, if any.
   bool is_foreign_call = false;  ///< The culprit is the C library, called through ctypes or cffi.
-  std::string obstacle;          ///< Why the rerun says nothing, if it did not get as far as the fault.
+  std::optional<GpuMistake> mistake;
+  std::string obstacle;  ///< Why the rerun says nothing, if it did not get as far as the fault.
 };
 
 struct Source {
@@ -146,6 +147,7 @@ struct ArmDetails {
   BuildRecord built;
   std::optional<Onset> onset;
   std::optional<OperatorAtFault> operator_at_fault;
+  std::optional<UsualOutput> usual_output;
 };
 
 /// The counted trials that ran on one node and GPU.

@@ -72,6 +72,10 @@ inline void visit_texts(Library& library, TextVisitor& visitor) {
   visit_texts(library.path, visitor);
 }
 
+STORED_FIELDS(UsualLine, text, values, allowed)
+STORED_FIELDS(UsualOutput, lines, trials, is_noisy, problem, source)
+STORED_FIELDS(WrongLine, number, usual, seen)
+STORED_FIELDS(NanReport, reached, file, line, call, is_blank, has_others, has_unseen_code)
 STORED_FIELDS(Match, kind, value, symptom)
 STORED_FIELDS(Gate, kind, rate, other_rate)
 STORED_FIELDS(GateResult, verdict, signature)
@@ -87,7 +91,7 @@ STORED_FIELDS(Workload, directory, source, command, params, env, imports, preloa
               input, place, pinned)
 STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
-STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line)
+STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line, usual_output, has_own_output)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
@@ -101,7 +105,8 @@ STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets, watches_files,
-              chooses_hash_seed, pinned_seed, recorder, dumps_when_traced)
+              chooses_hash_seed, pinned_seed, recorder, dumps_when_traced, traces_gpu, python_hooks,
+              usual_output)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -125,25 +130,28 @@ STORED_FIELDS(GpuLaunch, kind, name, stream, sizes, stack, backward_step, forwar
               has_dumped_parameters)
 STORED_FIELDS(DumpedKernel, name, sizes)
 STORED_FIELDS(GpuWork, has_error, dumped, launches, in_graphs, has_all_in_graphs, stacks)
-STORED_FIELDS(LaunchPlace, kernel, stream, place, is_users, backward_step, graph_launch, is_captured)
+STORED_FIELDS(MemoryUse, address, size, access)
+STORED_FIELDS(GpuStep, kind, number, context, stream, is_blocking, is_late, event, site, uses, launch)
+STORED_FIELDS(GpuTrace, steps, first_allocations, stacks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
                                                 root_may_report, any_may_report, has_sanitizer, mapped,
-                                                programs, notes, gpu_work)
+                                                programs, notes, gpu_work, checked_lines, nans)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
-              last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects)
+              last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects, checked_lines,
+              wrong_line, nan)
 STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
               sources, build_flags, indexes, refusals, release_matters_in, cut, built, onset,
-              operator_at_fault)
+              operator_at_fault, usual_output)
 STORED_FIELDS(Touched, read, written, is_partial)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
-              programs, touched, was_cut, examination, files, notes, refusals, obstacle)
+              programs, touched, was_cut, examination, files, notes, refusals, obstacle, gpu_traces)
 
 // The parts of a case, and of conditions, are stored side by side in one object. "recipe" is the stored name
 // of a case's requirements.
@@ -248,6 +256,7 @@ STORED(Conditions);
 STORED(Ending);
 STORED(ArmDetails);
 STORED(Requirements);
+STORED(NanReport);
 #undef STORED
 template std::string to_text(const Snapshot&);
 template Snapshot from_text(std::string_view);

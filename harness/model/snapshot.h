@@ -42,6 +42,8 @@ struct Snapshot {
   Output output;
   std::optional<StickyError> gpu_error;  ///< The first in all of its output, of which `output` is only part.
   std::vector<GpuWork> gpu_work;         ///< After such an error: that of each process that had any.
+  Strings checked_lines;                 ///< All that match --check-output.
+  std::vector<NanReport> nans;           ///< Under --check-nan: one for each process that imported torch.
   /// Whether the first process, or any, may have died of a fault that only its own report in `output` shows.
   bool root_may_report = false;
   bool any_may_report = false;

@@ -53,8 +53,11 @@ void to_json(nlohmann::json& out, const CodePlace& place);
 void from_json(const nlohmann::json& in, CodePlace& place);
 void visit_texts(CodePlace& place, TextVisitor& visitor);
 STORED_FIELDS(Frame, path, offset, function, source, inlined)
+STORED_FIELDS(LaunchPlace, kernel, stream, place, is_users, backward_step, graph_launch, is_captured)
+STORED_FIELDS(Side, launch, access)
+STORED_FIELDS(GpuMistake, kind, first, second, others)
 STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit, line, is_foreign_call,
-              obstacle)
+              obstacle, mistake)
 STORED_FIELDS(Revision, hash, dirty)
 void to_json(nlohmann::json& out, const OperatorCall& call);
 void from_json(const nlohmann::json& in, OperatorCall& call);

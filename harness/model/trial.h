@@ -9,22 +9,25 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "model/fence.h"
+#include "model/gpu_trace.h"
 #include "model/gpu_work.h"
 #include "model/library.h"
 #include "model/stack.h"
+#include "model/wrong_result.h"
 
 namespace crashrate {
 
 /// How a trial ended. It has the first of these that fits.
-enum class Outcome : std::uint8_t { not_run, gpu_fault, crashed, hung, killed, failed, passed };
+enum class Outcome : std::uint8_t { not_run, gpu_fault, crashed, hung, wrong_result, killed, failed, passed };
 constexpr auto names(Outcome /*tag*/) {
   return std::to_array<std::string_view>(
-      {"not_run", "gpu_fault", "crashed", "hung", "killed", "failed", "passed"});
+      {"not_run", "gpu_fault", "crashed", "hung", "wrong_result", "killed", "failed", "passed"});
 }
 
 /// The outcomes that count as faults unless `--match` says otherwise.
 constexpr bool is_fault(Outcome outcome) {
-  return outcome == Outcome::crashed || outcome == Outcome::gpu_fault || outcome == Outcome::hung;
+  return outcome == Outcome::crashed || outcome == Outcome::gpu_fault || outcome == Outcome::hung ||
+         outcome == Outcome::wrong_result;
 }
 
 /// How the harness learnt of a signal.
@@ -123,6 +126,9 @@ struct Ending {
   std::string last_words;  ///< What it printed just before it aborted, if no line of that is of a known form.
   Identifier exception;    ///< The type of the one that ended it, in Python or C++.
   Identifier sanitizer;    ///< Such as "AddressSanitizer: heap-buffer-overflow", if that report is its crash.
+  Strings checked_lines;   ///< Those that match --check-output, until it is known what is usual.
+  std::optional<WrongLine> wrong_line;
+  std::optional<NanReport> nan;
   std::optional<OwnCode> own_code;  ///< Only where `used` is, and all of it is Python.
   BugKey bug;
   std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
@@ -166,8 +172,9 @@ struct TrialRecord {
   bool was_cut = false;            ///< The coordinator had it ended before its timeout.
   /// From a Slurm task, since the coordinator may have other files at those paths.
   std::optional<Examination> examination;
-  Strings files;  ///< Those that were kept.
-  Strings notes;  ///< What could not be seen or kept, as sentences.
+  std::vector<GpuTrace> gpu_traces;  ///< Of a trial that studies a fault. They are never stored.
+  Strings files;                     ///< Those that were kept.
+  Strings notes;                     ///< What could not be seen or kept, as sentences.
   std::vector<Refusal> refusals;
   std::string obstacle;  ///< Why no further trial should run on this machine, if anything.
 };

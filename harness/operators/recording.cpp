@@ -4,7 +4,6 @@
 #include "explain/output.h"
 #include "model/stored_fields.h"
 #include "os/files.h"
-#include "os/variables.h"
 #include "shipped/shipped.h"
 
 namespace crashrate {
@@ -111,10 +110,8 @@ void record_operators(Launch& launch, const fs::path& folder, OperatorLevel leve
   os::remove_tree(folder);
   fs::create_directories(folder);
   if (launch.fence) launch.fence->writable.push_back(folder);
-  for (Variables* variables : {&launch.environment, &launch.per_trial}) {
-    if (variables == &launch.environment || variables->contains("PYTHONPATH"))
-      os::prepend(*variables, "PYTHONPATH", shipped_root() / "harness/python/recording");
-  }
+  launch.python_hooks = shipped_root() / python_hooks_folder;
+  launch.options.check_nan = false;
   launch.environment["CRASHRATE_OPERATORS"] = folder;
   launch.environment["CRASHRATE_OPERATOR_LEVEL"] = name_of(level);
   launch.environment["CRASHRATE_OPERATOR_VALUES"] = with_values;

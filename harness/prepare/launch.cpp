@@ -1,5 +1,6 @@
 #include "prepare/launch.h"
 
+#include "base/pattern.h"
 #include "inspect/elf_file.h"
 #include "inspect/tracers.h"
 #include "model/provocation.h"
@@ -83,7 +84,11 @@ void ask_for_gpu_dumps(const Conditions& conditions, Launch& launch) {
 }
 
 void record_gpu_work(const Counting& counting, const Conditions& conditions, Launch& launch) {
-  if (!launch.has_gpu || os::lookup(launch.environment, "CRASHRATE_LAUNCHES") == "off") return;
+  const bool is_off = os::lookup(launch.environment, "CRASHRATE_LAUNCHES") == "off";
+  if (acts_on_gpu(launch.options.provoke) && (is_off || !launch.has_gpu))
+    throw Unavailable("{} needs {}", launch.options.provoke,
+                      is_off ? "the recorder, which CRASHRATE_LAUNCHES=off leaves out" : "a GPU");
+  if (!launch.has_gpu || is_off) return;
   launch.recorder = preloadable(shipped_root() / recorder_file);
   const auto is_about_dumps = [](const auto& variable) {
     return variable.first.starts_with("CUDA_") && contains(variable.first, "COREDUMP");
@@ -144,6 +149,10 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
       if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
     }
   }
+  if (launch.options.check_nan || acts_on_gpu(launch.options.provoke))
+    launch.python_hooks = shipped_root() / python_hooks_folder;
+  if (!Pattern::problem_in(launch.options.check_output).empty())
+    throw InputError("{} has no regular expression to check its output with", label(spec));
   record_gpu_work(spec.counting, conditions, launch);
   for (int index = 0; index < conditions.gpus_spread_over; ++index)
     launch.gpus.push_back(machine.inventory.gpus.at(index).selector);

@@ -46,9 +46,15 @@ void hide_value(std::string& bytes, const std::string& secret) {
   }
 }
 
+}  // namespace
+
 void hide_values(std::string& bytes, const Strings& secrets) {
   for (const auto& secret : secrets) hide_value(bytes, secret);
 }
+
+namespace {
+
+using crashrate::hide_values;
 
 void hide_values(Ending& ending, const Strings& secrets) {
   hide_values(ending.message, secrets);

@@ -105,5 +105,6 @@ class Mask final : public TextVisitor {
 
 /// Hides these in what the trial printed and in the commands that it ran. Paths stay, to be opened later.
 void hide_in_output(const Strings& secrets, TrialRecord& trial);
+void hide_values(std::string& bytes, const Strings& secrets);
 
 }  // namespace crashrate

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "explain/frames.h"
+#include "explain/gpu_mistake.h"
 #include "explain/launches.h"
 #include "explain/mechanism.h"
 
@@ -59,11 +60,15 @@ Explanation explanation_of(const Arm& arm, const Group& group) {
   if (group.ending.outcome == Outcome::gpu_fault) found.noticed = where_noticed(group.ending, arm.conditions);
   if (const auto& known = arm.details.operator_at_fault; known && known->bug == group.ending.bug.id) {
     found.operator_at_fault = &*known;
+    found.call = &known->call;
     if (is_users_python(known->call.file, {})) found.location = Location{known->call.file, known->call.line};
   }
+  if (const auto& nan = group.ending.nan; nan && nan->call) found.call = &*nan->call;
   found.blame = blame_of(arm, group);
   found.diagnosis = diagnosis_of(arm, group);
   if (found.diagnosis != nullptr && found.kernel.empty()) found.kernel = found.diagnosis->kernel;
+  if (found.diagnosis != nullptr && found.diagnosis->mistake)
+    found.location = location_of(*found.diagnosis->mistake);
   return found;
 }
 
@@ -108,6 +113,7 @@ std::string blame_sentence(const Explanation& explanation) {
 }
 
 std::string advice_for(const Arm& arm, const Group& group, const Explanation& explanation) {
+  if (explanation.diagnosis != nullptr && explanation.diagnosis->mistake) return explanation.cause->advice;
   if (const Diagnosis* rerun = explanation.diagnosis;
       rerun != nullptr && (rerun->culprit || rerun->line.line > 0)) {
     return explanation.blame.package ? fmt::format("Try the newest release of {}, or report it there.",

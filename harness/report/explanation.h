@@ -13,6 +13,7 @@ struct Explanation {
   std::string kernel;
   const Diagnosis* diagnosis = nullptr;  ///< If it was this bug that was rerun.
   Blame blame;
+  const OperatorCall* call = nullptr;  ///< The one at fault, or the one that made a NaN.
   const OperatorAtFault* operator_at_fault = nullptr;
   std::optional<Location> noticed;  ///< Where a fault on the GPU was reported to the program.
 };

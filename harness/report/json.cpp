@@ -88,6 +88,17 @@ Json launches_json(const std::vector<LaunchPlace>& launches) {
   });
 }
 
+Json sides_json(const Diagnosis* diagnosis) {
+  if (diagnosis == nullptr || !diagnosis->mistake) return {};
+  const GpuMistake& mistake = *diagnosis->mistake;
+  Json sides = launches_json(mistake.second ? std::vector{mistake.first.launch, mistake.second->launch}
+                                            : std::vector{mistake.first.launch});
+  sides[0]["access"] =
+      mistake.kind == MistakeKind::unwritten_memory ? "allocates" : name_of(mistake.first.access);
+  if (mistake.second) sides[1]["access"] = name_of(mistake.second->access);
+  return sides;
+}
+
 Json explanation_json(const Arm& arm, const Group& group) {
   const Explanation found = explanation_of(arm, group);
   Json cause;
@@ -106,8 +117,8 @@ Json explanation_json(const Arm& arm, const Group& group) {
           {"location", location_json(found.location)},
           {"noticed", location_json(found.noticed)},
           {"kernel", text_or_null(found.kernel)},
-          {"operator",
-           found.operator_at_fault == nullptr ? Json() : operator_json(found.operator_at_fault->call)},
+          {"operator", found.call == nullptr ? Json() : operator_json(*found.call)},
+          {"sides", sides_json(found.diagnosis)},
           {"launches", launches_json(group.ending.launches)},
           {"suspects", launches_json(group.ending.suspects)}};
 }
@@ -137,6 +148,7 @@ Json conditions_json(const Conditions& conditions) {
                {"driver_cuda", text_or_null(cuda)},
                {"environment", text_or_null(conditions.environment)},
                {"provoke", text_or_null(conditions.options.provoke)},
+               {"check_output", text_or_null(conditions.options.check_output)},
                {"fence", text_or_null(conditions.fence)},
                {"input", text_or_null(conditions.input)},
                {"packages", array_of(conditions.packages,
@@ -166,6 +178,11 @@ Json ending_json(const Ending& ending) {
           {"message", ending.message.empty() ? ending.last_words : ending.message},
           {"exception", text_or_null(ending.exception)},
           {"sanitizer", text_or_null(ending.sanitizer)},
+          {"wrong_line", ending.wrong_line ? Json{{"number", ending.wrong_line->number},
+                                                  {"seen", text_or_null(ending.wrong_line->seen)},
+                                                  {"usual", text_or_null(ending.wrong_line->usual)}}
+                                           : Json()},
+          {"nan_reached", ending.nan ? Json(name_of(ending.nan->reached)) : Json()},
           {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
           {"frames",
            culprit == nullptr ? Json::array() : frames_json(culprit->frames, ending.processes.front())}};
@@ -291,7 +308,7 @@ Json operator_json(const OperatorCall& call) {
 Json result_json(const Arm& arm, double confidence) {
   Json outcomes;
   for (const Outcome outcome : {Outcome::passed, Outcome::crashed, Outcome::gpu_fault, Outcome::failed,
-                                Outcome::hung, Outcome::killed}) {
+                                Outcome::hung, Outcome::killed, Outcome::wrong_result}) {
     outcomes[std::string(name_of(outcome))] = arm.tally.of(outcome);
   }
   Json signatures = Json::array();

@@ -1,5 +1,6 @@
 #include "report/phrases.h"
 
+#include <cmath>
 #include <csignal>
 #include <set>
 
@@ -49,6 +50,7 @@ std::string how_it_faults(const std::set<std::pair<Outcome, int>>& ways) {
   if (ways.empty() || ways.begin()->first != ways.rbegin()->first) return "Faulted";
   const auto [outcome, signal] = *ways.begin();
   if (outcome == Outcome::hung) return "Hung";
+  if (outcome == Outcome::wrong_result) return "Gave a wrong result";
   if (outcome != Outcome::crashed) return outcome == Outcome::gpu_fault ? "Faulted on the GPU" : "Faulted";
   if (ways.size() > 1) return "Crashed";
   if (signal == 0) return "Crashed with a sanitizer's report";
@@ -88,6 +90,9 @@ std::string clean_sentence(const Arm& arm, double confidence) {
 
 std::string result_sentence(const Arm& arm, double confidence) {
   const Verdict verdict = verdict_of(arm);
+  if (const auto& usual = arm.details.usual_output;
+      usual && !usual->problem.empty() && verdict == Verdict::inconclusive)
+    return fmt::format("Inconclusive: {}.", usual->problem);
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
   if (faulted_untraced(arm)) return "While traced: " + clean_sentence(arm, confidence);
@@ -124,6 +129,32 @@ std::string untraced_sentence(const Arm& arm, const UntracedCheck& bare) {
   if (bare.faults > 0 && (bare.differs || arm.faults() == 0))
     text += fmt::format(" `show {}` has them, and --trace off measures that rate.", bare.run);
   return text;
+}
+
+/// How much a wrong result must be off to be seen.
+Strings usual_output_sentences(const Arm& arm) {
+  const auto& usual = arm.details.usual_output;
+  if (!usual || !usual->problem.empty()) return {};
+  double widest = 0;
+  std::int64_t unchecked = 0;
+  for (const auto& [text, values, allowed] : usual->lines) {
+    for (std::size_t slot = 0; slot < std::min(values.size(), allowed.size()); ++slot) {
+      unchecked += allowed[slot] < 0 ? 1 : 0;
+      if (values[slot] != 0) widest = std::max(widest, allowed[slot] / std::abs(values[slot]));
+    }
+  }
+  Strings sentences{fmt::format(
+      "The usual output, {}, is from {}; {}.", counted(std::ssize(usual->lines), "line"),
+      counted(usual->trials, "plain trial"),
+      widest == 0 ? "any change in it counts"
+                  : fmt::format("its numbers may be off by up to {:.{}f}%", 100 * widest,
+                                std::max(0, 1 - static_cast<int>(std::floor(std::log10(100 * widest))))))};
+  if (unchecked > 0)
+    add_to(sentences, "Plain trials drift too far apart to check {}.", counted(unchecked, "later number"));
+  if (std::ranges::any_of(usual->lines,
+                          [](const UsualLine& line) { return line.text.starts_with(unchecked_lines_mark); }))
+    sentences.emplace_back("So many lines match that those in the middle are only counted.");
+  return sentences;
 }
 
 /// Test suites crash children on purpose, to see how they die.
@@ -174,6 +205,8 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
       return fmt::format("hung{} until {}the timeout of {}", phase_phrase(ending),
                          conditions.options.provoke.empty() ? "" : "twice ",
                          format_duration(conditions.options.timeout));
+    case Outcome::wrong_result:
+      return ending.nan ? "made a NaN" : "printed a wrong result";
     case Outcome::killed:
       return "killed by " + signal_phrase(ending);
     case Outcome::failed:
@@ -273,8 +306,8 @@ std::string headline(const Arm& arm, double confidence) {
 }
 
 Strings caveats(const Arm& arm) {
-  Strings notes =
-      concat({cut_sentences(arm), arm.details.mixtures, arm.details.notes, missing_python_notes(arm)});
+  Strings notes = concat({cut_sentences(arm), arm.details.mixtures, arm.details.notes,
+                          missing_python_notes(arm), usual_output_sentences(arm)});
   if (only_descendants_crashed(arm))
     notes.emplace_back(
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "

@@ -44,7 +44,8 @@ Document explained(const Arm& arm, const Group& group, bool at_length, std::size
   if (const std::string blame = blame_sentence(found); !blame.empty())
     body.emplace_back(doc::Text{"Blame: " + blame});
   body.emplace_back(group_lines(group, most_frames, found.cause && found.cause->quotes_message));
-  if (const auto* diagnosis = found.diagnosis; diagnosis != nullptr && diagnosis->kernel.empty())
+  if (const auto* diagnosis = found.diagnosis;
+      diagnosis != nullptr && diagnosis->kernel.empty() && !diagnosis->mistake)
     body.push_back(doc::item(describe(*diagnosis), {clipped_lines(split(diagnosis->report, "\n"))}));
   if (const std::string advice = advice_for(arm, group, found); !advice.empty())
     body.emplace_back(doc::Text{"Next: " + advice});

@@ -10,6 +10,15 @@
 /// Names the start of the file's path. Without it, nothing is recorded.
 #define RING_VARIABLE "CRASHRATE_LAUNCHES"
 
+/// Set for a study: a rerun that also notes the memory that each call uses. Its value is empty, or else sites
+/// in hexadecimal, parted by commas, as are those of the next two.
+/// - The work of these sites runs alone, and is watched for what it writes.
+#define STUDY_VARIABLE "CRASHRATE_STUDY"
+/// - Only these sites get the poison, and all others zeros.
+#define POISONED_VARIABLE "CRASHRATE_POISONED"
+/// - Before the work of these, what is left of the poison turns into zeros.
+#define WIPING_VARIABLE "CRASHRATE_WIPING"
+
 enum {
   ring_entries = 16384,  ///< The driver blocks a host that is about a thousand launches ahead of a stream.
   ring_captures = 16384,
@@ -22,10 +31,15 @@ enum RingKind {
   ring_graph,
   ring_refused,  ///< One of those, for which the driver returned an error.
   ring_event_set,
-  // The rest say that earlier work has ended well.
+  // These say that earlier work has ended well.
   ring_event_done,
   ring_stream_done,
   ring_context_done,
+  // Only a study has these.
+  ring_stream_waits,
+  ring_allocated,
+  ring_released,
+  ring_host_access,
 };
 
 /// Where a text is, counted from the first byte that was ever written. 0 stands for none. A text is 8 bytes
@@ -52,10 +66,26 @@ struct RingEntry {
   RingText forward;     ///< ...and the stack that made that step.
   RingText layout;      ///< Pairs of 32 bits: the offset and the size of each of the kernel's parameters.
   uint64_t parameters;  ///< What with_parameter makes of them all, from 0.
+  RingText detail;      ///< In a study: a RingDetail, up to its last use.
   uint32_t grid[3];
-  uint32_t block[3];
-  uint32_t kind;
+  uint16_t block[3];
+  uint16_t kind;
   uint32_t thread;  ///< Set if the stream is the thread's own.
+};
+
+enum RingAccess { ring_uses, ring_reads, ring_writes };
+enum { ring_most_uses = 128 };
+
+struct RingDetail {
+  uint64_t site;
+  uint32_t stream_number;
+  uint16_t is_blocking;
+  uint16_t is_late;
+  struct RingUse {
+    uint64_t address;
+    uint64_t size;
+    uint64_t access;
+  } uses[ring_most_uses];
 };
 
 struct Ring {
@@ -67,7 +97,8 @@ struct Ring {
   uint64_t returns;
   uint64_t unused[2];  ///< So that each entry fills two lines of the cache.
   struct RingEntry entries[ring_entries];
-  struct RingEntry captures[ring_captures];  ///< The kernels that went into graphs.
+  struct RingEntry
+      captures[ring_captures];  ///< The kernels that went into graphs, and each site's first allocation.
   unsigned char text[ring_text_bytes];
 };
 

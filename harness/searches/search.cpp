@@ -34,6 +34,20 @@ std::unique_ptr<Search> load_search(const Run& run) {
               one_line(run.search.kind, 40));
 }
 
+std::string hold_to_output_of(const Case& first, Campaign& campaign, std::vector<Case>& cases) {
+  if (first.options.check_output.empty() || !first.options.provoke.empty() || first.counting.has_own_output ||
+      first.counting.usual_output)
+    return "";
+  UsualOutput usual = campaign.usual_output_of(first);
+  if (!usual.problem.empty()) return fmt::format("for {}, {}", label(first), usual.problem);
+  usual.source = label(first);
+  for (auto& spec : cases) {
+    if (spec.options.check_output == first.options.check_output && spec.options.provoke.empty())
+      spec.counting.usual_output = usual;
+  }
+  return "";
+}
+
 Run Search::new_run(Strings command_line, double confidence) {
   // With a 30-bit base, every trial's seed fits the 32 bits that NumPy and others accept.
   std::random_device random;
@@ -95,6 +109,9 @@ Strings Search::answer_in_words(const Run& run) const {
   if (verdict() && !run.arms.empty() && std::ranges::all_of(run.arms, is_provoked))
     add_to(sentences, "Every trial was provoked with {}, so these are not the natural rates.",
            run.arms.front().spec.options.provoke);
+  if (!run.arms.empty() && verdict() && run.arms.front().spec.counting.usual_output)
+    add_to(sentences, "A result counts as wrong if it differs from that of {}.",
+           run.arms.front().spec.counting.usual_output->source);
   return sentences;
 }
 

@@ -191,6 +191,10 @@ class SearchOf : public Search {  // NOLINT(bugprone-crtp-constructor-accessibil
   Answer answer{};
 };
 
+/// With --check-output, plain trials of all the cases must print what those of `first` do. Provoked ones look
+/// for a race, so each keeps its own output. Returns why no trial could be checked, if so.
+std::string hold_to_output_of(const Case& first, Campaign& campaign, std::vector<Case>& cases);
+
 /// The search that made the run. Throws Error if it is damaged, or of a later release.
 std::unique_ptr<Search> load_search(const Run& run);
 

@@ -84,13 +84,56 @@ class RingReader {
       const bool has_ended = progress.has_ended(entry);
       if (left-- <= listed_launches || !has_ended) work_.launches.push_back(launch_of(entry, has_ended));
     }
-    for (const auto& entry : entries_in(ring_.captures, ring_.capture_count))
-      work_.in_graphs.push_back(launch_of(entry, false));
+    for (const auto& entry : entries_in(ring_.captures, ring_.capture_count)) {
+      if (entry.kind == ring_kernel) work_.in_graphs.push_back(launch_of(entry, false));
+    }
     work_.has_all_in_graphs = ring_.capture_count <= ring_captures;
     return std::move(work_);
   }
 
+  GpuTrace trace() && {
+    GpuTrace trace;
+    for (const auto& entry : entries_in(ring_.entries, ring_.entry_count)) {
+      // Without a wait that has been lost, the work before it would seem to race.
+      if (entry.detail != 0 && text(entry.detail).empty()) trace.steps.clear();
+      if (entry.kind != ring_refused && !text(entry.detail).empty()) trace.steps.push_back(step_of(entry));
+    }
+    for (const auto& entry : entries_in(ring_.captures, ring_.capture_count)) {
+      if (entry.kind == ring_allocated && !text(entry.detail).empty())
+        trace.first_allocations.push_back(step_of(entry));
+    }
+    trace.stacks = std::move(work_.stacks);
+    return trace;
+  }
+
  private:
+  GpuStep step_of(const RingEntry& entry) {
+    using enum StepKind;
+    constexpr std::array kinds{work,        work,     work,         work,     set_event, event_done,
+                               stream_done, all_done, stream_waits, allocate, release,   host_access};
+    static_assert(kinds.size() == ring_host_access + 1);
+    RingDetail detail{};
+    const std::size_t size = text(entry.detail).copy(reinterpret_cast<char*>(&detail), sizeof detail);
+    GpuStep step{kinds.at(entry.kind % kinds.size()),
+                 entry.number,
+                 entry.context,
+                 static_cast<int>(detail.stream_number),
+                 detail.is_blocking != 0,
+                 detail.is_late != 0,
+                 entry.event,
+                 detail.site,
+                 {},
+                 launch_of(entry, false)};
+    const bool is_work = step.kind == work;
+    step.launch.stream = !is_work ? "" : std::to_string(step.stream);
+    if (is_work && step.stream == 0) step.launch.stream = "default";
+    for (std::size_t at = 0; offsetof(RingDetail, uses) + ((at + 1) * sizeof *detail.uses) <= size; ++at) {
+      const auto& [address, bytes, access] = detail.uses[at];
+      step.uses.push_back({address, bytes, static_cast<Access>(access % (ring_writes + 1))});
+    }
+    return step;
+  }
+
   /// Empty if it has been overwritten.
   [[nodiscard]] std::string_view text(RingText at) const {
     if (at == 0 || ring_.text_end - at > ring_text_bytes) return {};
@@ -165,6 +208,14 @@ class RingReader {
   std::map<std::string, Symbols::Table> tables_;
 };
 
+void for_each_ring(const fs::path& folder, const std::function<void(const Ring&)>& visit) {
+  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) {
+    if (!os::is_file(file) || os::size_of_file(file) != sizeof(Ring)) continue;
+    const auto words = numbers_in<std::uint64_t>(os::read_or_empty(file));
+    if (words.size() * 8 == sizeof(Ring)) visit(*reinterpret_cast<const Ring*>(words.data()));
+  }
+}
+
 }  // namespace
 
 Variables recording_in(const fs::path& folder) {
@@ -176,16 +227,17 @@ std::vector<GpuWork> read_gpu_work(const fs::path& folder, Symbols& symbols) {
   const fs::path first = dumps.empty() ? "" : std::ranges::min(dumps, {}, os::modified);
   const auto dump = dumps.empty() ? std::nullopt : read_gpu_dump(first);
   std::vector<GpuWork> all;
-  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) {
-    if (!os::is_file(file) || os::size_of_file(file) != sizeof(Ring)) continue;
-    const auto words = numbers_in<std::uint64_t>(os::read_or_empty(file));
-    if (words.size() * 8 != sizeof(Ring)) continue;
-    const auto& ring = *reinterpret_cast<const Ring*>(words.data());
-    if (first.empty()) all.push_back(RingReader(ring, {}, symbols).read());
-    if (first.filename() == fmt::format("gpu-{}.core", ring.pid))
-      return {RingReader(ring, dump, symbols).read()};
-  }
-  if (dump) all.push_back({.dumped = dump->kernel});
+  for_each_ring(folder, [&](const Ring& ring) {
+    if (first.empty() || first.filename() == fmt::format("gpu-{}.core", ring.pid))
+      all.push_back(RingReader(ring, dump, symbols).read());
+  });
+  if (dump && all.empty()) all.push_back({.dumped = dump->kernel});
+  return all;
+}
+
+std::vector<GpuTrace> read_gpu_traces(const fs::path& folder, Symbols& symbols) {
+  std::vector<GpuTrace> all;
+  for_each_ring(folder, [&](const Ring& ring) { all.push_back(RingReader(ring, {}, symbols).trace()); });
   return all;
 }
 

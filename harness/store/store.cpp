@@ -215,19 +215,33 @@ void Store::save_arm(RunKey run, int index, const Arm& arm) {
       index, to_text(arm.spec), to_text(arm.conditions), name_of(arm.stop), arm.reason, to_text(arm.details));
 }
 
+void Store::save_details(RunKey run, const TrialRecord& trial) {
+  database_.execute(
+      "INSERT OR REPLACE INTO details (run, arm, number, ending, head, omitted, tail, files) VALUES "
+      "(?,?,?,?,?,?,?,?)",
+      run, trial.request.arm, trial.request.number, to_text(trial.ending), sqlite::Blob{trial.output.head},
+      trial.output.omitted, sqlite::Blob{trial.output.tail}, to_text(trial.files));
+}
+
 void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
   const auto& [sequence, arm, number, seed] = trial.request;
   const Ending& ending = trial.ending;
   Transaction transaction(database_, Transaction::Kind::write);
-  if (ending.outcome != Outcome::passed || !trial.output.head.empty())
-    database_.execute(
-        "INSERT INTO details (run, arm, number, ending, head, omitted, tail, files) VALUES (?,?,?,?,?,?,?,?)",
-        run, arm, number, to_text(ending), sqlite::Blob{trial.output.head}, trial.output.omitted,
-        sqlite::Blob{trial.output.tail}, to_text(trial.files));
+  if (ending.outcome != Outcome::passed || !trial.output.head.empty()) save_details(run, trial);
   database_.execute("INSERT INTO trials (" TRIAL_COLUMNS ", run) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,1,?,?)",
                     sequence, arm, number, seed, trial.started.count(), trial.duration.count(), trial.slot,
                     trial.gpu, name_of(ending.outcome), ending.signal, signatures_in(ending),
                     to_text(trial.texts_seen), name_of(role), trial.node, run);
+  transaction.commit();
+}
+
+void Store::change_ending(RunKey run, const TrialRecord& trial, Role role) {
+  const auto& [sequence, arm, number, seed] = trial.request;
+  Transaction transaction(database_, Transaction::Kind::write);
+  save_details(run, trial);
+  database_.execute(
+      "UPDATE trials SET outcome = ?, signature = ?, role = ? WHERE run = ? AND arm = ? AND number = ?",
+      name_of(trial.ending.outcome), signatures_in(trial.ending), name_of(role), run, arm, number);
   transaction.commit();
 }
 

@@ -50,6 +50,8 @@ class Store {
   void save_search(RunKey run, const StoredSearch& search);
   void save_arm(RunKey run, int index, const Arm& arm);
   void add_trial(RunKey run, const TrialRecord& trial, Role role);
+  /// For a stored trial that has been judged again.
+  void change_ending(RunKey run, const TrialRecord& trial, Role role);
   void leave_uncounted(RunKey run, const TrialRequest& trial);
 
   /// The stored trial of that arm and number, if there is one, which from now on counts.
@@ -120,6 +122,7 @@ class Store {
   Store(fs::path folder, sqlite::Database::Access access);
 
   bool try_claim(RunKey run);
+  void save_details(RunKey run, const TrialRecord& trial);
   void count_trials(RunKey run, int index, Arm& arm) const;
   [[nodiscard]] bool is_behind(RunKey ours, RunKey theirs) const;
   [[nodiscard]] bool has_other_trials(RunKey ours, RunKey theirs) const;

@@ -2,7 +2,10 @@
 
 namespace crashrate {
 
-Capture::Capture(Strings watched_texts) : unseen_(std::move(watched_texts)) {}
+Capture::Capture(Strings watched_texts, const std::string& checked_lines)
+    : unseen_(std::move(watched_texts)) {
+  if (!checked_lines.empty()) matching_.emplace(checked_lines);
+}
 
 void Capture::add(std::string_view bytes) {
   constexpr std::size_t longest_burst = 4096;
@@ -11,12 +14,14 @@ void Capture::add(std::string_view bytes) {
   burst_.erase(0, burst_.size() - std::min(burst_.size(), longest_burst));
   silence_ = {};
   keep(bytes);
+  if (matching_) matching_->add(bytes);
   if (!unseen_.empty()) look_for_texts(bytes);
   if (!sticky_error_) look_for_sticky_error(bytes);
 }
 
 Strings Capture::finish(Snapshot& job) && {
   job.gpu_error = sticky_error_ ? sticky_error_ : find_sticky_error(open_line_);
+  if (matching_) job.checked_lines = std::move(*matching_).finish();
   trim_tail();
   job.output = std::move(output_);
   return std::move(seen_);

@@ -5,6 +5,7 @@
 #include "explain/output.h"
 #include "model/trial.h"
 #include "os/deadline.h"
+#include "supervise/matching_lines.h"
 
 namespace crashrate {
 
@@ -14,13 +15,13 @@ class Capture {
   static constexpr std::size_t head_size = 16384;
   static constexpr std::size_t tail_size = 49152;
 
-  explicit Capture(Strings watched_texts);
+  explicit Capture(Strings watched_texts, const std::string& checked_lines = "");
 
   void add(std::string_view bytes);
   /// The end of what has come with no pause between, if it has only just ended.
   [[nodiscard]] std::string last_burst() const { return silence_.elapsed() < pause ? burst_ : ""; }
 
-  /// Gives the job its output and its GPU error, and returns the texts that were seen.
+  /// Gives the job its output, its lines to check and its GPU error, and returns the texts that were seen.
   Strings finish(Snapshot& job) &&;
 
  private:
@@ -33,6 +34,7 @@ class Capture {
 
   Output output_;
   std::optional<StickyError> sticky_error_;
+  std::optional<MatchingLines> matching_;
   Strings seen_;
   std::string burst_;
   os::Stopwatch silence_;

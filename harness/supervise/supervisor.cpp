@@ -10,6 +10,7 @@
 #include "explain/own_code.h"
 #include "explain/owner.h"
 #include "explain/role.h"
+#include "explain/wrong_result.h"
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
 #include "model/notebook.h"
@@ -22,6 +23,7 @@
 #include "os/variables.h"
 #include "privacy/mask.h"
 #include "snapshot/launch_reader.h"
+#include "snapshot/nan_reader.h"
 #include "supervise/keep_files.h"
 #include "supervise/trial.h"
 #include "supervise/used_files.h"
@@ -46,7 +48,7 @@ void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables)
 void add_recorder(const Launch& launch, const fs::path& tmp, Variables& variables) {
   for (const auto& [name, value] : recording_in(tmp)) variables[name] = value;
   add_preload(launch.recorder, variables);
-  if (!launch.dumps_when_traced) return;
+  if (!launch.dumps_when_traced || !launch.options.trace) return;
   // Never with skip_abort: driver 580 then lets some faults pass with no error, and crashes at exit.
   variables.insert({{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
                     {"CUDA_COREDUMP_SHOW_PROGRESS", "1"},
@@ -72,7 +74,11 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
   if (launch.directory.empty()) spawn.variables["PWD"] = tmp;
   if (!launch.input.empty()) spawn.input = launch.input;
   if (!trial.gpu.empty()) spawn.variables["CUDA_VISIBLE_DEVICES"] = trial.gpu;
-  if (!launch.recorder.empty() && launch.options.trace) add_recorder(launch, tmp, spawn.variables);
+  if (!launch.recorder.empty() && (launch.options.trace || acts_on_gpu(launch.options.provoke)))
+    add_recorder(launch, tmp, spawn.variables);
+  if (!launch.python_hooks.empty()) os::prepend(spawn.variables, "PYTHONPATH", launch.python_hooks);
+  for (const auto& [name, value] : launch.options.check_nan ? checking_nans_in(tmp) : Variables{})
+    spawn.variables[name] = value;
   if (!launch.provoker.empty()) add_provoker(launch, trial.request.seed, spawn.variables);
   return spawn;
 }
@@ -137,6 +143,14 @@ Output without_dump_progress(Output output) {
   return output;
 }
 
+void check_result(const Snapshot& job, const Launch& launch, Ending& ending) {
+  if (launch.options.check_nan) check_for_nans(job.nans, ending);
+  ending.checked_lines = job.checked_lines;
+  // What is usual has been learnt without them.
+  for (auto& line : ending.checked_lines) hide_values(line, launch.secrets);
+  if (launch.usual_output) check_output(*launch.usual_output, ending);
+}
+
 void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record) {
   const Snapshot& job = trial.job;
   record.duration = trial.duration;
@@ -147,7 +161,10 @@ void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record
   record.programs.assign(job.programs.begin(), job.programs.end());
   record.notes = concat({{job.notes.begin(), job.notes.end()}, notes_on_handled_faults(job)});
   Ending& ending = record.ending;
-  if (!trial.start_failure) ending = ending_of(job, launch.options.root_only);
+  if (!trial.start_failure) {
+    ending = ending_of(job, launch.options.root_only);
+    check_result(job, launch, ending);
+  }
   const bool reached = launch.reached.empty() || contains(trial.texts_seen, launch.reached);
   if (!trial.start_failure && (reached || ending.outcome == Outcome::not_run || is_fault(ending.outcome) ||
                                selects(launch.match, record)))
@@ -207,6 +224,8 @@ class Supervisor {
 
     for (auto& process : trial->job.alive) add_statements(launch_, process);
     if (trial->job.gpu_error) trial->job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
+    if (launch_.options.check_nan) trial->job.nans = read_nan_reports(tmp_.path());
+    if (launch_.traces_gpu) record.gpu_traces = read_gpu_traces(tmp_.path(), tools_.symbols);
     judge(*trial, launch_, record);
     used_files_.after_trial(launch_, calls.uses(), record);
     if (record.ending.used) record.ending.own_code = own_code_in(launch_, *record.ending.used);

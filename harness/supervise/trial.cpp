@@ -51,7 +51,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
   // The supervisor keeps the pipe open too: the end of the output says nothing, so it need not wake for that.
   os::Pipe output = os::make_pipe();
   spawn.standard_output = spawn.standard_error = &output.write;
-  Capture capture(texts_to_watch(launch));
+  Capture capture(texts_to_watch(launch), launch.options.check_output);
   const auto read_output = [&] {
     const std::string_view bytes = os::read_available(output.read);
     capture.add(bytes);

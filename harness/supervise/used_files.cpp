@@ -260,7 +260,9 @@ void UsedFileFinder::after_trial(const Launch& launch, const std::optional<FileU
   Project project(launch.project, scratch_);
   if (uses) trial.touched = touched_by(*uses, project, launch, trial, outside_[trial.request.arm]);
   Ending& ending = trial.ending;
-  const bool passed = ending.outcome == Outcome::passed && !selects(launch.match, trial);
+  // One whose lines are still to be checked may yet turn out to be wrong.
+  const bool passed =
+      ending.outcome == Outcome::passed && ending.checked_lines.empty() && !selects(launch.match, trial);
   if (passed || ending.outcome == Outcome::not_run || launch.keeping.folder.empty()) return;
   bool is_new = false;
   for (const Ending* crash : endings_in(ending))

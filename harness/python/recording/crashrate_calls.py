@@ -7,12 +7,13 @@ import collections
 import functools
 import itertools
 import math
-import os
 import sys
 from typing import Any, Callable, Dict
 
 import torch
+from crashrate_hooks import users_place
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
 
 Record = Dict[str, Any]
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -111,6 +112,14 @@ class Storages:
 storages = Storages()
 
 
+class LightMode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # That would import Dynamo, which takes as long as torch.
+
+
 def is_plain(tensor: torch.Tensor) -> bool:
     return (
         type(tensor) in PLAIN_TYPES
@@ -189,20 +198,6 @@ def parameters_of(operator: Any) -> list[tuple[Record, int | None]]:
         record["is_symbolic"] = f"SymInt[{parameter.N or ''}]? {parameter.name}" in str(operator._schema)
         found.append((record, parameter.N))
     return found
-
-
-def users_place() -> Record:
-    frame: Any = sys._getframe()
-    while frame is not None:
-        file = frame.f_code.co_filename
-        if (
-            not file.startswith(("<", os.path.dirname(__file__)))
-            and "/lib/python" not in file
-            and "-packages/" not in file
-        ):
-            return {"file": file, "line": frame.f_lineno}
-        frame = frame.f_back
-    return {}
 
 
 def call_record(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Record:

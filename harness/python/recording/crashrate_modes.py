@@ -19,8 +19,8 @@ import threading
 from typing import Any, Callable
 
 import torch
-from crashrate_calls import Record, call_record, is_capturing, save_values, value_record
-from torch.utils._python_dispatch import TorchDispatchMode
+from crashrate_calls import LightMode, Record, call_record, is_capturing, save_values, value_record
+from crashrate_hooks import call_before, enter_in_every_thread
 
 FOLDER = os.environ["CRASHRATE_OPERATORS"]
 KEPT_LINES = 128
@@ -105,13 +105,7 @@ def describe(operator: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
     return call
 
 
-class Dispatched(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # That would import Dynamo, which takes as long as torch.
-
+class Dispatched(LightMode):
     def __torch_dispatch__(
         self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
@@ -186,17 +180,5 @@ def begin() -> None:
     mode = Called if os.environ["CRASHRATE_OPERATOR_LEVEL"] == "function" else Dispatched
     if mode is Called:
         look_inside_python_functions()
-    start_thread, compile_model = threading.Thread._bootstrap_inner, torch.compile  # type: ignore[attr-defined]
-
-    def start_with_mode(thread: threading.Thread) -> None:
-        with mode():
-            start_thread(thread)
-
-    @functools.wraps(compile_model)
-    def note_compile(*arguments: Any, **keywords: Any) -> Any:
-        open(f"{FOLDER}/compiled", "w").close()
-        return compile_model(*arguments, **keywords)
-
-    threading.Thread._bootstrap_inner = start_with_mode  # type: ignore[attr-defined]
-    torch.compile = note_compile
-    mode().__enter__()
+    call_before(torch, "compile", lambda *_: open(f"{FOLDER}/compiled", "w").close())
+    enter_in_every_thread(mode)

@@ -1,4 +1,4 @@
-"""Python imports this as it starts. It has operators recorded once the program has imported torch."""
+"""Python imports this as it starts. It hooks into torch or CuPy, once the program has imported that."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from types import ModuleType
 HERE = os.path.dirname(__file__)
 
 
-class TorchFinder:
+class Finder:
+    def __init__(self, package: str, hook: str) -> None:
+        self.package, self.hook = package, hook
+
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != "torch":
+        if name != self.package:
             return None
-        # A program may look for torch long before it imports it.
+        # A program may look for it long before it imports it.
         sys.meta_path.remove(self)
         spec = importlib.util.find_spec(name)
         sys.meta_path.insert(0, self)
@@ -25,18 +28,23 @@ class TorchFinder:
             return spec
         execute = spec.loader.exec_module
 
-        def execute_and_record(module: ModuleType) -> None:
+        def execute_and_hook(module: ModuleType) -> None:
             execute(module)
             sys.path.append(HERE)
-            importlib.import_module("crashrate_modes").begin()
+            importlib.import_module(self.hook).begin()
             sys.path.remove(HERE)
 
-        spec.loader.exec_module = execute_and_record  # type: ignore[method-assign]
+        spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
 
 
 sys.path.remove(HERE)
-sys.meta_path.insert(0, TorchFinder())
+if "CRASHRATE_OPERATORS" in os.environ:
+    sys.meta_path.insert(0, Finder("torch", "crashrate_modes"))
+if "CRASHRATE_CHECK_NAN" in os.environ:
+    sys.meta_path.insert(0, Finder("torch", "crashrate_nan"))
+if any(lever in os.environ.get("CRASHRATE_PROVOKE", "") for lever in ("late-stream", "gpu-poison")):
+    sys.meta_path.insert(0, Finder("cupy", "crashrate_cupy"))
 # This has taken the place of the environment's own.
 hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if hidden is not None and hidden.origin is not None:

@@ -38,6 +38,13 @@
   STREAM_CALL(_ptsz, cuStreamBeginCapture, _v2, 10010, begin_capture, 0) \
   STREAM_CALL(_ptsz, cuStreamBeginCaptureToGraph, , 12030, begin_capture, 0) \
   STREAM_CALL(_ptsz, cuStreamEndCapture, , 10000, end_capture, 0) \
+  STREAM_CALL(_ptsz, cuStreamWaitEvent, , 7000, make_stream_wait, 0) \
+  STREAM_CALL(_ptsz, cuStreamQuery, , 7000, ask_stream, 0) \
+  STREAM_CALL(_ptsz, cuMemAllocAsync, , 11020, allocate, 2) \
+  STREAM_CALL(_ptsz, cuMemAllocFromPoolAsync, , 11020, allocate, 3) \
+  CALL(cuMemAlloc, _v2, 3020, allocate, -1) \
+  CALL(cuMemFree, _v2, 3020, release, -1) \
+  CALL(cuEventQuery, , 2000, ask_event, -1) \
   CALL(cuEventSynchronize, , 2000, wait_for_event, -1) \
   CALL(cuCtxSynchronize, , 2000, wait_for_context, -1) \
   CALL(cuCtxSynchronize, _v2, 13000, wait_for_given_context, -1) \

@@ -1,5 +1,5 @@
-// Notes in the ring what a program gives the GPU, from where, and what has ended since. It adds no work for
-// the GPU, and never waits for it.
+// Notes in the ring what a program gives the GPU, from where, and what has ended since. Unless a lever
+// is on, it adds no work for the GPU, and never waits for it.
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,8 +8,6 @@
 #include "recorder.h"
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
-enum { legacy_stream = 1, own_stream = 2 };
-
 static struct {
   int (*context)(uint64_t*);
   /// A launch takes a function's handle or a kernel's, so there are two of each.
@@ -63,7 +61,7 @@ __attribute__((noinline)) static void ask_about(uintptr_t kernel, struct RingEnt
 
 /// The parameters come one by one, or in a buffer that `extra` names first.
 static void describe_kernel(uintptr_t kernel, const char* const* parameters, const char* const* extra,
-                            struct RingEntry* entry) {
+                            struct RingEntry* entry, struct Watched* watched) {
   const uint64_t key = mixed(6 + unloads, kernel);
   entry->kind = ring_kernel;
   entry->name = known_text(key);
@@ -80,8 +78,17 @@ static void describe_kernel(uintptr_t kernel, const char* const* parameters, con
     const uint32_t size = layout[3 + (2 * index)];
     const char* bytes = parameters != NULL ? parameters[index] : NULL;
     if (has_buffer && offset + size <= *(const size_t*)extra[3]) bytes = extra[1] + offset;
-    if (bytes != NULL) entry->parameters = with_parameter(entry->parameters, bytes, size);
+    if (bytes == NULL) continue;
+    entry->parameters = with_parameter(entry->parameters, bytes, size);
+    for (uintptr_t at = 0, word = 0; watched != NULL && at + sizeof word <= size; at += sizeof word) {
+      memcpy(&word, bytes + at, sizeof word);
+      add_use(watched, word, 1, ring_uses);
+    }
   }
+}
+
+bool is_any_captured(void) {
+  return captures_begun > 0;
 }
 
 static bool is_captured(uint64_t stream) {
@@ -103,30 +110,34 @@ static struct RingEntry entry_for(const struct Call* call, const uintptr_t* argu
     const struct LaunchConfig* config = (const struct LaunchConfig*)arguments[0];
     entry.stream = config->stream;
     memcpy(entry.grid, config->grid, sizeof entry.grid);
-    memcpy(entry.block, config->block, sizeof entry.block);
+    for (int index = 0; index < 3; ++index) entry.block[index] = (uint16_t)config->block[index];
   }
   for (int index = 0; call->action <= launch_cooperative && index < 3; ++index) {
     entry.grid[index] = (uint32_t)arguments[1 + index];
-    entry.block[index] = (uint32_t)arguments[4 + index];
+    entry.block[index] = (uint16_t)arguments[4 + index];
   }
   if (entry.stream == 0) entry.stream = call->has_own_stream ? own_stream : legacy_stream;
   if (entry.stream == own_stream && thread == 0) thread = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
   if (entry.stream == own_stream) entry.thread = thread;
   if (call->action == wait_for_given_context) entry.context = arguments[0];
   if (entry.context == 0 && driver.context != NULL) driver.context(&entry.context);
-  if (call->action == set_event || call->action == wait_for_event) entry.event = arguments[0];
+  if (call->action == set_event || call->action == wait_for_event || call->action == ask_event)
+    entry.event = arguments[0];
+  if (call->action == make_stream_wait) entry.event = arguments[1];
   return entry;
 }
 
-static void describe_work(const struct Call* call, const uintptr_t* arguments, struct RingEntry* entry) {
+static void describe_work(const struct Call* call, const uintptr_t* arguments, struct RingEntry* entry,
+                          struct Watched* watched) {
   const char* const* const* lists = (const char* const* const*)arguments;
   if (call->action == launch_with_config) {
-    describe_kernel(arguments[1], lists[2], lists[3], entry);
+    describe_kernel(arguments[1], lists[2], lists[3], entry, watched);
   } else if (call->action <= launch_cooperative) {
-    describe_kernel(arguments[0], lists[9], call->action == launch ? lists[10] : NULL, entry);
+    describe_kernel(arguments[0], lists[9], call->action == launch ? lists[10] : NULL, entry, watched);
   } else {
     entry->kind = call->action == launch_graph ? ring_graph : ring_copy;
     entry->name = constant_text(call->name);
+    if (watched != NULL && entry->kind == ring_copy) add_copied(watched, call, arguments);
   }
   add_backward_step(entry);
   // In the backward pass, only Python can be the user's own.
@@ -140,15 +151,17 @@ static bool is_fault(int status) {
 
 static void note_end(enum Action action, struct RingEntry* entry) {
   const bool was_blocking = action <= launch_with_config;
-  if (action == set_event) {
-    entry->kind = ring_event_set;
+  if (action == set_event || (action == make_stream_wait && is_study)) {
+    entry->kind = action == set_event ? ring_event_set : ring_stream_waits;
     if (is_captured(entry->stream)) return;
-  } else if (action == wait_for_event) {
+  } else if (action == wait_for_event || (action == ask_event && is_study)) {
     entry->kind = ring_event_done;
-  } else if (action == wait_for_stream || action == copy_and_wait || (was_blocking && driver.blocks)) {
+  } else if (action == wait_for_stream || action == copy_and_wait || (was_blocking && driver.blocks) ||
+             (action == ask_stream && is_study)) {
     entry->kind = ring_stream_done;
-    if (action != wait_for_stream) entry->began = entry->returned;  // It has waited for its own work too.
-  } else if (action == wait_for_context || action == wait_for_given_context) {
+    if (action <= copy_and_wait) entry->began = entry->returned;  // It has waited for its own work too.
+  } else if (action == wait_for_context || action == wait_for_given_context ||
+             (action == release && is_study)) {
     entry->kind = ring_context_done;
   } else {
     return;
@@ -156,26 +169,38 @@ static void note_end(enum Action action, struct RingEntry* entry) {
   add(entry);
 }
 
-int record_call(const struct Call* call, const uintptr_t* arguments) {
-  const int saved_errno = errno;
-  const enum Action action = call->action;
-  if (action == unload) __atomic_add_fetch(&unloads, 1, __ATOMIC_RELAXED);
-  if (action == unload || (ring == NULL && !open_ring()) || ring->has_error) {
-    errno = saved_errno;
-    return call_driver(call, arguments);
-  }
-  if (!__atomic_load_n(&driver.was_asked, __ATOMIC_ACQUIRE)) ask_driver();
+void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint64_t* site) {
+  if (ring == NULL && !open_ring()) return;
+  struct RingEntry entry = {.kind = kind, .event = event};
+  add_backward_step(&entry);
+  if (kind != ring_released) entry.stack = entry.node != 0 ? python_stack() : calling_stack();
+  struct Watched watched = {.detail = {.site = site_of(&entry), .uses = {use}}, .count = 1};
+  entry.detail = detail_of(&watched, NULL);
+  add(&entry);
+  *site = watched.detail.site;
+  if (kind != ring_allocated || known_text(*site) != 0) return;
+  remember(*site, entry.detail);
+  add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
+}
 
+/// `watched` is null unless this is a study.
+static int make_call(const struct Call* call, const uintptr_t* arguments, struct Watched* watched,
+                     int saved_errno) {
+  const enum Action action = call->action;
   // The process may die within the call, so work is noted before it.
   struct RingEntry entry = entry_for(call, arguments);
   struct RingEntry* noted = NULL;
   const bool is_work = action <= copy_and_wait;
   const bool goes_into_graph = is_work && is_captured(entry.stream);
-  if (is_work) describe_work(call, arguments, &entry);
+  if (is_work) describe_work(call, arguments, &entry, goes_into_graph ? NULL : watched);
   // A graph may be captured once and launched for days, so its kernels are kept apart.
   if (goes_into_graph && entry.kind == ring_kernel)
     add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
   if (is_work && !goes_into_graph) noted = add(&entry);
+  struct Stream* stream = has_lever ? stream_of(&entry) : NULL;
+  if (noted != NULL && watched != NULL) before_work(watched, &entry);
+  if (noted != NULL && stream != NULL) delay_if_late(stream);
+  if (action == make_stream_wait && stream != NULL) stream->has_waited = true;
 
   errno = saved_errno;
   const int status = call_driver(call, arguments);
@@ -184,10 +209,35 @@ int record_call(const struct Call* call, const uintptr_t* arguments) {
   if (is_fault(status)) ring->has_error = true;
   // A call that is refused gave the GPU nothing. It is often the one that reports an earlier fault.
   if (status != 0 && noted != NULL && !(is_fault(status) && driver.blocks)) noted->kind = ring_refused;
-  const bool copied_nothing = action == copy_and_wait && arguments[2] == 0;
-  if (status == 0 && !goes_into_graph && !copied_nothing) note_end(action, &entry);
-  if (status == 0 && (action == begin_capture || action == end_capture))
+  if (status != 0 || goes_into_graph) return status;
+  const bool has_waited = watched != NULL && finish_watching(watched, stream, &entry, noted);
+  if (action != copy_and_wait || arguments[2] != 0) note_end(has_waited ? copy_and_wait : action, &entry);
+  if (action == allocate)
+    note_block(*(const uintptr_t*)arguments[0], arguments[1], call->stream < 0 ? own_stream : entry.stream);
+  if (action == release) note_release(arguments[0]);
+  if (action == begin_capture || action == end_capture)
     __atomic_add_fetch(&captures_begun, action == begin_capture ? 1 : -1, __ATOMIC_RELAXED);
   return status;
+}
+
+__attribute__((noinline)) static int study_call(const struct Call* call, const uintptr_t* arguments,
+                                                int saved_errno) {
+  struct Watched watched = {.count = 0};
+  is_in_driver = true;
+  const int status = make_call(call, arguments, &watched, saved_errno);
+  is_in_driver = false;
+  return status;
+}
+
+int record_call(const struct Call* call, const uintptr_t* arguments) {
+  const int saved_errno = errno;
+  if (call->action == unload) __atomic_add_fetch(&unloads, 1, __ATOMIC_RELAXED);
+  if (call->action == unload || (call->action > look_up && !has_lever) || (ring == NULL && !open_ring()) ||
+      ring->has_error) {
+    errno = saved_errno;
+    return call_driver(call, arguments);
+  }
+  if (!__atomic_load_n(&driver.was_asked, __ATOMIC_ACQUIRE)) ask_driver();
+  return is_study ? study_call(call, arguments, saved_errno) : make_call(call, arguments, NULL, saved_errno);
 }
 // NOLINTEND(performance-no-int-to-ptr)

@@ -1,6 +1,7 @@
-// What the files of the launch recorder share. None of it takes the GIL, or holds a lock of its own.
+// What the files of the launch recorder share. None of it takes the GIL, or holds a lock over a call.
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -10,6 +11,14 @@
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 enum { most_frames = 128 };
+
+static inline void lock(bool* is_held) {  // NOLINT(*-non-const-parameter)
+  while (__atomic_test_and_set(is_held, __ATOMIC_ACQUIRE)) sched_yield();
+}
+
+static inline void unlock(bool* is_held) {  // NOLINT(*-non-const-parameter)
+  __atomic_clear(is_held, __ATOMIC_RELEASE);
+}
 
 // ---- ring.c
 
@@ -59,6 +68,12 @@ enum Action {
   end_capture,
   unload,
   look_up,
+  // The rest matter only under a lever.
+  make_stream_wait,
+  ask_event,
+  ask_stream,
+  allocate,
+  release,
 };
 
 struct Call {
@@ -85,6 +100,77 @@ void wrap_new_libraries(void);
 
 /// Makes the call, and notes it in the ring.
 int record_call(const struct Call* call, const uintptr_t* arguments);
+
+/// While any stream is being captured, a wait or a copy of ours would spoil that.
+bool is_any_captured(void);
+/// Adds an entry for something that the calling thread did, other than a call of the driver.
+void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint64_t* site);
+
+// ---- own_calls.c
+
+/// The driver's functions that levers and studies call, which no ring sees. Null if it lacks any.
+const struct OwnCalls {
+  int (*run_in_stream)(uintptr_t stream, void (*function)(void*), void* data);
+  int (*fill)(uintptr_t address, unsigned char byte, size_t size, uintptr_t stream);
+  int (*wait_for_stream)(uintptr_t stream);
+  int (*wait_for_context)(void);
+  int (*stream_flags)(uintptr_t stream, unsigned* flags);
+  int (*attribute)(void* value, int which, uintptr_t address);
+  int (*read)(void* to, uintptr_t from, size_t size);
+  int (*write)(uintptr_t to, const void* from, size_t size);
+}* own_calls(void);
+
+// ---- levers.c
+
+enum { legacy_stream = 1, own_stream = 2 };
+extern bool has_lever;
+
+struct Stream {
+  uint64_t context, handle;
+  uint32_t thread;
+  uint32_t number;
+  bool is_blocking, is_late;
+  bool has_waited;  ///< For an event, since its last work.
+  int delays;       ///< That are queued in it.
+};
+
+/// Null if there are too many.
+struct Stream* stream_of(const struct RingEntry* entry);
+void delay_if_late(struct Stream* stream);
+void note_block(uintptr_t address, size_t size, uintptr_t stream);
+void note_release(uintptr_t address);
+
+// ---- study.c
+
+extern bool is_study;
+/// What a study knows of a call that is under way.
+struct Watched {
+  struct RingDetail detail;
+  size_t count;
+  uint64_t digests[ring_most_uses];
+  bool runs_alone;
+  bool is_queued, blocks_host;  ///< Of a copy.
+};
+
+uint64_t site_of(const struct RingEntry* entry);
+/// Whether the variable lists the site.
+bool is_listed(const char* variable, uint64_t site);
+void add_use(struct Watched* watched, uintptr_t address, size_t size, enum RingAccess access);
+void add_copied(struct Watched* watched, const struct Call* call, const uintptr_t* arguments);
+void keep_poisoned(uintptr_t address, size_t size);
+void before_work(struct Watched* watched, const struct RingEntry* entry);
+/// Gives the entries their detail. Returns whether the call was a copy that the host has waited for.
+bool finish_watching(struct Watched* watched, const struct Stream* stream, struct RingEntry* entry,
+                     struct RingEntry* work);
+RingText detail_of(struct Watched* watched, const struct Stream* stream);
+enum Memory { unknown_memory, pinned_memory, device_memory };
+enum Memory memory_at(uintptr_t address);
+
+// ---- pinned_guard.c
+
+extern THREAD_LOCAL bool is_in_driver;
+/// Until the stream has got this far, the host's use of the copy's pinned memory is noted.
+void guard_pinned(struct RingUse use, uintptr_t stream, uint64_t number);
 
 // ---- python_stack.c and native_stack.c. Each gives that of the calling thread, or 0.
 

@@ -285,7 +285,12 @@ bool BisectVersions::search(Campaign& campaign) {
     for (const auto& spec : plan.cases) answer.versions.push_back({spec.variant});
   }
   Bisector bisector(campaign, *this);
-  const bool concluded = conclude(campaign, answer.reason, [&] { bisector.run(); });
+  const bool concluded = conclude(campaign, answer.reason, [&] {
+    const std::string problem =
+        hold_to_output_of(plan.case_at(plan.git ? plan.git->good : 0), campaign, plan.cases);
+    if (!problem.empty()) throw Inconclusive("{}", problem);
+    bisector.run();
+  });
   bisector.wind_up();
   return concluded;
 }

@@ -110,8 +110,11 @@ bool BisectEnvironments::search(Campaign& campaign) {
   campaign.skip_what_does_not_compile();
   answer = {};
   DiskBudget installs(campaign, plan.bisect.disk_budget);
-  const bool has_ended =
-      conclude(campaign, answer.reason, [&] { reduce_differences(campaign, plan, installs, answer); });
+  const bool has_ended = conclude(campaign, answer.reason, [&] {
+    const std::string problem = hold_to_output_of(Case(plan.cases.at(0)), campaign, plan.cases);
+    if (!problem.empty()) throw Inconclusive("{}", problem);
+    reduce_differences(campaign, plan, installs, answer);
+  });
   installs.remove_all();
   return has_ended;
 }

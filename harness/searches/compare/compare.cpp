@@ -50,6 +50,7 @@ bool Compare::search(Campaign& campaign) {
   const Run& run = campaign.run();
   answer.clear();
   campaign.world().compile_ahead(plan.cases);
+  hold_to_output_of(Case(plan.cases.at(0)), campaign, plan.cases);
   std::vector<int> usable;
   for (Case spec : plan.cases) {
     // Trials of all arms share the slots.

@@ -90,8 +90,9 @@ class OperatorSearch {
     fault_ = trial->ending;
     next_trial_ = trial->request.number;
     tries_ = next_trial_ == 1 ? 3 : 4 * next_trial_;
-    if (fault_.outcome == Outcome::hung)
-      throw Inconclusive("it hangs, and only a crash, a fault on the GPU or an exception is followed");
+    if (fault_.outcome == Outcome::hung || fault_.outcome == Outcome::wrong_result)
+      throw Inconclusive("it {}, and only a crash, a fault on the GPU or an exception is followed",
+                         fault_.outcome == Outcome::hung ? "hangs" : "gives a wrong result");
     bug_ = commonest_bug({{Role::fault, 1, 0, fault_}}, false);
     // An operator shares its work among threads, and a smaller call of it does not.
     if (!fault_.bug.place.empty()) bug_.value = fault_.bug.place;
@@ -163,7 +164,8 @@ class OperatorSearch {
     spec.work = {
         .directory = folder, .source = folder / file_name, .env = spec_.work.env, .gpu = uses_gpu(replay)};
     for (const char* name : {"PYTHONPATH", "PYTHONHASHSEED", "CRASHRATE_SEED"}) spec.work.env.erase(name);
-    spec.options.provoke.clear();
+    spec.options.provoke = spec.options.check_output = "";
+    spec.options.check_nan = false;
     spec.options.jobs = 1;
     spec.schedule = {.searched = true, .seed = fresh_seed(spec_)};
     spec.counting.match = {bug_};

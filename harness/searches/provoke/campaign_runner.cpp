@@ -61,6 +61,14 @@ Case CampaignRunner::case_for(const Candidate& candidate) const {
   spec.options.provoke = candidate.recipe;
   spec.schedule = {.searched = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
   spec.counting.expect = Expect::clean;
+  // A program that checks its own results fails where a lever on the GPU makes them wrong.
+  if (const auto plain = records_.find({candidate.target, ""});
+      acts_on_gpu(candidate.recipe) && spec.counting.match.empty() && plain != records_.end() &&
+      plain->second.longest_pass > Seconds{}) {
+    for (const Outcome outcome :
+         {Outcome::crashed, Outcome::gpu_fault, Outcome::hung, Outcome::wrong_result, Outcome::failed})
+      spec.counting.match.push_back({MatchKind::outcome, std::string(name_of(outcome))});
+  }
   if (const auto timeout = timeouts_.find(candidate.target);
       timeout != timeouts_.end() && !candidate.recipe.empty())
     spec.options.timeout = timeout->second;
@@ -165,7 +173,8 @@ Strings CampaignRunner::bug_ids() const {
 }
 
 Clues CampaignRunner::clues(int target) const {
-  const Conditions& conditions = campaign_.run().arms.at(records_.at({target, ""}).arm).conditions;
+  const int plain = records_.at({target, ""}).arm;
+  const Conditions& conditions = campaign_.run().arms.at(plain).conditions;
   const auto maps = [&](std::string_view part) {
     return std::ranges::any_of(conditions.libraries,
                                [&](const Library& one) { return contains(one.path, part); });
@@ -173,7 +182,9 @@ Clues CampaignRunner::clues(int target) const {
   // A Python that is linked statically maps no library of its own. And an offset holds for only one build.
   return {.uses_python = maps("python") || !conditions.packages.empty() || conditions.libraries.empty(),
           .uses_openmp = maps("/libgomp") || maps("/libomp") || maps("/libiomp"),
-          .uses_gpu = conditions.gpus > 0 && maps("/libc10_cuda"),
+          .uses_gpu = conditions.gpus > 0 && (maps("/libcuda.so") || conditions.libraries.empty()) &&
+                      campaign_.is_prepared(plain) && !campaign_.launch_of(plain).recorder.empty(),
+          .uses_torch_on_gpu = conditions.gpus > 0 && maps("/libc10_cuda"),
           .faults_at_exit = followed_ && followed_->phase == Phase::exit,
           .aims = followed_ ? aims_from(*followed_, targets_.size() == 1) : Strings{}};
 }

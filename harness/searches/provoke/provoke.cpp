@@ -4,6 +4,7 @@
 
 #include "report/phrases.h"
 #include "searches/provoke/campaign_runner.h"
+#include "searches/run/run_cases.h"
 
 namespace crashrate {
 namespace {
@@ -82,6 +83,9 @@ void Provoke::choose(Campaign& campaign) {
 
   Sizes sizes =
       measurement_sizes(runner.score(plain), runner.score(best), 0.85 * runner.left(), plan.hurried);
+  if (const Score found = runner.score(best);
+      acts_on_gpu(best.recipe) && found.faults.k == found.trials && runner.score(plain).faults.k == 0)
+    sizes = sizes_for_sure_lever;
   if (const std::int64_t room =
           std::max<std::int64_t>(2, plan.cap.value_or(most_trials) - trials_in(campaign.run()));
       sizes.plain + sizes.provoked > room) {
@@ -95,6 +99,7 @@ void Provoke::choose(Campaign& campaign) {
     const bool is_plain = spec.options.provoke.empty();
     spec.variant =
         (is_plain ? "plain" : "provoked") + (plan.attempt == 1 ? "" : fmt::format(" {}", plan.attempt));
+    spec.counting.match = plan.cases.at(best.target).counting.match;
     spec.options.timeout = answer.fresh.back().options.timeout;
     spec.schedule.trials = is_plain ? sizes.plain : sizes.provoked;
     spec.schedule.seed = fresh_seed(spec) + (std::int64_t{plan.attempt - 1} << 20);
@@ -138,6 +143,10 @@ void Provoke::measure(Campaign& campaign) {
     answer.pins = find_pins(campaign, run.arms[answer.plain], Seeds::all, plan.budget / 10);
   if (verdict == ProvokeVerdict::inconclusive || verdict == ProvokeVerdict::no_fault)
     throw TooFewTrials("the fresh trials had too few faults to tell whether {} helps", answer.recipe);
+  const Arm& provoked = run.arms[answer.provoked];
+  if (verdict == ProvokeVerdict::provoked && !plan.hurried && !provoked.details.diagnosis &&
+      check_for(provoked, provoked.groups.at(0)) == Check::gpu_lever)
+    diagnose(campaign, answer.provoked, provoked);
   answer.verdict = verdict;
 }
 
@@ -168,9 +177,11 @@ bool Provoke::is_worth_using(const Run& run) const {
 NextStep Provoke::next_step(const Run& run) const {
   if (answer.verdict == ProvokeVerdict::inconclusive) return step_after_obstacle(2 * trials_in(run));
   if (answer.verdict == ProvokeVerdict::no_fault) return {"to search for longer", 2 * trials_in(run)};
-  return {answer.verdict == ProvokeVerdict::provoked
-              ? "to use it, pass --provoke " + answer.recipe + " to run, compare, reduce or bisect"
-              : ""};
+  if (answer.verdict != ProvokeVerdict::provoked) return {};
+  const bool only_fails = !is_fault(run.arms.at(answer.provoked).groups.at(0).ending.outcome) &&
+                          plan.cases.at(0).counting.match.empty();
+  return {fmt::format("to use it, pass --provoke {}{} to run, compare, reduce or bisect", answer.recipe,
+                      only_fails ? " --match outcome:failed" : "")};
 }
 
 void Provoke::allow_more(const Run& run, std::int64_t trials) {

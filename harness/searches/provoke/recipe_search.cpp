@@ -11,6 +11,12 @@ using Candidates = std::vector<Candidate>;
 constexpr std::int64_t most_clean_trials = 600;
 constexpr Seconds shortest_turn(0.25);
 
+/// The first few are tried before all else. A kernel's first launch waits for every stream, which the last
+/// two avoid.
+const Strings gpu_recipes{"late-stream,stream=default", "late-stream,stream=others", "gpu-poison",
+                          "late-stream,nap=50ms", "eager-cuda,late-stream"};
+constexpr std::size_t first_gpu_recipes = 3;
+
 class RecipeSearch {
  public:
   RecipeSearch(RecipeRunner& runner, bool hurried) : runner_(runner), hurried_(hurried) {}
@@ -21,7 +27,8 @@ class RecipeSearch {
       runner_.run({target, ""}, shortest_turn);
       first.push_back({target, ""});
     }
-    for (std::size_t place = 0; place <= standard_recipes().size() + 2; ++place) {
+    if (const auto sure = sure_gpu_recipe(targets)) return *sure;
+    for (std::size_t place = 0; place <= standard_recipes().size() + gpu_recipes.size() + 2; ++place) {
       for (int target = 0; target < targets; ++target) {
         if (const Strings recipes = starters(target); place < recipes.size())
           first.push_back({target, recipes[place]});
@@ -49,6 +56,24 @@ class RecipeSearch {
   }
 
  private:
+  /// A lever on the GPU mostly works in each trial or in none.
+  std::optional<Candidate> sure_gpu_recipe(int targets) {
+    constexpr std::int64_t enough = 2;
+    for (const auto& recipe : std::span(gpu_recipes).first(first_gpu_recipes)) {
+      for (int target = 0; target < targets; ++target) {
+        if (!runner_.clues(target).uses_gpu || runner_.score({target, ""}).faults.k > 0) continue;
+        const Candidate candidate{target, recipe};
+        Score score;
+        while (score.faults.k == score.trials && score.trials < enough && runner_.spent() < 0.5) {
+          runner_.run(candidate, shortest_turn);
+          score = runner_.score(candidate);
+        }
+        if (score.faults.k >= enough && score.faults.k == score.trials) return candidate;
+      }
+    }
+    return std::nullopt;
+  }
+
   /// Whether it leaves little to gain: a fault costs hardly more than one plain trial does.
   [[nodiscard]] bool is_common(const Candidate& candidate) const {
     const Score plain = runner_.score({candidate.target, ""});
@@ -62,8 +87,8 @@ class RecipeSearch {
     if (!clues.uses_python)
       std::erase_if(recipes, [](const std::string& one) { return one == "gil" || one == "switch"; });
     if (clues.uses_openmp && !clues.faults_at_exit) recipes.emplace_back("many-threads");
-    if (clues.uses_gpu && !clues.faults_at_exit) recipes.emplace_back("no-gpu-cache");
-    return recipes;
+    if (clues.uses_torch_on_gpu && !clues.faults_at_exit) recipes.emplace_back("no-gpu-cache");
+    return clues.uses_gpu && !clues.faults_at_exit ? concat({gpu_recipes, recipes}) : recipes;
   }
 
   [[nodiscard]] Candidates aimed(int target) const {
@@ -89,6 +114,9 @@ class RecipeSearch {
     const auto naps = [](const std::string& name) {
       return name == "wake" || name == "unlock" || name == "alloc" || name == "start";
     };
+    for (const char* stream : {"default", "others", "1", "2", "3"}) {
+      if (contains(own.levers, late_stream)) add_with({.stream = stream});
+    }
     for (const char* nap : {"100us", "1ms", "10ms"}) {
       if (std::ranges::any_of(own.levers, naps)) add_with({.nap = nap});
     }

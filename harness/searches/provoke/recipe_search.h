@@ -33,6 +33,7 @@ struct Clues {
   bool uses_python = true;
   bool uses_openmp = false;
   bool uses_gpu = false;
+  bool uses_torch_on_gpu = false;
   bool faults_at_exit = false;
   Strings aims;  ///< From the fault's stack, the likeliest first.
 };
@@ -61,6 +62,10 @@ struct Sizes {
 };
 
 Sizes measurement_sizes(const Score& plain, const Score& provoked, Seconds left, bool hurried);
+
+/// For a lever on the GPU whose trials all faulted, where no plain one did. These few can show a gain, and
+/// its trials are slow.
+inline constexpr Sizes sizes_for_sure_lever{5, 5};
 
 enum class ProvokeVerdict : std::uint8_t { inconclusive, provoked, no_gain, no_fault };
 constexpr auto names(ProvokeVerdict /*tag*/) {

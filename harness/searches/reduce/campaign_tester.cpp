@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "explain/bug.h"
+#include "model/provocation.h"
 #include "report/phrases.h"
 #include "searches/reduce/reduction.h"
 #include "searches/run/run_cases.h"
@@ -164,6 +165,8 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   Seconds total{};
   for (const auto& trial : sample.trials) {
     count(trial, record.seen);
+    needs_lever_ |=
+        shows_fault(trial) && trial.outcome == Outcome::failed && acts_on_gpu(spec.options.provoke);
     if (shows_fault(trial)) faulting_.push_back(record.seen.faults.n);
     if (trial.outcome != Outcome::hung) longest = std::max(longest, trial.duration);
     total += trial.duration;
@@ -185,7 +188,8 @@ void CampaignTester::count(const Observation& trial, Seen& seen) const {
 CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
   Record& record = records_[candidate];
   Case spec = looking_for_fault(reducible_.case_for(candidate));
-  if (record.campaign == nullptr) {
+  const bool is_new = record.campaign == nullptr;
+  if (is_new) {
     spec.options.timeout = timeout_;
     spec.after_fault = {.repeat_device_faults = spec.after_fault.repeat_device_faults};
     // Where the fault follows from the seed, seeds that do not show it would fail every quick test.
@@ -194,6 +198,12 @@ CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
     record.arm = installs_ == nullptr ? record.campaign->add_arm(spec) : campaign_.place_for(spec);
   }
   if (installs_ != nullptr) installs_->prepare_alone(record.arm);
+  if (is_new && needs_lever_ && record.campaign->is_prepared(record.arm)) {
+    Launch plain = record.campaign->launch_of(record.arm);
+    plain.options.provoke = plain.provoker = "";
+    if (record.campaign->run_aside(record.arm, 1, plain).ending.outcome != Outcome::passed)
+      record.seen = {{0, most_trials}, most_trials};
+  }
   if (!record.campaign->is_prepared(record.arm)) record.seen = {{0, most_trials}, most_trials};
   return record;
 }
@@ -206,7 +216,8 @@ void CampaignTester::run(const Strings& candidates, const Quota& quota) {
     if (seen(candidate).is_settled(quota)) continue;
     Record& record = prepared(candidate);
     campaign = record.campaign;
-    if (campaign->is_prepared(record.arm) && !contains(entries, record.arm, &FirstToFault::Entry::arm))
+    if (campaign->is_prepared(record.arm) && !record.seen.is_settled(quota) &&
+        !contains(entries, record.arm, &FirstToFault::Entry::arm))
       entries.push_back({record.arm, &record.seen, record.seen.faults.n});
   }
   if (entries.empty()) return;

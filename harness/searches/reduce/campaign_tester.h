@@ -73,6 +73,8 @@ class CampaignTester final : public Tester {
   std::optional<Match> bug_;  ///< Nothing if the case's own match says what the fault is.
   std::string signature_;
   std::vector<std::int64_t> faulting_;
+  /// The fault is a check of the program's own, which most edits would make fail without the lever too.
+  bool needs_lever_ = false;
   Seconds timeout_{};
   Seconds reserve_{};  ///< For the fresh trials of the result.
 };

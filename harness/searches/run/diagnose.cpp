@@ -8,10 +8,12 @@
 #include "explain/output.h"
 #include "explain/own_code.h"
 #include "explain/owner.h"
+#include "model/provocation.h"
 #include "os/files.h"
 #include "os/scratch.h"
 #include "os/variables.h"
 #include "report/phrases.h"
+#include "searches/run/gpu_study.h"
 #include "searches/run/run_cases.h"
 
 namespace crashrate {
@@ -165,6 +167,8 @@ bool name_bad_index(Campaign& campaign, int arm, std::int64_t number, const Laun
 Check check_for(const Arm& arm, const Group& group) {
   const Ending& ending = group.ending;
   if (ending.outcome == Outcome::gpu_fault) return Check::kernel;
+  const bool is_wrong = ending.outcome == Outcome::wrong_result || ending.outcome == Outcome::failed;
+  if (is_wrong && group.role == Role::fault && acts_on_gpu(arm.spec.options.provoke)) return Check::gpu_lever;
   if (ending.outcome != Outcome::crashed || !ending.sanitizer.empty()) return Check::none;
   const auto cause = cause_of(arm, group);
   if (cause && cause->kind == CauseKind::crash_in_test_report) return Check::failed_test;
@@ -187,9 +191,12 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored) {
     return;
   }
 
-  constexpr std::array aims{"", "name the kernel", "see the test's failure",
+  constexpr std::array aims{"",
+                            "name the kernel",
+                            "see the test's failure",
                             "check the functions that Numba compiles",
-                            "check its use of the heap, which takes up to 50 times as long"};
+                            "check its use of the heap, which takes up to 50 times as long",
+                            "find the lines whose work on the GPU goes wrong"};
   const Check check = check_of(*group);
   const std::int64_t number = group->first_trial;
   campaign.world().notify(fmt::format("rerunning trial {} of {} to {}", number, label(stored.spec),
@@ -199,7 +206,9 @@ void diagnose(Campaign& campaign, int arm, const Arm& stored) {
   launch.provoker.clear();
   launch.recorder.clear();
   launch.environment.erase("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
-  if (check == Check::kernel) {
+  if (check == Check::gpu_lever) {
+    details.diagnosis = study_on_gpu(campaign, arm, stored, *group);
+  } else if (check == Check::kernel) {
     name_kernel(campaign, arm, number, launch, details);
   } else if (check == Check::failed_test) {
     const std::string options = launch.environment["PYTEST_ADDOPTS"] + " --tb=native --assert=plain";

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "explain/usual_output.h"
 #include "searches/run/known_crash.h"
 #include "searches/run/onset.h"
 #include "searches/run/policies.h"
@@ -80,6 +81,13 @@ void check_gate_untraced(Campaign& campaign, int index, std::int64_t rivals) {
 /// Returns whether the arm needs another turn.
 bool take_turn(Campaign& campaign, Waiting& next, Seconds length, bool others_wait) {
   const os::Stopwatch turn;
+  campaign.learn_usual_output(next.arm, next.own_budget);
+  if (const auto& usual = campaign.launch_of(next.arm).usual_output;
+      usual && !usual->problem.empty() && usual->trials >= fewest_to_learn_from) {
+    campaign.replay(next.arm, *next.policy);
+    campaign.stop_arm(next.arm, Stop::no_progress);
+    return false;
+  }
   if (next.endless != nullptr) next.endless->pause_at(next.next_pause);
   campaign.drive(*next.policy, campaign.run().arms[next.arm].conditions.options.jobs,
                  {length, next.own_budget, others_wait});

@@ -43,7 +43,7 @@ class RunCases final : public SearchOf<RunCases, RunPlan> {
 /// installed, and then blocking launches alone, once each. Damage to the heap gets valgrind.
 void diagnose(Campaign& campaign, int arm, const Arm& stored);
 
-enum class Check : std::uint8_t { none, kernel, failed_test, compiled_python, heap };
+enum class Check : std::uint8_t { none, kernel, failed_test, compiled_python, heap, gpu_lever };
 
 /// What a rerun could find out about the group's fault.
 Check check_for(const Arm& arm, const Group& group);

@@ -29,6 +29,9 @@ add_library(fake_driver SHARED fake_driver.cpp fake_launches.cpp fake_dump.cpp)
 target_link_options(fake_driver PRIVATE LINKER:-Bsymbolic)
 set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims/driver)
+add_library(fake_streams SHARED fake_driver.cpp fake_streams.cpp)
+set_target_properties(fake_streams PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims/streams)
 add_library(own_loader SHARED own_loader.cpp)
 add_executable(launcher launcher.cpp)
 add_library(launcher_library SHARED launcher.cpp)
@@ -37,4 +40,4 @@ target_link_options(launcher_library PRIVATE LINKER:-z,now,-z,relro)
 target_link_libraries(launcher PRIVATE fake_driver)
 
 add_custom_target(victims DEPENDS victim mistakes handover python_user fragile1 fragile2 fragile_stripped announce fake_driver
-                  without_landlock launcher launcher_library own_loader)
+                  without_landlock launcher launcher_library own_loader fake_streams)

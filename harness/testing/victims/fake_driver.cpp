@@ -64,20 +64,4 @@ int cuDevicePrimaryCtxRetain(void** /*context*/, int /*device*/) {
 int cuCtxSetCurrent(void* /*context*/) {
   return 0;
 }
-
-int cuMemAlloc_v2(unsigned** memory, std::size_t /*bytes*/) {
-  static unsigned word = 0;
-  *memory = &word;
-  return 0;
-}
-
-int cuMemsetD32_v2(unsigned* memory, unsigned value, std::size_t /*count*/) {
-  *memory = value;
-  return 0;
-}
-
-int cuMemcpyDtoH_v2(unsigned* host, const unsigned* memory, std::size_t /*bytes*/) {
-  *host = *memory;
-  return 0;
-}
 }

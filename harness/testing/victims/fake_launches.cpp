@@ -58,6 +58,22 @@ int wait() {
 
 extern "C" {
 
+int cuMemAlloc_v2(unsigned** memory, std::size_t /*bytes*/) {
+  static unsigned word = 0;
+  *memory = &word;
+  return 0;
+}
+
+int cuMemsetD32_v2(unsigned* memory, unsigned value, std::size_t /*count*/) {
+  *memory = value;
+  return 0;
+}
+
+int cuMemcpyDtoH_v2(unsigned* host, const unsigned* memory, std::size_t /*bytes*/) {
+  *host = *memory;
+  return 0;
+}
+
 int cuLaunchKernel(const char* kernel, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared, std::uintptr_t stream, void* parameters,
                    void* /*extra*/) {

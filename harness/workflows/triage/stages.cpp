@@ -10,6 +10,7 @@
 #include "explain/blame.h"
 #include "explain/bug.h"
 #include "explain/frames.h"
+#include "explain/gpu_mistake.h"
 #include "explain/launches.h"
 #include "fence/fence.h"
 #include "model/serial.h"
@@ -120,6 +121,8 @@ Case TriageStages::best_case() const {
   Case spec = arm.spec;
   spec.options.timeout = triage_.plan.cases.at(0).options.timeout;
   spec.schedule = {.searched = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  // Another release may print other numbers, and be as right.
+  spec.counting.has_own_output = true;
   spec.fence.is_up = spec.fence.is_wanted && !answer_.script.empty();
   if (spec.counting.match.empty()) spec.counting.match = {commonest_bug(arm.groups, false)};
   return spec;
@@ -153,6 +156,13 @@ Stage TriageStages::carry_out(StageName name) {
 
 Stage TriageStages::measure() {
   const std::string& id = campaign_.run().id;
+  if (const auto& git = triage_.plan.git) {
+    BisectPlan range;
+    range.git = git;
+    range.cases = triage_.plan.cases;
+    const std::string problem = hold_to_output_of(range.case_at(git->good), campaign_, triage_.plan.cases);
+    if (!problem.empty()) return {StageEnd::stuck, fmt::format("Inconclusive: {}.", problem), id};
+  }
   campaign_.add_arm(where_built(triage_.plan.cases.at(0)));
   const Arm& live = campaign_.run().arms.at(0);
   if (live.stop == Stop::skipped) return {StageEnd::cannot_run, live.reason, id};
@@ -270,6 +280,8 @@ Stage TriageStages::reduce() {
   Case& spec = search.plan.cases.emplace_back(best_case());
   const auto unit = unit_for(spec.work);
   if (!unit) return {StageEnd::has_no_parts};
+  if (spec.counting.usual_output)
+    return {StageEnd::skipped, "A smaller program prints other numbers than the good commit's in any case."};
   if (const std::string obstacle = obstacle_to_fencing(spec.fence); !obstacle.empty())
     return {StageEnd::no_fence, obstacle};
   const Case& given = triage_.plan.cases.at(0);
@@ -306,6 +318,7 @@ Stage TriageStages::diagnose() {
   const Seconds budget = time_left() / 3;
   spec.schedule = {
       .trials = 300, .until_fault = true, .seed = spec.schedule.seed, .spread = spec.schedule.spread};
+  if (check == Check::gpu_lever) spec.schedule = {.trials = 4, .seed = spec.schedule.seed};
   spec.options.jobs = 1;
   spec.options.timeout =
       std::clamp(Seconds(std::ceil(budget.count())), Seconds(1), std::max(Seconds(1), spec.options.timeout));
@@ -316,6 +329,11 @@ Stage TriageStages::diagnose() {
   if (!found)
     return {end_without_answer(search), "The fault did not come back in time to be rerun under a checker.",
             run.id};
+  if (found->mistake) {
+    answer_.diagnosis = found;
+    campaign_.set_details(0, arm_at({campaign_.run().id}).details);
+    return {StageEnd::done, cause_of(*found->mistake).what, run.id};
+  }
   const std::string named = found->line.line > 0
                                 ? to_string(found->line)
                                 : plain_name(found->culprit ? found->culprit->function : found->kernel);

@@ -1,0 +1,42 @@
+"""What the hooks into torch and CuPy share."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from typing import Any, Callable, Dict
+
+Place = Dict[str, Any]
+
+
+def call_before(owner: Any, name: str, first: Callable[..., object]) -> None:
+    function = getattr(owner, name)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        first(*arguments)
+        return function(*arguments, **keywords)
+
+    setattr(owner, name, call)
+
+
+@functools.lru_cache(maxsize=None)
+def is_users(file: str) -> bool:
+    is_installed = "/lib/python" in file or "-packages/" in file
+    return not is_installed and not file.startswith(("<", os.path.dirname(__file__)))
+
+
+def users_place() -> Place:
+    frame: Any = sys._getframe(2)
+    while frame is not None:
+        if is_users(frame.f_code.co_filename):
+            return {"file": frame.f_code.co_filename, "line": frame.f_lineno}
+        frame = frame.f_back
+    return {}
+
+
+def enter_in_every_thread(mode: Callable[[], Any]) -> None:
+    call_before(threading.Thread, "_bootstrap_inner", lambda _: mode().__enter__())
+    mode().__enter__()
