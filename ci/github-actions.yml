@@ -17,6 +17,11 @@ jobs:
   nightly:
     runs-on: [self-hosted, linux]
     timeout-minutes: 180
+    env:
+      # Such as "pip install ." or "cmake -B build && cmake --build build". Empty leaves it to each case.
+      BUILD: ""
+      # A night with too few trials stays a warning. One with none, or with a trial that may have hung, fails.
+      CRASHRATE_INCONCLUSIVE: 0
     steps:
       # A red night is searched between two commits, so it needs the history. Files are fetched only as needed.
       - uses: actions/checkout@v4
@@ -35,11 +40,19 @@ jobs:
       # Without exec, cancelling the job would signal only the step's shell, and the run would go on.
       - name: Build the project and run the gates
         run: exec crashrate-nightly cases --max-rate 1% --time-budget 2h ${BUILD:+--build "$BUILD"}
+
+      # Races between streams and reads of unwritten memory hardly ever show by themselves.
+      - name: Run the cases with late streams
+        if: ${{ !cancelled() }}
+        run: exec crashrate-nightly cases -n 12 --provoke late-stream --time-budget 25m ${BUILD:+--build "$BUILD"}
         env:
-          # Such as "pip install ." or "cmake -B build && cmake --build build". Empty leaves it to each case.
-          BUILD: ""
-          # A night with too few trials stays a warning. One with none, or with a trial that may have hung, fails.
-          CRASHRATE_INCONCLUSIVE: 0
+          CRASHRATE_OUTPUT: nightly/late-stream
+
+      - name: Run the cases with NaNs in fresh GPU memory
+        if: ${{ !cancelled() }}
+        run: exec crashrate-nightly cases -n 3 --provoke gpu-poison --time-budget 15m ${BUILD:+--build "$BUILD"}
+        env:
+          CRASHRATE_OUTPUT: nightly/gpu-poison
 
       - uses: actions/cache/save@v4
         if: always()

@@ -20,6 +20,9 @@ crashrate-nightly:
     when: always
   script:
     - crashrate-nightly cases --max-rate 1% --time-budget 2h ${BUILD:+--build "$BUILD"}
+    # Races between streams and reads of unwritten memory hardly ever show by themselves.
+    - CRASHRATE_OUTPUT=nightly/late-stream crashrate-nightly cases -n 12 --provoke late-stream --time-budget 25m ${BUILD:+--build "$BUILD"}
+    - CRASHRATE_OUTPUT=nightly/gpu-poison crashrate-nightly cases -n 3 --provoke gpu-poison --time-budget 15m ${BUILD:+--build "$BUILD"}
   # Exit 3 is a night with too few trials, which stays a warning. One with none, or with a trial that may have hung, fails.
   allow_failure:
     exit_codes: 3
@@ -27,4 +30,4 @@ crashrate-nightly:
     when: always
     paths: [nightly]
     reports:
-      junit: nightly/junit.xml
+      junit: [nightly/junit.xml, nightly/*/junit.xml]

@@ -55,7 +55,8 @@ INSTANTIATE_TEST_SUITE_P(Gpu, Repro,
                                          "conv1x1-backward:second-cudnn", "cufft-plan-many",
                                          "cufft-plan-many:cufft-direct", "cufft-plan-many:eager",
                                          "chunk-index-backward", "chunk-index-backward:slice",
-                                         "cufft-cache-race", "thread-at-exit", "torch-cupy", "torch-jax"),
+                                         "cufft-cache-race", "thread-at-exit", "torch-cupy", "torch-jax",
+                                         "stream-race", "stream-race:set-stream"),
                          repro_test_name);
 
 }  // namespace

@@ -16,6 +16,7 @@ add_dependencies(crashrate_tests crashrate victims)
 
 add_executable(crashrate_benchmarks ${benchmarks})
 target_link_libraries(crashrate_benchmarks PRIVATE crashrate_cli benchmark::benchmark_main)
+target_compile_options(crashrate_benchmarks PRIVATE $<$<CONFIG:Debug>:-O0>)
 
 # Only ci/fuzz links this. It is always compiled, so that it keeps up with the code.
 add_library(crashrate_fuzz_targets OBJECT parsers_fuzzer.cpp)

@@ -1,7 +1,10 @@
 """Usage: healthy.py NAME. Correct programs, which must print the same losses under every lever."""
 
+from __future__ import annotations
+
 import os
 import sys
+from typing import Any, Iterable, Iterator
 
 import torch
 from torch import nn
@@ -9,16 +12,16 @@ from torch import nn
 torch.manual_seed(0)
 
 
-def network():
+def network() -> Any:
     layers = [nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.GELU(), nn.AdaptiveAvgPool2d(3), nn.Flatten()]
     return nn.Sequential(*layers, nn.Linear(144, 10)).cuda()
 
 
-def batches(count=12):
+def batches(count: int = 12) -> list[Any]:
     return [(torch.randn(32, 3, 24, 24).pin_memory(), torch.rand(32, 10).pin_memory()) for _ in range(count)]
 
 
-def train(model, data):
+def train(model: Any, data: Iterable[Any]) -> Any:
     optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9)
     losses = []
     for images, targets in data:
@@ -30,8 +33,10 @@ def train(model, data):
     return torch.stack(losses).tolist()
 
 
-def prefetch():
-    def ahead(data, side=torch.cuda.Stream()):  # noqa: B008
+def prefetch() -> Any:
+    side = torch.cuda.Stream()
+
+    def ahead(data: Iterable[Any]) -> Iterator[Any]:
         for batch in data:
             with torch.cuda.stream(side):
                 moved = [part.cuda(non_blocking=True) for part in batch]
@@ -43,16 +48,16 @@ def prefetch():
     return train(network(), ahead(batches()))
 
 
-def graphs():
+def graphs() -> Any:
     sample = torch.randn(32, 3, 24, 24, device="cuda")
     return train(torch.cuda.make_graphed_callables(network(), (sample,)), batches())
 
 
-def compiled():
+def compiled() -> Any:
     return train(torch.compile(network()), batches())
 
 
-def cupy_streams():
+def cupy_streams() -> Any:
     import cupy
 
     grid = cupy.asarray(torch.rand(256, 256).numpy())
@@ -69,7 +74,7 @@ def cupy_streams():
     return [float(one) for one in sums]
 
 
-def one_rank(rank, folder):
+def one_rank(rank: int, folder: str) -> None:
     # NCCL takes ranks with their own host ids for separate machines, so they can share a GPU.
     os.environ.update(NCCL_HOSTID=str(rank), NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     torch.distributed.init_process_group("nccl", f"file://{folder}/meeting", rank=rank, world_size=2)
@@ -79,7 +84,7 @@ def one_rank(rank, folder):
     torch.distributed.destroy_process_group()
 
 
-def ranks():
+def ranks() -> Any:
     torch.multiprocessing.spawn(one_rank, (os.environ["CRASHRATE_TMP"],), nprocs=2)
     return []
 

@@ -13,7 +13,7 @@ note_block: Any = getattr(ctypes.CDLL(None), "crashrate_note_block", lambda *_: 
 note_block.argtypes, note_block.restype = [ctypes.c_size_t, ctypes.c_long, ctypes.c_size_t], None
 
 
-class Noting(cupy.cuda.MemoryHook):  # type: ignore[misc]
+class Noting(cupy.cuda.MemoryHook):
     name = "crashrate"
 
     def malloc_postprocess(self, **block: Any) -> None:

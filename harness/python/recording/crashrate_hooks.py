@@ -29,7 +29,7 @@ def is_users(file: str) -> bool:
 
 
 def users_place() -> Place:
-    frame: Any = sys._getframe(2)
+    frame: Any = sys._getframe(1)
     while frame is not None:
         if is_users(frame.f_code.co_filename):
             return {"file": frame.f_code.co_filename, "line": frame.f_lineno}

@@ -11,10 +11,10 @@ import torch
 from crashrate_calls import LightMode, is_capturing
 from crashrate_hooks import Place, call_before, enter_in_every_thread, users_place
 from crashrate_origins import Origins, Step, layout_of
+from torch import Tensor
+from torch.nn import Parameter
 from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
-Tensor = torch.Tensor
-Parameter = torch.nn.Parameter
 STRIDED = torch.strided
 FLOATS = {torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, torch.cdouble}
 # These never make a NaN.
@@ -49,7 +49,9 @@ def kind_of(operator: Any) -> Kind:
         return Kind(HANDLERS[name])
     if operator.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in operator.tags:
         return Kind(None)
-    written = [(at, one.name) for at, one in enumerate(arguments) if one.alias_info and one.alias_info.is_write]
+    written = [
+        (at, one.name) for at, one in enumerate(arguments) if one.alias_info and one.alias_info.is_write
+    ]
     unread: list[int | str] = [0] if name == "copy" else [one.name for one in arguments if one.is_out]
     return Kind(run_checked, name in MOVING, name in ("copy", "_to_copy"), written, unread)
 
@@ -153,7 +155,9 @@ def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[s
     inputs = floats_in(values)
     sources = list(map(source_of, inputs))
     result = operator(*args, **kwargs)
-    written = kind.written and floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
+    written: list[Tensor] = []
+    if kind.written:
+        written = floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
     outputs = written or floats_in([result])
     if not outputs:
         return result
@@ -185,7 +189,7 @@ def run_blank(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, A
 
 
 def run_filling(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Other code, such as a kernel in Triton, often writes into the result. So it is looked at when it is used."""
+    """Other code, such as a kernel in Triton, often writes into the result, so its first use looks."""
     result = operator(*args, **kwargs)
     note_writer(floats_in([result]), None)
     return result
@@ -216,7 +220,9 @@ def run_unscale(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str,
 
 HANDLERS = {
     **dict.fromkeys(("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"), run_blank),
-    **dict.fromkeys(("zero", "zeros", "zeros_like", "new_zeros", "full", "full_like", "new_full"), run_filling),
+    **dict.fromkeys(
+        ("zero", "zeros", "zeros_like", "new_zeros", "full", "full_like", "new_full"), run_filling
+    ),
     "detach": run_detach,
     "_local_scalar_dense": run_item,
     "_amp_foreach_non_finite_check_and_unscale": run_unscale,
@@ -255,7 +261,7 @@ def check_parameters(optimizer: Any) -> None:
         flag = False if is_capturing() else flag_of(floats_in(parameters))
     if flag is not False:
         given = map(writer_of, floats_in([parameters, [one.grad for one in parameters]]))
-        call = f"{type(optimizer).__name__}.step", [], users_place(), False
+        call: Any = f"{type(optimizer).__name__}.step", [], users_place(), False
         step = origins.add(Step(flag, [writer for writer in given if writer], call, ("parameter", {})))
         note_writer(floats_in(parameters), step)
 

@@ -111,8 +111,8 @@ class Origins:
         self.write()
 
     def forgive(self, check: Step) -> None:
-        """The scaler skips a step whose gradients have a NaN. That mends an overflow in the backward pass. One
-        in the forward pass is forgiven once a later step is taken."""
+        """The scaler skips a step whose gradients have a NaN. That mends an overflow in the backward pass.
+        One in the forward pass is forgiven once a later step is taken."""
         for origin in check.origins or self.skipped:
             origin.is_forgiven = not check.origins or origin.call is None or origin.call[3]
         self.skipped = [*self.skipped[:1000], *check.origins] if check.origins else []
@@ -131,7 +131,9 @@ class Origins:
         if self.sinks:
             (reached, place), origins = self.sinks[0].sink, self.faults_in(self.sinks[0])
             call = origins[0].call
-            others = {(one.call[0], *one.call[2].values()) for one in origins if one.call and not one.is_blank}
+            others = {
+                (one.call[0], *one.call[2].values()) for one in origins if one.call and not one.is_blank
+            }
             found = {"reached": reached, "has_others": len(others) > 1, "is_blank": origins[0].is_blank}
             found.update(place, has_unseen_code=self.has_unseen_code, call=call and call_record(*call))
         if (text := json.dumps(found)) != self.written:

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "explain/bug.h"
+#include "explain/gpu_mistake.h"
 #include "report/estimate.h"
 #include "report/explanation.h"
 #include "report/phrases.h"
@@ -134,6 +135,9 @@ Strings Provoke::summary(const Run& run) const {
     if (few > 0 && few < 5)
       add_to(sentences, "That figure is rough, since it rests on {}.", counted(few, "plain fault"));
   }
+  if (const auto found = answer.provoked < 0 ? std::nullopt : run.arms.at(answer.provoked).details.diagnosis;
+      found && found->mistake)
+    sentences.push_back(cause_of(*found->mistake).what);
   for (const auto& [arm, group] : other_bugs(answer, run)) {
     const auto cause = cause_of(*arm, *group);
     add_to(sentences, "Another bug, {}, showed {}: it {}. {}{}", group->bug,
@@ -162,6 +166,7 @@ Document Provoke::sections(const Run& run, Detail detail) const {
 
 int Provoke::subject(const Run& run) const {
   const bool shows_fault = answer.provoked >= 0 && run.arms.at(answer.provoked).faults() > 0;
+  if (shows_fault && run.arms[answer.provoked].details.diagnosis) return answer.provoked;
   if (answer.verdict == ProvokeVerdict::no_gain || answer.verdict == ProvokeVerdict::no_fault)
     return answer.plain;
   return shows_fault ? answer.provoked : Search::subject(run);

@@ -85,7 +85,7 @@ void Provoke::choose(Campaign& campaign) {
       measurement_sizes(runner.score(plain), runner.score(best), 0.85 * runner.left(), plan.hurried);
   if (const Score found = runner.score(best);
       acts_on_gpu(best.recipe) && found.faults.k == found.trials && runner.score(plain).faults.k == 0)
-    sizes = sizes_for_sure_lever;
+    sizes = sizes_for_sure_lever(found);
   if (const std::int64_t room =
           std::max<std::int64_t>(2, plan.cap.value_or(most_trials) - trials_in(campaign.run()));
       sizes.plain + sizes.provoked > room) {
@@ -139,14 +139,16 @@ void Provoke::measure(Campaign& campaign) {
   }
   const ProvokeVerdict verdict =
       judge_gain(score_of(run.arms[answer.plain]), score_of(run.arms[answer.provoked]), run.confidence);
-  if (verdict != ProvokeVerdict::provoked && !plan.hurried && !plan.cap)
+  // The mistake can be found whatever the gain, which is small on a GPU that others use too.
+  const Arm& provoked = run.arms[answer.provoked];
+  const bool is_on_gpu =
+      provoked.faults() > 0 && check_for(provoked, provoked.groups.at(0)) == Check::gpu_lever;
+  if (is_on_gpu && !plan.hurried && !provoked.details.diagnosis)
+    diagnose(campaign, answer.provoked, provoked);
+  if (verdict != ProvokeVerdict::provoked && !is_on_gpu && !plan.hurried && !plan.cap)
     answer.pins = find_pins(campaign, run.arms[answer.plain], Seeds::all, plan.budget / 10);
   if (verdict == ProvokeVerdict::inconclusive || verdict == ProvokeVerdict::no_fault)
     throw TooFewTrials("the fresh trials had too few faults to tell whether {} helps", answer.recipe);
-  const Arm& provoked = run.arms[answer.provoked];
-  if (verdict == ProvokeVerdict::provoked && !plan.hurried && !provoked.details.diagnosis &&
-      check_for(provoked, provoked.groups.at(0)) == Check::gpu_lever)
-    diagnose(campaign, answer.provoked, provoked);
   answer.verdict = verdict;
 }
 

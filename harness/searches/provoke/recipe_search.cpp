@@ -235,6 +235,13 @@ Sizes measurement_sizes(const Score& plain, const Score& provoked, Seconds left,
   return {within(plain_wanted, (left.count() - (count * each)) / cost(plain)), provoked_trials};
 }
 
+Sizes sizes_for_sure_lever(const Score& provoked) {
+  constexpr Seconds for_each_arm(25);
+  const std::int64_t trials =
+      std::clamp<std::int64_t>(std::llround(provoked.faults_a_second() * for_each_arm.count()), 5, 10);
+  return {trials, trials};
+}
+
 ProvokeVerdict judge_gain(const Score& plain, const Score& provoked, double confidence) {
   const double alpha = 1 - confidence;
   if (plain.faults.n == 0 || provoked.faults.n == 0) return ProvokeVerdict::inconclusive;

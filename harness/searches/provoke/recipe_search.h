@@ -63,9 +63,8 @@ struct Sizes {
 
 Sizes measurement_sizes(const Score& plain, const Score& provoked, Seconds left, bool hurried);
 
-/// For a lever on the GPU whose trials all faulted, where no plain one did. These few can show a gain, and
-/// its trials are slow.
-inline constexpr Sizes sizes_for_sure_lever{5, 5};
+/// For a lever on the GPU whose trials all faulted, where no plain one did. A few can show such a gain.
+Sizes sizes_for_sure_lever(const Score& provoked);
 
 enum class ProvokeVerdict : std::uint8_t { inconclusive, provoked, no_gain, no_fault };
 constexpr auto names(ProvokeVerdict /*tag*/) {
