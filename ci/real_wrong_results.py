@@ -76,17 +76,19 @@ def reports() -> None:
 def healthy() -> None:
     """They share the GPU, which only disturbs them more."""
 
-    def verdicts(target: tuple[object, ...]) -> set[str]:
-        case = Path(f"{target[1]}.toml")
+    def is_clean(target: tuple[object, ...]) -> bool:
         recipes = ("late-stream,stream=default", "late-stream,stream=others", "gpu-poison")
-        variants = "".join(f'[variant.{at}]\nprovoke = "{recipe}"\n' for at, recipe in enumerate(recipes))
-        case.write_text(f'source = "{target[0]}"\nargs = {list(target[1:])}\n{variants}')
-        finished = crashrate("run", "-n", 3, "-j", 3, *CHECK, "--store", target[1], case)
-        found = {result["verdict"] for result in finished.json()["results"]}
-        print(target[1], *found, [result["outcomes"]["passed"] for result in finished.json()["results"]])
-        if found != {"clean"}:
-            print(finished.err[-2000:])
-        return found
+        cases = [Path(f"{target[1]}-{at}.toml") for at in range(len(recipes))]
+        for case, recipe in zip(cases, recipes):
+            case.write_text(
+                f'source = "{target[0]}"\nargs = {list(target[1:])}\nprovoke = "{recipe}"\ndirectory = "."'
+            )
+        finished = crashrate("run", "-n", 3, "-j", 3, *CHECK, "--store", target[1], *cases)
+        passes = {
+            one["conditions"]["provoke"]: one["outcomes"]["passed"] for one in finished.json()["results"]
+        }
+        print(target[1], passes, finished.err[-2000:] if finished.code else "")
+        return passes == dict.fromkeys(recipes, 3)
 
     programs = ("ranks", "compiled", "prefetch", "graphs", "cupy_streams")
     targets = [
@@ -94,10 +96,7 @@ def healthy() -> None:
         *((MISTAKES, name, "--fixed") for name in NAMES),
     ]
     with ThreadPoolExecutor(5) as pool:
-        require(
-            all(found == {"clean"} for found in list(pool.map(verdicts, targets))),
-            "a correct program went wrong",
-        )
+        require(all(list(pool.map(is_clean, targets))), "a correct program went wrong")
 
 
 def peers() -> None:

@@ -47,7 +47,7 @@ TEST_F(CheckNan, CountsOnlyWhatMatters) {
       {"x.sqrt().where(x > 0, 0).sum().item(); x.log()[1].item()", ""},
       {"torch.tensor([torch.nan]).sub_(1).tolist(); x.masked_fill(x < 0, torch.nan).tolist()", ""},
       {"train(lambda step: (w.half() * torch.tensor([0, 1]).half()).sum().float())", ""},
-      {"train(lambda step: (w + 2 * step).log().sum())", ""}};
+      {"train(lambda step: (w + 2 * step).sqrt().sum())", ""}};
   write("lines.txt", join({std::views::keys(answers).begin(), std::views::keys(answers).end()}, "\n"));
   check(R"(import json, os, torch._dynamo
 x, w = torch.tensor([-1.0, 2.0]), torch.nn.Parameter(torch.tensor([-1.0, 2.0]))
