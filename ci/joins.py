@@ -245,6 +245,24 @@ def misled_bisection(user: User) -> None:
     expect("your own checkout" in answer["summary"], "it says why", answer["summary"])
 
 
+def wrong_output(user: User) -> None:
+    """Noise is no fault, and a jump is one, also in a trial that the check learns from."""
+    dice, script = user.project.dice, user.project.root / "losses.awk"
+    planted, step = dice.sample(range(1, 13), dice.randrange(4)), dice.randrange(1, 6)
+    noise, digits = dice.choice([0, 1e-7, 1e-5]), dice.choice(["%.4f", "%.17g", "%.6e"])
+    jump = " || ".join(["0", *(f"trial == {trial}" for trial in planted)])
+    loss = f"(1 + {noise} * rand() + 0.05 * (({jump}) && step >= {step})) / step"
+    script.write_text(
+        f'BEGIN {{ srand(trial); for (step = 1; step < 6; step++) printf "loss {digits}\\n", {loss} }}'
+    )
+    flags = ["-n", "12", "-j", dice.choice("12"), "--check-output", "loss"]
+    command = ["awk", "-v", "trial={trial}", "-f", str(script)]
+    result = user.ask(["run", *flags, "--", *command], (0, 1), user.project.root)["results"][0]
+    expect(result["outcomes"]["wrong_result"] == len(planted), f"trials {planted} are wrong", result)
+    for fault in result["signatures"]:
+        expect(fault["wrong_line"]["number"] == step, f"line {step} is the first to differ", fault)
+
+
 def device_fault(user: User) -> None:
     """With a whole dump the launch must be certain. With less, it or its graph must be a suspect."""
     project, driver = user.project, user.project.root.parent / "driver"
@@ -332,6 +350,7 @@ def judge(seed: int, folder: Path, tools: dict[str, str]) -> str:
     try:
         story(User(project))
         device_fault(User(project))
+        wrong_output(User(project))
     except Inconclusive as reason:
         verdict, detail = "inconclusive", f"\n{reason}"
     except Exception as error:

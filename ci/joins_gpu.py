@@ -22,7 +22,7 @@ def check(status):
 def build_driver(folder: Path) -> None:
     (folder / "site-packages").mkdir(parents=True)
     (folder / "site-packages/gpu.py").write_text(LIBRARY)
-    sources = sorted((ROOT / "harness/testing/victims").glob("fake_*.cpp"))
+    sources = [ROOT / f"harness/testing/victims/fake_{part}.cpp" for part in ("driver", "launches", "dump")]
     flags = ["-std=c++20", "-shared", "-fPIC", "-Wl,-Bsymbolic,-soname,libcuda.so.1"]
     subprocess.run(["c++", *flags, *sources, "-o", folder / "libcuda.so.1"], check=True)
 

@@ -8,6 +8,8 @@ namespace {
 std::string at_line(const Side& side) {
   const auto& [function, file, line] = side.launch.place;
   std::string text = fmt::format("at {}:{}", fs::path(file).filename().string(), line);
+  if (const Location place = location_at(side.launch.place); place.cell > 0)
+    text = fmt::format("at line {} of code cell {}", place.line, place.cell);
   if (line == 0) text = function.empty() ? "at a place that is not known" : "in " + function;
   return side.launch.backward_step.empty() ? text : fmt::format("in the backward pass of the call {}", text);
 }

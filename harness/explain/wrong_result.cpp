@@ -72,7 +72,7 @@ void check_for_nans(const std::vector<NanReport>& processes, Ending& ending) {
   } else if (processes.empty() && ending.outcome == Outcome::passed) {
     end_as(
         Outcome::not_run,
-        "--check-nan saw no torch. It needs a Python that imports torch 2.1 or later, and reads PYTHONPATH",
+        "--check-nan saw no torch. It needs a Python that imports torch 2.4 or later, and reads PYTHONPATH",
         ending);
   }
 }

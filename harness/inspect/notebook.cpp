@@ -52,18 +52,7 @@ std::map<std::string, Cell> cells_of(const std::string& path, const std::string&
   return found;
 }
 
-}  // namespace
-
-void name_cells(const Variables& notebooks, Ending& ending) {
-  static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
-  std::map<std::string, Cell> names;
-  for (const auto& [path, text] : notebooks) names.merge(cells_of(path, text));
-  const auto rename = [&](CodePlace& place) {
-    const auto name = names.find(cell_file.extract(place.file));
-    if (name == names.end()) return;
-    const auto& [file, skipped] = name->second;
-    place = {place.function, file, skipped ? place.line + *skipped : 0};
-  };
+void name_cells_in(Ending& ending, const auto& rename) {
   std::ranges::for_each(ending.printed_python, rename);
   for (auto& process : ending.processes) {
     for (auto& thread : process.python) std::ranges::for_each(thread.frames, rename);
@@ -73,6 +62,30 @@ void name_cells(const Variables& notebooks, Ending& ending) {
       rename(launch.place);
       rename(launch.graph_launch);
     }
+  }
+  if (ending.nan && ending.nan->call) {
+    OperatorCall& call = *ending.nan->call;
+    CodePlace place{"", call.file, call.line};
+    rename(place);
+    std::tie(call.file, call.line) = std::tie(place.file, place.line);
+  }
+}
+
+}  // namespace
+
+void name_cells(const Variables& notebooks, TrialRecord& trial) {
+  static const Pattern cell_file(R"(/ipykernel_[0-9]+/([0-9]+)\.py$)");
+  std::map<std::string, Cell> names;
+  for (const auto& [path, text] : notebooks) names.merge(cells_of(path, text));
+  const auto rename = [&](CodePlace& place) {
+    const auto name = names.find(cell_file.extract(place.file));
+    if (name == names.end()) return;
+    const auto& [file, skipped] = name->second;
+    place = {place.function, file, skipped ? place.line + *skipped : 0};
+  };
+  name_cells_in(trial.ending, rename);
+  for (auto& trace : trial.gpu_traces) {
+    for (auto& stack : trace.stacks) std::ranges::for_each(stack.python, rename);
   }
 }
 

@@ -32,6 +32,11 @@ Strings counting_rules(const Case& spec) {
   Strings rules;
   for (const auto& match : spec.counting.match) rules.push_back(to_string(match));
   if (!spec.counting.reached.empty()) rules.push_back("reached:" + spec.counting.reached);
+  if (const auto& usual = spec.counting.usual_output) {
+    Strings texts;
+    for (const auto& line : usual->lines) texts.push_back(line.text);
+    rules.push_back("output:" + fingerprint(texts, 8));
+  }
   return rules;
 }
 

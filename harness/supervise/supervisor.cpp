@@ -231,7 +231,8 @@ class Supervisor {
     if (record.ending.used) record.ending.own_code = own_code_in(launch_, *record.ending.used);
     const auto& fence = calls.fence();
     if (fence) record.refusals = fence->refusals();
-    if (is_fault(record.ending.outcome)) name_cells(notebooks_in(launch_, spawn), record.ending);
+    if (is_fault(record.ending.outcome) || launch_.traces_gpu)
+      name_cells(notebooks_in(launch_, spawn), record);
     if (is_fault(record.ending.outcome) || selects(launch_.match, record)) {
       const auto written_in = [&](const fs::path& folder) {
         return fence ? fence->written_in(folder) : folder;

@@ -38,5 +38,12 @@ def users_place() -> Place:
 
 
 def enter_in_every_thread(mode: Callable[[], Any]) -> None:
-    call_before(threading.Thread, "_bootstrap_inner", lambda _: mode().__enter__())
-    mode().__enter__()
+    # torch 2.4 frees a mode that only its own stack holds, as it takes that off for a moment.
+    held = threading.local()
+
+    def enter(*_: object) -> None:
+        held.mode = mode()
+        held.mode.__enter__()
+
+    call_before(threading.Thread, "_bootstrap_inner", enter)
+    enter()
