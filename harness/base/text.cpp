@@ -173,6 +173,11 @@ Strings shell_split(std::string_view command) {
   return words;
 }
 
+std::string whole_words(std::string_view text, std::size_t width) {
+  const std::string line = one_line(text, text.size() + width);
+  return line.size() <= width ? line : line.substr(0, line.rfind(' ', width - 4) + 1) + "...";
+}
+
 std::string first_few(const Strings& items, std::size_t most) {
   const auto end = items.begin() + std::min(items.size(), most);
   return fmt::format("{}{}", fmt::join(items.begin(), end, ", "),

@@ -23,6 +23,8 @@ std::string printable(std::string_view bytes);
 
 /// Printable text on one line, of at most `width` characters.
 std::string one_line(std::string_view bytes, std::size_t width);
+/// Like that, but it cuts no word in two. The mask would not know a secret by its first half.
+std::string whole_words(std::string_view text, std::size_t width);
 
 std::string_view trim(std::string_view text);
 

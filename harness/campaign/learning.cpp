@@ -38,7 +38,7 @@ class Learning final : public Policy {
                                  (passes.empty() || (std::ssize(passes) == seen() &&
                                                      std::ranges::count(passes, passes.front()) == seen()));
     return is_plain_to_see || has_device_fault_ || seen() >= most_ ||
-           std::ssize(passes) >= trials_to_learn_from || (seen() >= trials_to_learn_from && passes.empty());
+           std::ssize(passes) >= trials_to_learn_from;
   }
 
   std::vector<TrialRecord> trials;
@@ -81,7 +81,8 @@ UsualOutput Campaign::learn_from(int arm, Seconds budget) {
   Learning policy(store_, stored(), arm,
                   std::min(3 * trials_to_learn_from, schedule.trials.value_or(most_trials)), is_hurried);
   drive_as_it_is(policy, record.conditions.options.jobs, {.budget = budget});
-  const UsualOutput usual = learn_output(policy.passes);
+  UsualOutput usual = learn_output(policy.passes);
+  usual.sets_aside = schedule.searched;
   ArmState& state = states_[arm];
   state.stored_up_to = std::max(state.stored_up_to, std::exchange(state.started, 0));
   record.tally = {};
@@ -127,6 +128,7 @@ void Campaign::learn_usual_output(int arm, Seconds budget) {
   if (usual && !spec.counting.usual_output) outputs_->try_emplace(output_key(spec), *usual);
   const bool is_own = spec.options.provoke.empty() && !outputs_->contains(output_key(spec));
   if (!usual) usual = is_own ? learn_from(arm, budget) : usual_output_of(spec);
+  usual->sets_aside = spec.schedule.searched;
   // What the time budget has cut short is learnt when the run is resumed.
   if (spec.counting.usual_output || outputs_->contains(output_key(spec))) {
     run_.arms[arm].details.usual_output = usual;

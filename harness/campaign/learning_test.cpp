@@ -8,7 +8,7 @@ class CheckOutput : public Sandbox {
   /// It is wrong in the trials whose numbers end in 2, and for any argument from 5 on.
   CheckOutput() {
     write("job.sh", R"(echo x >>runs; echo "took $$"
-printf 'step 1 loss 2.000000%s\r\n' "${CRASHRATE_TRIAL: -1}"
+printf 'loss %s\rstep 1 loss 2.000000%s\r\n' $RANDOM "${CRASHRATE_TRIAL: -1}"
 if [[ $CRASHRATE_TRIAL == *2 && -z $1 ]] || ((${1:-0} >= 5)); then echo step 2 loss 1.25; else echo step 2 loss 1.5; fi
 )");
   }
@@ -58,13 +58,29 @@ TEST_F(CheckOutput, NeverCallsAProgramCleanThatItCouldNotCheck) {
   EXPECT_EQ(run(concat({{"-n", "1", "--check-nan"}, unseeded})).result()["not_run"], 1);
 }
 
-TEST_F(CheckOutput, ASmallerScriptIsHeldToItsOwnOutput) {
+TEST_F(CheckOutput, TrialsThatCannotBeCheckedStillCountInTheRateOfACrash) {
+  const auto result = run({"-n", "8", "--check-output", "loss", "--", "sh", "-c",
+                           "[ $CRASHRATE_TRIAL -gt 6 ] || kill -SEGV $$; echo loss 1"})
+                          .result();
+  EXPECT_EQ(result["faults"]["rate"], 0.75);
+}
+
+TEST_F(CheckOutput, ALongLineIsNeverCutWithinASecret) {
+  const std::string start = "echo loss $((CRASHRATE_TRIAL / 3)) " + std::string(68, 'x');
+  write("long.sh", start + " postgresql://bob:Tr0ub4dor-and-more$(echo @)db/x");
+  run({"-n", "3", "--check-output", "loss", "--", "sh", "long.sh"});
+  EXPECT_THAT(crashrate({"show", "--json", "-"}).result()["signatures"].at(0)["message"],
+              Not(HasSubstr("Tr0u")));
+}
+
+TEST_F(CheckOutput, ASmallerScriptKeepsTheLineThatGoesWrongAndItsNumbers) {
   write("job.py",
-        "import os\ntotal = 1.0\ntotal += 4\nif int(os.environ['CRASHRATE_TRIAL']) % 3 == 1: total *= "
+        "import os\nprint('sum', 7)\ntotal = 1.0\ntotal += 4\nif int(os.environ['CRASHRATE_TRIAL']) % 3 == "
+        "1: total *= "
         "2\nprint('sum', total)\n");
   const Reply reply = crashrate({"reduce", "--lines", "job.py", "--check-output", "sum", "--json", "-"});
   EXPECT_THAT(reply.json()["script_text"],
-              testing::AllOf(HasSubstr("CRASHRATE_TRIAL"), Not(HasSubstr("+= 4"))))
+              testing::AllOf(HasSubstr("CRASHRATE_TRIAL"), HasSubstr("+= 4"), Not(HasSubstr("7"))))
       << reply.err;
 }
 

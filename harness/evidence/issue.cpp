@@ -141,6 +141,7 @@ Document repro_steps(const Evidence& evidence) {
   }
   Strings notes{fmt::format("The loop counts exit codes{}.",
                             arm.tally.of(Outcome::crashed) > 0 ? ": 139 is SIGSEGV and 134 is SIGABRT" : "")};
+  if (!flags_that_show_it(arm).empty()) notes = {"It takes crashrate to show this."};
   const auto is_unseen = [](const Group& group) {
     return group.ending.observed == Observed::descendant &&
            group.ending.exit_code != 128 + group.ending.signal;
@@ -232,7 +233,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
   Document searched = evidence.findings ? Document{} : search->sections(run, Detail::full);
   if (!evidence.findings && search->lists_every_arm() && run.arms.size() > 1)
     searched.insert(searched.begin(), arms_table(run));
-  const Document bug{doc::section("The crash", the_crash(evidence)),
+  const Document bug{doc::section(arm.tally.of(Outcome::wrong_result) > 0 ? "The wrong result" : "The crash",
+                                  the_crash(evidence)),
                      doc::section("To reproduce", repro_steps(evidence))};
   const Document versions{
       versions_that_matter(evidence),

@@ -37,4 +37,7 @@ doc::Table versions_that_matter(const Evidence& evidence);
 /// package's files.
 std::string tracker_of(const InstalledPackage& package, const Conditions& conditions);
 
+/// Empty if the fault shows in an exit code, without crashrate.
+Strings flags_that_show_it(const Arm& arm);
+
 }  // namespace crashrate

@@ -75,7 +75,8 @@ std::string exports_for(const Evidence& evidence, const std::string& command) {
   return exports;
 }
 
-/// Empty if the fault shows in an exit code, without crashrate.
+}  // namespace
+
 Strings flags_that_show_it(const Arm& arm) {
   const TrialOptions& options = arm.conditions.options;
   Strings flags = acts_on_gpu(options.provoke) ? Strings{"--provoke", options.provoke} : Strings{};
@@ -84,8 +85,6 @@ Strings flags_that_show_it(const Arm& arm) {
   if (!options.check_output.empty()) flags.push_back("--check-output=" + options.check_output);
   return flags;
 }
-
-}  // namespace
 
 std::string_view provoker_source() {
   const auto files = embedded_files();

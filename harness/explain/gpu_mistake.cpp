@@ -54,7 +54,7 @@ Cause pinned_cause(const GpuMistake& mistake) {
           fmt::format("The host {} pinned memory {}, while the {} has yet to {} it on {}.",
                       name_of(mistake.second->access), at_line(*mistake.second), work_at(mistake.first),
                       fills ? "write" : "read", stream_of(mistake.first)),
-          "A rerun caught it doing so.",
+          "A rerun caught it doing so, and the fault went away in one that waited for the copy.",
           "Wait for the copy first, with synchronize() of its stream or of an event behind it."};
 }
 

@@ -193,6 +193,14 @@ TEST_F(Launches, ALibraryThatIsLinkedToTheDriverAndLoadedLateIsRecorded) {
   EXPECT_EQ(fault["location"]["line"], 2);
 }
 
+TEST_F(Launches, ALibraryThatIsClosedIsReallyUnloaded) {
+  const auto fault =
+      fault_of(fmt::format("import _ctypes; plugin = c.CDLL('{}'); main = "
+                           "plugin.main\n_ctypes.dlclose(plugin._handle); main(0, None)",
+                           victim_path("liblauncher_library.so")));
+  EXPECT_EQ(fault["signal"], "SIGSEGV");
+}
+
 TEST_F(Launches, ALibrarysOwnVariableKeepsADriverFunctionsName) {
   const auto fault = fault_of(fmt::format("launch('a')\nc.CDLL('{}').wait_for_gpu()\nlaunch('a', -1)",
                                           victim_path("libown_loader.so")));

@@ -1,7 +1,7 @@
 #include "explain/printed_line.h"
 
 #include <cmath>
-#include <deque>
+#include <numeric>
 
 #include "base/pattern.h"
 
@@ -10,13 +10,18 @@ namespace {
 
 const std::string number_form = R"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)";
 
-std::string without_chance(std::string line) {
-  static const Pattern chance(
-      join({R"(\d{4}-\d\d-\d\d(T|\b))", R"(\d+:\d\d(:\d\d)?([.,]\d+)?\b)", R"(\b0x[0-9a-f]{12}\b)",
-            R"((^|\s)~?/\w\S*)", number_form + R"( ?([num]?s|secs?|seconds|min|\w+/s(ec)?|s/\w+)\b)",
-            R"((?i:\b(\w*time|elapsed|took|pid))["']?[ :=]+)" + number_form},
-           "|"));
-  return chance.replace(std::move(line), " ");
+/// It leaves in what may be a result: the "s" of "0.3 s 12" may as well name the 12.
+std::string without_chance(const std::string& line) {
+  static const std::string speed = R"(\w+/s(?:ec)?|[mu]?s/(?:it|iter|step|batch))";
+  static const std::string gap = R"(["']?[ :=]+)";
+  static const Pattern named(R"((?i)\b(\w*time|elapsed|took|dt|eta|speed|throughput|mfu|pid|)" + speed + ")" +
+                             gap + number_form + R"(( ?[mu]?s\b)?( \( ?)" + number_form + R"(\))?)");
+  static const Pattern with_unit(number_form + " ?([num]?s|secs?|seconds|" + speed + R"()\b()" + gap +
+                                 number_form + ")?");
+  static const Pattern other(
+      R"(\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d([.,]\d+)?)?|\b\d+:\d\d:\d\d([.,]\d+)?|[\[<]\d\d:\d\d\b|\b0x[0-9a-f]{12}\b|(^|\s)~?/\w\S*)");
+  return with_unit.replace(named.replace(other.replace(line, " "), " "),
+                           [](const Strings& found) { return found[2].empty() ? " " : found[0]; });
 }
 
 /// Nothing for one that a double cannot hold exactly, such as a checksum, which is then compared as a word.
@@ -52,18 +57,24 @@ PrintedLine::PrintedLine(std::string line) : text(std::move(line)) {
   if (numbers.empty()) label = words;
 }
 
-PrintedLines in_order_of(const PrintedLines& model, PrintedLines lines) {
-  if (lines.size() != model.size() ||
-      std::ranges::equal(model, lines, {}, &PrintedLine::label, &PrintedLine::label))
-    return lines;
-  std::map<std::string, std::deque<const PrintedLine*>> by_label;
-  for (const auto& line : lines) by_label[line.label].push_back(&line);
-  PrintedLines ordered;
-  for (const auto& line : model) {
-    auto& alike = by_label[line.label];
-    if (alike.empty()) return lines;
-    ordered.push_back(*alike.front());
-    alike.pop_front();
+PrintedLines in_order_of(const PrintedLines& model, PrintedLines lines, bool by_values) {
+  const auto order_of = [&](const PrintedLines& all) {
+    std::vector<std::size_t> order(all.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
+      if (all[a].label != all[b].label || !by_values) return all[a].label < all[b].label;
+      return std::ranges::lexicographical_compare(all[a].numbers, all[b].numbers, {}, &PrintedNumber::value,
+                                                  &PrintedNumber::value);
+    });
+    return order;
+  };
+  if (lines.size() != model.size()) return lines;
+  const auto wanted = order_of(model);
+  const auto given = order_of(lines);
+  PrintedLines ordered = lines;
+  for (std::size_t at = 0; at < lines.size(); ++at) {
+    if (model[wanted[at]].label != lines[given[at]].label) return lines;
+    ordered[wanted[at]] = lines[given[at]];
   }
   return ordered;
 }

@@ -23,7 +23,8 @@ struct PrintedLine {
 
 using PrintedLines = std::vector<PrintedLine>;
 
-/// Ranks print in any order. This puts the lines in that of `model`, if their labels are the same.
-PrintedLines in_order_of(const PrintedLines& model, PrintedLines lines);
+/// Ranks print in any order. This puts the lines in that of `model`, if their labels are the same. Those
+/// with one label keep their order, or are paired by their numbers.
+PrintedLines in_order_of(const PrintedLines& model, PrintedLines lines, bool by_values);
 
 }  // namespace crashrate

@@ -26,7 +26,9 @@ TEST_P(SavedSnapshot, IsExplainedWithNoProcess) {
 INSTANTIATE_TEST_SUITE_P(Each, SavedSnapshot, testing::ValuesIn(all_scenes()));
 
 TEST(SavedSnapshots, CoverEveryCause) {
-  for (const auto kind : names(CauseKind{}))
+  // The rest need reruns, and searches/run/gpu_study_test.cpp has them.
+  const auto kinds = names(CauseKind{});
+  for (const auto kind : std::span(kinds).first(static_cast<std::size_t>(CauseKind::stream_race)))
     EXPECT_GT(std::ranges::count(all_scenes(), kind, &Scene::cause), 0) << kind;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/pattern.h"
 #include "explain/printed_line.h"
 
 namespace crashrate {
@@ -39,7 +40,7 @@ struct Spread {
 
   [[nodiscard]] double least_allowed(bool is_noisy) const {
     // A count of right answers changes by one where a score is rounded another way.
-    if (median.is_integer) return is_noisy && size() >= 100 ? 1.5 : 0;
+    if (median.is_integer) return is_noisy && size() >= 10 ? 1.5 : 0;
     const bool is_exact = !is_noisy && size() == std::floor(size()) && size() < (1 << 24);
     const bool has_many_digits = median.last_place < 2e-3 || size() >= 100 * median.last_place;
     const double share = is_noisy ? unseen_noise : unseen_rounding;
@@ -108,9 +109,8 @@ UsualOutput usual_among(const Trials& trials, std::size_t within) {
   return usual;
 }
 
-bool fits(const UsualLine& usual, const PrintedLine& model, const PrintedLine& line) {
-  if (line.words != model.words || line.numbers.size() != std::min(usual.values.size(), usual.allowed.size()))
-    return false;
+bool has_usual_numbers(const UsualLine& usual, const PrintedLine& line) {
+  if (line.numbers.size() != std::min(usual.values.size(), usual.allowed.size())) return false;
   for (std::size_t slot = 0; const auto& number : line.numbers) {
     if (usual.allowed[slot] >= 0 && std::abs(number.value - usual.values[slot]) > usual.allowed[slot])
       return false;
@@ -122,7 +122,9 @@ bool fits(const UsualLine& usual, const PrintedLine& model, const PrintedLine& l
 /// How many lines fit, from the first on.
 std::size_t fitting(const UsualOutput& usual, const PrintedLines& model, const PrintedLines& lines) {
   std::size_t at = 0;
-  while (at < std::min(model.size(), lines.size()) && fits(usual.lines[at], model[at], lines[at])) ++at;
+  while (at < std::min(model.size(), lines.size()) && model[at].words == lines[at].words &&
+         has_usual_numbers(usual.lines[at], lines[at]))
+    ++at;
   return at;
 }
 
@@ -131,13 +133,13 @@ bool has_same_words(const PrintedLines& a, const PrintedLines& b) {
 }
 
 /// The largest group that print the same words.
-Trials most_alike(const Trials& trials) {
+Trials most_alike(const Trials& trials, bool by_values) {
   Trials most;
   for (const auto& model : trials) {
     if (2 * most.size() > trials.size()) break;
     Trials alike;
     for (const auto& trial : trials) {
-      if (auto lines = in_order_of(model, trial); has_same_words(model, lines))
+      if (auto lines = in_order_of(model, trial, by_values); has_same_words(model, lines))
         alike.push_back(std::move(lines));
     }
     if (alike.size() > most.size()) most = std::move(alike);
@@ -169,21 +171,33 @@ std::string disagreement_among(const Trials& trials) {
       if (line < other.size() && (other[line].words != first[line].words ||
                                   !std::ranges::equal(other[line].numbers, first[line].numbers, {},
                                                       &PrintedNumber::value, &PrintedNumber::value)))
-        example = fmt::format("as in \"{}\" and \"{}\"", one_line(first[line].text, 60),
-                              one_line(other[line].text, 60));
+        example = fmt::format("as in \"{}\" and \"{}\"", whole_words(first[line].text, 50),
+                              whole_words(other[line].text, 50));
     }
   }
   return fmt::format(
-      "plain trials disagree wildly, {}. The program needs a fixed seed, unless most of its runs are wrong",
+      "plain trials disagree wildly, {}. The program needs a fixed seed. If only times or a bar differ, name "
+      "the part to compare, like (?P<check>loss \\S+)",
       example);
 }
 
-bool starts_wild(const Trials& trials) {
-  const auto spreads = spreads_of(trials, trials.size());
-  const auto first = std::ranges::find_if(spreads, [](const Spread& one) { return one.noise > 0; });
-  return first != spreads.end() && std::ranges::any_of(spreads, [&](const Spread& one) {
-           return one.line == first->line && one.is_wild();
-         });
+/// Rounding starts small. Chance starts large, or at least ends so in most numbers.
+bool lacks_seed(const Trials& trials) {
+  auto noisy = spreads_of(trials, trials.size());
+  std::erase_if(noisy, [](const Spread& one) { return one.noise == 0; });
+  if (noisy.empty()) return false;
+  const Spread& first = noisy.front();
+  const bool starts_large =
+      first.noise > std::max(wild_share / 10 * first.size(), 2.5 * first.median.last_place);
+  return std::ranges::any_of(noisy,
+                             [&](const Spread& one) { return one.line == first.line && one.is_wild(); }) ||
+         (starts_large && 2 * std::ranges::count_if(noisy, &Spread::is_wild) > std::ssize(noisy));
+}
+
+/// Empty if they disagree wildly.
+Trials right_ones(const Trials& all, bool by_values) {
+  const Trials right = without_wrong_ones(most_alike(all, by_values));
+  return 2 * right.size() <= all.size() || lacks_seed(right) ? Trials{} : right;
 }
 
 }  // namespace
@@ -196,11 +210,17 @@ UsualOutput learn_output(const std::vector<Strings>& trials) {
                                    fewest_to_learn_from, count)};
   Trials all;
   for (const auto& lines : trials) all.emplace_back(lines.begin(), lines.end());
-  const Trials right = without_wrong_ones(most_alike(all));
-  if (2 * right.size() <= all.size() || starts_wild(right))
-    return {.trials = count, .problem = disagreement_among(all)};
+  Trials right = right_ones(all, false);
+  if (right.empty()) right = right_ones(all, true);
+  if (right.empty()) return {.trials = count, .problem = disagreement_among(all)};
   if (right.front().empty())
     return {.trials = count, .problem = "plain trials print no line that matches --check-output"};
+  static const Pattern not_a_number(R"((?i)\bnan\b)");
+  if (const std::string& last = right.front().back().text; not_a_number.found_in(last))
+    return {.trials = count,
+            .problem = fmt::format(
+                "most plain trials end with a NaN, in \"{}\"; --check-nan says where it comes from",
+                whole_words(last, 80))};
   UsualOutput usual = usual_among(right, right.size());
   usual.trials = count;
   return usual;
@@ -209,14 +229,32 @@ UsualOutput learn_output(const std::vector<Strings>& trials) {
 std::optional<WrongLine> first_wrong_line(const UsualOutput& usual, const Strings& lines, bool is_whole) {
   PrintedLines model;
   for (const auto& line : usual.lines) model.emplace_back(line.text);
-  const PrintedLines seen = in_order_of(model, {lines.begin(), lines.end()});
-  const std::size_t at = fitting(usual, model, seen);
-  if (at == model.size() && at == seen.size()) return std::nullopt;
+  const PrintedLines seen = in_order_of(model, {lines.begin(), lines.end()}, false);
+  std::size_t at = fitting(usual, model, seen);
+  const bool has_as_many = model.size() == seen.size();
+  if (has_as_many &&
+      (at == model.size() || fitting(usual, model, in_order_of(model, seen, true)) == model.size()))
+    return std::nullopt;
   // A traceback can match too, and the ranks of a job that died are in no order.
   const bool is_same_line = at < std::min(model.size(), seen.size()) && model[at].label == seen[at].label;
   if (!is_whole && !is_same_line) return std::nullopt;
+
+  // A number that has changed says more than new wording does.
+  std::size_t past_wording = at;
+  while (has_as_many && past_wording < seen.size() && !seen[past_wording].numbers.empty() &&
+         has_usual_numbers(usual.lines[past_wording], seen[past_wording]))
+    ++past_wording;
+  const bool is_wording = has_as_many && past_wording == seen.size();
+  if (!is_wording) at = past_wording;
   return WrongLine{static_cast<std::int64_t>(at) + 1, at < model.size() ? model[at].text : "",
-                   at < seen.size() ? seen[at].text : ""};
+                   at < seen.size() ? seen[at].text : "", is_wording};
+}
+
+bool is_among(const std::string& line, const UsualOutput& usual) {
+  const PrintedLine own(line);
+  return std::ranges::any_of(usual.lines, [&](const UsualLine& one) {
+    return has_usual_numbers(one, own) && PrintedLine(one.text).words == own.words;
+  });
 }
 
 }  // namespace crashrate

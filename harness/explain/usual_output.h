@@ -14,4 +14,6 @@ UsualOutput learn_output(const std::vector<Strings>& trials);
 /// A trial that is not `whole` has ended early, so it may lack lines.
 std::optional<WrongLine> first_wrong_line(const UsualOutput& usual, const Strings& lines, bool is_whole);
 
+bool is_among(const std::string& line, const UsualOutput& usual);
+
 }  // namespace crashrate

@@ -20,6 +20,8 @@ bool differs(const std::string& usual, const std::string& seen) {
 TEST(UsualOutput, RoundingAndWhatIsChanceAreNoDifference) {
   EXPECT_FALSE(differs("loss 0.6931471824645996", "loss 0.6931472420692444"));
   EXPECT_FALSE(differs("loss 0.6931", "loss 0.6932"));
+  EXPECT_FALSE(differs("[00:01<00:00, 45.1it/s, loss=0.5] Time 0.306 ( 0.336) tokens/s 5",
+                       "[00:02<00:00, 9.2it/s, loss=0.5] Time 0.9 ( 0.7) tokens/s 9"));
   EXPECT_FALSE(differs("tensor([ 0.0000, 1.5000])", "tensor([-0.0000,  1.5000])"));
   EXPECT_FALSE(
       differs("2027-01-02 10:00:59,123 loss 0.25 (12.5 it/s, 80ms) time=3.1 /tmp/a1/x 0x7f0000001000",
@@ -37,6 +39,9 @@ TEST(UsualOutput, AnyOtherChangeIsOne) {
                                              {"crc 0x1a2b3c4d", "crc 0x1a2b3c4e"},
                                              {"lr 1e-07", "lr 5e-07"},
                                              {"wrong: []", "wrong: [3]"},
+                                             {"loss 2.0 tokens/s 50012", "loss 9.0 tokens/s 50012"},
+                                             {"loss 1.0 min 0.1", "loss 4.0 min 0.1"},
+                                             {"loss_l1:11.1000", "loss_l1:44.1000"},
                                              {"5 steps 1.5", "6 steps 1.5"}})
     EXPECT_TRUE(differs(usual, seen)) << seen;
 }
@@ -52,17 +57,32 @@ TEST(UsualOutput, WrongTrialsAmongThePlainOnesAreNotTakenForNoise) {
   EXPECT_FALSE(first_wrong_line(learn_output(plain), {plain[0][0], "ValueError: no loss"}, false));
 }
 
-TEST(UsualOutput, RanksMayPrintInAnyOrderButStepsMayNot) {
+TEST(UsualOutput, NewWordingIsToldFromANewNumber) {
+  const Strings usual{"loss 1.5", "loss 0.5"};
+  const UsualOutput learnt = learn_output({usual, usual, usual});
+  EXPECT_TRUE(first_wrong_line(learnt, {"loss: 1.5", "loss: 0.5"}, true).value().is_wording);
+  EXPECT_EQ(first_wrong_line(learnt, {"loss: 1.5", "loss: 0.7"}, true).value().number, 2);
+}
+
+TEST(UsualOutput, RanksMayPrintInAnyOrder) {
   const Strings usual{"rank 0 loss 1.5", "rank 1 loss 2.5", "rank 0 loss 0.5"};
   const std::vector<Strings> plain{usual, {usual[1], usual[0], usual[2]}, {usual[0], usual[2], usual[1]}};
   EXPECT_EQ(wrong_line_in(plain, plain[1]), 0);
-  EXPECT_EQ(wrong_line_in(plain, {usual[2], usual[1], usual[0]}), 1);
+  EXPECT_EQ(wrong_line_in(plain, {usual[1], usual[0], "rank 0 loss 2.5"}), 3);
+  EXPECT_EQ(wrong_line_in({{"loss 1.5", "loss 2.5"}, {"loss 2.5", "loss 1.5"}, {"loss 1.5", "loss 2.5"}},
+                          {"loss 2.5", "loss 1.5"}),
+            0);
 }
 
 TEST(UsualOutput, TrialsWithNoSeedTeachNothing) {
   EXPECT_THAT(learn_output({{"loss 0.31"}, {"loss 0.52"}, {"loss 0.44"}}).problem,
               HasSubstr("needs a fixed seed"));
   EXPECT_THAT(learn_output({{"a"}, {"b"}, {"c"}}).problem, HasSubstr("as in \"a\" and \"c\""));
+  EXPECT_THAT(
+      learn_output({{"2.301", "1.101", "0.301"}, {"2.309", "1.301", "0.501"}, {"2.294", "1.201", "0.401"}})
+          .problem,
+      HasSubstr("seed"));
+  EXPECT_THAT(learn_output({{"loss nan"}, {"loss 0.5"}, {"loss nan"}}).problem, HasSubstr("--check-nan"));
   EXPECT_THAT(learn_output({{}, {}, {}}).problem, HasSubstr("no line"));
 }
 

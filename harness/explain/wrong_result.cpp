@@ -39,7 +39,7 @@ std::string message_of(const NanReport& nan) {
     return fmt::format("a NaN reached {}. It came with the data, or from {}", reached,
                        nan.has_unseen_code
                            ? "compiled code or a graph; run without those to name its operator"
-                           : "code that is no torch operator");
+                           : "another process, or code that is no torch operator");
   if (nan.is_blank)
     return fmt::format("a NaN reached {} from the memory of {}, which was not written, or not by an operator",
                        reached, nan.call->name);
@@ -49,12 +49,12 @@ std::string message_of(const NanReport& nan) {
 }
 
 std::string message_of(const WrongLine& line) {
-  constexpr std::size_t width = 110;
+  constexpr std::size_t width = 100;
   const auto quoted = [](const std::string& text) {
-    return text.empty() ? "missing" : "\"" + one_line(text, width) + "\"";
+    return text.empty() ? "missing" : "\"" + whole_words(text, width) + "\"";
   };
-  return fmt::format("matching line {} is {}, and is usually {}", line.number, quoted(line.seen),
-                     quoted(line.usual));
+  return fmt::format("matching line {} is {}, and is usually {}{}", line.number, quoted(line.seen),
+                     quoted(line.usual), line.is_wording ? "; only words differ" : "");
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ void check_output(const UsualOutput& usual, Ending& ending) {
   const Strings lines = std::exchange(ending.checked_lines, {});
   const bool has_passed = ending.outcome == Outcome::passed;
   if (!usual.problem.empty()) {
-    if (has_passed) end_as(Outcome::not_run, usual.problem, ending);
+    if (has_passed && usual.sets_aside) end_as(Outcome::not_run, usual.problem, ending);
   } else if (can_be_wrong(ending)) {
     ending.wrong_line = first_wrong_line(usual, lines, has_passed);
     if (ending.wrong_line) end_as(Outcome::wrong_result, message_of(*ending.wrong_line), ending);
@@ -90,7 +90,7 @@ void check_output(const UsualOutput& usual, Ending& ending) {
 
 std::string gist_of_wrong_result(const Ending& ending) {
   // Which line goes wrong first is chance.
-  if (!ending.nan) return "output";
+  if (!ending.nan) return ending.wrong_line && ending.wrong_line->is_wording ? "wording" : "output";
   const auto& call = ending.nan->call;
   return call ? fmt::format("NaN\n{}\n{}", call->name, call->is_backward ? "backward" : "forward") : "NaN";
 }

@@ -43,6 +43,15 @@ TEST_F(CheckNan, CountsOnlyWhatMatters) {
       {"(w * torch.tensor([1, torch.nan])).sum().backward()", "gradient"},
       {"(w * 0).sum().backward(); torch.optim.Adam([w], eps=0).step()", "parameter Adam.step"},
       {"train(lambda step: w.log().sum())", "value aten::log"},
+      {"with torch.inference_mode(): x.log().half().sum().item()", "value aten::log"},
+      {"y = x.sqrt(); y[0] = 0; y[1:].sub_(2).log_(); y.tolist()", "value aten::log_"},
+      {"(w * torch.tensor([2, torch.nan])).sum().item()", "value"},
+      {"train(lambda step: (w * 0).sum().sqrt(), 70)", "gradient aten::mul"},
+      {"import copy; copy.deepcopy(torch.nn.Linear(2, 2)).weight.data.normal_(); torch.nn.LazyLinear(1)(x)",
+       ""},
+      {"torch.func.hessian(lambda v: (repr(v), v.sin().sum())[1])(x); y = x * 2; "
+       "y.untyped_storage().resize_(0); torch.ones_like(y)",
+       ""},
       {"x.masked_fill(x < 0, -torch.inf).softmax(0).tolist()", ""},
       {"x.sqrt().where(x > 0, 0).sum().item(); x.log()[1].item()", ""},
       {"torch.tensor([torch.nan]).sub_(1).tolist(); x.masked_fill(x < 0, torch.nan).tolist()", ""},
@@ -51,9 +60,9 @@ TEST_F(CheckNan, CountsOnlyWhatMatters) {
   write("lines.txt", join({std::views::keys(answers).begin(), std::views::keys(answers).end()}, "\n"));
   check(R"(import json, os, torch._dynamo
 x, w = torch.tensor([-1.0, 2.0]), torch.nn.Parameter(torch.tensor([-1.0, 2.0]))
-def train(loss_at):
+def train(loss_at, steps=4):
     optimizer, scaler = torch.optim.SGD([w], 0.01), torch.amp.GradScaler("cpu", init_scale=2.0**17)
-    for step in range(4):
+    for step in range(steps):
         optimizer.zero_grad(); loss = loss_at(step); scaler.scale(loss).backward(); scaler.unscale_(optimizer)
         loss.item(); torch.nn.utils.clip_grad_norm_([w], 1).item(); scaler.step(optimizer); scaler.update()
 for line in open("lines.txt").read().split("\n"):

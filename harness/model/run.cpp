@@ -20,6 +20,10 @@ void Tally::add(Outcome outcome, int signal, Role role, std::int64_t count) {
   if (signal == SIGSEGV && is_fault(outcome)) exit_139_ += count;
 }
 
+bool is_unchecked(const Arm& arm) {
+  return arm.details.usual_output && !arm.details.usual_output->problem.empty();
+}
+
 bool faulted_untraced(const Arm& arm) {
   return arm.details.untraced && arm.details.untraced->faults > 0;
 }
@@ -28,7 +32,7 @@ Verdict verdict_of(const Arm& arm) {
   const Tally& tally = arm.tally;
   if (tally.of(Role::fault) > 0) return Verdict::faults;
   if (tally.of(Role::other) > 0) return Verdict::failed;
-  if (arm.details.usual_output && !arm.details.usual_output->problem.empty()) return Verdict::inconclusive;
+  if (is_unchecked(arm)) return Verdict::inconclusive;
   if (arm.stop == Stop::skipped || (tally.finished() > 0 && tally.trials() == 0)) return Verdict::skipped;
   const bool gave_up = is_cut_short(arm) || arm.stop == Stop::no_progress || has_open_gate(arm);
   const bool mostly_not_run = tally.of(Role::not_run) > tally.trials();
@@ -50,7 +54,7 @@ Status status_of(const Arm& arm) {
   if (verdict == Verdict::skipped) return Status::skipped;
   if (has_surprise(arm) || arm.details.ruling.verdict == Status::failed) return Status::failed;
   const bool open = arm.spec.schedule.gate ? has_open_gate(arm) : verdict == Verdict::inconclusive;
-  return open || arm.details.cut ? Status::inconclusive : Status::passed;
+  return open || arm.details.cut || is_unchecked(arm) ? Status::inconclusive : Status::passed;
 }
 
 const Group* surprising_group(const Arm& arm) {

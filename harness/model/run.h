@@ -203,6 +203,9 @@ constexpr auto names(Verdict /*tag*/) {
 
 Verdict verdict_of(const Arm& arm);
 
+/// Whether --check-output could not learn what is usual.
+bool is_unchecked(const Arm& arm);
+
 /// Whether any of its extra trials without tracing was the fault.
 bool faulted_untraced(const Arm& arm);
 

@@ -73,8 +73,8 @@ inline void visit_texts(Library& library, TextVisitor& visitor) {
 }
 
 STORED_FIELDS(UsualLine, text, values, allowed)
-STORED_FIELDS(UsualOutput, lines, trials, is_noisy, problem, source)
-STORED_FIELDS(WrongLine, number, usual, seen)
+STORED_FIELDS(UsualOutput, lines, trials, is_noisy, problem, sets_aside, source)
+STORED_FIELDS(WrongLine, number, usual, seen, is_wording)
 STORED_FIELDS(NanReport, reached, file, line, call, is_blank, has_others, has_unseen_code)
 STORED_FIELDS(Match, kind, value, symptom)
 STORED_FIELDS(Gate, kind, rate, other_rate)

@@ -20,7 +20,9 @@ struct UsualOutput {
   std::int64_t trials = 0;  ///< That passed, and so were learnt from.
   bool is_noisy = false;
   std::string problem;  ///< Why no trial can be checked, if so.
-  std::string source;   ///< The label of the case that was run for it, if others are held to it too.
+  bool sets_aside =
+      false;           ///< With a problem, a trial that passes then counts as not run, as a search needs.
+  std::string source;  ///< The label of the case that was run for it, if others are held to it too.
 };
 
 /// The first of a trial's matching lines that is not as usual.
@@ -28,6 +30,7 @@ struct WrongLine {
   std::int64_t number = 0;  ///< From 1.
   std::string usual;        ///< One of these two is empty if the trial printed more lines, or fewer.
   std::string seen;
+  bool is_wording = false;  ///< All of its numbers are as usual.
 };
 
 NAMED_ENUM(NanSink, none, value, gradient, parameter)

@@ -308,9 +308,11 @@ Json operator_json(const OperatorCall& call) {
 Json result_json(const Arm& arm, double confidence) {
   Json outcomes;
   for (const Outcome outcome : {Outcome::passed, Outcome::crashed, Outcome::gpu_fault, Outcome::failed,
-                                Outcome::hung, Outcome::killed, Outcome::wrong_result}) {
+                                Outcome::hung, Outcome::killed}) {
     outcomes[std::string(name_of(outcome))] = arm.tally.of(outcome);
   }
+  if (arm.spec.options.check_nan || !arm.spec.options.check_output.empty())
+    outcomes["wrong_result"] = arm.tally.of(Outcome::wrong_result);
   Json signatures = Json::array();
   Json failures = Json::array();
   for (const auto& group : arm.groups) {

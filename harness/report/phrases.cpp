@@ -90,9 +90,8 @@ std::string clean_sentence(const Arm& arm, double confidence) {
 
 std::string result_sentence(const Arm& arm, double confidence) {
   const Verdict verdict = verdict_of(arm);
-  if (const auto& usual = arm.details.usual_output;
-      usual && !usual->problem.empty() && verdict == Verdict::inconclusive)
-    return fmt::format("Inconclusive: {}.", usual->problem);
+  if (is_unchecked(arm) && verdict == Verdict::inconclusive)
+    return fmt::format("Inconclusive: {}.", arm.details.usual_output->problem);
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
   if (verdict == Verdict::faults) return faults_sentence(arm, confidence);
   if (faulted_untraced(arm)) return "While traced: " + clean_sentence(arm, confidence);
@@ -134,7 +133,9 @@ std::string untraced_sentence(const Arm& arm, const UntracedCheck& bare) {
 /// How much a wrong result must be off to be seen.
 Strings usual_output_sentences(const Arm& arm) {
   const auto& usual = arm.details.usual_output;
-  if (!usual || !usual->problem.empty()) return {};
+  if (is_unchecked(arm) && verdict_of(arm) != Verdict::inconclusive)
+    return {fmt::format("Its output was not checked: {}.", usual->problem)};
+  if (!usual || is_unchecked(arm)) return {};
   double widest = 0;
   std::int64_t unchecked = 0;
   for (const auto& [text, values, allowed] : usual->lines) {

@@ -10,9 +10,12 @@ void MatchingLines::add(std::string_view bytes) {
   constexpr std::size_t longest_line = 65536;
   while (true) {
     const std::size_t end = bytes.find_first_of("\r\n");
+    // A bar draws itself again as often as the clock says, so only what stays on the screen counts.
+    if (!bytes.empty() && end != 0 && std::exchange(has_returned_, false)) open_line_.clear();
     open_line_ += bytes.substr(0, std::min(end, longest_line - open_line_.size()));
     if (end == std::string_view::npos) return;
-    end_line();
+    has_returned_ = bytes[end] == '\r';
+    if (!has_returned_) end_line();
     bytes.remove_prefix(end + 1);
   }
 }

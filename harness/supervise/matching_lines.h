@@ -23,6 +23,7 @@ class MatchingLines {
 
   Pattern pattern_;
   std::string open_line_;
+  bool has_returned_ = false;
   Strings first_;
   std::deque<std::string> last_;
   std::int64_t left_out_ = 0;

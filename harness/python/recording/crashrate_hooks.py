@@ -28,11 +28,14 @@ def is_users(file: str) -> bool:
     return not is_installed and not file.startswith(("<", os.path.dirname(__file__)))
 
 
-def users_place() -> Place:
+def users_place(within: str = "\0") -> Place:
+    """It looks no further out than a file whose path ends in `within`."""
     frame: Any = sys._getframe(1)
     while frame is not None:
-        if is_users(frame.f_code.co_filename):
-            return {"file": frame.f_code.co_filename, "line": frame.f_lineno}
+        if is_users(file := frame.f_code.co_filename):
+            return {"file": file, "line": frame.f_lineno}
+        if file.endswith(within):
+            break
         frame = frame.f_back
     return {}
 

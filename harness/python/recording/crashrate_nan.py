@@ -1,22 +1,33 @@
-"""Looks for NaNs in what each torch operator writes. CRASHRATE_CHECK_NAN starts the path of its answer."""
+"""Looks for NaNs in what each torch operator writes."""
 
 from __future__ import annotations
 
 import atexit
 import functools
-import os
-from typing import Any, Callable, Container, Iterable, Sequence, NamedTuple
+import sys
+import threading
+from typing import Any, Callable, Container, NamedTuple, Sequence
 
 import torch
 from crashrate_calls import LightMode, is_capturing
 from crashrate_hooks import Place, call_before, enter_in_every_thread, users_place
-from crashrate_origins import Origins, Step, layout_of
+from crashrate_origins import Step, layout_of
+from crashrate_writers import (
+    CLEAN,
+    flag_of,
+    floats_in,
+    has_own_dispatch,
+    note_reading,
+    note_sink,
+    note_writer,
+    origins,
+    source_of,
+    writer_of,
+)
 from torch import Tensor
 from torch.nn import Parameter
 from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
-STRIDED = torch.strided
-FLOATS = {torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, torch.cdouble}
 # These never make a NaN.
 MOVING = {
     *("clone", "copy", "_to_copy", "cat", "stack", "index", "index_select", "gather", "embedding", "where"),
@@ -25,10 +36,11 @@ MOVING = {
 next_node_number = torch._C._autograd._get_sequence_nr
 current_node = torch._C._current_autograd_node
 
-CLEAN = Step(False, ())
-origins = Origins(os.environ["CRASHRATE_CHECK_NAN"])
-# By the number of a step of the backward pass, where its forward was.
-forwards: list[tuple[int, Place]] = [(-1, {})] * (1 << 16)
+other_modes = torch._C._len_torch_dispatch_stack
+ENGINE = "/torch/autograd/graph.py"
+
+# By the number of a step of the backward pass, the thread that made it, and where.
+forwards: list[tuple[int, int, Place]] = [(-1, 0, {})] * (1 << 16)
 
 
 class Kind(NamedTuple):
@@ -37,6 +49,7 @@ class Kind(NamedTuple):
     is_copy: bool = False
     written: Sequence[tuple[int, str]] = ()  # The arguments that it writes to.
     unread: Container[int | str] = ()
+    statistics: Sequence[int] = ()  # Those that it updates, though its schema does not say so.
 
 
 def kind_of(operator: Any) -> Kind:
@@ -47,90 +60,55 @@ def kind_of(operator: Any) -> Kind:
     name = operator._schema.name.partition("::")[2].rstrip("_")
     if name in HANDLERS:
         return Kind(HANDLERS[name])
-    if operator.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in operator.tags:
+    is_view = operator.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in operator.tags
+    # Under inference_mode, an operator such as `to` comes whole, and may or may not be a view.
+    if is_view and not operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
         return Kind(None)
     written = [
         (at, one.name) for at, one in enumerate(arguments) if one.alias_info and one.alias_info.is_write
     ]
     unread: list[int | str] = [0] if name == "copy" else [one.name for one in arguments if one.is_out]
-    return Kind(run_checked, name in MOVING, name in ("copy", "_to_copy"), written, unread)
+    is_forward = "backward" not in name
+    statistics = [at for at, one in enumerate(arguments) if is_forward and one.name.startswith("running_")]
+    return Kind(run_checked, name in MOVING, name in ("copy", "_to_copy", "to"), written, unread, statistics)
 
 
-def floats_in(values: Iterable[Any]) -> list[Tensor]:
-    found = []
-    for value in values:
-        kind = type(value)
-        if kind is Tensor or kind is Parameter:
-            is_dense = value.dtype in FLOATS and value.layout is STRIDED and not value.is_nested
-            if is_dense and not value.is_meta and value.numel():
-                found.append(value)
-        elif (kind is list or kind is tuple) and value and type(value[0]) is not int:
-            found += floats_in(value)
-    return found
-
-
-def flag_of(tensors: list[Tensor]) -> Any:
-    on_gpu = []
-    for tensor in tensors:
-        if tensor.is_cuda:
-            on_gpu.append(tensor)
-        # A sum is the quickest look, but infinities of both signs give a NaN too.
-        elif (total := tensor.sum().item()) != total and tensor.isnan().any().item():
-            return True
-    if not on_gpu:
-        return False
-    if len(on_gpu) == 1 and not on_gpu[0].is_complex():
-        return on_gpu[0].max()
-    sizes = torch._foreach_norm(on_gpu, 1)
-    return torch.stack([size.to(sizes[0].device) for size in sizes]).max()
-
-
-def writer_of(tensor: Tensor) -> Step | None:
-    return getattr(tensor.untyped_storage(), "crashrate_writer", None)
-
-
-def source_of(tensor: Tensor, is_doubted: bool = False) -> Step:
-    """A view need not have the NaNs of its storage, and other code may have written to that."""
-    writer = writer_of(tensor)
-    if writer and not (is_doubted or writer.is_blank or origins.has_seen_nan or origins.has_unseen_code):
-        return writer
-    flag = flag_of([tensor])
-    step = CLEAN if flag is False else origins.add(Step(flag, [writer] if writer else []))
-    if writer is None and tensor.nbytes >= tensor.untyped_storage().nbytes():
-        note_writer([tensor], step)
-    return step
-
-
-def note_writer(tensors: list[Tensor], step: Step | None) -> None:
-    for tensor in tensors:
-        storage: Any = tensor.untyped_storage()
-        earlier = getattr(storage, "crashrate_writer", None)
-        if tensor.nbytes >= storage.nbytes() or (step is not CLEAN and earlier in (None, CLEAN)):
-            storage.crashrate_writer = step
-        elif earlier and step and step is not CLEAN:
-            storage.crashrate_writer = origins.add(Step(None, [earlier, step]))
+def is_called_by_autograd() -> bool:
+    """And not by a function in Python that it has called, such as a hook or a checkpoint."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "__torch_dispatch__":
+        frame = frame.f_back
+    frame = frame and frame.f_back
+    while frame is not None and "/torch/_dynamo/" in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is None or frame.f_code.co_filename.endswith(ENGINE)
 
 
 def call_of(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     layouts = [
         (key, layout_of(one))
         for key, value in (*enumerate(args), *kwargs.items())
-        for one in (value[:8] if isinstance(value, list) else [value])
-        if type(one) in (Tensor, Parameter) and one.layout is STRIDED and not one.is_nested
+        for one in (value[:8] if type(value) is list else [value])
+        if type(one) in (Tensor, Parameter) and one.layout is torch.strided and not one.is_nested
     ]
-    node, place = current_node(), users_place()
-    is_backward = node is not None and not torch.is_grad_enabled()
-    if is_backward:
-        number, forward = forwards[node._sequence_nr() % len(forwards)]
+    node = current_node()
+    if node is None:
+        return operator, layouts, users_place(), False
+    is_formula = is_called_by_autograd()
+    is_backward = is_formula or not torch.is_grad_enabled()
+    place = {} if is_formula else users_place(ENGINE)
+    if is_backward and not place:
+        number, _, forward = forwards[node._sequence_nr() % len(forwards)]
         place = forward if number == node._sequence_nr() else {}
     return operator, layouts, place, is_backward
 
 
-def note_sink(tensors: list[Tensor], what: str, sources: Sequence[Step] = ()) -> None:
-    flag = flag_of(tensors)
-    if flag is not False or what == "scaler":
-        sources = sources or [writer for writer in map(writer_of, tensors) if writer]
-        origins.add(Step(flag, sources, sink=(what, users_place() if what == "value" else {})))
+def note_forward(number: int) -> None:
+    """Each thread counts for itself, so a number that two have used stands for neither."""
+    known, owner, _ = forwards[number % len(forwards)]
+    thread = threading.get_ident()
+    is_shared = known == number and owner != thread
+    forwards[number % len(forwards)] = (number, 0, {}) if is_shared else (number, thread, users_place())
 
 
 def note_gradient(result: Any) -> None:
@@ -138,14 +116,6 @@ def note_gradient(result: Any) -> None:
         for tensor in floats_in([result]):
             if (source := source_of(tensor)) is not CLEAN:
                 origins.add(Step(None, [source], sink=("gradient", {})))
-
-
-def note_reading(tensor: Tensor, is_shared: bool = False) -> None:
-    with torch._C._DisableTorchDispatch(), torch.no_grad():
-        for one in floats_in([tensor]):
-            writer = writer_of(one)
-            if not (is_shared and writer and writer.is_blank):  # NumPy may be about to fill it.
-                note_sink([one], "value")
 
 
 def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -159,6 +129,9 @@ def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[s
     if kind.written:
         written = floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
     outputs = written or floats_in([result])
+    if kind.statistics:
+        written = [*written, *floats_in(args[at] for at in kind.statistics if at < len(args))]
+        outputs = outputs + written
     if not outputs:
         return result
     if kind.only_moves and sources.count(CLEAN) == len(sources):
@@ -173,7 +146,9 @@ def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[s
         sources += [source_of(one, True) for one in inputs if all(one is not other for other in written)]
     is_asked_for = any(type(value) is float and value != value for value in values)
     call = None if is_asked_for else call_of(operator, args, kwargs)
-    note_writer(outputs, origins.add(Step(flag, sources, call)))
+    step = Step(flag, sources, call)
+    step.is_in_model = any(type(one) is Parameter or type(one._base) is Parameter for one in inputs)
+    note_writer(outputs, origins.add(step))
     if parameters := [one for one in written if type(one) is Parameter]:
         note_sink(parameters, "parameter")
     note_gradient(result)
@@ -209,7 +184,7 @@ def run_detach(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, 
 def run_item(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = operator(*args, **kwargs)
     if result != result:
-        note_sink(floats_in(args), "value")
+        note_sink(floats_in(args), "value", has_nan=True)
     return result
 
 
@@ -224,6 +199,7 @@ HANDLERS = {
         ("zero", "zeros", "zeros_like", "new_zeros", "full", "full_like", "new_full"), run_filling
     ),
     "detach": run_detach,
+    "item": run_item,
     "_local_scalar_dense": run_item,
     "_amp_foreach_non_finite_check_and_unscale": run_unscale,
 }
@@ -231,7 +207,7 @@ kinds: dict[int, Kind] = {}  # By the operator's id, since its own hash is slow.
 
 
 class Checking(LightMode):
-    last_node = 0
+    last_node = -1
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -241,14 +217,17 @@ class Checking(LightMode):
         self, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kind = kinds.get(id(operator)) or kinds.setdefault(id(operator), kind_of(operator))
-        if types and kind.handle is not run_unseen and any(one is not Tensor for one in types):
-            return NotImplemented  # The subclass calls operators on plain tensors.
-        if kind.handle is None or (origins.has_unseen_code and is_capturing()):
+        if types and any(map(has_own_dispatch, types)):
+            origins.has_unseen_code = True
+        # Another mode may trace, and would take in each look.
+        if kind.handle is None or other_modes() or (origins.has_unseen_code and is_capturing()):
+            origins.has_unseen_code |= kind.handle is not None
             return operator(*args, **(kwargs or {}))
-        # Autograd makes an operator's step just before the operator gets here.
-        if (number := next_node_number() - 1) != self.last_node:
+        # Autograd makes an operator's step just before the operator gets here. On a GPU, the backward pass
+        # shares this mode with a thread that has made none.
+        if (number := next_node_number() - 1) != self.last_node and number >= 0:
             self.last_node = number
-            forwards[number % len(forwards)] = number, users_place()
+            note_forward(number)
         return kind.handle(operator, kind, args, kwargs or {})
 
 
@@ -293,9 +272,11 @@ def note_compile(*_: Any) -> None:
 
 
 def begin() -> None:
-    for name in ("tolist", "__repr__", "__reduce_ex__"):
-        call_before(Tensor, name, lambda tensor, *_: note_reading(tensor))
-    call_before(Tensor, "numpy", lambda tensor: note_reading(tensor, is_shared=True))
+    for name in ("tolist", "__repr__"):
+        call_before(Tensor, name, lambda tensor, *_: note_reading(tensor, may_be_blank=False))
+    # NumPy may be about to fill it, and a buffer may be saved before it is full.
+    for name in ("numpy", "__reduce_ex__"):
+        call_before(Tensor, name, lambda tensor, *_: note_reading(tensor, may_be_blank=True))
     call_before(torch, "compile", note_compile)
     call_before(torch.cuda.CUDAGraph, "capture_begin", note_graph)
     wrap_step = torch.optim.Optimizer.profile_hook_step

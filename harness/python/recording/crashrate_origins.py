@@ -12,12 +12,24 @@ import torch
 from crashrate_hooks import Place
 
 numbers = itertools.count()
+# By then the scaler has halved its scale more often than any overflow needs.
+MOST_SKIPS = 64
 
 
 class Step:
     """Wrote some tensors. One with no operator only looked at them, and found what something else wrote."""
 
-    __slots__ = ("call", "flag", "is_blank", "is_forgiven", "number", "origins", "sink", "sources")
+    __slots__ = (
+        "call",
+        "flag",
+        "is_blank",
+        "is_forgiven",
+        "is_in_model",
+        "number",
+        "origins",
+        "sink",
+        "sources",
+    )
 
     def __init__(self, flag: Any, sources: Sequence[Step], call: Any = None, sink: Any = None) -> None:
         self.flag = flag  # Whether they have a NaN. On a GPU, a tensor that is one if they have.
@@ -28,7 +40,11 @@ class Step:
         self.origins: Sequence[Step] = ()  # The steps whose NaNs these have.
         self.is_blank = False  # It gave out memory, and wrote nothing.
         self.is_forgiven = False
+        self.is_in_model = False  # It has used a parameter; or, for an origin, a step that has its NaN did.
         self.number = next(numbers)
+
+    def is_operator(self) -> bool:
+        return self.call is not None and not self.is_blank
 
     def rank(self) -> tuple[bool, bool, int]:
         return self.call is None, self.is_blank, self.number
@@ -59,6 +75,7 @@ class Origins:
         self.streams: dict[tuple[int, int], Any] = {}
         self.sinks: list[Step] = []
         self.skipped: list[Step] = []
+        self.skips = 0  # In a row.
         self.written = ""
         self.write()
 
@@ -100,10 +117,16 @@ class Origins:
         if has_nan is not False:
             given = {origin for source in sources for origin in source.origins}
             step.origins = sorted(given, key=Step.rank)[:8] or ((step,) if has_nan else ())
+        for origin in step.origins if step.is_in_model else ():
+            origin.is_in_model = True
         self.has_seen_nan |= bool(has_nan)
         has_nan = bool(step.origins)
         if step.sink is None or not (has_nan or self.skipped):
             return
+        if step.sink[0] == "scaler":
+            self.skips = self.skips + 1 if has_nan else 0
+            if self.skips == MOST_SKIPS:
+                step.sink = "hopeless", {}
         if step.sink[0] == "scaler":
             self.forgive(step)
         elif has_nan and len(self.sinks) < 1000:
@@ -119,11 +142,13 @@ class Origins:
         self.sinks = [sink for sink in self.sinks if sink.sink[0] != "gradient" and self.faults_in(sink)]
 
     def faults_in(self, sink: Step) -> list[Step]:
-        if sink.sink[0] == "parameter":
+        if sink.sink[0] in ("parameter", "hopeless"):
             return list(sink.origins)
         # A program may well print the NaN that stands for a missing value.
         counts_any = sink.sink[0] == "gradient" or self.has_unseen_code
-        return [one for one in sink.origins if not one.is_forgiven and (counts_any or one.call)]
+        return [
+            one for one in sink.origins if not one.is_forgiven and (counts_any or one.call or one.is_in_model)
+        ]
 
     def write(self) -> None:
         self.sinks = list(filter(self.faults_in, self.sinks[:1])) + self.sinks[1:]
@@ -131,9 +156,8 @@ class Origins:
         if self.sinks:
             (reached, place), origins = self.sinks[0].sink, self.faults_in(self.sinks[0])
             call = origins[0].call
-            others = {
-                (one.call[0], *one.call[2].values()) for one in origins if one.call and not one.is_blank
-            }
+            others = {(one.call[0], *one.call[2].values()) for one in origins if one.is_operator()}
+            reached = "gradient" if reached == "hopeless" else reached
             found = {"reached": reached, "has_others": len(others) > 1, "is_blank": origins[0].is_blank}
             found.update(place, has_unseen_code=self.has_unseen_code, call=call and call_record(*call))
         if (text := json.dumps(found)) != self.written:

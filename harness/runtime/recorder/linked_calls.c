@@ -21,7 +21,9 @@ struct LinkedFile {
 };
 
 static bool has_started, is_wrapping;
-static uint64_t loads_seen;
+static struct Changes {
+  uint64_t loads, unloads;
+} changes_seen;
 static const Elf64_Dyn* wrapped[most_linked_files];
 static int wrapped_count;
 
@@ -84,30 +86,33 @@ static void wrap_slots(const struct LinkedFile* file, Elf64_Sxword table, Elf64_
   }
 }
 
-static int count_loads(struct dl_phdr_info* loaded, __attribute__((unused)) size_t size, void* count) {
-  *(uint64_t*)count = loaded->dlpi_adds;
+static int count_changes(struct dl_phdr_info* loaded, __attribute__((unused)) size_t size, void* changes) {
+  *(struct Changes*)changes = (struct Changes){loaded->dlpi_adds, loaded->dlpi_subs};
   return 1;
 }
 
 __attribute__((noinline)) void wrap_new_libraries(void) {
-  uint64_t loads = 0;
+  struct Changes changes = {0};
   if (!has_started || __atomic_exchange_n(&is_wrapping, true, __ATOMIC_ACQUIRE)) return;
   const int saved_errno = errno;
-  dl_iterate_phdr(count_loads, &loads);
+  dl_iterate_phdr(count_changes, &changes);
+  // Another library may have taken the place of one that was unloaded. To wrap one twice does no harm.
+  if (changes.unloads != changes_seen.unloads) wrapped_count = 0;
   struct LinkedFile file;
-  while (loads != loads_seen && wrapped_count < most_linked_files &&
+  while (changes.loads != changes_seen.loads && wrapped_count < most_linked_files &&
          dl_iterate_phdr(find_linked_file, &file) != 0) {
     wrapped[wrapped_count++] = file.dynamic;
-    // This waits for a thread that is still loading it, and keeps it loaded.
+    // This waits for a thread that is still loading it, and keeps it loaded for now.
     void* library = dlopen(file.path[0] == '\0' ? NULL : file.path, RTLD_LAZY | RTLD_NOLOAD);
     struct link_map* opened = NULL;
-    if (library == NULL || dlinfo(library, RTLD_DI_LINKMAP, (void*)&opened) != 0 ||
-        opened->l_ld != file.dynamic)
-      continue;
-    wrap_slots(&file, DT_JMPREL, DT_PLTRELSZ);
-    wrap_slots(&file, DT_RELA, DT_RELASZ);
+    if (library == NULL) continue;
+    if (dlinfo(library, RTLD_DI_LINKMAP, (void*)&opened) == 0 && opened->l_ld == file.dynamic) {
+      wrap_slots(&file, DT_JMPREL, DT_PLTRELSZ);
+      wrap_slots(&file, DT_RELA, DT_RELASZ);
+    }
+    dlclose(library);
   }
-  loads_seen = loads;
+  changes_seen = changes;
   errno = saved_errno;
   __atomic_store_n(&is_wrapping, false, __ATOMIC_RELEASE);
 }

@@ -108,8 +108,8 @@ void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint6
 
 // ---- own_calls.c
 
-/// The driver's functions that levers and studies call, which no ring sees. Null if it lacks any.
-const struct OwnCalls {
+/// The driver's functions that levers and studies call, which no ring sees.
+struct OwnCalls {
   int (*run_in_stream)(uintptr_t stream, void (*function)(void*), void* data);
   int (*fill)(uintptr_t address, unsigned char byte, size_t size, uintptr_t stream);
   int (*wait_for_stream)(uintptr_t stream);
@@ -118,7 +118,9 @@ const struct OwnCalls {
   int (*attribute)(void* value, int which, uintptr_t address);
   int (*read)(void* to, uintptr_t from, size_t size);
   int (*write)(uintptr_t to, const void* from, size_t size);
-}* own_calls(void);
+};
+/// Null if the driver lacks any.
+const struct OwnCalls* own_calls(void);
 
 // ---- levers.c
 

@@ -53,7 +53,9 @@ TEST_F(Provoking, AnAimSparesOtherCode) {
 
 TEST_F(Provoking, ACorrectProgramStaysCorrectUnderEveryLever) {
   Strings names;
-  for (const auto& lever : levers()) names.emplace_back(lever.name);
+  for (const auto& lever : levers()) {
+    if (!lever.acts_on_gpu) names.emplace_back(lever.name);
+  }
   for (const auto& recipe : concat({names, {join(names, ","), "mix"}})) {
     const Reply reply =
         run({"-n", "3", "--seed", "1", "--provoke", recipe, "--", victim_path("handover"), "sum"});

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "explain/bug.h"
+#include "explain/usual_output.h"
 #include "model/provocation.h"
 #include "report/phrases.h"
 #include "searches/reduce/reduction.h"
@@ -99,7 +100,15 @@ CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::op
 }
 
 bool CampaignTester::shows_fault(const Observation& trial) const {
-  const auto is_it = [&](const Group& group) { return !bug_ || is_bug(group.ending.bug, *bug_); };
+  const auto is_it = [&](const Group& group) {
+    // With no lever to cause it, a line that the original never prints could be wrong for any reason.
+    const auto& line = group.ending.wrong_line;
+    const auto& usual = original().details.usual_output;
+    if (line && usual && original().spec.options.provoke.empty() && !line->usual.empty() &&
+        !is_among(line->usual, *usual))
+      return false;
+    return !bug_ || is_bug(group.ending.bug, *bug_);
+  };
   return trial.shows == Shows::fault && std::ranges::any_of(trial.groups, is_it);
 }
 

@@ -39,12 +39,11 @@ class Study {
     rerun({});
     auto races = find_races(traces_);
     if (races.empty()) return std::nullopt;
-    if (races.front().mistake.kind == MistakeKind::pinned_memory) return with_others(races.front(), races);
-    // That also tells the kernels that write from those that read.
-    if (shows({{STUDY_VARIABLE, listed(sites_of(races))}})) return std::nullopt;
     const Sites kept_in_order = sites_of(races);
-    races = find_races(traces_);
-    std::erase_if(races, std::not_fn(is_certain));
+    if (shows({{STUDY_VARIABLE, listed(kept_in_order)}})) return std::nullopt;
+    // That rerun tells the kernels that write from those that read. But its host was never early.
+    std::erase_if(races, [](const Race& race) { return race.mistake.kind != MistakeKind::pinned_memory; });
+    std::ranges::copy_if(find_races(traces_), std::back_inserter(races), is_certain);
     constexpr std::size_t most_tried = 4;
     for (const Race& race : std::span(races).first(std::min(races.size(), most_tried))) {
       if (std::ranges::includes(race.sites, kept_in_order) || !shows({{STUDY_VARIABLE, listed(race.sites)}}))
@@ -81,7 +80,7 @@ class Study {
  private:
   static GpuMistake with_others(const Race& race, const std::vector<Race>& all) {
     GpuMistake mistake = race.mistake;
-    mistake.others = std::ranges::count_if(all, is_certain) - 1;
+    mistake.others = std::ssize(all) - 1;
     return mistake;
   }
 

@@ -101,6 +101,17 @@ finish(); check(value, 5))",
               HasSubstr("pinned memory at job.py:5, while the copy at job.py:3 has yet to write it"));
 }
 
+TEST_F(GpuLevers, ARaceThatDoesNoHarmIsNotTakenForTheCause) {
+  const auto fault = explained(R"(unused, batch, out = pinned(0), new(0), new(0)
+copy(unused, new(5), c.c_void_p(128)); unused[0]
+double(batch, new(3), side)
+if fixed: wait(main, side)
+double(out, batch)
+finish(); check(out[0], 12))",
+                               "late-stream,stream=others");
+  EXPECT_THAT(sides_of(fault), ElementsAre("4 writes 2", "6 reads default"));
+}
+
 TEST_F(GpuLevers, PoisonNamesTheAllocationAndWhatReadsIt) {
   const auto fault = explained(R"(scratch = new()
 padded = new(0 if fixed else None)

@@ -85,7 +85,7 @@ bool take_turn(Campaign& campaign, Waiting& next, Seconds length, bool others_wa
   if (const auto& usual = campaign.launch_of(next.arm).usual_output;
       usual && !usual->problem.empty() && usual->trials >= fewest_to_learn_from) {
     campaign.replay(next.arm, *next.policy);
-    campaign.stop_arm(next.arm, Stop::no_progress);
+    campaign.stop_arm(next.arm, Stop::adaptive);
     return false;
   }
   if (next.endless != nullptr) next.endless->pause_at(next.next_pause);

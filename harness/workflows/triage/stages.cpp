@@ -184,6 +184,8 @@ Stage TriageStages::measure() {
   }
 
   const Arm arm = arm_at({id});
+  if (is_unchecked(arm))
+    return {StageEnd::stuck, fmt::format("Inconclusive: {}.", arm.details.usual_output->problem), id};
   if (const Group* raised = exception_to_follow(arm)) return follow_exception(raised->ending);
   const std::string rate = headline(arm, campaign_.run().confidence);
   const bool has_run_through = std::ranges::any_of(
