@@ -72,9 +72,10 @@ TEST_F(EditedCode, IsNotWhatATrialMovesOrRemovesOrWhatAnotherIsStillWriting) {
             0);
   // Trial 2 writes the file and ends only after trial 3 has read it, and its supervisor has reaped it.
   const std::string job =
-      "case {trial} in 1) cat settings; echo >go;; 2) cat go; echo new >settings; while [ -e /proc/$(cat "
+      "case {trial} in 1) cat settings;; 2) cat go; echo new >settings; while [ -e /proc/$(cat "
       "third || echo self) ]; do sleep 0.1; done; sleep 0.2;; "
-      "3) until grep -q new settings; do sleep 0.1; done; echo $$ >third.new; mv third.new third;; esac";
+      "3) echo >go; until grep -q new settings; do sleep 0.1; done; echo $$ >third.new; mv third.new third;; "
+      "esac";
   EXPECT_EQ(run({"-n", "3", "-j", "2", "--", "sh", "-c", job}).code, 0);
 }
 

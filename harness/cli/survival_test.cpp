@@ -29,12 +29,15 @@ class Survival : public Sandbox {
 TEST_F(Survival, CtrlZStopsTheTrialAndItsTimeout) {
   make_fifo("pids");
   make_fifo("go");
-  // The kernel ignores Ctrl-Z in a process group with no parent in its session, so a shell gives it one.
-  Running shell(
-      {"bash", "-c",
-       R"(set -m; "$0" run -n 1 --timeout 3s -- sh -c 'echo $$ > pids; read line < go' & echo $! > harness; wait -f $!)",
-       program_path()},
-      variables(), folder());
+  // The kernel ignores Ctrl-Z in a process group with no parent in its session, so this gives it one. bash's
+  // `wait -f` can loop for ever on a job that has been stopped.
+  Running shell({"python3", "-c", R"(import os, pathlib, subprocess, sys
+job = subprocess.Popen(sys.argv[1:], preexec_fn=os.setpgrp)
+pathlib.Path("harness").write_text(str(job.pid))
+job.wait())",
+                 program_path(), "run", "-n", "1", "--timeout", "3s", "--", "sh", "-c",
+                 "echo $$ > pids; read line < go"},
+                variables(), folder());
   const std::string trial = lines_of("pids").at(0);
   wait_until([&] { return os::is_file(folder() / "harness") && !lines_of("harness").empty(); });
   const std::string harness = lines_of("harness").at(0);
