@@ -65,11 +65,10 @@ TEST_F(EditedCode, IsFoundInAModuleOfWhichPythonOpensOnlyTheBytecode) {
 TEST_F(EditedCode, IsNotWhatATrialMovesOrRemovesOrWhatAnotherIsStillWriting) {
   write("saved/step", "0");
   write("once", "");
-  EXPECT_EQ(run({"-n", "3", "--", "sh", "-c",
-                 "cat saved/step once; [ {trial} = 1 ] || rm -f once; mkdir new; echo {trial} >new/step; mv "
-                 "saved old{trial}; mv new saved"})
-                .code,
-            0);
+  const std::string moving =
+      "cat saved/step once; [ {trial} = 1 ] || rm -f once; mkdir new; echo {trial} >new/step; mv saved "
+      "old{trial}; mv new saved";
+  EXPECT_EQ(run({"-n", "3", "--", "sh", "-c", moving}).code, 0);
   // Trial 2 writes the file and ends only after trial 3 has read it, and its supervisor has reaped it.
   const std::string job =
       "case {trial} in 1) cat settings;; 2) cat go; echo new >settings; while [ -e /proc/$(cat "

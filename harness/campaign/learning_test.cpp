@@ -73,6 +73,12 @@ TEST_F(CheckOutput, ALongLineIsNeverCutWithinASecret) {
               Not(HasSubstr("Tr0u")));
 }
 
+TEST_F(CheckOutput, PythonWritesWholeLinesEvenWithNoBuffer) {
+  const std::string job = "import os; print('loss', end=' '); os.write(2, b'other\\n'); print(1.5)";
+  run({"-n", "3", "--check-output", "loss", "--", "python3", "-u", "-c", job});
+  EXPECT_THAT(output_of_trial(), HasSubstr("other\nloss 1.5"));
+}
+
 TEST_F(CheckOutput, ASmallerScriptKeepsTheLineThatGoesWrongAndItsNumbers) {
   write("job.py",
         "import os\nprint('sum', 7)\ntotal = 1.0\ntotal += 4\nif int(os.environ['CRASHRATE_TRIAL']) % 3 == "

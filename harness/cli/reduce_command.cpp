@@ -87,7 +87,7 @@ class ReduceCommand final : public Command {
     return execute_search(invocation, operator_search_, case_flags_.budget());
   }
 
-  void require_free_folder(const Invocation& invocation, OperatorPlan& plan) const {
+  static void require_free_folder(const Invocation& invocation, OperatorPlan& plan) {
     require_writable_folder(plan.folder);
     for (const auto& file : results_in(plan.folder)) {
       // Files of values belong to the script beside them.

@@ -98,9 +98,7 @@ bool is_part_of_a_build(const fs::path& file) {
          name.found_in(file.filename().string());
 }
 
-/// In place of what the build has made, its own sources.
-void collect_project(const Arm& arm, const Build& build, Collected& all) {
-  const BuildRecord& built = arm.details.built;
+std::set<fs::path> tracked_in(const Arm& arm, const Build& build) {
   std::set<fs::path> tracked;
   for (const auto& name : revision_of(build.folder)
                               ? paths_from_git(build.folder, {"ls-files", "--recurse-submodules"})
@@ -108,6 +106,13 @@ void collect_project(const Arm& arm, const Build& build, Collected& all) {
     tracked.insert(build.folder / name);
   for (const auto& name : arm.spec.software.checkout.value_or(Checkout{}).carried)
     tracked.erase(build.folder / name);
+  return tracked;
+}
+
+/// In place of what the build has made, its own sources.
+void collect_project(const Arm& arm, const Build& build, Collected& all) {
+  const BuildRecord& built = arm.details.built;
+  const std::set<fs::path> tracked = tracked_in(arm, build);
 
   all.builds = !built.inputs.empty();
   bool was_built_before = false;

@@ -79,6 +79,20 @@ Launches fitting_the_fault(Launches launches, const GpuWork& work, const Ending&
   return narrowed(launches, [](const GpuLaunch& launch) { return launch.has_dumped_parameters == true; });
 }
 
+/// One stands for all from its place.
+void add_suspect(const LaunchPlace& found, Ending& ending) {
+  const auto same = std::ranges::find_if(ending.suspects, [&](const LaunchPlace& one) {
+    return std::tie(one.place.file, one.place.line) == std::tie(found.place.file, found.place.line) &&
+           (found.place.line > 0 || one.place == found.place) &&
+           one.backward_step.empty() == found.backward_step.empty();
+  });
+  if (same == ending.suspects.end()) {
+    ending.suspects.push_back(found);
+  } else if (same->kernel != found.kernel) {
+    same->kernel.clear();
+  }
+}
+
 void add_suspects(const GpuWork& work, Ending& ending) {
   Launches open;
   for (const auto& launch : work.launches) {
@@ -117,16 +131,7 @@ void add_suspects(const GpuWork& work, Ending& ending) {
     found.is_captured = is_captured(launch);
     if (found.is_captured && graph_places.size() == 1) found.graph_launch = graph_places.front();
     if (launch->kind != WorkKind::kernel) found.kernel.clear();
-    const auto same = std::ranges::find_if(ending.suspects, [&](const LaunchPlace& one) {
-      return std::tie(one.place.file, one.place.line) == std::tie(found.place.file, found.place.line) &&
-             (found.place.line > 0 || one.place == found.place) &&
-             one.backward_step.empty() == found.backward_step.empty();
-    });
-    if (same == ending.suspects.end()) {
-      ending.suspects.push_back(found);
-    } else if (same->kernel != found.kernel) {
-      same->kernel.clear();
-    }
+    add_suspect(found, ending);
   }
 }
 

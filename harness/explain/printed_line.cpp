@@ -8,16 +8,18 @@
 namespace crashrate {
 namespace {
 
-const std::string number_form = R"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)";
+std::string number_form() {
+  return R"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)";
+}
 
 /// It leaves in what may be a result: the "s" of "0.3 s 12" may as well name the 12.
 std::string without_chance(const std::string& line) {
   static const std::string speed = R"(\w+/s(?:ec)?|[mu]?s/(?:it|iter|step|batch))";
   static const std::string gap = R"(["']?[ :=]+)";
   static const Pattern named(R"((?i)\b(\w*time|elapsed|took|dt|eta|speed|throughput|mfu|pid|)" + speed + ")" +
-                             gap + number_form + R"(( ?[mu]?s\b)?( \( ?)" + number_form + R"(\))?)");
-  static const Pattern with_unit(number_form + " ?([num]?s|secs?|seconds|" + speed + R"()\b()" + gap +
-                                 number_form + ")?");
+                             gap + number_form() + R"(( ?[mu]?s\b)?( \( ?)" + number_form() + R"(\))?)");
+  static const Pattern with_unit(number_form() + " ?([num]?s|secs?|seconds|" + speed + R"()\b()" + gap +
+                                 number_form() + ")?");
   static const Pattern other(
       R"(\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d([.,]\d+)?)?|\b\d+:\d\d:\d\d([.,]\d+)?|[\[<]\d\d:\d\d\b|\b0x[0-9a-f]{12}\b|(^|\s)~?/\w\S*)");
   return with_unit.replace(named.replace(other.replace(line, " "), " "),
@@ -40,7 +42,7 @@ std::optional<PrintedNumber> number_in(const std::string& token) {
 }  // namespace
 
 PrintedLine::PrintedLine(std::string line) : text(std::move(line)) {
-  static const Pattern token(number_form + R"(|\w+|\s+|.)");
+  static const Pattern token(number_form() + R"(|\w+|\s+|.)");
   std::string so_far;
   bool has_fraction = false;
   words = token.replace(without_chance(text), [&](const Strings& found) -> std::string {

@@ -15,6 +15,9 @@ constexpr double wild_share = 0.01;
 /// Rounding that is too rare to show in a few trials, as a share: where no number varies, and where some do.
 constexpr double unseen_rounding = 1e-5;
 constexpr double unseen_noise = 1e-4;
+/// A count of right answers changes by one where a score is rounded another way. A smaller one may be of
+/// errors.
+constexpr double least_count = 10;
 
 using Trials = std::vector<PrintedLines>;
 
@@ -34,13 +37,13 @@ struct Spread {
   [[nodiscard]] bool is_wild() const {
     // What is left of a sum that cancels is all rounding.
     constexpr double next_to_nothing = 1e-5;
+    const bool may_be_rounded = !median.is_integer || size() >= least_count;
     return noise >
-           std::max({wild_share * size(), next_to_nothing, median.is_integer ? 0 : 2.5 * median.last_place});
+           std::max({wild_share * size(), next_to_nothing, may_be_rounded ? 2.5 * median.last_place : 0});
   }
 
   [[nodiscard]] double least_allowed(bool is_noisy) const {
-    // A count of right answers changes by one where a score is rounded another way.
-    if (median.is_integer) return is_noisy && size() >= 10 ? 1.5 : 0;
+    if (median.is_integer) return is_noisy && size() >= least_count ? 1.5 : 0;
     const bool is_exact = !is_noisy && size() == std::floor(size()) && size() < (1 << 24);
     const bool has_many_digits = median.last_place < 2e-3 || size() >= 100 * median.last_place;
     const double share = is_noisy ? unseen_noise : unseen_rounding;

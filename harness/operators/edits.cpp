@@ -123,23 +123,24 @@ std::string range_phrase(const Integers& range) {
 void add_tensor_oddities(OperatorReplay& replay, Edits& edits) {
   for_inputs(replay, edits, [&](const Tensor& tensor, const auto& add) {
     const bool is_real = contains(replay.real_storages, tensor.storage);
+    const auto unless_real = [&](const std::string& phrase) { return is_real ? "" : phrase; };
     if (tensor.offset != 0)
       add([](Tensor& one) { one.offset = 0; },
-          is_real ? "" : fmt::format("a storage offset of {}", tensor.offset));
+          unless_real(fmt::format("a storage offset of {}", tensor.offset)));
     if (!has_plain_strides(tensor))
       add([](Tensor& one) { one.strides = plain_strides(one.shape); },
-          is_real ? "" : fmt::format("the strides [{}]", fmt::join(tensor.strides, ", ")));
-    // Some operators refuse a zero.
-    for (const std::int64_t plain : {1, 0}) {
-      if (!is_real && !tensor.range.empty() && tensor.range != Integers{0, 0} &&
-          tensor.range != Integers{plain, plain})
-        add([plain](Tensor& one) { one.range = {plain, plain}; }, range_phrase(tensor.range));
-    }
-    if (!is_real && !tensor.non_finite.empty())
-      add([](Tensor& one) { one.non_finite.clear(); },
-          tensor.non_finite == "nan" ? "NaN" : tensor.non_finite);
+          unless_real(fmt::format("the strides [{}]", fmt::join(tensor.strides, ", "))));
     if (tensor.requires_grad)
       add([](Tensor& one) { one.requires_grad = false; }, replay.runs_backward ? "" : "requires_grad");
+    if (is_real) return;
+    // Some operators refuse a zero.
+    for (const std::int64_t plain : {1, 0}) {
+      if (!tensor.range.empty() && tensor.range != Integers{0, 0} && tensor.range != Integers{plain, plain})
+        add([plain](Tensor& one) { one.range = {plain, plain}; }, range_phrase(tensor.range));
+    }
+    if (!tensor.non_finite.empty())
+      add([](Tensor& one) { one.non_finite.clear(); },
+          tensor.non_finite == "nan" ? "NaN" : tensor.non_finite);
   });
 }
 

@@ -149,7 +149,8 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
       if (match.kind == MatchKind::text) launch.watched_texts.push_back(match.value);
     }
   }
-  if (launch.options.check_nan || acts_on_gpu(launch.options.provoke))
+  if (!launch.options.check_output.empty()) launch.environment["CRASHRATE_WHOLE_LINES"] = "1";
+  if (!launch.options.check_output.empty() || launch.options.check_nan || acts_on_gpu(launch.options.provoke))
     launch.python_hooks = shipped_root() / python_hooks_folder;
   if (!Pattern::problem_in(launch.options.check_output).empty())
     throw InputError("{} has no regular expression to check its output with", label(spec));

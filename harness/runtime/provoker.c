@@ -26,7 +26,6 @@
 #include <unistd.h>
 
 // In C, every comparison is an int.
-// NOLINTBEGIN(readability-implicit-bool-conversion)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr,*-identifier*)
 typedef int64_t Micros;
 static const Micros millisecond = 1000, second = 1000000;
@@ -478,4 +477,3 @@ __attribute__((constructor)) static void set_up(void) {
   errno = saved_errno;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr,*-identifier*)
-// NOLINTEND(readability-implicit-bool-conversion)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import io
 import os
 import runpy
 import sys
@@ -45,6 +46,11 @@ if "CRASHRATE_CHECK_NAN" in os.environ:
     sys.meta_path.insert(0, Finder("torch", "crashrate_nan"))
 if any(lever in os.environ.get("CRASHRATE_PROVOKE", "") for lever in ("late-stream", "gpu-poison")):
     sys.meta_path.insert(0, Finder("cupy", "crashrate_cupy"))
+# Otherwise the lines of several ranks run into each other, with a buffer and without one.
+if "CRASHRATE_WHOLE_LINES" in os.environ:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=False)
 # This has taken the place of the environment's own.
 hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if hidden is not None and hidden.origin is not None:

@@ -171,7 +171,7 @@ static void note_end(enum Action action, struct RingEntry* entry) {
 
 void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint64_t* site) {
   if (ring == NULL && !open_ring()) return;
-  struct RingEntry entry = {.kind = kind, .event = event};
+  struct RingEntry entry = {.kind = (uint16_t)kind, .event = event};
   add_backward_step(&entry);
   if (kind != ring_released) entry.stack = entry.node != 0 ? python_stack() : calling_stack();
   struct Watched watched = {.detail = {.site = site_of(&entry), .uses = {use}}, .count = 1};
@@ -181,6 +181,24 @@ void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint6
   if (kind != ring_allocated || known_text(*site) != 0) return;
   remember(*site, entry.detail);
   add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
+}
+
+static void note_effects(const struct Call* call, const uintptr_t* arguments, const struct RingEntry* entry) {
+  const enum Action action = call->action;
+  if (action == allocate)
+    note_block(*(const uintptr_t*)arguments[0], arguments[1], call->stream < 0 ? own_stream : entry->stream);
+  if (action == release) note_release(arguments[0]);
+  if (action == begin_capture || action == end_capture)
+    __atomic_add_fetch(&captures_begun, action == begin_capture ? 1 : -1, __ATOMIC_RELAXED);
+}
+
+static struct Stream* use_levers(enum Action action, const struct RingEntry* entry, bool is_work,
+                                 struct Watched* watched) {
+  struct Stream* stream = stream_of(entry);
+  if (is_work && watched != NULL) before_work(watched, entry);
+  if (is_work && stream != NULL) delay_if_late(stream);
+  if (action == make_stream_wait && stream != NULL) stream->has_waited = true;
+  return stream;
 }
 
 /// `watched` is null unless this is a study.
@@ -197,10 +215,7 @@ static int make_call(const struct Call* call, const uintptr_t* arguments, struct
   if (goes_into_graph && entry.kind == ring_kernel)
     add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
   if (is_work && !goes_into_graph) noted = add(&entry);
-  struct Stream* stream = has_lever ? stream_of(&entry) : NULL;
-  if (noted != NULL && watched != NULL) before_work(watched, &entry);
-  if (noted != NULL && stream != NULL) delay_if_late(stream);
-  if (action == make_stream_wait && stream != NULL) stream->has_waited = true;
+  const struct Stream* stream = has_lever ? use_levers(action, &entry, noted != NULL, watched) : NULL;
 
   errno = saved_errno;
   const int status = call_driver(call, arguments);
@@ -212,11 +227,7 @@ static int make_call(const struct Call* call, const uintptr_t* arguments, struct
   if (status != 0 || goes_into_graph) return status;
   const bool has_waited = watched != NULL && finish_watching(watched, stream, &entry, noted);
   if (action != copy_and_wait || arguments[2] != 0) note_end(has_waited ? copy_and_wait : action, &entry);
-  if (action == allocate)
-    note_block(*(const uintptr_t*)arguments[0], arguments[1], call->stream < 0 ? own_stream : entry.stream);
-  if (action == release) note_release(arguments[0]);
-  if (action == begin_capture || action == end_capture)
-    __atomic_add_fetch(&captures_begun, action == begin_capture ? 1 : -1, __ATOMIC_RELAXED);
+  note_effects(call, arguments, &entry);
   return status;
 }
 

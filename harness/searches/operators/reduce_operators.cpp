@@ -127,7 +127,7 @@ class OperatorSearch {
     Recording recording = record(OperatorLevel::dispatch);
     const bool showed = showed_when_recorded_;
     // An exception that no operator has raised is not one of a compiled kernel either.
-    const bool may_be_compiled = recording.uses_compile && !(showed && fault_.outcome == Outcome::failed);
+    const bool may_be_compiled = recording.uses_compile && (!showed || fault_.outcome != Outcome::failed);
     if (!recording.suspect && !(showed && is_on_device()) && !may_be_compiled &&
         (showed || recording.has_calls))
       recording = record(OperatorLevel::function);

@@ -13,8 +13,8 @@ constexpr Seconds shortest_turn(0.25);
 
 /// The first few are tried before all else. A kernel's first launch waits for every stream, which the last
 /// two avoid.
-const Strings gpu_recipes{"late-stream,stream=default", "late-stream,stream=others", "gpu-poison",
-                          "late-stream,nap=50ms", "eager-cuda,late-stream"};
+constexpr std::array gpu_recipes{"late-stream,stream=default", "late-stream,stream=others", "gpu-poison",
+                                 "late-stream,nap=50ms", "eager-cuda,late-stream"};
 constexpr std::size_t first_gpu_recipes = 3;
 
 class RecipeSearch {
@@ -59,10 +59,10 @@ class RecipeSearch {
   /// A lever on the GPU mostly works in each trial or in none.
   std::optional<Candidate> sure_gpu_recipe(int targets) {
     constexpr std::int64_t enough = 2;
-    for (const auto& recipe : std::span(gpu_recipes).first(first_gpu_recipes)) {
+    for (const char* recipe : std::span(gpu_recipes).first(first_gpu_recipes)) {
       for (int target = 0; target < targets; ++target) {
         if (!runner_.clues(target).uses_gpu || runner_.score({target, ""}).faults.k > 0) continue;
-        const Candidate candidate{target, recipe};
+        Candidate candidate{target, recipe};
         Score score;
         while (score.faults.k == score.trials && score.trials < enough && runner_.spent() < 0.5) {
           runner_.run(candidate, shortest_turn);
@@ -88,7 +88,9 @@ class RecipeSearch {
       std::erase_if(recipes, [](const std::string& one) { return one == "gil" || one == "switch"; });
     if (clues.uses_openmp && !clues.faults_at_exit) recipes.emplace_back("many-threads");
     if (clues.uses_torch_on_gpu && !clues.faults_at_exit) recipes.emplace_back("no-gpu-cache");
-    return clues.uses_gpu && !clues.faults_at_exit ? concat({gpu_recipes, recipes}) : recipes;
+    return clues.uses_gpu && !clues.faults_at_exit
+               ? concat({{gpu_recipes.begin(), gpu_recipes.end()}, recipes})
+               : recipes;
   }
 
   [[nodiscard]] Candidates aimed(int target) const {
