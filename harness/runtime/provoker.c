@@ -25,7 +25,6 @@
 #include <time.h>
 #include <unistd.h>
 
-// In C, every comparison is an int.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr,*-identifier*)
 typedef int64_t Micros;
 static const Micros millisecond = 1000, second = 1000000;

@@ -12,7 +12,7 @@ rate, steps, every, digits = {
     "calm": (0.1, 30, 1, ".17g"),
     "rounded": (0.5, 60, 5, ".4f"),
     "chaotic": (3.0, 120, 4, ".6f"),
-    "last": (1.0, 60, 60, ".8e"),
+    "last": (0.3, 60, 60, ".8e"),
 }[sys.argv[1]]
 samples = [(x := data.uniform(-2, 2), math.sin(3 * x)) for _ in range(16)]
 weights = array("f", [data.gauss(0, 1) for _ in range(12)])
