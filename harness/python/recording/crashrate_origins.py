@@ -78,6 +78,12 @@ class Origins:
         self.skips = 0  # In a row.
         self.written = ""
         self.write()
+        os.register_at_fork(after_in_child=self.forget_gpu)
+
+    def forget_gpu(self) -> None:
+        """A forked child, such as a loader's worker, cannot use its parent's CUDA, not even to free."""
+        self.inherited = self.waiting, self.streams
+        self.waiting, self.streams = [], {}
 
     def add(self, step: Step) -> Step:
         on_gpu = isinstance(step.flag, torch.Tensor)
@@ -90,7 +96,8 @@ class Origins:
             if key not in self.streams:
                 self.streams[key] = torch.cuda.current_stream(device)
         self.waiting.append(step)
-        if len(self.waiting) > 4000:
+        # A program that has read a NaN may well end at once, and in any way.
+        if len(self.waiting) > 4000 or (step.sink and step.flag is True):
             self.settle_all()
         return step
 
