@@ -1,5 +1,6 @@
 #include "explain/launches.h"
 
+#include <functional>
 #include <ranges>
 
 #include "explain/frames.h"
@@ -95,9 +96,8 @@ void add_suspect(const LaunchPlace& found, Ending& ending) {
 
 void add_suspects(const GpuWork& work, Ending& ending) {
   Launches open;
-  for (const auto& launch : work.launches) {
-    if (!launch.has_ended) open.push_back(&launch);
-  }
+  for (const auto& launch : work.launches) open.push_back(&launch);
+  std::erase_if(open, std::mem_fn(&GpuLaunch::has_ended));
   const Launches graphs =
       those_of(open, [](const GpuLaunch& launch) { return launch.kind == WorkKind::graph; });
   const auto is_captured = [&](const GpuLaunch* launch) {
