@@ -178,6 +178,7 @@ Ending ending_of(const Snapshot& job, bool root_only) {
 
   if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
 
+  if (job.source) ending.observed = job.source;
   identify(ending);
   if (ending.outcome != Outcome::crashed) return ending;
 

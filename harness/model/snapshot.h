@@ -35,10 +35,11 @@ struct StickyError {
 /// All that was seen of a job, with no judgement. A source fills in what it knows, and explain/ only reads
 /// it.
 struct Snapshot {
-  ExitStatus exit;             ///< Of its first process.
-  bool is_stalled = false;     ///< It had not ended when its time was up.
-  std::vector<Crash> crashes;  ///< In the order in which they faulted.
-  std::vector<Process> alive;  ///< Those of a stalled job, in the order in which they started.
+  std::optional<Observed> source;  ///< Set if the job was not followed from its start.
+  ExitStatus exit;                 ///< Of its first process.
+  bool is_stalled = false;         ///< It had not ended when its time was up.
+  std::vector<Crash> crashes;      ///< In the order in which they faulted.
+  std::vector<Process> alive;      ///< Those of a stalled job, in the order in which they started.
   Output output;
   std::optional<StickyError> gpu_error;  ///< The first in all of its output, of which `output` is only part.
   std::vector<GpuWork> gpu_work;         ///< After such an error: that of each process that had any.

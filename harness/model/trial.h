@@ -30,15 +30,19 @@ constexpr bool is_fault(Outcome outcome) {
          outcome == Outcome::wrong_result;
 }
 
-/// How the harness learnt of a signal.
+/// How the harness learnt of a signal, or of the job itself.
 enum class Observed : std::uint8_t {
   signal,
   exit_code,
   descendant,
   tracer,  ///< A thread faulted, but another thread's exit won.
+  live,    ///< This and the next two are what `inspect` was given.
+  core,
+  log,
 };
 constexpr auto names(Observed /*tag*/) {
-  return std::to_array<std::string_view>({"signal", "exit-code", "descendant", "tracer"});
+  return std::to_array<std::string_view>(
+      {"signal", "exit-code", "descendant", "tracer", "live", "core", "log"});
 }
 
 struct TrialRequest {
