@@ -12,10 +12,6 @@ namespace {
 
 using repro::check;
 
-void check(cufftResult status) {
-  repro::require(status == CUFFT_SUCCESS, "cuFFT error " + std::to_string(status));
-}
-
 /// Real to complex, with a work area that the caller provides.
 class Plan {
  public:

@@ -14,10 +14,6 @@ namespace {
 
 using repro::check;
 
-void check(cufftResult status) {
-  repro::require(status == CUFFT_SUCCESS, "cuFFT error " + std::to_string(status));
-}
-
 void workload(const repro::Options& options) {
   constexpr int length = 256;
   constexpr std::size_t bytes = length * sizeof(float);

@@ -16,6 +16,12 @@ inline void check(cudaError_t status) {
   require(status == cudaSuccess, std::string(cudaGetErrorName(status)) + ": " + cudaGetErrorString(status));
 }
 
+#ifdef CUFFT_VERSION
+inline void check(cufftResult status) {
+  require(status == CUFFT_SUCCESS, "cuFFT error " + std::to_string(status));
+}
+#endif
+
 inline void require_gpu() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);

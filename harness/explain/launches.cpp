@@ -82,11 +82,7 @@ Launches fitting_the_fault(Launches launches, const GpuWork& work, const Ending&
 
 /// One stands for all from its place.
 void add_suspect(const LaunchPlace& found, Ending& ending) {
-  const auto same = std::ranges::find_if(ending.suspects, [&](const LaunchPlace& one) {
-    return std::tie(one.place.file, one.place.line) == std::tie(found.place.file, found.place.line) &&
-           (found.place.line > 0 || one.place == found.place) &&
-           one.backward_step.empty() == found.backward_step.empty();
-  });
+  const auto same = std::ranges::find(ending.suspects, line_of(found), line_of);
   if (same == ending.suspects.end()) {
     ending.suspects.push_back(found);
   } else if (same->kernel != found.kernel) {
@@ -136,6 +132,11 @@ void add_suspects(const GpuWork& work, Ending& ending) {
 }
 
 }  // namespace
+
+LineId line_of(const LaunchPlace& launch) {
+  const auto& [function, file, line] = launch.place;
+  return {file, line, line == 0 ? function : "", launch.backward_step.empty()};
+}
 
 LaunchPlace place_of_launch(const GpuLaunch& launch, const std::vector<CallStack>& stacks) {
   LaunchPlace found{launch.name, launch.stream};

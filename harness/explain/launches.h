@@ -4,6 +4,10 @@
 
 namespace crashrate {
 
+/// The same for all launches from one line, in one pass.
+using LineId = std::tuple<std::string, int, std::string, bool>;
+LineId line_of(const LaunchPlace& launch);
+
 LaunchPlace place_of_launch(const GpuLaunch& launch, const std::vector<CallStack>& stacks);
 
 /// For a fault on the GPU: adds the last launches, those that may have faulted, and the dump's kernel.

@@ -79,13 +79,6 @@ class Blocks {
   std::map<std::uint64_t, Block> blocks_;
 };
 
-using LineId = std::tuple<std::string, int, std::string, std::string>;
-
-LineId line_of(const LaunchPlace& launch) {
-  return {launch.place.file, launch.place.line, launch.place.line == 0 ? launch.place.function : "",
-          launch.backward_step};
-}
-
 Side side_of(const GpuStep& step, Access access, const GpuTrace& trace) {
   Side side{place_of_launch(step.launch, trace.stacks), access};
   if (step.kind == StepKind::work && step.launch.kind != WorkKind::kernel) side.launch.kernel.clear();

@@ -244,7 +244,8 @@ std::optional<WrongLine> first_wrong_line(const UsualOutput& usual, const String
 
   // A number that has changed says more than new wording does.
   std::size_t past_wording = at;
-  while (has_as_many && past_wording < seen.size() && !seen[past_wording].numbers.empty() &&
+  while (has_as_many && past_wording < seen.size() &&
+         (!seen[past_wording].numbers.empty() || seen[past_wording].words == model[past_wording].words) &&
          has_usual_numbers(usual.lines[past_wording], seen[past_wording]))
     ++past_wording;
   const bool is_wording = has_as_many && past_wording == seen.size();

@@ -64,6 +64,13 @@ TEST(UsualOutput, NewWordingIsToldFromANewNumber) {
   EXPECT_EQ(first_wrong_line(learnt, {"loss: 1.5", "loss: 0.7"}, true).value().number, 2);
 }
 
+TEST(UsualOutput, ALineWithNoNumberIsNotBlamedForTheWordingOfAnother) {
+  const Strings usual{"loss 1.5", "loss done"};
+  const auto wrong = first_wrong_line(learn_output({usual, usual, usual}), {"loss: 1.5", "loss done"}, true);
+  EXPECT_EQ(wrong.value().number, 1);
+  EXPECT_TRUE(wrong.value().is_wording);
+}
+
 TEST(UsualOutput, RanksMayPrintInAnyOrder) {
   const Strings usual{"rank 0 loss 1.5", "rank 1 loss 2.5", "rank 0 loss 0.5"};
   const std::vector<Strings> plain{usual, {usual[1], usual[0], usual[2]}, {usual[0], usual[2], usual[1]}};

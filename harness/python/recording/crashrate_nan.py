@@ -17,6 +17,7 @@ from crashrate_writers import (
     flag_of,
     floats_in,
     has_own_dispatch,
+    is_plainly_clean,
     note_reading,
     note_sink,
     note_writer,
@@ -35,8 +36,8 @@ MOVING = {
 }
 next_node_number = torch._C._autograd._get_sequence_nr
 current_node = torch._C._current_autograd_node
-
 other_modes = torch._C._len_torch_dispatch_stack
+ACCUMULATING = torch._C._functions.AccumulateGrad
 ENGINE = "/torch/autograd/graph.py"
 
 # By the number of a step of the backward pass, the thread that made it, and where.
@@ -70,7 +71,8 @@ def kind_of(operator: Any) -> Kind:
     unread: list[int | str] = [0] if name == "copy" else [one.name for one in arguments if one.is_out]
     is_forward = "backward" not in name
     statistics = [at for at, one in enumerate(arguments) if is_forward and one.name.startswith("running_")]
-    return Kind(run_checked, name in MOVING, name in ("copy", "_to_copy", "to"), written, unread, statistics)
+    handle = run_writing if written or statistics else run_fresh
+    return Kind(handle, name in MOVING, name in ("copy", "_to_copy", "to"), written, unread, statistics)
 
 
 def is_called_by_autograd() -> bool:
@@ -111,29 +113,48 @@ def note_forward(number: int) -> None:
     forwards[number % len(forwards)] = (number, 0, {}) if is_shared else (number, thread, users_place())
 
 
-def note_gradient(result: Any) -> None:
-    if type(current_node()) is torch._C._functions.AccumulateGrad:
-        for tensor in floats_in([result]):
-            if (source := source_of(tensor)) is not CLEAN:
-                origins.add(Step(None, [source], sink=("gradient", {})))
+def note_gradient(tensors: Sequence[Any]) -> None:
+    for tensor in floats_in(tensors):
+        if (source := source_of(tensor)) is not CLEAN:
+            origins.add(Step(None, [source], sink=("gradient", {})))
 
 
-def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    values: Sequence[Any] = args
-    if kwargs or kind.unread:
-        values = [value for key, value in (*enumerate(args), *kwargs.items()) if key not in kind.unread]
-    inputs = floats_in(values)
+def inputs_of(kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+    if not (kwargs or kind.unread):
+        return args
+    return [value for key, value in (*enumerate(args), *kwargs.items()) if key not in kind.unread]
+
+
+def run_fresh(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Its inputs stay as they are, so on the CPU they need a look only once it has given a NaN."""
+    result = operator._op(*args, **kwargs)
+    if (kind.is_copy or not is_plainly_clean(result)) and (outputs := floats_in([result])):
+        inputs = floats_in(inputs_of(kind, args, kwargs))
+        note_step(operator, kind, args, kwargs, inputs, list(map(source_of, inputs)), outputs)
+    return result
+
+
+def run_writing(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    inputs = floats_in(inputs_of(kind, args, kwargs))
     sources = list(map(source_of, inputs))
     result = operator(*args, **kwargs)
-    written: list[Tensor] = []
-    if kind.written:
-        written = floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
-    outputs = written or floats_in([result])
-    if kind.statistics:
-        written = [*written, *floats_in(args[at] for at in kind.statistics if at < len(args))]
-        outputs = outputs + written
-    if not outputs:
-        return result
+    written = floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
+    statistics = floats_in(args[at] for at in kind.statistics if at < len(args))
+    if outputs := (written or floats_in([result])) + statistics:
+        note_step(operator, kind, args, kwargs, inputs, sources, outputs, written + statistics)
+    return result
+
+
+def note_step(
+    operator: Any,
+    kind: Kind,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    inputs: list[Tensor],
+    sources: list[Step],
+    outputs: list[Tensor],
+    written: Sequence[Tensor] = (),
+) -> None:
     if kind.only_moves and sources.count(CLEAN) == len(sources):
         flag = False
     else:
@@ -141,18 +162,18 @@ def run_checked(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[s
         flag = flag_of(inputs if kind.is_copy and outputs[0].is_cpu else outputs)
     if flag is False:
         note_writer(outputs, CLEAN)
-        return result
+        return
     if flag is True and not any(source.origins for source in sources):
         sources += [source_of(one, True) for one in inputs if all(one is not other for other in written)]
-    is_asked_for = any(type(value) is float and value != value for value in values)
+    is_asked_for = any(type(value) is float and value != value for value in (*args, *kwargs.values()))
     call = None if is_asked_for else call_of(operator, args, kwargs)
     step = Step(flag, sources, call)
     step.is_in_model = any(type(one) is Parameter or type(one._base) is Parameter for one in inputs)
     note_writer(outputs, origins.add(step))
     if parameters := [one for one in written if type(one) is Parameter]:
         note_sink(parameters, "parameter")
-    note_gradient(result)
-    return result
+    if type(current_node()) is ACCUMULATING:
+        note_gradient(outputs)
 
 
 def run_blank(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -177,8 +198,9 @@ def run_unseen(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, 
 
 def run_detach(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Autograd keeps a parameter's first gradient in this way."""
-    note_gradient(args[0])
-    return operator(*args, **kwargs)
+    if type(current_node()) is ACCUMULATING and not is_plainly_clean(args[0]):
+        note_gradient(args[:1])
+    return operator._op(*args, **kwargs)
 
 
 def run_item(operator: Any, _: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -219,9 +241,11 @@ class Checking(LightMode):
         kind = kinds.get(id(operator)) or kinds.setdefault(id(operator), kind_of(operator))
         if types and any(map(has_own_dispatch, types)):
             origins.has_unseen_code = True
+        if kind.handle is None:
+            return operator._op(*args, **kwargs) if kwargs else operator._op(*args)
         # Another mode may trace, and would take in each look.
-        if kind.handle is None or other_modes() or (origins.has_unseen_code and is_capturing()):
-            origins.has_unseen_code |= kind.handle is not None
+        if other_modes() or (origins.has_unseen_code and is_capturing()):
+            origins.has_unseen_code = True
             return operator(*args, **(kwargs or {}))
         # Autograd makes an operator's step just before the operator gets here. On a GPU, the backward pass
         # shares this mode with a thread that has made none.
@@ -236,13 +260,14 @@ plain_dispatch = Checking.__torch_dispatch__
 
 def check_parameters(optimizer: Any) -> None:
     parameters = [one for group in optimizer.param_groups for one in group["params"] if one.grad is not None]
+    tensors = floats_in(parameters)
     with torch.no_grad():
-        flag = False if is_capturing() else flag_of(floats_in(parameters))
+        flag = False if is_capturing() else flag_of(tensors)
     if flag is not False:
         given = map(writer_of, floats_in([parameters, [one.grad for one in parameters]]))
         call: Any = f"{type(optimizer).__name__}.step", [], users_place(), False
         step = origins.add(Step(flag, [writer for writer in given if writer], call, ("parameter", {})))
-        note_writer(floats_in(parameters), step)
+        note_writer(tensors, step)
 
 
 def as_one_operator(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 FLOATS = {torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, torch.cdouble}
+FEW = 2048
 CLEAN = Step(False, ())
 origins = Origins(os.environ["CRASHRATE_CHECK_NAN"])
 
@@ -37,13 +38,27 @@ def floats_in(values: Iterable[Any]) -> list[Tensor]:
     return found
 
 
+def has_nan_on_cpu(tensor: Tensor) -> bool:
+    if tensor.numel() <= FEW:
+        return not tensor.equal(tensor)  # It makes no tensor, which is most of the cost of a small look.
+    # A sum is the quickest look at many numbers, but infinities of both signs give a NaN too.
+    return bool((total := tensor.sum().item()) != total and tensor.isnan().any().item())
+
+
+def is_plainly_clean(value: Any) -> bool:
+    """The usual case, in as few calls as can be."""
+    is_dense = type(value) is Tensor and value.is_cpu and value.layout is torch.strided
+    if not is_dense or value.is_nested or not value.data_ptr():
+        return False
+    return value.dtype not in FLOATS or not has_nan_on_cpu(value)
+
+
 def flag_of(tensors: list[Tensor]) -> Any:
     on_gpu = []
     for tensor in tensors:
         if tensor.is_cuda:
             on_gpu.append(tensor)
-        # A sum is the quickest look, but infinities of both signs give a NaN too.
-        elif (total := tensor.sum().item()) != total and tensor.isnan().any().item():
+        elif has_nan_on_cpu(tensor):
             return True
     if not on_gpu:
         return False
