@@ -28,13 +28,13 @@ def is_users(file: str) -> bool:
     return not is_installed and not file.startswith(("<", os.path.dirname(__file__)))
 
 
-def users_place(within: str = "\0") -> Place:
+def users_place(within: str = "") -> Place:
     """It looks no further out than a file whose path ends in `within`."""
     frame: Any = sys._getframe(1)
     while frame is not None:
         if is_users(file := frame.f_code.co_filename):
             return {"file": file, "line": frame.f_lineno}
-        if file.endswith(within):
+        if within and file.endswith(within):
             break
         frame = frame.f_back
     return {}

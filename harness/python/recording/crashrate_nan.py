@@ -9,7 +9,7 @@ import threading
 from typing import Any, Callable, Container, NamedTuple, Sequence
 
 import torch
-from crashrate_calls import LightMode, is_capturing
+from crashrate_calls import PLAIN_TYPES, LightMode, is_capturing
 from crashrate_hooks import Place, call_before, enter_in_every_thread, users_place
 from crashrate_origins import Step, layout_of
 from crashrate_writers import (
@@ -87,12 +87,12 @@ def is_called_by_autograd() -> bool:
 
 
 def call_of(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    layouts = [
-        (key, layout_of(one))
-        for key, value in (*enumerate(args), *kwargs.items())
-        for one in (value[:8] if type(value) is list else [value])
-        if type(one) in (Tensor, Parameter) and one.layout is torch.strided and not one.is_nested
-    ]
+    layouts = []
+    for key, value in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
+        if type(value) in PLAIN_TYPES:
+            layouts.append((key, layout_of(value)))
+        elif type(value) is list and value and type(value[0]) in PLAIN_TYPES:
+            layouts += [(key, layout_of(one)) for one in value[:8] if type(one) in PLAIN_TYPES]
     node = current_node()
     if node is None:
         return operator, layouts, users_place(), False
@@ -137,7 +137,7 @@ def run_fresh(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str
 def run_writing(operator: Any, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     inputs = floats_in(inputs_of(kind, args, kwargs))
     sources = list(map(source_of, inputs))
-    result = operator(*args, **kwargs)
+    result = operator._op(*args, **kwargs)
     written = floats_in(args[at] if at < len(args) else kwargs.get(name) for at, name in kind.written)
     statistics = floats_in(args[at] for at in kind.statistics if at < len(args))
     if outputs := (written or floats_in([result])) + statistics:
@@ -165,12 +165,14 @@ def note_step(
         return
     if flag is True and not any(source.origins for source in sources):
         sources += [source_of(one, True) for one in inputs if all(one is not other for other in written)]
-    is_asked_for = any(type(value) is float and value != value for value in (*args, *kwargs.values()))
-    call = None if is_asked_for else call_of(operator, args, kwargs)
-    step = Step(flag, sources, call)
-    step.is_in_model = any(type(one) is Parameter or type(one._base) is Parameter for one in inputs)
+    step = Step(flag, sources, call_of(operator, args, kwargs))
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is float and value != value:
+            step.call = None  # The program has asked for a NaN.
+    for one in inputs:
+        step.is_in_model |= type(one) is Parameter or type(one._base) is Parameter
     note_writer(outputs, origins.add(step))
-    if parameters := [one for one in written if type(one) is Parameter]:
+    if parameters := written and [one for one in written if type(one) is Parameter]:
         note_sink(parameters, "parameter")
     if type(current_node()) is ACCUMULATING:
         note_gradient(outputs)

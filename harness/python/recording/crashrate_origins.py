@@ -11,7 +11,7 @@ from typing import Any, Sequence
 import torch
 from crashrate_hooks import Place
 
-numbers = itertools.count()
+counter = itertools.count()
 # By then the scaler has halved its scale more often than any overflow needs.
 MOST_SKIPS = 64
 
@@ -32,7 +32,7 @@ class Step:
     )
 
     def __init__(self, flag: Any, sources: Sequence[Step], call: Any = None, sink: Any = None) -> None:
-        self.flag = flag  # Whether they have a NaN. On a GPU, a tensor that is one if they have.
+        self.flag = flag  # Whether they have a NaN. On a GPU, a list of numbers, one of which is if so.
         # It is None where they have just what the sources have.
         self.sources = sources
         self.call = call  # The operator, the layouts of its inputs, its place, and whether it is in backward.
@@ -41,7 +41,7 @@ class Step:
         self.is_blank = False  # It gave out memory, and wrote nothing.
         self.is_forgiven = False
         self.is_in_model = False  # It has used a parameter; or, for an origin, a step that has its NaN did.
-        self.number = next(numbers)
+        self.number = next(counter)
 
     def is_operator(self) -> bool:
         return self.call is not None and not self.is_blank
@@ -51,12 +51,15 @@ class Step:
 
 
 def layout_of(tensor: torch.Tensor) -> tuple[Any, ...]:
-    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
+    try:
+        return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
+    except RuntimeError:  # It is nested, or has no strides.
+        return ()
 
 
 def call_record(operator: Any, layouts: list[tuple[Any, Any]], place: Place, is_backward: bool) -> Any:
     arguments = []
-    for key, (shape, strides, offset, dtype) in layouts:
+    for key, (shape, strides, offset, dtype) in (one for one in layouts if one[1]):
         tensor = {"shape": shape, "strides": strides, "offset": offset, "dtype": str(dtype)[len("torch.") :]}
         name = key if isinstance(key, str) else operator._schema.arguments[key].name
         arguments.append({"name": name, "given": {"values": [{"kind": "tensor", "tensor": tensor}]}})
@@ -86,12 +89,12 @@ class Origins:
         self.waiting, self.streams = [], {}
 
     def add(self, step: Step) -> Step:
-        on_gpu = isinstance(step.flag, torch.Tensor)
+        on_gpu = type(step.flag) is list
         if not self.waiting and not on_gpu:
             self.settle(step, step.flag)
             return step
-        if on_gpu:
-            device = step.flag.get_device()
+        for number in step.flag if on_gpu else ():
+            device = number.get_device()
             key = device, torch._C._cuda_getCurrentRawStream(device)
             if key not in self.streams:
                 self.streams[key] = torch.cuda.current_stream(device)
@@ -107,15 +110,17 @@ class Origins:
         # To wait for the whole device could deadlock with another rank.
         for stream in streams.values():
             stream.synchronize()
-        groups: dict[Any, list[Step]] = {}
+        groups: dict[Any, list[tuple[Step, torch.Tensor]]] = {}
         for step in steps:
-            if isinstance(step.flag, torch.Tensor):
-                groups.setdefault((step.flag.device, step.flag.dtype), []).append(step)
+            if type(numbers := step.flag) is list:
+                step.flag = False
+                for number in numbers:
+                    groups.setdefault((number.get_device(), number.dtype), []).append((step, number))
         for group in groups.values():
             with torch._C._DisableTorchDispatch():
-                flags = torch.stack([step.flag for step in group]).isnan().tolist()
-            for step, flag in zip(group, flags):
-                step.flag = flag
+                flags = torch.stack([number for _, number in group]).isnan().tolist()
+            for (step, _), flag in zip(group, flags):
+                step.flag |= flag
         for step in steps:
             self.settle(step, step.flag)
 

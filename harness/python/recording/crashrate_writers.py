@@ -63,9 +63,8 @@ def flag_of(tensors: list[Tensor]) -> Any:
     if not on_gpu:
         return False
     if len(on_gpu) == 1 and not on_gpu[0].is_complex():
-        return on_gpu[0].max()
-    sizes = torch._foreach_norm(on_gpu, 1)
-    return torch.stack([size.to(sizes[0].device) for size in sizes]).max()
+        return [on_gpu[0].max()]
+    return list(torch._foreach_norm(on_gpu, 1))
 
 
 def writer_of(tensor: Tensor) -> Step | None:
