@@ -48,6 +48,7 @@ crashrate_library(explain USES base model NEEDS boost xml)
 # Layer 3
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
 crashrate_library(snapshot USES base model os explain inspect runtime NEEDS dw json)
+crashrate_library(logs USES base model os explain)
 crashrate_library(store USES base model os explain NEEDS boost json sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
 crashrate_library(compile USES base model os environments NEEDS boost)
@@ -69,11 +70,11 @@ crashrate_library(searches USES base model os stats campaign cases document envi
 crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
                   workload NEEDS archive boost json)
 # Layer 6
-crashrate_library(workflows USES base model os stats campaign environments evidence explain fence report searches workload
-                  NEEDS boost json)
+crashrate_library(workflows USES base model os stats campaign environments evidence explain fence logs report searches
+                  workload NEEDS boost json)
 # Layer 7
 crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence inspect
-                  prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
+                  logs prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
 foreach(name cases environments compile prepare doctor document report searches evidence workload operators workflows cli)

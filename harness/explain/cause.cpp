@@ -29,6 +29,7 @@ std::string in_own_code(const Thread& thread) {
 }
 
 std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& findings) {
+  if (auto cause = cause_in_job(ending)) return cause;
   // How the host dies of a device fault says nothing of the kernel.
   if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung &&
       ending.outcome != Outcome::failed)

@@ -31,6 +31,9 @@ enum class CauseKind : std::uint8_t {
   endless_wait,
   stream_race,
   uninitialized_memory,
+  out_of_memory,
+  rank_mismatch,
+  rank_stalled,
 };
 constexpr auto names(CauseKind /*tag*/) {
   return std::to_array<std::string_view>({"sanitizer-report",
@@ -56,7 +59,10 @@ constexpr auto names(CauseKind /*tag*/) {
                                           "deadlock",
                                           "endless-wait",
                                           "stream-race",
-                                          "uninitialized-memory"});
+                                          "uninitialized-memory",
+                                          "out-of-memory",
+                                          "rank-mismatch",
+                                          "rank-stalled"});
 }
 
 struct Cause {

@@ -202,7 +202,9 @@ Found exception_not_caught(const Facts& facts) {
   // Code that calls std::terminate itself, within a catch block, gets the same message.
   static const Pattern unwinding("call_terminate|^__gxx_personality|^_Unwind_");
   const std::string& message = facts.ending.message;
-  if (!crashed_with(facts, SIGABRT) || contains(message, "without an active exception")) return {};
+  if (!crashed_with(facts, SIGABRT) || facts.ending.is_secondhand ||
+      contains(message, "without an active exception"))
+    return {};
   const bool says_so = trim(message).starts_with("what()") || contains(message, "after throwing an instance");
   const bool is_throwing = facts.culprit != nullptr && is_inside(*facts.culprit, thrown);
   const bool stack_agrees = facts.culprit == nullptr || passes_through(*facts.culprit, unwinding);

@@ -107,6 +107,15 @@ std::optional<StickyError> find_sticky_error(std::string_view lines) {
   return std::nullopt;
 }
 
+Strings sticky_error_hints() {
+  Strings hints{"] Assertion ", "CUDBG_EXCEPTION_"};
+  for (const auto* word : {"error", "failure", "status", "runtime ", "driver ", "api"}) {
+    for (const auto* gap : {"", " ", "_"}) add_to(hints, "cuda{}{}", gap, word);
+  }
+  for (const auto& kind : sticky_kinds) hints.emplace_back(kind.words);
+  return hints;
+}
+
 bool reports_hardware_error(std::string_view lines) {
   static const Pattern error("(?i)uncorrectable (ECC|NVLink) error|(ECC|NVLINK)_?UNCORRECTABLE");
   return (holds_bytes(lines, "ncorrectable") || holds_bytes(lines, "UNCORRECTABLE")) && error.found_in(lines);

@@ -7,6 +7,7 @@
 #include "explain/bug.h"
 #include "explain/hang.h"
 #include "explain/launches.h"
+#include "explain/log_ending.h"
 #include "explain/output.h"
 #include "explain/signature.h"
 
@@ -15,12 +16,6 @@ namespace {
 
 constexpr int skip_exit_code = 77;
 constexpr std::size_t message_width = 300;
-
-/// Shells and `docker run` report a signal as 128 plus its number.
-int signal_in(const ExitStatus& exit) {
-  const int reported = exit.code.value_or(0) - 128;
-  return is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM ? reported : exit.signal;
-}
 
 /// A handler that never returns from a fault, and exits with an error, is how ASan, Go and the JVM die.
 bool is_fatal(const Crash& crash) {
@@ -71,12 +66,6 @@ void add_crash(const Crash& crash, Ending& ending) {
 std::optional<SignalReport> believed_report(const Snapshot& job, bool root_only) {
   const bool possible = job.root_may_report || (job.any_may_report && !root_only);
   return possible ? find_signal_report(job.output) : std::nullopt;
-}
-
-void add_printed_stack(const std::vector<Frame>& frames, Ending& ending) {
-  const Thread printed{.is_main = true, .is_culprit = true, .frames = frames};
-  ending.processes = {{.is_root = true, .threads = {printed}}};
-  if (frames.empty()) ending.processes.clear();
 }
 
 void add_report(const SignalReport& report, const Snapshot& job, Ending& ending) {
@@ -130,13 +119,7 @@ void add_last_words(const Crash& crash, Ending& ending) {
 /// The output of a trial has that of all its processes, so glibc's own record is the better source.
 void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
   if (ending.outcome == Outcome::gpu_fault && job.gpu_error) {
-    const Diagnosis named = read_kernel_report(job.gpu_error->line + "\n" + joined(job.output));
-    ending.cuda_error = job.gpu_error->name;
-    ending.kernel = named.kernel;
-    ending.message = contains(named.error, "Assertion") ? named.report : job.gpu_error->line;
-    ending.was_dumped = named.error.starts_with("CUDBG_");
-    // The driver's line starts with the time of day.
-    if (ending.was_dumped) ending.message = "the driver reported " + named.error;
+    add_gpu_error(*job.gpu_error, joined(job.output), ending);
     add_launches(job.gpu_work, ending);
   } else if (ending.outcome == Outcome::failed || ending.outcome == Outcome::not_run) {
     ending.message = failure_message(job.output);
@@ -152,7 +135,29 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
 
 }  // namespace
 
+int signal_in(const ExitStatus& exit) {
+  const int reported = exit.code.value_or(0) - 128;
+  return is_crash_signal(reported) || reported == SIGKILL || reported == SIGTERM ? reported : exit.signal;
+}
+
+void add_printed_stack(const std::vector<Frame>& frames, Ending& ending) {
+  const Thread printed{.is_main = true, .is_culprit = true, .frames = frames};
+  ending.processes = {{.is_root = true, .threads = {printed}}};
+  if (frames.empty()) ending.processes.clear();
+}
+
+void add_gpu_error(const StickyError& error, const std::string& output, Ending& ending) {
+  const Diagnosis named = read_kernel_report(error.line + "\n" + output);
+  ending.cuda_error = error.name;
+  ending.kernel = named.kernel;
+  ending.message = contains(named.error, "Assertion") ? named.report : error.line;
+  ending.was_dumped = named.error.starts_with("CUDBG_");
+  // The driver's line starts with the time of day.
+  if (ending.was_dumped) ending.message = "the driver reported " + named.error;
+}
+
 Ending ending_of(const Snapshot& job, bool root_only) {
+  if (job.log) return explain_log(*job.log).ending;
   Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
   if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
   const auto crashes = crashes_in(job, root_only);

@@ -12,8 +12,6 @@
 namespace crashrate {
 namespace {
 
-constexpr std::string_view traceback_heading = "Traceback (most recent call last):";
-
 /// From a match whose first two groups are a file and a line.
 SourceLine source_line(const Strings& match) {
   return {match.at(1), static_cast<int>(to_integer(match.at(2)).value_or(0))};
@@ -143,6 +141,11 @@ std::string failure_message(const Output& output) {
   return lines.empty() ? "" : lines.back();
 }
 
+bool is_outermost_frame(std::string_view line) {
+  static const Pattern outermost(R"(^ +File .*, in (<module>|_run_module_as_main|_bootstrap)$)");
+  return outermost.found_in(line);
+}
+
 std::string exception_in(const Output& output) {
   static const Pattern python("^([A-Za-z_][A-Za-z0-9_.<>]*)(?::|$)");
   // A rank's traceback has a prefix on each line, and pytest prints one in its own ways.
@@ -151,13 +154,11 @@ std::string exception_in(const Output& output) {
   static const Pattern cpp("^terminate called after throwing an instance of '(.*)'$");
   const Strings lines = last_lines(output);
   if (std::string name = cpp.extract(last_match(lines, cpp)); !name.empty()) return name;
-  // One that nothing caught has come through the program's outermost frame.
-  static const Pattern outermost(R"(^ +File .*, in (<module>|_run_module_as_main|_bootstrap)$)");
   for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
     if (std::string name = elsewhere.extract(*line); !name.empty()) return name;
     if (*line == traceback_heading && line != lines.rbegin()) {
       const bool is_uncaught =
-          outermost.found_in(*std::prev(line)) || contains(*std::prev(line), "/_pytest/");
+          is_outermost_frame(*std::prev(line)) || contains(*std::prev(line), "/_pytest/");
       return is_uncaught ? python.extract(end_of_traceback(lines)) : "";
     }
   }
@@ -182,7 +183,7 @@ std::string gist_of(const Ending& ending) {
   if (!asserted.empty()) return asserted;
   // The last line of a program that fails may be any of its output.
   if (ending.outcome == Outcome::failed)
-    return error.found_in(ending.message) ? without_particulars(ending.message) : "";
+    return ending.is_secondhand || error.found_in(ending.message) ? without_particulars(ending.message) : "";
   if (ending.outcome != Outcome::crashed) return "";
 
   // An abort by the allocator and one by the program can have the same frames.

@@ -9,6 +9,8 @@
 // What a trial's output says of its end.
 namespace crashrate {
 
+inline constexpr std::string_view traceback_heading = "Traceback (most recent call last):";
+
 /// What the C, C++ and Rust runtimes say as they abort. Any other last line is unrelated to a crash.
 std::string abort_message(const Output& output);
 
@@ -56,6 +58,13 @@ std::string excerpt(const Strings& lines, std::size_t first, std::size_t most);
 /// bad write or free before a bad read. The error is empty if there is none.
 Diagnosis read_heap_report(const Strings& logs);
 
+/// Whether a traceback with this first line has come through a program's outermost frame, as that of an
+/// exception does that nothing caught.
+bool is_outermost_frame(std::string_view line);
+
+/// The stack that gdb, UCX or Open MPI printed of the thread that faulted, without the frames of a handler.
+std::vector<Frame> native_stack_in(const std::string& report);
+
 /// Adds what Python itself printed of the ending: faulthandler's stack of a crash, or the traceback of an
 /// exception, and the test that pytest-xdist blames.
 void add_python_report(const Output& output, Ending& ending);
@@ -63,6 +72,9 @@ void add_python_report(const Output& output, Ending& ending);
 /// The first report of a sticky error in some whole lines of output, by name, by number in CUDA's own words,
 /// as a kernel's failed assertion, or as the exception of a GPU core dump.
 std::optional<StickyError> find_sticky_error(std::string_view lines);
+
+/// Every such report has one of these, in upper or lower case.
+Strings sticky_error_hints();
 
 /// Whether they report an uncorrectable error of the GPU's memory or links, which no program causes.
 bool reports_hardware_error(std::string_view lines);

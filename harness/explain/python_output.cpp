@@ -18,11 +18,10 @@ std::string unescaped(const std::string& path) {
 
 /// The frames among the indented lines at the start.
 std::vector<CodePlace> frames_in(std::span<const std::string> lines) {
-  constexpr std::size_t most_frames = 256;
   static const Pattern frame(R"re(^ +File "(.*)", line ([0-9]+),? in ([^ ]+)$)re");
   std::vector<CodePlace> frames;
   for (const auto& line : lines) {
-    if (!line.starts_with(' ') || frames.size() == most_frames) break;
+    if (!line.starts_with(' ')) break;
     if (const auto found = frame.search(line))
       frames.push_back(
           {found->at(3), unescaped(found->at(1)), static_cast<int>(to_integer(found->at(2)).value_or(0))});
@@ -33,6 +32,7 @@ std::vector<CodePlace> frames_in(std::span<const std::string> lines) {
 }  // namespace
 
 void add_python_report(const Output& output, Ending& ending) {
+  constexpr std::size_t most_frames = 256;
   static const Pattern rank(R"(^\[rank[0-9]+\]: )");
   static const Pattern blamed("worker '[^']*' crashed while running '(.*)'$");
   const std::string text = joined(output);
@@ -50,10 +50,11 @@ void add_python_report(const Output& output, Ending& ending) {
     if (heading != lines.end()) ending.printed_python = frames_in({heading + 1, lines.end()});
   } else if (ending.signal == 0 && ending.exit_code == 1) {
     // Before any other end, a traceback is that of an exception that the program survived.
-    const auto heading = std::find(lines.rbegin(), lines.rend(), "Traceback (most recent call last):");
+    const auto heading = std::find(lines.rbegin(), lines.rend(), traceback_heading);
     if (heading != lines.rend()) ending.printed_python = frames_in({heading.base(), lines.end()});
     std::ranges::reverse(ending.printed_python);
   }
+  ending.printed_python.resize(std::min(ending.printed_python.size(), most_frames));
 }
 
 }  // namespace crashrate

@@ -136,6 +136,12 @@ std::string signature_of(const Ending& ending) {
   Strings parts{std::string(name_of(ending.outcome))};
   if (ending.outcome == Outcome::wrong_result)
     return fingerprint({parts[0], gist_of_wrong_result(ending)}, 12);
+  // Which rank it was, and how the others then died, is chance.
+  if (const auto& fault = ending.rank_fault)
+    return fingerprint(
+        {fault->mistake == RankMistake::mismatch ? "mismatch" : "stalled", fault->usual.operation,
+         fs::path(fault->place.file).filename(), fault->place.function},
+        12);
   const Strings words = split(gist_of(ending), "\n");
   // How the host dies of a device fault depends on which call happened to see the error.
   if (ending.outcome == Outcome::gpu_fault)

@@ -139,10 +139,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, cras
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
+STORED_FIELDS(Collective, number, operation, sizes)
+STORED_FIELDS(RankFault, mistake, others, usual, place, odd)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
               last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects, checked_lines,
-              wrong_line, nan)
+              wrong_line, nan, ranks, rank_fault, shortage, is_secondhand)
 STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 
 #include "model/trial.h"
@@ -32,6 +33,8 @@ struct StickyError {
   std::string line;
 };
 
+struct LogRecord;
+
 /// All that was seen of a job, with no judgement. A source fills in what it knows, and explain/ only reads
 /// it.
 struct Snapshot {
@@ -51,7 +54,8 @@ struct Snapshot {
   bool has_sanitizer = false;  ///< One of its programs was built with one.
   std::set<Strings> mapped;    ///< The libraries of each process.
   std::set<std::string> programs;
-  std::set<std::string> notes;  ///< What could not be seen, as sentences.
+  std::set<std::string> notes;           ///< What could not be seen, as sentences.
+  std::shared_ptr<const LogRecord> log;  ///< For saved output, all that is known. It is never stored.
 };
 
 }  // namespace crashrate

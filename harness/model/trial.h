@@ -106,6 +106,33 @@ struct OwnCode {
   std::vector<CodePlace> hazards;
 };
 
+/// A call that all the ranks of a group must make together. What is not known is empty, or 0.
+struct Collective {
+  std::int64_t number = 0;  ///< Its place among those of its group.
+  Identifier operation;     ///< Such as ALLREDUCE.
+  Identifier sizes;
+};
+
+NAMED_ENUM(RankMistake,
+           absent,  ///< They say that they never started the collective.
+           silent,  ///< They alone say nothing of it.
+           mismatch)
+
+/// How the ranks of an ending differ from the others of their group.
+struct RankFault {
+  RankMistake mistake{};
+  std::vector<std::int64_t> others;
+  Collective usual;  ///< What the others waited in...
+  CodePlace place;   ///< ...and where, in the user's code.
+  Collective odd;    ///< For a mismatch.
+};
+
+/// Which memory ran out.
+NAMED_ENUM(Shortage, none, gpu,
+           host,      ///< An allocation was refused.
+           host_kill  ///< A process was killed to free some.
+)
+
 /// How a trial ended, and all that is known of why.
 struct Ending {
   Outcome outcome = Outcome::passed;
@@ -134,6 +161,11 @@ struct Ending {
   std::optional<WrongLine> wrong_line;
   std::optional<NanReport> nan;
   std::optional<OwnCode> own_code;  ///< Only where `used` is, and all of it is Python.
+  /// Those that went wrong first, sorted. Empty if none is singled out; nothing if the job has no ranks.
+  std::optional<std::vector<std::int64_t>> ranks;
+  std::optional<RankFault> rank_fault;
+  Shortage shortage = Shortage::none;
+  bool is_secondhand = false;  ///< Its message and stack are of a process that only noticed the failure.
   BugKey bug;
   std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
   std::optional<UsedFiles> used;  ///< Only for a slot's first trial with this signature.

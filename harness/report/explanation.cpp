@@ -6,6 +6,7 @@
 #include "explain/gpu_mistake.h"
 #include "explain/launches.h"
 #include "explain/mechanism.h"
+#include "explain/ranks.h"
 
 namespace crashrate {
 namespace {
@@ -73,7 +74,8 @@ Explanation explanation_of(const Arm& arm, const Group& group) {
 }
 
 bool was_only_noticed(const Explanation& explanation, const Ending& ending) {
-  return ending.outcome == Outcome::gpu_fault || (explanation.cause && explanation.cause->stack_is_victim);
+  return ending.outcome == Outcome::gpu_fault || ending.is_secondhand ||
+         (explanation.cause && explanation.cause->stack_is_victim);
 }
 
 std::string where_phrase(const Explanation& explanation, const Ending& ending) {
@@ -94,6 +96,12 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
   if (text.empty()) return "";
   text.front() = static_cast<char>(std::toupper(text.front()));
   return text + ".";
+}
+
+std::string ranks_sentence(const Ending& ending) {
+  if (!ending.ranks || ending.outcome == Outcome::passed) return "";
+  if (ending.ranks->empty()) return "The evidence singles out no rank.";
+  return fmt::format("It went wrong first on {}.", ranks_text(*ending.ranks));
 }
 
 std::string operator_title(const OperatorAtFault& found) {
@@ -143,7 +151,8 @@ std::string advice_for(const Arm& arm, const Group& group, const Explanation& ex
 Strings leading_explanation(const Arm& arm) {
   if (arm.groups.empty() || arm.groups.front().role != Role::fault) return {};
   const Explanation found = explanation_of(arm, arm.groups.front());
-  Strings sentences{found.cause ? found.cause->what : "", where_sentence(found, arm.groups.front().ending),
+  Strings sentences{found.cause ? found.cause->what : "", ranks_sentence(arm.groups.front().ending),
+                    where_sentence(found, arm.groups.front().ending),
                     found.blame.party == Party::unknown ? "" : "To blame: " + blame_sentence(found)};
   std::erase(sentences, "");
   return sentences;

@@ -183,6 +183,7 @@ Json ending_json(const Ending& ending) {
                                                   {"usual", text_or_null(ending.wrong_line->usual)}}
                                            : Json()},
           {"nan_reached", ending.nan ? Json(name_of(ending.nan->reached)) : Json()},
+          {"ranks", or_null(ending.ranks)},
           {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
           {"frames",
            culprit == nullptr ? Json::array() : frames_json(culprit->frames, ending.processes.front())}};

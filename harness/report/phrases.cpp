@@ -197,7 +197,7 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
     case Outcome::not_run:
       return "did not reach the workload";
     case Outcome::gpu_fault:
-      return fmt::format("faulted on the GPU with {}", ending.cuda_error);
+      return "faulted on the GPU" + (ending.cuda_error.empty() ? "" : " with " + ending.cuda_error);
     case Outcome::crashed:
       return fmt::format("crashed with {}{}{}{}", signal_phrase(ending),
                          ending.stack_overflow ? " from a stack overflow" : "", phase_phrase(ending),
@@ -211,11 +211,12 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
     case Outcome::killed:
       return "killed by " + signal_phrase(ending);
     case Outcome::failed:
+      if (ending.observed == Observed::log && !ending.exit_code) return "failed";
       return fmt::format("failed with exit code {}", ending.exit_code.value_or(1));
     case Outcome::passed:
       break;
   }
-  return "passed";
+  return ending.observed == Observed::log && !ending.exit_code ? "shows no failure" : "passed";
 }
 
 std::string describe(const Estimate& estimate, double confidence) {

@@ -40,6 +40,8 @@ Document explained(const Arm& arm, const Group& group, bool at_length, std::size
   if (const std::string& words = group.ending.last_words; !words.empty())
     body.push_back(doc::item("Its last words:", {doc::Code{words}}));
   if (found.cause) body.emplace_back(doc::Text{"Why: " + why + " " + found.cause->evidence});
+  if (const std::string ranks = ranks_sentence(group.ending); !ranks.empty())
+    body.emplace_back(doc::Text{"Rank: " + ranks});
   if (!where.empty()) body.emplace_back(doc::Text{"Where: " + where});
   if (const std::string blame = blame_sentence(found); !blame.empty())
     body.emplace_back(doc::Text{"Blame: " + blame});
