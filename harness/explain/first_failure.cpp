@@ -230,11 +230,10 @@ class OwnFailures {
 
 /// Equal for failures that look like one mistake.
 std::string likeness_of(const Failure& failure) {
-  if (const auto& error = failure.event->gpu_error) return error->name;
-  const std::string& message = failure.event->message;
-  return failure.signal != 0 || failure.event->kind != EventKind::exception
-             ? std::to_string(failure.signal)
-             : message.substr(0, message.find(':'));
+  const LogEvent& event = *failure.event;
+  if (event.gpu_error) return event.gpu_error->name;
+  if (failure.signal != 0 || event.kind != EventKind::exception) return std::to_string(failure.signal);
+  return gist_of({.outcome = Outcome::failed, .message = event.message});
 }
 
 /// The most believable kind of failure that there is among a process's own.
@@ -324,12 +323,12 @@ std::vector<RankState> states_in(const LogRecord& log, const Failures& all) {
 
 /// With no failure of a process's own, the one that tells most stands for the job.
 void choose_symptom(const LogRecord& log, SortedFailures& sorted) {
+  std::map<std::size_t, const LogEvent*> first_in_file;
+  for (const auto& failure : sorted.all) first_in_file.emplace(failure.event->file, failure.event);
   const auto telling = [&](const Failure& one) {
     const LogEvent& event = *one.event;
-    const bool is_first_in_file = std::ranges::find(sorted.all, event.file, [](const Failure& any) {
-                                    return any.event->file;
-                                  })->event == &event;
-    if (event.kind == EventKind::cancel && is_first_in_file &&
+    // Slurm also cancels a step because a task has failed, which may be in another file.
+    if (event.kind == EventKind::cancel && first_in_file.at(event.file) == &event &&
         (log.files.size() == 1 || contains(event.message, "DUE TO")))
       return std::pair(Symptom::own, false);
     // Any error says more than an exit does.
@@ -339,7 +338,7 @@ void choose_symptom(const LogRecord& log, SortedFailures& sorted) {
   sorted.first = std::ranges::min(sorted.all, {}, telling);
   const auto& [event, symptom, signal] = *sorted.first;
   if (symptom != Symptom::mismatch && symptom != Symptom::timeout) return;
-  if (auto odd = find_odd_ranks(states_in(log, sorted.all), ranks_heard_in(log, event->file));
+  if (auto odd = find_odd_ranks(states_in(log, sorted.all), ranks_heard_in(log));
       odd && (symptom == Symptom::timeout || odd->fault.mistake == RankMistake::mismatch)) {
     sorted.ranks = std::move(odd->ranks);
     sorted.rank_fault = std::move(odd->fault);
@@ -378,6 +377,10 @@ SortedFailures sort_failures(const LogRecord& log) {
     choose_symptom(log, sorted);
   } else {
     drop_outlived(own, log.has_ranks, sorted);
+    // A kernel's assertion has no prefix, and the error that follows it may have another name.
+    if (std::ranges::any_of(
+            own, [](const Failure& one) { return one.event->gpu_error && one.event->origin.rank; }))
+      std::erase_if(own, [](const Failure& one) { return one.event->gpu_error && !one.event->origin.rank; });
     choose_among(own, judge, sorted);
   }
   if (sorted.later == nullptr && late != sorted.first->event) sorted.later = late;
@@ -387,7 +390,7 @@ SortedFailures sort_failures(const LogRecord& log) {
 const LogEvent* good_end_of(const LogRecord& log) {
   const LogEvent* end = nullptr;
   for (const auto& event : log.events) {
-    if (event.kind != EventKind::exit) continue;
+    if (event.kind != EventKind::exit || event.caught != Caught::no) continue;
     if (event.status.code != 0) return nullptr;
     if (log.files[event.file].progress - event.progress <= lines_of_remarks + 1) end = &event;
   }

@@ -13,11 +13,12 @@ namespace {
 
 using Events = std::vector<const LogEvent*>;
 
+constexpr std::size_t note_width = 160;
+
 std::string quote(const LogEvent& event) {
-  constexpr std::size_t width = 160;
   const std::string line =
       event.message.empty() ? event.text.substr(0, event.text.find('\n')) : event.message;
-  return fmt::format("\"{}\"{}", whole_words(trim(line), width),
+  return fmt::format("\"{}\"{}", whole_words(trim(line), note_width),
                      event.origin.rank ? fmt::format(" (rank {})", *event.origin.rank) : "");
 }
 
@@ -228,10 +229,16 @@ Strings notes_on_failure(const SortedFailures& sorted, const Ending& ending) {
   if (symptom == Symptom::timeout && !has_cause)
     notes.emplace_back(
         "A process that times out is usually waiting for another, and this log does not show which, or why.");
-  if ((symptom == Symptom::lost_peer || symptom == Symptom::relayed) && !has_cause)
+  if (symptom == Symptom::relayed && !has_cause)
+    notes.emplace_back(
+        "The log says that a process failed, but not why. That process may have a log of its own.");
+  if (symptom == Symptom::lost_peer && !has_cause)
     notes.emplace_back(
         "This error usually follows from a failure elsewhere, which is not in this log. If the job has other "
         "logs, give them too.");
+  if (sorted.rank_fault && sorted.rank_fault->mistake == RankMistake::silent)
+    notes.emplace_back(
+        "That rank is named only for its silence, which holds if these are the logs of all the job's nodes.");
   if (event->kind == EventKind::cancel)
     notes.emplace_back(
         "The job was ended from outside. The log does not show whether it was stuck or still at work.");
@@ -269,6 +276,20 @@ Strings notes_on_failure(const SortedFailures& sorted, const Ending& ending) {
   return notes;
 }
 
+Strings notes_on_open_end(const LogRecord& log) {
+  static const Pattern error(R"((?i)\b(error|fatal|exception)(:| *\]) *[a-z])");
+  Strings notes{
+      "No failure of a known form is in the log, but it does not show how the job ended, or that it has."};
+  for (const auto& file : log.files) {
+    const Strings lines = split(file.tail, "\r\n");
+    if (lines.empty() || !error.found_in(lines.back())) continue;
+    add_to(notes, "The last line of {} looks like an error: \"{}\".", file.name,
+           whole_words(lines.back(), note_width));
+    break;
+  }
+  return notes;
+}
+
 Output excerpt_of(const LogRecord& log, const Events& accounts) {
   constexpr std::size_t most_bytes = 32 << 10;
   if (log.files.empty()) return {};
@@ -295,8 +316,7 @@ LogAnswer explain_log(const LogRecord& log) {
   } else if (good_end_of(log) != nullptr) {
     answer.ending.exit_code = 0;
   } else {
-    answer.notes.emplace_back(
-        "No failure of a known form is in the log, but it does not show how the job ended, or that it has.");
+    answer.notes = notes_on_open_end(log);
   }
   answer.ending.observed = Observed::log;
   if (log.has_ranks) answer.ending.ranks = sorted.ranks;

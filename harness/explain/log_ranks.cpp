@@ -62,6 +62,32 @@ bool names_give_ranks(const LogRecord& log) {
          });
 }
 
+/// The lowest and the highest rank in one file, if it has a launcher's run from before the failure to its
+/// end.
+std::optional<std::pair<std::int64_t, std::int64_t>> ranks_launched_in(
+    const std::vector<const LogEvent*>& events) {
+  std::set<std::int64_t> known;
+  std::set<Id> pids;
+  std::set<std::int64_t> first_ranks;
+  bool has_start = false;
+  bool has_end = false;
+  for (const auto* event : events) {
+    const auto& [rank, local_rank, task, pid] = event->origin;
+    // A log that was pasted from the first error on has lost whatever came just before that.
+    if (known.empty()) has_start = event->progress > 0;
+    if (rank) known.insert(*rank);
+    const bool is_exit = rank && event->kind == EventKind::exit;
+    has_end = has_end || is_exit;
+    if (is_exit && local_rank) first_ranks.insert(*rank - *local_rank);
+    if (pid && (is_exit || event->kind == EventKind::clean_up)) pids.insert(pid);
+  }
+  if (!has_start || !has_end) return {};
+  // Older releases of torchrun give only the pids of the ranks that they end.
+  if (first_ranks.size() == 1 && !pids.empty())
+    known.insert({*first_ranks.begin(), *first_ranks.begin() + std::ssize(pids) - 1});
+  return std::pair(*known.begin(), *known.rbegin());
+}
+
 }  // namespace
 
 void learn_ranks(LogRecord& log) {
@@ -70,6 +96,7 @@ void learn_ranks(LogRecord& log) {
   add_members(log, by_pid);
   for (auto& event : log.events) {
     auto& [rank, local_rank, task, pid] = event.origin;
+    if (pid && log.launchers.contains(*pid)) pid.reset();
     if (!rank && event.state && event.state->is_everyone) rank = event.state->rank;
     if (rank && pid) by_pid.add(pid, *rank);
     if (rank && local_rank) by_local_rank.add({event.file, task, local_rank}, *rank);
@@ -95,31 +122,26 @@ bool may_be_same_process(const LogEvent& a, const LogEvent& b) {
   return agree(&Origin::pid) && agree(&Origin::task) && agree(&Origin::local_rank);
 }
 
-Ranks ranks_heard_in(const LogRecord& log, std::size_t file) {
-  constexpr std::int64_t most_ranks = 1 << 20;
-  std::set<std::int64_t> known;
-  std::set<Id> pids;
-  std::set<std::int64_t> first_ranks;
-  bool has_start = false;
-  bool has_end = false;
+Ranks ranks_heard_in(const LogRecord& log) {
+  if (log.is_partial || log.is_folded) return {};
+  std::map<std::size_t, std::vector<const LogEvent*>> by_file;
+  std::int64_t size = 0;
   for (const auto& event : log.events) {
-    const auto& [rank, local_rank, task, pid] = event.origin;
-    if (event.file != file) continue;
-    // A log that was pasted from the first error on has lost whatever came just before that.
-    if (known.empty()) has_start = event.progress > 0;
-    if (rank) known.insert(*rank);
-    has_end = has_end || (rank && event.kind == EventKind::exit);
-    if (event.kind == EventKind::exit && rank && local_rank) first_ranks.insert(*rank - *local_rank);
-    if (pid && (event.kind == EventKind::clean_up || (event.kind == EventKind::exit && rank)))
-      pids.insert(pid);
+    by_file[event.file].push_back(&event);
+    size = std::max({size, event.group_size, event.origin.rank.value_or(-1) + 1});
   }
-  if (!has_start || !has_end || log.is_partial || log.is_folded) return {};
-  // Older releases of torchrun give only the pids of the ranks that they end.
-  if (first_ranks.size() == 1)
-    known.insert(
-        {*first_ranks.begin(), *first_ranks.begin() + std::max<std::int64_t>(std::ssize(pids) - 1, 0)});
-  Ranks heard(std::min(*known.rbegin() - *known.begin() + 1, most_ranks));
-  std::iota(heard.begin(), heard.end(), *known.begin());
+  std::vector<std::pair<std::int64_t, std::int64_t>> spans;
+  for (const auto& [file, events] : by_file) {
+    if (const auto span = ranks_launched_in(events)) spans.push_back(*span);
+  }
+  std::ranges::sort(spans);
+  std::int64_t end = 0;
+  for (const auto& [first, last] : spans) {
+    if (first <= end) end = std::max(end, last + 1);
+  }
+  constexpr std::int64_t most_ranks = 1 << 20;
+  Ranks heard(end < size || end > most_ranks ? 0 : end);
+  std::iota(heard.begin(), heard.end(), 0);
   return heard;
 }
 

@@ -11,7 +11,7 @@ void learn_ranks(LogRecord& log);
 /// Whether nothing says that they are of different processes. A rank's workers count as the rank.
 bool may_be_same_process(const LogEvent& a, const LogEvent& b);
 
-/// The ranks that the file would show if they had failed. Empty unless it has the whole of a launcher's run.
-Ranks ranks_heard_in(const LogRecord& log, std::size_t file);
+/// The ranks that the log would show if they had failed. Empty if it shows that a part of the job is missing.
+Ranks ranks_heard_in(const LogRecord& log);
 
 }  // namespace crashrate

@@ -30,10 +30,10 @@ enum class EventKind : std::uint8_t {
   member,         ///< NCCL gives a process its place in a communicator.
 };
 
-/// What the way in which an exception was printed says of it.
+/// Whether the job may have gone on after an event, by the way in which it was printed.
 enum class Caught : std::uint8_t {
   no,
-  unlikely,  ///< It has come through the outermost frame.
+  unlikely,  ///< As for an exception that has come through the outermost frame.
   maybe,
   yes,
 };
@@ -75,6 +75,8 @@ struct LogFile {
 struct LogRecord {
   std::vector<LogFile> files;
   std::vector<LogEvent> events;  ///< File by file, in order.
+  std::set<std::int64_t>
+      launchers;  ///< Pids in a prefix that a launcher's lines have, and so its ranks' too.
   bool has_ranks = false;
   bool has_srun = false;    ///< It names tasks. Other programs number their lines in the same way.
   bool is_partial = false;  ///< There were too many events to keep.

@@ -50,7 +50,9 @@ void read_open_mpi(const Passage& passage, LogRecord& log) {
 
 /// gdb wraps a long frame, and indents the rest of it.
 Fit fit_gdb(Passage& passage, std::string_view line) {
-  if (line.starts_with("    ") && !line.starts_with("     ") && passage.strays == 0 && passage.stage > 0) {
+  constexpr std::size_t widest_wrapped = 1000;
+  if (line.starts_with("    ") && !line.starts_with("     ") && line.size() < widest_wrapped &&
+      passage.strays == 0 && passage.stage > 0) {
     passage.text.back() = ' ';
     passage.text.append(trim(line)).push_back('\n');
     return Fit::taken;
@@ -142,7 +144,7 @@ void read_dmesg(const Passage& passage, LogRecord& log) {
   static const Pattern trap(
       R"(traps: .*\[([0-9]+)\] (general protection|trap invalid opcode|trap divide error))");
   static const Pattern killed(R"(Killed process ([0-9]+) \(.*\),? (UID|total-vm))");
-  static const Pattern xid(R"(NVRM: Xid \([^ ]*\): ([0-9]+)(, pid=([0-9]+))?)");
+  static const Pattern xid(R"(NVRM: Xid \([^)]*\): ([0-9]+)(, pid=([0-9]+))?)");
   // Faults of a kernel, then of memory, of links and of the bus. Other numbers are also logged for healthy
   // jobs.
   static const Pattern is_fatal("^(13|31|43|48|94|95|74|79)$");

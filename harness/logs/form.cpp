@@ -33,6 +33,11 @@ int signal_described(std::string_view text) {
   return 0;
 }
 
+std::optional<std::int64_t> id_from(std::string_view digits) {
+  constexpr std::size_t most_digits = 9;
+  return digits.size() > most_digits ? std::nullopt : to_integer(digits);
+}
+
 ExitStatus status_from(const std::string& code) {
   constexpr int most = 255;
   const auto number = to_integer(code);

@@ -61,6 +61,9 @@ void read_traceback(const Passage& passage, LogRecord& log);
 /// Reads "Segmentation fault" and the like at the start of a text. 0 if it is none.
 int signal_described(std::string_view text);
 
+/// A rank, a task or a pid. Nothing for a number that is too large to be one.
+std::optional<std::int64_t> id_from(std::string_view digits);
+
 /// A negative code is Python's way to give a signal.
 ExitStatus status_from(const std::string& code);
 

@@ -18,7 +18,7 @@ LogEvent& add_exit(const Passage& passage, const ExitStatus& status, LogRecord& 
 
 void read_clean_up(const Passage& passage, LogRecord& log) {
   static const Pattern pid("process ([0-9]+)");
-  add_event(passage, EventKind::clean_up, log).origin = {.pid = to_integer(pid.extract(passage.text))};
+  add_event(passage, EventKind::clean_up, log).origin = {.pid = id_from(pid.extract(passage.text))};
 }
 
 void read_cancel(const Passage& passage, LogRecord& log) {
@@ -40,9 +40,10 @@ void read_torchruns_exit(const Passage& passage, LogRecord& log) {
   const auto found = failed.search(passage.text);
   if (!found) return;
   LogEvent& event = add_exit(passage, status_from(found->at(1)), log);
+  if (passage.origin.pid) log.launchers.insert(*passage.origin.pid);
   event.message = found->front();
-  event.origin.local_rank = to_integer(found->at(2));
-  event.origin.pid = to_integer(found->at(3));
+  event.origin.local_rank = id_from(found->at(2));
+  event.origin.pid = id_from(found->at(3));
 }
 
 Fit fit_indented(Passage& /*passage*/, std::string_view line) {
@@ -59,8 +60,8 @@ void read_torchruns_entry(const Passage& passage, LogRecord& log) {
   static const Pattern indent("^  ");
   const auto found = entry.search(passage.text);
   if (!found) return;
-  const Origin origin{to_integer(found->at(1)), to_integer(found->at(2)), passage.origin.task,
-                      to_integer(found->at(4))};
+  const Origin origin{id_from(found->at(1)), id_from(found->at(2)), passage.origin.task,
+                      id_from(found->at(4))};
   if (const std::size_t start = passage.text.find(traceback_heading); start != std::string::npos) {
     Passage quoted = passage;
     quoted.origin = origin;
@@ -90,8 +91,8 @@ void read_sruns_exits(const Passage& passage, LogRecord& log) {
                 .progress = passage.progress,
                 .text = whole_words(passage.text, 200) + "\n"};
   for (const auto& range : split(found->at(1), ",")) {
-    const auto first = to_integer(range.substr(0, range.find('-')));
-    const auto last = to_integer(range.substr(range.find('-') + 1));
+    const auto first = id_from(range.substr(0, range.find('-')));
+    const auto last = id_from(range.substr(range.find('-') + 1));
     for (brief.origin.task = first; first && brief.origin.task <= last; ++*brief.origin.task) {
       if (log.events.size() >= most_events) {
         log.is_partial = true;
@@ -114,34 +115,51 @@ void read_mpiruns_exit(const Passage& passage, LogRecord& log) {
       R"(MPI_ABORT was invoked on rank ([0-9]+) in communicator MPI_COMM_WORLD(.|\n)*(with errorcode|Errorcode:) -?([0-9]+))");
   if (const auto found = signalled.search(passage.text)) {
     LogEvent& event = add_exit(passage, status_from("-" + found->at(3)), log);
-    event.origin.rank = to_integer(found->at(1));
+    event.origin.rank = id_from(found->at(1));
     // Open MPI 4 prints 0 here.
-    if (found->at(2) != "0") event.origin.pid = to_integer(found->at(2));
+    if (found->at(2) != "0") event.origin.pid = id_from(found->at(2));
     return;
   }
   for (const auto* shape : {&exited, &aborted}) {
     const auto found = shape->search(passage.text);
     if (!found) continue;
     LogEvent& event = add_exit(passage, status_from(found->back()), log);
-    event.origin.rank = to_integer(found->at(1));
+    event.origin.rank = id_from(found->at(1));
     if (shape == &exited) event.message = fmt::format("rank {}, exit code {}", found->at(1), found->back());
     return;
   }
 }
 
+/// Lightning then kills the other ranks, and itself.
+void read_lightnings_exit(const Passage& passage, LogRecord& log) {
+  static const Pattern ended(
+      R"(\[rank: ([0-9]+)\] Child process with PID ([0-9]+) terminated with code (-?[0-9]+))");
+  const auto found = ended.search(passage.text);
+  if (!found) return;
+  add_exit(passage, status_from(found->at(3)), log).origin = {.rank = id_from(found->at(1)),
+                                                              .pid = id_from(found->at(2))};
+  add_event(passage, EventKind::clean_up, log).origin = {};
+}
+
 void read_lost_worker(const Passage& passage, LogRecord& log) {
   static const Pattern pid("(?:Worker PID:|pid) ([0-9]+)");
   static const Pattern code("died, exit code: (-?[0-9]+)");
-  add_exit(passage, status_from(code.extract(passage.text)), log).origin.pid =
-      to_integer(pid.extract(passage.text));
+  LogEvent& event = add_exit(passage, status_from(code.extract(passage.text)), log);
+  event.origin.pid = id_from(pid.extract(passage.text));
+  // Ray runs a dead worker's task again.
+  event.caught = Caught::unlikely;
 }
 
 void read_shells_notice(const Passage& passage, LogRecord& log) {
   static const Pattern notice(
-      R"((?:^|: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +(?:[0-9]+ )?|[\]%] ?)(Segmentation fault|Aborted|Bus error|Floating point exception|Illegal instruction|Killed))");
-  // Its pid may be that of a launcher, and so says nothing of which process failed.
-  if (const int signal = signal_described(notice.extract(passage.text)); signal != 0)
-    add_exit(passage, {.signal = signal}, log).origin = passage.origin;
+      R"((?:^|: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +(?:[0-9]+ )?|\|.*\] ?)(Segmentation fault|Aborted|Bus error|Floating point exception|Illegal instruction|Killed))");
+
+  const int signal = signal_described(notice.extract(passage.text));
+  if (signal == 0) return;
+  LogEvent& event = add_exit(passage, {.signal = signal}, log);
+  event.origin = passage.origin;
+  // Scripts kill their own helpers.
+  if (signal == SIGKILL) event.caught = Caught::unlikely;
 }
 
 void read_exit_code(const Passage& passage, LogRecord& log) {
@@ -165,8 +183,8 @@ void read_pytests_summary(const Passage& passage, LogRecord& log) {
 
 std::vector<Form> launcher_forms() {
   return {
-      {.words = {"closing signal SIG", "forcefully exiting via", "via signal SIGTERM", "srun: Terminating",
-                 "srun: Job step aborted"},
+      {.words = {"closing signal SIG", "forcefully exiting via", "via signal SIGTERM", "Terminating StepId",
+                 "Terminating job step", "srun: Job step aborted"},
        .read = read_clean_up},
       {.words = {"CANCELLED AT", "death signal, shutting", "The operation was canceled"},
        .start = Pattern(
@@ -186,6 +204,7 @@ std::vector<Form> launcher_forms() {
        .read = read_mpiruns_exit,
        .fit = fit_until_rule,
        .most_strays = 4},
+      {.words = {"Child process with PID"}, .read = read_lightnings_exit},
       {.words = {"A worker died or was killed", "died unexpectedly", "died, exit code"},
        .start = Pattern("A worker died or was killed while|(Worker|Engine core) proc .* died "
                         "unexpectedly|Worker .* pid [0-9]+ died, exit code"),
@@ -193,7 +212,7 @@ std::vector<Form> launcher_forms() {
       {.words = {"Segmentation fault", "Aborted", "Bus error", "Floating point exception",
                  "Illegal instruction", "Killed"},
        .start = Pattern(
-           R"((^|[\]%] ?)(Segmentation fault|Bus error|Floating point exception|Illegal instruction|Aborted|Killed)( \(core dumped\))?$|)"
+           R"((^|\|.*\] ?)(Segmentation fault|Bus error|Floating point exception|Illegal instruction|Aborted|Killed)( \(core dumped\))?$|)"
            R"((: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +)[A-Z][a-z ]+( \(core dumped\)|  |$))"),
        .read = read_shells_notice},
       {.words = {"exit code", "exit status", "exited with code", "return code"},

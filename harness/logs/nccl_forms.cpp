@@ -11,11 +11,11 @@ namespace {
 std::optional<RankState> state_in(const Passage& passage) {
   static const Pattern label(R"(\[(?:PG (?:ID )?([0-9]+)[^\]G]*(?:G GUID ([^ ]+) )?)?Rank ([0-9]+)\])");
   const auto found = label.search(passage.text);
-  const auto rank = found ? to_integer(found->at(3)) : std::nullopt;
+  const auto rank = found ? id_from(found->at(3)) : std::nullopt;
   if (!rank) return {};
   const std::string& id = found->at(1);
   const std::string& name = found->at(2);
-  RankState state{*rank, name, name.empty() ? id == "0" : contains(name, "default_pg")};
+  RankState state{*rank, name, name.empty() ? id == "0" : name == "0" || contains(name, "default_pg")};
   // An id counts within one process, so that groups with no member in common share it.
   if (name.empty() && !id.empty())
     state.group =
@@ -94,7 +94,7 @@ void read_member(const Passage& passage, LogRecord& log) {
       {.origin = passage.origin, .file = passage.file, .order = passage.order, .progress = passage.progress},
       EventKind::member, log);
   event.origin.pid = to_integer(found->at(1));
-  event.state = {to_integer(found->at(2)).value_or(0)};
+  event.state = {id_from(found->at(2)).value_or(0)};
   event.group_size = to_integer(found->at(3)).value_or(0);
 }
 

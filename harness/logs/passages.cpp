@@ -187,7 +187,7 @@ void PassageGatherer::make_room() {
         (std::min(seen, all - 1 - seen) * kept_.size()) + std::min(index, kept_.size() - 1 - index), index);
     ++seen;
   }
-  std::ranges::sort(depths);
+  std::ranges::stable_sort(depths);
   kept_bytes_ = 0;
   for (const auto& [depth, index] : depths) {
     Passage& passage = kept_[index].passage;

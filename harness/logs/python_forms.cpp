@@ -62,7 +62,8 @@ Fit fit_traceback(Passage& passage, std::string_view line) {
     return Fit::own;
   }
   // Ray gives a task's frames with no heading.
-  if (line.starts_with("  File \"") && passage.strays == 0 && contains(passage.text, "RayTaskError")) {
+  if (line.starts_with("  File \"") && passage.gist < passage.text.size() &&
+      std::string_view(passage.text).substr(passage.gist).starts_with("ray.exceptions.RayTaskError")) {
     passage.text.append(traceback_heading).push_back('\n');
     passage.stage = 0;
     return Fit::own;
@@ -102,7 +103,7 @@ void add_child(LogEvent& event) {
   }
   if (event.message.starts_with("KeyboardInterrupt")) event.status.signal = SIGINT;
   if (const auto index = spawned.search(event.text)) {
-    event.origin.local_rank = to_integer(index->at(1) + index->at(2));
+    event.origin.local_rank = id_from(index->at(1) + index->at(2));
     event.is_quoted = true;
   }
 }
@@ -177,8 +178,12 @@ void read_traceback(const Passage& passage, LogRecord& log) {
   Strings chain;
   int lacking = has_heading ? 0 : 1;
   bool is_first_frame = false;
-  bool is_from_outermost = false;
+  // A pool raises its worker's exception again, and it is the worker's frames that say where.
+  static const Pattern remote(R"(RemoteTraceback: *\r?\n.*"""\r?\n\z)");
+  const bool is_of_worker = remote.found_in(passage.before);
+  bool is_from_outermost = is_of_worker && contains(passage.text, ", in <module>\n");
   for (const auto& line : split(passage.text, "\n")) {
+    if (is_of_worker && is_link(line)) break;
     const bool is_heading = line.ends_with(traceback_heading);
     is_from_outermost = is_from_outermost || (is_first_frame && is_outermost_frame(line));
     is_first_frame = is_heading;

@@ -6,10 +6,12 @@
 #include "environments/environment_file.h"
 #include "environments/releases.h"
 #include "evidence/bundle.h"
+#include "explain/cause.h"
 #include "explain/ending.h"
 #include "explain/frames.h"
 #include "explain/output.h"
 #include "inspect/elf_file.h"
+#include "logs/reader.h"
 #include "os/scratch.h"
 #include "os/variables.h"
 #include "privacy/mask.h"
@@ -54,6 +56,13 @@ void read_output(Input bytes) {
   if (const std::string shown = printable(bytes); printable(shown) != shown) std::abort();
 }
 
+void read_log(Input bytes) {
+  const auto half = bytes.size() / 2;
+  cause_of(ending_of(read_logs({saved_as("x.log", bytes)})), {});
+  ending_of(
+      read_logs({saved_as("rank0.log", bytes.substr(0, half)), saved_as("rank1.log", bytes.substr(half))}));
+}
+
 void read_names(Input text) {
   plain_name(text);
   parse_library_name(text);
@@ -77,6 +86,7 @@ const std::map<std::string, void (*)(Input)> parsers{
        expand(text, {{"a", "{a}"}});
      }},
     {"output", read_output},
+    {"log", read_log},
     {"names", read_names},
     {"sources",
      [](Input text) {
