@@ -39,7 +39,7 @@ endfunction()
 # Layer 1
 crashrate_library(base NEEDS boost nettle re2)
 crashrate_library(stats NEEDS boost)
-crashrate_library(os NEEDS seccomp)
+crashrate_library(os NEEDS archive seccomp)
 # Layer 2
 crashrate_library(model USES base NEEDS boost json)
 crashrate_library(document USES base)
@@ -47,7 +47,7 @@ crashrate_library(shipped USES base os)
 crashrate_library(explain USES base model NEEDS boost xml)
 # Layer 3
 crashrate_library(inspect USES base model os explain NEEDS boost dw iberty json)
-crashrate_library(snapshot USES base model os explain inspect runtime NEEDS dw json)
+crashrate_library(snapshot USES base model os explain inspect runtime NEEDS boost dw json)
 crashrate_library(logs USES base model os explain)
 crashrate_library(store USES base model os explain NEEDS boost json sqlite)
 crashrate_library(environments USES base model os NEEDS archive boost json toml yaml)
@@ -61,6 +61,7 @@ crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
 crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
 crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
+crashrate_library(watch USES base model os explain runtime snapshot supervise)
 crashrate_library(report USES base model stats document explain NEEDS boost json xml)
 # Layer 5
 crashrate_library(campaign USES base model os stats execute explain inspect prepare store)
@@ -70,11 +71,11 @@ crashrate_library(searches USES base model os stats campaign cases document envi
 crashrate_library(evidence USES base model os stats document environments explain privacy report searches shipped store
                   workload NEEDS archive boost json)
 # Layer 6
-crashrate_library(workflows USES base model os stats campaign environments evidence explain fence logs report searches
-                  workload NEEDS boost json)
+crashrate_library(workflows USES base model os stats campaign environments evidence explain fence inspect logs prepare
+                  privacy report searches shipped snapshot store watch workload NEEDS boost json)
 # Layer 7
 crashrate_library(cli USES base model os stats campaign cases doctor document environments evidence execute fence inspect
-                  logs prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
+                  prepare privacy report searches shipped store workflows workload NEEDS boost cli11 json)
 
 # No trial waits for these, and optimising them would take much of the build's time.
 foreach(name cases environments compile prepare doctor document report searches evidence workload operators workflows cli)
@@ -85,9 +86,15 @@ endforeach()
 file(GLOB recorder CONFIGURE_DEPENDS runtime/recorder/*.c)
 add_library(crashrate_provoker MODULE runtime/provoker.c)
 add_library(crashrate_recorder MODULE ${recorder})
-target_compile_definitions(crashrate_recorder PRIVATE _GNU_SOURCE)
-set_target_properties(crashrate_recorder PROPERTIES C_VISIBILITY_PRESET hidden UNITY_BUILD ON)
-foreach(name crashrate_provoker crashrate_recorder)
+file(GLOB watcher CONFIGURE_DEPENDS runtime/watcher/*.c)
+add_library(crashrate_watcher MODULE ${watcher})
+foreach(name crashrate_recorder crashrate_watcher)
+  target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden UNITY_BUILD ON)
+endforeach()
+# It defines the functions that fortifying would replace.
+target_compile_options(crashrate_watcher PRIVATE -U_FORTIFY_SOURCE)
+foreach(name crashrate_provoker crashrate_recorder crashrate_watcher)
   target_compile_options(${name} PRIVATE -O2 -g0)
   target_link_options(${name} PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
 endforeach()
@@ -100,9 +107,9 @@ list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_pa
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${shipped}" -DOUTPUT=embedded.cpp
-          "-DLIBRARIES=$<TARGET_FILE:crashrate_provoker>;$<TARGET_FILE:crashrate_recorder>"
+          "-DLIBRARIES=$<TARGET_FILE:crashrate_provoker>;$<TARGET_FILE:crashrate_recorder>;$<TARGET_FILE:crashrate_watcher>"
           -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker crashrate_recorder
+  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker crashrate_recorder crashrate_watcher
   VERBATIM)
 target_sources(crashrate_shipped PRIVATE embedded.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

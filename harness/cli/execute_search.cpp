@@ -32,10 +32,6 @@ std::shared_ptr<Cluster> cluster_for(const Invocation& invocation, const Store& 
   return std::make_shared<Cluster>(*plan.slurm, id, store.files_folder(id) / "slurm", say);
 }
 
-Strings store_flag(const Invocation& invocation) {
-  return invocation.store == Invocation{}.store ? Strings{} : Strings{"--store", invocation.store};
-}
-
 void hint_at_whole_trial(const Invocation& invocation, const Search& search, const Run& run) {
   auto arm = std::ranges::find_if(
       run.arms, [](const Arm& one) { return !one.groups.empty() && verdict_of(one) != Verdict::skipped; });
@@ -123,6 +119,10 @@ ExitCode execute_search(const Invocation& invocation, Search& search, Store& sto
   }
   if (cluster && search.finished) cluster->remove_folder();
   return show();
+}
+
+Strings store_flag(const Invocation& invocation) {
+  return invocation.store == Invocation{}.store ? Strings{} : Strings{"--store", invocation.store};
 }
 
 std::string next_step_text(const Invocation& invocation, const Search& search, const Run& run) {

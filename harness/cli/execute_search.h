@@ -27,4 +27,7 @@ std::vector<Case> chosen_cases(const Invocation& invocation, const Strings& targ
 std::vector<Case> one_case(const Invocation& invocation, const Strings& targets, const CaseFlags& flags,
                            std::string_view verb);
 
+/// For a command that is to use the same store.
+Strings store_flag(const Invocation& invocation);
+
 }  // namespace crashrate

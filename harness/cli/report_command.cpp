@@ -56,6 +56,11 @@ class ReportCommand final : public Command {
     const Store store = Store::open(invocation.store);
     Run run = store.load_run(store.find_run(id_));
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
+    if (format == ReportFormat::bundle && run.arms.front().stop == Stop::once)
+      throw InputError(
+          "the run {} is of one occurrence, so there is nothing to replay; write md or html, or make a "
+          "bundle with `triage`",
+          run.id);
     const auto search = load_search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);
 

@@ -130,8 +130,7 @@ Checkup check_up(const Environment& environment) {
   Checkup checkup{.inventory = find_gpus(variables),
                   .environment = environment.prefix,
                   .trace_refusal = os::ptrace::refusal().value_or(""),
-                  .tools = {{"py-spy", find_py_spy(variables).value_or("")},
-                            {"compute-sanitizer", find_compute_sanitizer(variables).value_or("")}},
+                  .tools = {{"compute-sanitizer", find_compute_sanitizer(variables).value_or("")}},
                   .core_pattern = os::core_pattern()};
 
   const Files packages = ask_python(environment).folders;

@@ -18,8 +18,7 @@ Document checkup_document(const Checkup& checkup) {
   add("environment", checkup.environment.empty() ? "none is active" : checkup.environment);
   add("tracing",
       checkup.trace_refusal.empty() ? "works" : "rates only, with no stacks: " + checkup.trace_refusal);
-  const Variables purposes{{"py-spy", "missing; `pip install py-spy` adds Python frames to stacks"},
-                           {"compute-sanitizer", "missing; with it, --diagnose can name a faulting kernel"}};
+  const Variables purposes{{"compute-sanitizer", "missing; with it, --diagnose can name a faulting kernel"}};
   for (const auto& [tool, path] : checkup.tools) add(tool, path.empty() ? purposes.at(tool) : path);
   add("core pattern", checkup.core_pattern);
 

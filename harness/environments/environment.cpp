@@ -178,11 +178,4 @@ std::optional<fs::path> find_compute_sanitizer(const Variables& variables) {
   return std::nullopt;
 }
 
-std::optional<fs::path> find_py_spy(const Variables& variables) {
-  // The wheel brings one, which pipx and `uv tool` do not put on the PATH.
-  std::error_code ignored;
-  const auto ours = fs::read_symlink("/proc/self/exe", ignored).replace_filename("py-spy");
-  return os::is_executable(ours) ? ours : os::find_program("py-spy", variables);
-}
-
 }  // namespace crashrate

@@ -45,9 +45,8 @@ Variables find_modules(const Environment& environment, const Strings& modules, c
 /// Throws Unavailable if one of the modules is not installed, for a script in `folder`. It imports none.
 void require_modules(const Environment& environment, const Strings& modules, const fs::path& folder);
 
-/// Programs that crashrate uses if the environment has them.
+/// It is used if the environment has it.
 std::optional<fs::path> find_compute_sanitizer(const Variables& variables);
-std::optional<fs::path> find_py_spy(const Variables& variables);
 
 /// Tells the user of a slow step.
 using Notify = std::function<void(const std::string&)>;

@@ -84,7 +84,8 @@ Evidence gather_arm(const Store& store, const Run& run, int subject, bool is_cho
     evidence.example = store.load_trial(key, subject, group->first_trial).value();
   const auto used =
       evidence.example ? std::exchange(evidence.example->ending.used, std::nullopt) : std::nullopt;
-  evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
+  if (arm.stop != Stop::once)
+    evidence.repro = make_repro(arm, used, store.files_folder(run.id) / used_files_folder, choice, mask);
   // Where a reduced script lay or ran is nothing to its reader.
   if (const Workload& work = arm.spec.work;
       !work.place.empty() || os::is_within(work.source, store.files_folder(run.id))) {

@@ -25,12 +25,23 @@ std::string package_text(const Evidence& evidence) {
   return evidence.package ? evidence.package->name + " " + evidence.package->version : "";
 }
 
+std::string_view how_it_was_seen(const Evidence& evidence, const Ending& ending) {
+  if (ending.observed == Observed::log) return "in its log";
+  if (ending.observed == Observed::core) return "in its core";
+  return evidence.run.search.kind == "watch" ? "under `crashrate watch`" : "as it ran";
+}
+
 std::string first_sentence(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
   const double confidence = evidence.run.confidence;
   const Group* group = reported_group(arm);
   if (group == nullptr)
     return fmt::format("{}: {}", one_line(label(arm.spec), 200), headline(arm, confidence));
+  if (arm.stop == Stop::once)
+    return fmt::format("{} {}{}. It was seen once, {}, so how often it happens is not known.",
+                       evidence.package ? "With " + package_text(evidence) + ", a job" : "A job",
+                       group->ending.outcome == Outcome::killed ? "was " : "",
+                       describe(group->ending, arm.conditions), how_it_was_seen(evidence, group->ending));
   const bool has_other_signal = std::ranges::any_of(arm.groups, [&](const Group& one) {
     return one.bug == group->bug && one.ending.signal != group->ending.signal;
   });
@@ -91,6 +102,7 @@ Document opening(const Evidence& evidence, const Search& search) {
 
 Strings further_notes(const Evidence& evidence) {
   const Arm& arm = evidence.arm();
+  if (arm.stop == Stop::once) return caveats(arm);
   Strings sentences{fmt::format("Each run was a fresh process: {}.", describe(arm.conditions))};
   if (evidence.untraced) {
     sentences.push_back("Without tracing, as a plain loop would run it: " +
@@ -175,6 +187,11 @@ Document repro_steps(const Evidence& evidence) {
   return steps;
 }
 
+Document the_job(const Arm& arm) {
+  if (arm.spec.work.command.empty()) return {};
+  return {doc::Code{shell_join(arm.spec.work.command), "sh"}, doc::Text{"There is no smaller repro yet."}};
+}
+
 /// faulthandler prints the innermost frame first, so there it is the start that matters.
 Strings last_words(const Strings& lines) {
   constexpr std::ptrdiff_t most = 12;
@@ -230,18 +247,20 @@ Document issue_document(const Evidence& evidence, Detail detail) {
   const Arm& arm = evidence.arm();
   const auto search = load_search(run);
   const bool is_page = detail == Detail::full;
+  const bool is_once = arm.stop == Stop::once;
   Document searched = evidence.findings ? Document{} : search->sections(run, Detail::full);
   if (!evidence.findings && search->lists_every_arm() && run.arms.size() > 1)
     searched.insert(searched.begin(), arms_table(run));
-  const Document bug{doc::section(arm.tally.of(Outcome::wrong_result) > 0 ? "The wrong result" : "The crash",
-                                  the_crash(evidence)),
-                     doc::section("To reproduce", repro_steps(evidence))};
+  const Document bug{
+      doc::section(arm.tally.of(Outcome::wrong_result) > 0 ? "The wrong result" : "The crash",
+                   the_crash(evidence)),
+      is_once ? doc::section("The job", the_job(arm)) : doc::section("To reproduce", repro_steps(evidence))};
   const Document versions{
       versions_that_matter(evidence),
       doc::folded_code("python -m torch.utils.collect_env, when this report was made", evidence.collect_env)};
   const Document details =
       doc::paragraphs({join(further_notes(evidence), " ")}) +
-      Document{doc::fold("Every way in which the runs ended",
+      Document{doc::fold(is_once ? "The whole explanation" : "Every way in which the runs ended",
                          fault_details(arm, run.confidence, arm.groups.size() > 3 ? detail : Detail::full))} +
       example_trials(evidence, detail) +
       Document{doc::fold("All conditions", {conditions_table(arm)}),
@@ -254,7 +273,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
           : opening(evidence, *search) + bug;
   const auto credit = fmt::format("Run {}, measured with crashrate {}. ", run.id, run.version);
   return first + Document{doc::section("Versions", versions), doc::section("The search", searched),
-                          doc::section("Runs in order", trial_plots(evidence.marks, run.confidence)),
+                          doc::section("Runs in order",
+                                       is_once ? Document{} : trial_plots(evidence.marks, run.confidence)),
                           doc::section("Details", details),
                           doc::Text{credit + masking_sentence(evidence), doc::Text::Style::minor}};
 }
@@ -314,6 +334,7 @@ std::string suggested_title(const Evidence& evidence) {
   if (found.blame.party == Party::user) owner = "Own code";
   if (!evidence.project.empty()) owner = evidence.project;
   if (!owner.empty()) what = owner + ": " + what;
+  if (arm.stop == Stop::once) return fmt::format("{} {} (seen once)", what, where);
   return fmt::format(
       "{} {} ({} of {})", what, where, reported_trials(arm, *group),
       counted(arm.tally.trials(), arm.conditions.options.provoke.empty() ? "run" : "provoked run"));

@@ -43,6 +43,7 @@ doc::Table versions_that_matter(const Evidence& evidence) {
   for (const auto& [name, version] : conditions.built_with) add("built with " + name, version);
   const auto libc = std::ranges::find_if(conditions.libraries,
                                          [](const Library& one) { return one.path.ends_with("/libc.so.6"); });
+  if (conditions.cpus == 0) return table;
   add("system", conditions.kernel +
                     (libc == conditions.libraries.end() || !libc->package ? "" : ", " + owner_text(*libc)));
   add("processor", fmt::format("{} x {}", conditions.cpus, conditions.cpu));

@@ -78,7 +78,7 @@ BugKey key_by_place(const Ending& ending, const Thread& culprit) {
     const Variables& builds = ending.processes.front().build_ids;
     key.exact = bug_id({key.id, ending.signature});
     key.build = builds.contains(top.path) ? builds.at(top.path) : fingerprint({top.path});
-    // The signature has a Python frame only if py-spy could read one.
+    // The signature has a Python frame only if one could be read.
     if (own.empty()) key.build += python_functions(ending).empty() ? "" : "+python";
   }
   return key;

@@ -105,6 +105,7 @@ Outcome outcome_of(const Snapshot& job, const Ending& ending) {
   if (is_crash_signal(signal) || !ending.sanitizer.empty()) return Outcome::crashed;
   if (job.is_stalled) return Outcome::hung;
   if (signal != 0) return Outcome::killed;
+  if (job.source == Observed::live) return Outcome::passed;
   return job.exit.code == 0 ? Outcome::passed : Outcome::failed;
 }
 
@@ -170,8 +171,8 @@ Ending ending_of(const Snapshot& job, bool root_only) {
   add_sanitizer_report(job, root_only, ending);
 
   ending.outcome = outcome_of(job, ending);
-  if (ending.signal == 0 && job.is_stalled && ending.sanitizer.empty())
-    ending.processes = with_culprits_first(job.alive);
+  if (ending.signal == 0 && !job.alive.empty() && ending.sanitizer.empty())
+    ending.processes = job.is_stalled ? with_culprits_first(job.alive) : job.alive;
   add_message(job, first, ending);
   for (const auto& crash : job.crashes) {
     if (ending.outcome != Outcome::failed || is_fatal(crash) || crash.exit.code == 0 ||

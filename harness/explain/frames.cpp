@@ -192,7 +192,7 @@ bool is_callers_thread(const Thread& thread) {
 }
 
 const PythonThread* python_stack_of(const Process& process, const Thread& thread) {
-  // py-spy cannot always tell the kernel's id of a thread.
+  // The kernel's id is known only of a thread that has stopped.
   const auto own = std::ranges::find_if(process.python, [&](const PythonThread& one) {
     return one.id == 0 ? thread.is_main && (one.name == "MainThread" || process.python.size() == 1)
                        : contains(thread.ids, one.id);

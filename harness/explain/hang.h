@@ -19,6 +19,9 @@ class WaitGraph {
 
   explicit WaitGraph(const std::vector<Process>& processes);
 
+  /// The threads that could end its wait.
+  [[nodiscard]] const std::vector<Node>& releasers(Node waiter) const { return releasers_.at(waiter); }
+
   /// The threads that could end its wait, and those that they wait for in turn.
   [[nodiscard]] std::set<Node> waited_for(Node waiter) const;
 

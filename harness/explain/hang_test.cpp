@@ -31,7 +31,6 @@ void join_pool() { pthread_t one; pthread_create(&one, 0, spin, 0); pthread_join
 }
 
 TEST_F(Causes, APythonHangIsNamedByItsStuckThread) {
-  if (!os::find_program("py-spy", variables())) GTEST_SKIP() << "py-spy is not on the PATH";
   write("locks.py", R"(import threading
 a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
 def take(one, other):
@@ -68,9 +67,7 @@ os.wait() if os.fork() else concurrent.futures.Future().result()
 
 class Waits : public Causes {
  protected:
-  void SetUp() override {
-    if (!os::find_program("py-spy", variables())) GTEST_SKIP() << "py-spy is not on the PATH";
-  }
+  void SetUp() override {}
 
   nlohmann::json play_script(const std::string& name, const std::string& code) const {
     return play(name, {"python3", write("waits.py", code)})["signatures"][0];

@@ -23,15 +23,9 @@ class Owner : public Sandbox {
     return std::ranges::all_of(
         programs, [&](const auto& name) { return os::find_program(name, variables()).has_value(); });
   }
-
-  void model_py_spy(const std::string& script) {
-    write("bin/py-spy", "#!/bin/sh\n" + script);
-    set_variable("PATH", (folder() / "bin").string() + ":" + variables().at("PATH"));
-  }
 };
 
 TEST_F(Owner, ThePackageAndTheUsersInnermostLineAreNamed) {
-  if (!has({"py-spy"})) GTEST_SKIP() << "py-spy is not on the PATH";
   const auto fault = fault_of({"job.py"});
   EXPECT_EQ(fault["package"], (nlohmann::json{{"name", "frail"}, {"version", "1.2"}}));
   EXPECT_EQ(fault["location"]["file"], (folder() / "job.py").string());
@@ -50,15 +44,6 @@ TEST_F(Owner, FaulthandlerServesWhenItIsAllThereIs) {
         "import ctypes, traceback\ntry:\n    1 / 0\nexcept Exception:\n    "
         "traceback.print_exc()\nctypes.string_at(8)\n");
   EXPECT_TRUE(fault_of({"--trace", "off", "survived.py"})["location"].is_null());
-}
-
-TEST_F(Owner, MissingPythonFramesAreExplained) {
-  model_py_spy("echo 'Permission Denied: Try running again with elevated permissions' >&2; exit 1");
-  EXPECT_THAT(crashrate({"run", "-n", "1", "job.py"}).words(), HasSubstr("kernel.yama.ptrace_scope is 1"));
-  const Reply advised = crashrate({"run", "-n", "1", "job.py", "--env", "PYTHONFAULTHANDLER=1"});
-  EXPECT_THAT(advised.words(), testing::AllOf(HasSubstr("job.py:4"), Not(HasSubstr("no Python frames"))));
-  model_py_spy("echo 'Error: Unsupported version of Python: 3.99.0' >&2; exit 1");
-  EXPECT_THAT(crashrate({"run", "-n", "1", "job.py"}).words(), HasSubstr("cannot read Python 3.99"));
 }
 
 TEST_F(Owner, TheTestAndItsLastWordsSurvivePytestAndXdist) {
@@ -84,7 +69,7 @@ def test_twice(name):
 }
 
 TEST_F(Owner, ANotebooksCellIsNamed) {
-  if (!has({"py-spy", "jupyter-execute"})) GTEST_SKIP() << "py-spy and nbclient are not both on the PATH";
+  if (!has({"jupyter-execute"})) GTEST_SKIP() << "nbclient is not on the PATH";
   const auto code = [](const nlohmann::json& source) -> nlohmann::json {
     return {{"cell_type", "code"},
             {"source", source},

@@ -36,7 +36,6 @@ struct Launch {
   Strings watched_texts;  ///< Looked for in all of the output, including what is not kept.
   Strings gpus;           ///< Values of CUDA_VISIBLE_DEVICES to spread slots over. Empty leaves it alone.
   bool has_gpu = false;   ///< Whether there is one to check after a device fault.
-  fs::path py_spy;        ///< Empty if it is not installed.
   std::string provoker;   ///< The library to preload, for a provoked trial.
   std::string recorder;   ///< The library that notes a traced trial's launches on the GPU.
   bool dumps_when_traced = false;           ///< With that, the driver also dumps a fault, without --gpu-dump.

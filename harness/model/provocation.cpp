@@ -156,7 +156,7 @@ std::string meaning_of(const std::string& recipe) {
 }
 
 bool is_our_preload(std::string_view path) {
-  return path.ends_with(provoker_file) || path.ends_with(recorder_file);
+  return path.ends_with(provoker_file) || path.ends_with(recorder_file) || path.ends_with(watcher_file);
 }
 
 }  // namespace crashrate

@@ -25,6 +25,7 @@ inline constexpr std::string_view late_stream = "late-stream";
 inline constexpr std::string_view gpu_poison = "gpu-poison";
 inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
 inline constexpr std::string_view recorder_file = "libcrashrate_recorder.so";
+inline constexpr std::string_view watcher_file = "libcrashrate_watcher.so";
 
 /// A recipe, taken apart. Its text is like "unlock,alloc,in=libfoo,nap=2ms".
 struct Provocation {

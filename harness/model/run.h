@@ -51,10 +51,11 @@ enum class Stop : std::uint8_t {
   stalled,      ///< The time budget ran out while a trial had been running far longer than any other.
   no_progress,  ///< Too many trials in a row neither passed nor were the fault.
   skipped,
+  once,  ///< It is one occurrence, which was seen and not sampled, and so says nothing of a rate.
 };
 constexpr auto names(Stop /*tag*/) {
   return std::to_array<std::string_view>({"unfinished", "planned", "first-fault", "adaptive", "time-budget",
-                                          "stalled", "no-progress", "skipped"});
+                                          "stalled", "no-progress", "skipped", "once"});
 }
 
 /// Whether a gate, a case or a whole run went as it should. The exit code and CI's reports follow from it.

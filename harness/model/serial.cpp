@@ -6,6 +6,7 @@
 #include "model/launch.h"
 #include "model/machine.h"
 #include "model/run.h"
+#include "model/sighting.h"
 #include "model/snapshot.h"
 #include "model/stored_fields.h"
 
@@ -104,7 +105,7 @@ STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
-              gpus, has_gpu, py_spy, provoker, keeping, input, project, fence, secrets, watches_files,
+              gpus, has_gpu, provoker, keeping, input, project, fence, secrets, watches_files,
               chooses_hash_seed, pinned_seed, recorder, dumps_when_traced, traces_gpu, python_hooks,
               usual_output)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
@@ -119,8 +120,8 @@ STORED_FIELDS(RefusedInstruction, is_trap, family)
 STORED_FIELDS(Binding, caller, symbol, provider)
 STORED_FIELDS(PythonThread, name, id, frames, moving, holds_gil, statement)
 STORED_FIELDS(Process, pid, is_root, command, directory, rank, threads, build_ids, python, python_problem,
-              lacks_py_spy, test, threads_at_fork, mapped_file, instruction, allocators, diverted, parent,
-              has_handlers, pipes_read, pipes_written)
+              test, threads_at_fork, mapped_file, instruction, allocators, diverted, parent, has_handlers,
+              pipes_read, pipes_written)
 STORED_FIELDS(ExitStatus, code, signal)
 STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
               hidden_output, last_words, process)
@@ -135,7 +136,9 @@ STORED_FIELDS(GpuStep, kind, number, context, stream, is_blocking, is_late, even
 STORED_FIELDS(GpuTrace, steps, first_allocations, stacks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
                                                 root_may_report, any_may_report, has_sanitizer, mapped,
-                                                programs, notes, gpu_work, checked_lines, nans)
+                                                programs, notes, gpu_work, checked_lines, nans, source)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sighting, job, command, directory, variables, duration,
+                                                paused, facts)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
@@ -275,6 +278,7 @@ SENT(Batch);
 SENT(BuildRecord);
 SENT(TrialRequest);
 SENT(TrialRecord);
+SENT(Sighting);
 #undef SENT
 
 bool is_recorded_variable(const std::string& name) {

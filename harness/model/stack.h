@@ -123,9 +123,8 @@ struct Process {
   Variables build_ids;          ///< By path, for the files in the frames.
   std::vector<PythonThread> python;
   std::string python_problem;  ///< Why a Python process has no Python frames.
-  bool lacks_py_spy = false;
-  std::string test;         ///< The pytest test that was running.
-  int threads_at_fork = 0;  ///< How many its parent had. 0 if it has called exec since.
+  std::string test;            ///< The pytest test that was running.
+  int threads_at_fork = 0;     ///< How many its parent had. 0 if it has called exec since.
   std::optional<MappedFile> mapped_file;
   std::optional<RefusedInstruction> instruction;
   std::vector<Binding> allocators;  ///< For a fault in an allocator, those of the stack's libraries.

@@ -108,8 +108,6 @@ __attribute__((no_sanitize("address", "undefined"))) int become_program(void* ar
   given.is_shut_in = true;
   raw_call(SYS_setsid);
   raw_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  // Under Yama, this lets the tracer's own children, such as py-spy, read this process.
-  raw_call(SYS_prctl, PR_SET_PTRACER, given.parent);
   raw_call(SYS_setrlimit, RLIMIT_CORE, &given.core);
   raw_call(SYS_dup2, given.input, STDIN_FILENO);
   raw_call(SYS_dup2, given.output, STDOUT_FILENO);

@@ -86,4 +86,11 @@ void close_all_except(const Fd& kept) {
   }
 }
 
+void keep_only_standard_error(const Fd& kept) {
+  ::close(STDIN_FILENO);
+  ::close(STDOUT_FILENO);
+  ensure_standard_streams();
+  close_all_except(kept);
+}
+
 }  // namespace crashrate::os

@@ -65,4 +65,8 @@ bool has_piped_input();
 /// For a child that was forked without exec: closes all but `kept` and the standard streams.
 void close_all_except(const Fd& kept);
 
+/// Like that, but it lets go of standard input and output too, so that their other ends see who else has
+/// them.
+void keep_only_standard_error(const Fd& kept = {});
+
 }  // namespace crashrate::os

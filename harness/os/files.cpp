@@ -47,6 +47,13 @@ bool starts_with_bytes(const fs::path& file, std::string_view bytes) {
   return read_available(source).starts_with(bytes);
 }
 
+std::string read_part(const fs::path& file, std::uint64_t offset, std::size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(
+      std::max<ssize_t>(0, pread(try_open(file).get(), bytes.data(), size, static_cast<off_t>(offset))));
+  return bytes;
+}
+
 std::string read_file(const fs::path& file) {
   const Fd source(open(file.c_str(), O_RDONLY | O_CLOEXEC), "read " + file.string());
   std::string bytes;

@@ -24,6 +24,8 @@ std::string read_file(const fs::path& file);
 std::optional<std::string> try_read_file(const fs::path& file);
 
 std::string read_or_empty(const fs::path& file);
+/// As many of the bytes as can be read.
+std::string read_part(const fs::path& file, std::uint64_t offset, std::size_t size);
 void write_file(const fs::path& file, std::string_view bytes);
 
 void append_file(const fs::path& file, std::string_view bytes);

@@ -30,6 +30,15 @@ T number(std::string_view text, int base) {
   return value;
 }
 
+/// They count from 1. The name is the second, and may hold spaces.
+std::uint64_t stat_field(pid_t tid, int wanted) {
+  const std::string stat = contents(tid, "stat");
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string text;
+  for (int field = 3; field <= wanted; ++field) fields >> text;
+  return number<std::uint64_t>(text, 10);
+}
+
 }  // namespace
 
 fs::path file(pid_t tid, const char* name) {
@@ -52,9 +61,30 @@ Status status(pid_t tid) {
   return {number<pid_t>(field(text, "\nTgid:\t"), 10),
           number<pid_t>(field(text, "\nPPid:\t"), 10),
           number<int>(field(text, "\nThreads:\t"), 10),
-          field(text, "\nState:\t").starts_with('R'),
+          std::string(field(text, "\nState:\t"))[0],
+          number<pid_t>(field(text, "\nTracerPid:\t"), 10),
+          number<unsigned>(field(text, "\nUid:\t"), 10),
+          number<std::uint64_t>(field(text, "\nShdPnd:\t"), 16),
           number<std::uint64_t>(field(text, "\nSigCgt:\t"), 16),
           number<std::uint64_t>(field(text, "\nSigIgn:\t"), 16)};
+}
+
+std::vector<pid_t> threads(pid_t pid) {
+  std::vector<pid_t> ids;
+  for (const auto& task : glob(file(pid, "task"), "*")) ids.push_back(std::stoi(task.filename()));
+  std::ranges::sort(ids);
+  return ids;
+}
+
+bool is_fork(pid_t pid) {
+  constexpr int flags = 9;
+  constexpr std::uint64_t forked_without_exec = 0x40;
+  return (stat_field(pid, flags) & forked_without_exec) != 0;
+}
+
+std::uint64_t bytes_written(pid_t pid) {
+  const std::string counts = read_or_empty(file(pid, "task") / std::to_string(pid) / "io");
+  return number<std::uint64_t>(field(counts, "\nwchar: "), 10);
 }
 
 std::vector<std::string> command_line(pid_t tid) {
@@ -71,13 +101,9 @@ Variables variables(pid_t tid) {
 void hide_variable(pid_t tid, const std::string& entry) {
   const auto place = ('\0' + read_or_empty(file(tid, "environ"))).find('\0' + entry + '\0');
   if (place == std::string::npos) return;
-  const std::string stat = read_or_empty(file(tid, "stat"));
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  // The 50th field is where its variables start, and the name was the second.
-  std::string start;
-  for (int field = 3; field <= 50; ++field) fields >> start;
+  constexpr int start_of_variables = 50;
   std::fstream(file(tid, "mem"), std::ios::in | std::ios::out | std::ios::binary)
-      .seekp(static_cast<std::streamoff>(std::strtoull(start.c_str(), nullptr, 10) + place))
+      .seekp(static_cast<std::streamoff>(stat_field(tid, start_of_variables) + place))
       .put('_');
 }
 

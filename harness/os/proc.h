@@ -23,15 +23,31 @@ struct Status {
   pid_t process = 0;
   pid_t parent = 0;
   int threads = 0;
-  bool running = false;
+  char state = 0;  ///< As `ps` shows it.
+  pid_t tracer = 0;
+  unsigned user = 0;
+  std::uint64_t pending = 0;
   std::uint64_t caught = 0;
   std::uint64_t ignored = 0;
 
+  [[nodiscard]] bool has_ended() const {
+    return process == 0 || ((state == 'Z' || state == 'X') && threads <= 1);
+  }
+  [[nodiscard]] bool has_pending(int signal) const { return ((pending >> (signal - 1)) & 1U) != 0; }
   [[nodiscard]] bool catches(int signal) const { return ((caught >> (signal - 1)) & 1U) != 0; }
   [[nodiscard]] bool ignores(int signal) const { return ((ignored >> (signal - 1)) & 1U) != 0; }
 };
 
 Status status(pid_t tid);
+
+/// In the order of their ids.
+std::vector<pid_t> threads(pid_t pid);
+
+/// Whether it has been forked, and has not called exec since.
+bool is_fork(pid_t pid);
+
+/// What the main thread has passed to `write` so far.
+std::uint64_t bytes_written(pid_t pid);
 
 std::vector<std::string> command_line(pid_t tid);
 

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <elf.h>
+#include <sys/ucontext.h>
 #include <sys/user.h>
 
 #include <array>
+#include <csignal>
 #include <cstdint>
+#include <optional>
 
 // All that is particular to x86-64.
 namespace crashrate::os {
@@ -12,28 +16,76 @@ namespace crashrate::os {
 inline constexpr auto system_library_folder = "/usr/lib/x86_64-linux-gnu";
 inline constexpr auto ldconfig_tag = "x86-64";
 
+inline constexpr int elf_machine = EM_X86_64;
+
 /// The general registers, in DWARF's order.
 struct Registers {
   std::array<std::uint64_t, 17> values{};
+  std::uint64_t thread_pointer = 0;  ///< Or any other address in libc's record of the thread.
 
   static Registers from(const user_regs_struct& r) {
     return {{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
-             r.r14, r.r15, r.rip}};
+             r.r14, r.r15, r.rip},
+            r.fs_base};
   }
 
+  /// Those of the code that a signal interrupted.
+  static Registers from(const mcontext_t& context) {
+    constexpr std::array order{REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+                               REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    Registers registers;
+    for (std::size_t index = 0; index < order.size(); ++index)
+      registers.values.at(index) = context.gregs[order.at(index)];
+    return registers;
+  }
+
+  static constexpr unsigned stack_pointer = 7;
+
+  [[nodiscard]] bool is_of(std::uint64_t pthread) const { return thread_pointer - pthread < 4096; }
   [[nodiscard]] std::uint64_t pc() const { return values[16]; }
   void set_pc(std::uint64_t address) { values[16] = address; }
-  [[nodiscard]] std::uint64_t sp() const { return values[7]; }
+  void set_sp(std::uint64_t address) { values[stack_pointer] = address; }
+  [[nodiscard]] std::uint64_t sp() const { return values[stack_pointer]; }
 
   /// Just after a call, the caller's registers. A call leaves its return address on top of the stack.
   template <typename ReadWord>
   [[nodiscard]] Registers before_call(ReadWord read_word) const {
     Registers caller = *this;
     caller.set_pc(read_word(sp()).value_or(0));
-    caller.values[7] += sizeof(std::uint64_t);
+    caller.values[stack_pointer] += sizeof(std::uint64_t);
     return caller;
   }
 };
+
+/// Where the kernel has put the context for a handler, from the stack pointer as that handler returns.
+inline constexpr std::uint64_t context_in_signal_frame = 0;
+
+struct Trap {
+  int signal = 0;
+  std::optional<std::uint64_t> address;
+  bool was_raised = false;  ///< The thread sent it to itself.
+};
+
+/// The signal for which a handler was given this context, if the thread brought it about. The kernel notes
+/// only its latest trap, which may be older. `seen` settles what the context leaves open.
+inline std::optional<Trap> trap_in(const mcontext_t& context, int seen) {
+  const auto& r = context.gregs;
+  // A call of tgkill has just returned.
+  if (r[REG_RCX] == r[REG_RIP] && r[REG_RAX] == 0 && r[REG_RDX] == seen) return Trap{seen, {}, true};
+  if (r[REG_RCX] == r[REG_RIP]) return std::nullopt;
+  switch (r[REG_TRAPNO]) {
+    case 0:
+      return seen == SIGFPE ? std::optional(Trap{SIGFPE, r[REG_RIP]}) : std::nullopt;
+    case 6:
+      return Trap{SIGILL, r[REG_RIP]};
+    case 13:
+      return Trap{SIGSEGV};
+    case 14:
+      return Trap{seen == SIGBUS ? SIGBUS : SIGSEGV, r[REG_CR2]};
+    default:
+      return std::nullopt;
+  }
+}
 
 struct SystemCall {
   int number = 0;

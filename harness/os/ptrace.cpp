@@ -35,6 +35,22 @@ bool seize(pid_t pid) {
                       PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL});
 }
 
+bool seize_and_interrupt(pid_t tid) {
+  return request(PTRACE_SEIZE, tid, 0L) && request(PTRACE_INTERRUPT, tid, 0L);
+}
+
+void undo_interruption(pid_t tid) {
+  // The kernel's own code, which becomes EINTR only if a handler runs.
+  constexpr long restart_unless_handled = -514;
+  user_regs_struct raw{};
+  if (!request(PTRACE_GETREGS, tid, &raw) || static_cast<long>(result_of_call(raw)) != -EINTR) return;
+  // These have had their effect all the same.
+  if (const int call = system_call_in(raw).number; call < 0 || call == SYS_close || call == SYS_connect)
+    return;
+  result_of_call(raw) = restart_unless_handled;
+  request(PTRACE_SETREGS, tid, &raw);
+}
+
 std::optional<std::string> refusal() {
   // A seccomp filter may kill the caller, so a child tries it on a grandchild.
   const pid_t prober = fork_process([] {
@@ -103,14 +119,17 @@ std::optional<Registers> registers(pid_t tid) {
   return request(PTRACE_GETREGS, tid, &raw) ? std::optional(Registers::from(raw)) : std::nullopt;
 }
 
-std::optional<Delivery> delivery(pid_t tid) {
-  siginfo_t info{};
-  if (!request(PTRACE_GETSIGINFO, tid, &info)) return std::nullopt;
+Delivery delivery_of(const siginfo_t& info) {
   if (info.si_code == (SIGTRAP | (PTRACE_EVENT_EXIT << 8))) return Delivery{.now_exiting = true};
   if (info.si_code <= 0) return Delivery{.sender = info.si_pid};
   // The processor gives no address for a general protection fault, such as a pointer of garbage.
   if (info.si_code == SI_KERNEL) return Delivery{};
   return Delivery{.address = reinterpret_cast<std::uintptr_t>(info.si_addr)};
+}
+
+std::optional<Delivery> delivery(pid_t tid) {
+  siginfo_t info{};
+  return request(PTRACE_GETSIGINFO, tid, &info) ? std::optional(delivery_of(info)) : std::nullopt;
 }
 
 std::optional<Exit> pending_exit(pid_t tid) {

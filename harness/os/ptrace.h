@@ -17,6 +17,12 @@ namespace crashrate::os::ptrace {
 /// Follows the process and all that it starts. They die with this process. False if it is refused.
 [[nodiscard]] bool seize(pid_t pid);
 
+/// Asks one thread to stop, and follows nothing else. It goes on if the calling thread ends.
+[[nodiscard]] bool seize_and_interrupt(pid_t tid);
+
+/// At that stop: a call that the kernel has ended with EINTR for it, as it does epoll_wait, is made again.
+void undo_interruption(pid_t tid);
+
 /// Why this process cannot trace its children; nothing if it can.
 std::optional<std::string> refusal();
 
@@ -43,6 +49,8 @@ struct Delivery {
   std::optional<std::uint64_t> address;  ///< Of a real fault.
   pid_t sender = 0;                      ///< Of a signal that was sent.
 };
+
+Delivery delivery_of(const siginfo_t& info);
 
 /// At a stop for a signal.
 std::optional<Delivery> delivery(pid_t tid);

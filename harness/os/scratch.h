@@ -38,6 +38,8 @@ class ScratchFolder {
   ~ScratchFolder() { remove_tree(path_); }
 
   [[nodiscard]] const fs::path& path() const { return path_; }
+  /// A fork that takes the folder over must keep this open.
+  [[nodiscard]] const Fd& lock() const { return lock_; }
 
  private:
   fs::path path_;

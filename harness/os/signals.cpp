@@ -12,6 +12,10 @@ namespace {
 volatile std::sig_atomic_t caught_interrupt = 0;
 volatile std::sig_atomic_t caught_suspend = 0;
 
+constexpr std::array changed_signals{SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
+std::array<struct sigaction, changed_signals.size()> first_actions;
+sigset_t first_mask;
+
 void note_interrupt(int signal) {
   if (caught_interrupt == 0) caught_interrupt = signal;
 }
@@ -28,6 +32,8 @@ sighandler_t set_handler(int signal, sighandler_t handler) {
 }  // namespace
 
 void catch_interrupts() {
+  for (std::size_t index = 0; index < changed_signals.size(); ++index)
+    sigaction(changed_signals.at(index), nullptr, &first_actions.at(index));
   set_handler(SIGINT, note_interrupt);
   set_handler(SIGTERM, note_interrupt);
   if (set_handler(SIGHUP, note_interrupt) == SIG_IGN) set_handler(SIGHUP, SIG_IGN);
@@ -36,7 +42,21 @@ void catch_interrupts() {
   set_handler(SIGCHLD, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigprocmask(SIG_SETMASK, &none, &first_mask);
+}
+
+void block_all_signals() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  if (caught_interrupt != 0) kill(getpid(), caught_interrupt);
+  caught_interrupt = 0;
+}
+
+void restore_first_signals() {
+  for (std::size_t index = 0; index < changed_signals.size(); ++index)
+    sigaction(changed_signals.at(index), &first_actions.at(index), nullptr);
+  sigprocmask(SIG_SETMASK, &first_mask, nullptr);
 }
 
 int pending_interrupt() {

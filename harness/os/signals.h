@@ -29,6 +29,12 @@ int pending_interrupt();
 
 void throw_if_interrupted();
 
+/// An interrupt that has been noted is pending again.
+void block_all_signals();
+
+/// Undoes `catch_interrupts` and any blocking, for a program that is to run as if the caller had started it.
+void restore_first_signals();
+
 /// While one exists, Ctrl-Z is only noted, so that the harness can stop its trials before itself.
 class SuspendCatcher {
  public:

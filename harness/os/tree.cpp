@@ -46,9 +46,9 @@ void adopt_orphans() {
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("become a subreaper");
 }
 
-std::vector<pid_t> descendants(std::span<const pid_t> spared) {
+std::vector<pid_t> descendants(std::span<const pid_t> spared, pid_t root) {
   const auto children = children_by_parent();
-  std::vector<pid_t> found{getpid()};
+  std::vector<pid_t> found{root == 0 ? getpid() : root};
   for (std::size_t next = 0; next < found.size(); ++next) {
     for (auto [child, end] = children.equal_range(found[next]); child != end; ++child) {
       if (std::ranges::count(spared, child->second) == 0) found.push_back(child->second);
@@ -77,8 +77,7 @@ void unpin_descendants() {
   cpu_set_t all;
   if (sched_getaffinity(0, sizeof all, &all) != 0) return;
   for (const pid_t pid : descendants()) {
-    for (const auto& task : glob(proc::file(pid, "task"), "*"))
-      sched_setaffinity(std::stoi(task.filename()), sizeof all, &all);
+    for (const pid_t tid : proc::threads(pid)) sched_setaffinity(tid, sizeof all, &all);
   }
 }
 

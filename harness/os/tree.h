@@ -14,8 +14,8 @@ void require_own_proc();
 /// From now on, a descendant whose parent dies becomes a child of this process, so none can slip away.
 void adopt_orphans();
 
-/// The live descendants of this process, parents first, without the `spared` ones and theirs.
-std::vector<pid_t> descendants(std::span<const pid_t> spared = {});
+/// The descendants of this process or of `root`, parents first, without the `spared` ones and theirs.
+std::vector<pid_t> descendants(std::span<const pid_t> spared = {}, pid_t root = 0);
 
 /// Whether the process or thread is one of this process's descendants.
 bool is_descendant(pid_t tid);

@@ -24,6 +24,9 @@ std::string lookup(const Variables& variables, const std::string& name);
 /// Puts `entry` first in a list that is separated by colons.
 void prepend(Variables& variables, const std::string& name, const std::string& entry);
 
+/// Has the library loaded ahead of all others.
+void add_preload(const std::string& library, Variables& variables);
+
 /// In bytes: what the kernel allows a command, less the variables.
 std::int64_t room_for_arguments();
 

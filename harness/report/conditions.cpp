@@ -88,6 +88,9 @@ std::vector<Strings> condition_rows(const Arm& arm) {
   std::vector<Strings> rows{
       {"workload", work.command.empty() ? work.source.string() : shell_join(work.command)},
       {"base seed", std::to_string(arm.spec.schedule.seed.value_or(0))}};
+  if (arm.stop == Stop::once) rows.pop_back();
+  // Of a job that was only inspected, the machine is not known.
+  if (arm.stop == Stop::once && arm.conditions.cpus == 0) return rows;
   for_each_condition(arm.conditions, [&](const char*, const auto& value, const Shown& shown) {
     Strings values = shown.label.empty() ? Strings{} : values_of(value);
     if (values.empty() && !shown.otherwise.empty()) values = {std::string(shown.otherwise)};

@@ -20,6 +20,7 @@ Estimate estimate(stats::Count count, Method method, double confidence) {
 }
 
 Estimate estimate(const Arm& arm, std::int64_t events, double confidence) {
+  if (arm.stop == Stop::once) return {{events, arm.tally.trials()}};
   Estimate result = estimate({events, arm.tally.trials()}, method_for(arm), confidence);
   if (!has_fair_rate(arm)) result.rate.reset();
   return result;
@@ -31,7 +32,7 @@ Estimate estimate(const Place& place, double confidence) {
 }
 
 bool has_fair_rate(const Arm& arm) {
-  return !arm.spec.schedule.until_fault && arm.stop != Stop::first_fault;
+  return !arm.spec.schedule.until_fault && arm.stop != Stop::first_fault && arm.stop != Stop::once;
 }
 
 stats::Count usable_count(const Arm& arm) {

@@ -167,7 +167,7 @@ Strings missing_python_notes(const Arm& arm) {
       continue;
     const Process& process = group.ending.processes.front();
     if (!process.python.empty()) continue;
-    if (group.ending.phase == Phase::exit && !process.lacks_py_spy) {
+    if (group.ending.phase == Phase::exit) {
       notes.insert("There are no Python frames, because Python was shutting down.");
     } else {
       notes.insert(fmt::format("There are no Python frames: {}.", process.python_problem));

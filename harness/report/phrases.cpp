@@ -27,6 +27,13 @@ std::string phase_phrase(const Ending& ending) {
   return ending.phase ? phrases.at(static_cast<std::size_t>(*ending.phase)) : "";
 }
 
+std::string standstill_phrase(const Ending& ending) {
+  const Thread* culprit = culprit_of(ending);
+  if (culprit == nullptr) return "made no progress";
+  return culprit->running ? "was busy in one place, so it is slow there or loops without end"
+                          : "was blocked, and did not move while it was looked at";
+}
+
 std::string matched_by(const Case& spec) {
   Strings matches;
   for (const auto& match : spec.counting.match) matches.push_back(to_string(match));
@@ -90,6 +97,11 @@ std::string clean_sentence(const Arm& arm, double confidence) {
 
 std::string result_sentence(const Arm& arm, double confidence) {
   const Verdict verdict = verdict_of(arm);
+  if (arm.stop == Stop::once)
+    return arm.groups.empty() ? "No fault was seen."
+                              : fmt::format("It {}{}. That is one occurrence, and gives no rate.",
+                                            arm.tally.of(Outcome::killed) > 0 ? "was " : "",
+                                            describe(arm.groups.front().ending, arm.conditions));
   if (is_unchecked(arm) && verdict == Verdict::inconclusive)
     return fmt::format("Inconclusive: {}.", arm.details.usual_output->problem);
   if (arm.tally.trials() == 0) return "Inconclusive: there is no trial to count.";
@@ -203,6 +215,9 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
                          ending.stack_overflow ? " from a stack overflow" : "", phase_phrase(ending),
                          ending.observed == Observed::tracer ? ", though another thread's exit won" : "");
     case Outcome::hung:
+      if (ending.observed == Observed::log) return "hung";
+      if (ending.observed == Observed::core) return "stood here when its core was taken";
+      if (ending.observed == Observed::live) return standstill_phrase(ending);
       return fmt::format("hung{} until {}the timeout of {}", phase_phrase(ending),
                          conditions.options.provoke.empty() ? "" : "twice ",
                          format_duration(conditions.options.timeout));
@@ -216,6 +231,7 @@ std::string describe(const Ending& ending, const Conditions& conditions) {
     case Outcome::passed:
       break;
   }
+  if (ending.observed == Observed::live) return "was still moving";
   return ending.observed == Observed::log && !ending.exit_code ? "shows no failure" : "passed";
 }
 
@@ -310,7 +326,7 @@ std::string headline(const Arm& arm, double confidence) {
 Strings caveats(const Arm& arm) {
   Strings notes = concat({cut_sentences(arm), arm.details.mixtures, arm.details.notes,
                           missing_python_notes(arm), usual_output_sentences(arm)});
-  if (only_descendants_crashed(arm))
+  if (only_descendants_crashed(arm) && arm.stop != Stop::once)
     notes.emplace_back(
         "Only child processes crashed, and the command itself exited 0. If that is meant, as in a death "
         "test, pass --root-only.");

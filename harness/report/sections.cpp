@@ -59,7 +59,7 @@ doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidenc
                     std::size_t most_frames) {
   const Group& first = bug.front();
   std::string title = describe(first.ending, arm.conditions) + role_note(arm, first);
-  if (first.role != Role::not_run && arm.groups.size() > bug.size()) {
+  if (first.role != Role::not_run && arm.stop != Stop::once && arm.groups.size() > bug.size()) {
     const Estimate rate = estimate(arm, first.bug_count, confidence);
     title += fmt::format(": {}({})", rate.rate ? percent(*rate.rate) + " " : "", range_text(rate.interval));
   }
@@ -150,8 +150,9 @@ Document onset_command(const Arm& arm) {
 doc::Block arm_section(const Arm& arm, double confidence, Detail detail) {
   Document body{doc::Text{headline(arm, confidence)}};
   if (verdict_of(arm) != Verdict::skipped)
-    body += fault_details(arm, confidence, detail) +
-            doc::paragraphs(concat({caveats(arm), {"Conditions: " + describe(arm.conditions) + "."}}));
+    body += fault_details(arm, confidence, detail) + doc::paragraphs(caveats(arm));
+  if (verdict_of(arm) != Verdict::skipped && arm.stop != Stop::once)
+    body.emplace_back(doc::Text{"Conditions: " + describe(arm.conditions) + "."});
   return doc::section(one_line(label(arm.spec), 100), body + onset_command(arm));
 }
 
@@ -226,10 +227,13 @@ std::string libraries_list(const Arm& arm) {
 }
 
 Document trial_document(const Arm& arm, const TrialRecord& trial) {
-  const std::string title = fmt::format(
-      "{}, trial {}: {} after {} (seed {}{}{})", label(arm.spec), trial.request.number,
-      describe(trial.ending, arm.conditions), format_duration(trial.duration), trial.request.seed,
-      trial.node.empty() && trial.gpu.empty() ? "" : ", on ", name_of(Place{trial.node, trial.gpu}));
+  const std::string title =
+      arm.stop == Stop::once
+          ? label(arm.spec) + ": " + describe(trial.ending, arm.conditions)
+          : fmt::format("{}, trial {}: {} after {} (seed {}{}{})", label(arm.spec), trial.request.number,
+                        describe(trial.ending, arm.conditions), format_duration(trial.duration),
+                        trial.request.seed, trial.node.empty() && trial.gpu.empty() ? "" : ", on ",
+                        name_of(Place{trial.node, trial.gpu}));
   Strings facts = split(trial.ending.message, "\n");
   if (trial.ending.address) add_to(facts, "at address {:#x}", *trial.ending.address);
   for (const auto& file : trial.files) facts.push_back("kept " + file);
@@ -239,6 +243,7 @@ Document trial_document(const Arm& arm, const TrialRecord& trial) {
         doc::item("Then another process " + describe(crash, arm.conditions), {doc::Code{crash.message}}));
     document.emplace_back(doc::Code{stacks_text(crash)});
   }
+  if (trial.output.head.empty() && arm.stop == Stop::once) return document;
   document.emplace_back(
       doc::Code{trial.output.head.empty() ? "It printed nothing." : "Output:\n" + joined(trial.output)});
   return document;

@@ -1,7 +1,9 @@
 #include "report/stack_text.h"
 
 #include "explain/frames.h"
+#include "explain/hang.h"
 #include "explain/owner.h"
+#include "explain/waits.h"
 
 namespace crashrate {
 namespace {
@@ -33,21 +35,44 @@ std::string frames_text(const std::vector<Frame>& frames) {
   return text;
 }
 
+/// Such as "thread 12 in read at data.py:41".
+std::string thread_and_place(const Process& process, const Thread& thread) {
+  const auto own = own_frames(thread.frames);
+  const PythonThread* python = python_stack_of(process, thread);
+  const CodePlace* line = python == nullptr ? nullptr : innermost_users_frame(*python, process);
+  std::string place =
+      python == nullptr || python->frames.empty() ? "" : " in " + python->frames.front().function;
+  if (!own.empty()) place = " in " + short_frame(own.front());
+  if (line != nullptr)
+    place += " at " + to_string(SourceLine{fs::path(line->file).filename().string(), line->line});
+  return fmt::format("thread {}{}", thread.ids.front(), place);
+}
+
+/// Who waits for whom, where that is known.
+std::string waits_text(const Ending& ending) {
+  std::string text;
+  const WaitGraph graph(ending.processes);
+  for (const auto& process : ending.processes) {
+    for (const auto& thread : process.threads) {
+      Strings others;
+      for (const auto& [other, one] : graph.releasers({&process, &thread}))
+        others.push_back(thread_and_place(*other, *one) +
+                         (other == &process ? "" : fmt::format(" of process {}", other->pid)));
+      if (!others.empty() && is_at_work(process, thread))
+        text += fmt::format("  {} waits for {}{}\n", thread_and_place(process, thread),
+                            others.size() > 1 ? "one of: " : "", first_few(others, 3));
+    }
+  }
+  return text.empty() ? "" : "\nWho waits for whom:\n" + text;
+}
+
 /// Where the other threads are that a hang comes down to.
 Strings other_culprits(const Ending& ending) {
   Strings others;
   for (const auto& process : ending.processes) {
     for (const auto& thread : process.threads) {
-      if (!thread.is_culprit || &thread == culprit_of(ending) || thread.ids.empty()) continue;
-      const auto own = own_frames(thread.frames);
-      const PythonThread* python = python_stack_of(process, thread);
-      const CodePlace* line = python == nullptr ? nullptr : innermost_users_frame(*python, process);
-      std::string place =
-          python == nullptr || python->frames.empty() ? "" : " in " + python->frames.front().function;
-      if (line != nullptr)
-        place += " at " + to_string(SourceLine{fs::path(line->file).filename().string(), line->line});
-      if (!own.empty()) place = " in " + short_frame(own.front());
-      add_to(others, "thread {}{}", thread.ids.front(), place);
+      if (thread.is_culprit && &thread != culprit_of(ending) && !thread.ids.empty())
+        others.push_back(thread_and_place(process, thread));
     }
   }
   return others;
@@ -106,7 +131,18 @@ std::string stacks_text(const Ending& ending) {
     if (!process.build_ids.empty()) text += "\nBuild ids:\n";
     for (const auto& [path, id] : process.build_ids) text += fmt::format("  {}  {}\n", id, path);
   }
+  if (ending.outcome == Outcome::hung && ending.observed != Observed::log) text += waits_text(ending);
   return std::string(trim(text));
+}
+
+Strings places_of(const Ending& ending) {
+  Strings lines;
+  for (const auto& process : ending.processes) {
+    const auto main = std::ranges::find_if(process.threads, &Thread::is_main);
+    if (main != process.threads.end())
+      add_to(lines, "{}; {}", process_line(process), thread_and_place(process, *main));
+  }
+  return lines;
 }
 
 }  // namespace crashrate

@@ -10,4 +10,7 @@ Strings stack_summary(const Ending& ending, std::size_t most_frames);
 /// Every process and thread that was read.
 std::string stacks_text(const Ending& ending);
 
+/// A line for each process, with the place of its main thread.
+Strings places_of(const Ending& ending);
+
 }  // namespace crashrate

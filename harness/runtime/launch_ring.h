@@ -90,7 +90,8 @@ struct RingDetail {
 
 struct Ring {
   uint64_t pid;
-  uint64_t has_error;  ///< A call has reported a fault on the device, and nothing was recorded after that.
+  uint64_t
+      error;  ///< The fault on the device that a call has reported, or 0. Nothing is recorded after that.
   uint64_t entry_count;
   uint64_t capture_count;
   uint64_t text_end;

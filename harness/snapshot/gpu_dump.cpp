@@ -20,6 +20,7 @@ constexpr std::size_t grid_id_at = 0;  // Of a grid, and of a block.
 constexpr std::size_t grid_entry_at = 24;
 constexpr std::size_t grid_sizes_at = 72;
 constexpr std::size_t thread_exception_at = 32;
+constexpr std::size_t processor_exception_at = 8;
 constexpr std::size_t processor_has_address_at = 12;
 constexpr std::size_t processor_address_at = 16;
 
@@ -121,8 +122,32 @@ std::string kernel_of_exited_warp(const DumpFile& dump) {
   return {};
 }
 
+/// The kinds that lead to different errors of the runtime. Their numbers are those of cudadebugger.h.
+std::string exception_in(const DumpFile& dump) {
+  const std::map<std::uint32_t, std::string> kinds{{1, "LANE_ILLEGAL_ADDRESS"},
+                                                   {4, "WARP_ILLEGAL_INSTRUCTION"},
+                                                   {5, "WARP_OUT_OF_RANGE_ADDRESS"},
+                                                   {6, "WARP_MISALIGNED_ADDRESS"},
+                                                   {7, "WARP_INVALID_ADDRESS_SPACE"},
+                                                   {8, "WARP_INVALID_PC"},
+                                                   {9, "WARP_HARDWARE_STACK_OVERFLOW"},
+                                                   {10, "DEVICE_ILLEGAL_ADDRESS"},
+                                                   {12, "WARP_ASSERT"},
+                                                   {14, "WARP_ILLEGAL_ADDRESS"}};
+  for (const auto& [part, offset] :
+       {std::pair(DumpPart::threads, thread_exception_at), {DumpPart::processors, processor_exception_at}}) {
+    for (const auto& table : dump.tables(part)) {
+      for (std::size_t row = 0; row < table.rows(); ++row) {
+        if (const auto kind = kinds.find(table.at<std::uint32_t>(row, offset)); kind != kinds.end())
+          return "CUDBG_EXCEPTION_" + kind->second;
+      }
+    }
+  }
+  return "CUDBG_EXCEPTION_UNKNOWN";
+}
+
 GpuDump dump_of_grid(const DumpFile& dump, const DumpTable& grids, std::size_t row) {
-  GpuDump found{{kernel_at(dump, grids.at<std::uint64_t>(row, grid_entry_at))}};
+  GpuDump found{{kernel_at(dump, grids.at<std::uint64_t>(row, grid_entry_at))}, "", exception_in(dump)};
   for (std::size_t index = 0; index < 6; ++index)
     found.kernel.sizes.push_back(grids.at<std::uint32_t>(row, grid_sizes_at + (4 * index)));
   for (const auto& block : dump.tables(DumpPart::parameters)) {
@@ -144,7 +169,7 @@ std::optional<GpuDump> read_gpu_dump(const fs::path& file) {
   }
   // A grid of that kernel that is still running may be a later one.
   const std::string name = kernel_of_exited_warp(dump);
-  return name.empty() ? std::nullopt : std::optional(GpuDump{{name}});
+  return name.empty() ? std::nullopt : std::optional(GpuDump{{name}, "", exception_in(dump)});
 }
 
 }  // namespace crashrate

@@ -1,11 +1,16 @@
 #pragma once
 
-#include "base/pattern.h"
 #include "model/stack.h"
 #include "os/proc.h"
 #include "os/processor.h"
 
 namespace crashrate {
+
+struct PythonStacks {
+  std::vector<PythonThread> threads;    ///< Without their ids.
+  std::vector<std::uint64_t> pthreads;  ///< Each one's pthread_t.
+  std::string problem;                  ///< Why there are none, if the process has Python.
+};
 
 /// One process that holds still, whatever it is read from. A new source of snapshots derives from this, and
 /// hands itself to a ProcessReader. Whatever cannot be read is empty.
@@ -18,10 +23,11 @@ class ProcessImage {
   [[nodiscard]] virtual std::optional<os::Registers> registers(int thread) const = 0;
   /// The mappings of files and of the vDSO, by address.
   [[nodiscard]] virtual const std::vector<os::proc::Mapping>& mappings() const = 0;
-  /// Its id, command and folder, and its Python stacks or why it has none.
+  /// Its id, command and folder.
   [[nodiscard]] virtual Process outline() const = 0;
   [[nodiscard]] virtual std::string program() const = 0;
 
+  [[nodiscard]] virtual PythonStacks python_stacks() const;
   /// Where the file that it has mapped under this path can be opened.
   [[nodiscard]] virtual fs::path file(const std::string& path) const { return path; }
   [[nodiscard]] virtual Variables first_variables() const { return {}; }
@@ -36,11 +42,8 @@ class ProcessImage {
   /// As in Crash.
   [[nodiscard]] virtual std::string hidden_output() const { return ""; }
 
-  [[nodiscard]] bool runs_python() const {
-    static const Pattern python(R"(/(lib)?python[0-9.]*[a-z]?(\.so[0-9.]*)?$)");
-    return std::ranges::any_of(mappings(),
-                               [](const auto& one) { return one.is_code && python.found_in(one.path); });
-  }
+  /// The program or library that is Python, or both.
+  [[nodiscard]] Strings python_files() const;
 
   [[nodiscard]] std::optional<std::uint64_t> read_word(std::uint64_t address) const {
     std::uint64_t word = 0;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "inspect/elf_file.h"
+#include "model/launch.h"
 #include "model/provocation.h"
 #include "os/files.h"
 #include "runtime/launch_ring.h"
@@ -71,7 +72,7 @@ class RingReader {
  public:
   RingReader(const Ring& ring, const std::optional<GpuDump>& dump, Symbols& symbols)
       : ring_(ring), parameters_(dump ? dump->parameters : ""), symbols_(symbols) {
-    work_.has_error = ring.has_error != 0;
+    work_.has_error = ring.error != 0;
     if (dump) work_.dumped = dump->kernel;
   }
 
@@ -220,6 +221,27 @@ void for_each_ring(const fs::path& folder, const std::function<void(const Ring&)
 
 Variables recording_in(const fs::path& folder) {
   return {{RING_VARIABLE, folder / ring_name}};
+}
+
+Variables dumping_in(const fs::path& folder) {
+  // Never with skip_abort: driver 580 then lets some faults pass with no error, and crashes at exit.
+  return {{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
+          {"CUDA_COREDUMP_SHOW_PROGRESS", "1"},
+          {"CUDA_COREDUMP_GENERATION_FLAGS", small_dump_flags},
+          {"CUDA_COREDUMP_FILE", folder / gpu_dump_name}};
+}
+
+std::vector<RingState> ring_states(const fs::path& folder) {
+  std::vector<RingState> all;
+  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) {
+    const auto head = numbers_in<std::uint64_t>(os::read_part(file, 0, offsetof(Ring, entries)));
+    const auto at = [&](std::size_t offset) { return head.at(offset / sizeof(std::uint64_t)); };
+    // One that is being made has no pid yet.
+    if (head.size() * sizeof(std::uint64_t) == offsetof(Ring, entries) && at(offsetof(Ring, pid)) != 0)
+      all.push_back({file, static_cast<int>(at(offsetof(Ring, pid))), at(offsetof(Ring, entry_count)),
+                     static_cast<int>(at(offsetof(Ring, error)))});
+  }
+  return all;
 }
 
 std::vector<GpuWork> read_gpu_work(const fs::path& folder, Symbols& symbols) {

@@ -8,6 +8,19 @@ namespace crashrate {
 /// The variables with which a job's processes leave their launches in the folder, if they load the recorder.
 Variables recording_in(const fs::path& folder);
 
+/// Those with which the driver leaves a small dump there when a kernel faults, and then aborts the process.
+Variables dumping_in(const fs::path& folder);
+
+struct RingState {
+  fs::path file;
+  int pid = 0;
+  std::uint64_t launches = 0;
+  int error = 0;  ///< The driver's number for a fault on the device.
+};
+
+/// A quick look at each process's record, which may still be growing.
+std::vector<RingState> ring_states(const fs::path& folder);
+
 /// What they have left there. If the driver has dumped any, only the first of those.
 std::vector<GpuWork> read_gpu_work(const fs::path& folder, Symbols& symbols);
 

@@ -11,11 +11,9 @@
 namespace crashrate {
 
 Process LiveImage::outline() const {
-  Process process{.pid = pid_,
-                  .command = os::proc::command_line(stopped_),
-                  .directory = os::proc::open_file(stopped_, AT_FDCWD)};
-  if (runs_python()) add_python_threads(py_spy_, process);
-  return process;
+  return {.pid = pid_,
+          .command = os::proc::command_line(stopped_),
+          .directory = os::proc::open_file(stopped_, AT_FDCWD)};
 }
 
 std::string LiveImage::program() const {

@@ -8,12 +8,11 @@
 
 namespace crashrate {
 
-/// A process that this one traces. A thread can be read only while it is stopped.
-class LiveImage final : public ProcessImage {
+/// A process that this one may trace. A thread's registers can be read only while it is stopped.
+class LiveImage : public ProcessImage {
  public:
-  /// `py_spy` is empty if that is not installed.
-  LiveImage(pid_t pid, pid_t stopped, fs::path py_spy)
-      : pid_(pid), stopped_(stopped), py_spy_(std::move(py_spy)), mappings_(os::proc::mappings(stopped)) {}
+  LiveImage(pid_t pid, pid_t stopped)
+      : pid_(pid), stopped_(stopped), mappings_(os::proc::mappings(stopped)) {}
 
   /// Its threads end one by one, so all further reading goes through this one, which is stopped now.
   void read_through(pid_t stopped) { stopped_ = stopped; }
@@ -38,11 +37,7 @@ class LiveImage final : public ProcessImage {
  private:
   pid_t pid_;
   pid_t stopped_;
-  fs::path py_spy_;
   std::vector<os::proc::Mapping> mappings_;
 };
-
-/// Adds the Python stacks of a stopped process, which py-spy reads, or else why there are none.
-void add_python_threads(const fs::path& py_spy, Process& process);
 
 }  // namespace crashrate

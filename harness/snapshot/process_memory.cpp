@@ -10,6 +10,8 @@
 namespace crashrate {
 namespace {
 
+constexpr std::size_t most_variables = 10000;
+
 std::string text_at(const ProcessImage& image, std::uint64_t address) {
   const std::string bytes = image.read(address, 4096);
   return bytes.substr(0, bytes.find('\0'));
@@ -33,11 +35,10 @@ std::uint64_t ProcessMemory::base_of(const std::string& path) const {
 
 /// A program that uses one of libc's variables may hold it itself, and libc's own is then unused.
 std::uint64_t ProcessMemory::libc_pointer(const std::string& name) const {
-  static const Pattern libc(R"(/libc[-.][^/]*so[.0-9]*$)");
+  static const Pattern libc(R"(/(libc|ld)[-.][^/]*so[.0-9]*$)");
   Strings holders{image_.program()};
   for (const auto& mapping : image_.mappings()) {
-    if (mapping.is_code && contains(mapping.path, "/libc") && libc.found_in(mapping.path))
-      holders.push_back(mapping.path);
+    if (mapping.is_code && libc.found_in(mapping.path)) holders.push_back(mapping.path);
   }
   for (const auto& path : holders) {
     if (const auto offset = offset_of_variable(image_.file(path), name))
@@ -53,7 +54,6 @@ std::string ProcessMemory::abort_message() const {
 }
 
 std::string ProcessMemory::variable(const std::string& name) const {
-  constexpr std::size_t most_variables = 10000;
   const std::uint64_t table = libc_pointer("__environ");
   const std::string start = name + "=";
   for (std::size_t index = 0; index < most_variables; ++index) {
@@ -62,6 +62,22 @@ std::string ProcessMemory::variable(const std::string& name) const {
     if (image_.read(entry, start.size()) == start) return text_at(image_, entry + start.size());
   }
   return "";
+}
+
+/// The stack begins with the number of words, and then has two lists that each end with a null.
+std::pair<Strings, Variables> ProcessMemory::first_arguments() const {
+  std::uint64_t slot = libc_pointer("__libc_stack_end");
+  const auto next_list = [&] {
+    Strings texts;
+    while (const std::uint64_t text =
+               texts.size() < most_variables ? image_.read_word(slot += 8).value_or(0) : 0)
+      texts.push_back(text_at(image_, text));
+    return texts;
+  };
+  const auto count = image_.read_word(slot);
+  const Strings words = next_list();
+  if (count != words.size()) return {};
+  return {words, os::parse_variables(join(next_list(), std::string(1, '\0')) + '\0')};
 }
 
 std::optional<MappedFile> ProcessMemory::file_at(std::uint64_t address) const {

@@ -17,6 +17,12 @@ class ProcessMemory {
   /// A variable as it is now. /proc has only those that the process began with.
   [[nodiscard]] std::string variable(const std::string& name) const;
 
+  /// The words and the variables that the process began with.
+  [[nodiscard]] std::pair<Strings, Variables> first_arguments() const;
+
+  /// Where a file is mapped; 0 if it is not.
+  [[nodiscard]] std::uint64_t base_of(const std::string& path) const;
+
   /// Nothing if no file is mapped there, or its size cannot be read.
   [[nodiscard]] std::optional<MappedFile> file_at(std::uint64_t address) const;
 
@@ -29,7 +35,6 @@ class ProcessMemory {
 
  private:
   [[nodiscard]] const os::proc::Mapping* mapping_at(std::uint64_t address) const;
-  [[nodiscard]] std::uint64_t base_of(const std::string& path) const;
   [[nodiscard]] std::uint64_t libc_pointer(const std::string& name) const;
   [[nodiscard]] std::string provider_of(const std::string& symbol, const std::string& caller,
                                         std::uint64_t slot) const;

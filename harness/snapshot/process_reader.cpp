@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/pattern.h"
+#include "base/signals.h"
 #include "model/provocation.h"
 #include "os/variables.h"
 #include "snapshot/process_memory.h"
@@ -119,8 +120,13 @@ int frames_that_moved(const Frames& first, const Frames& later, Same same) {
 ProcessReader::ProcessReader(const ProcessImage& image, Symbols& symbols)
     : image_(image), unwinder_(image, symbols), crash_{.process = image.outline()} {
   crash_.process.rank = rank_in(image.first_variables());
+  auto [python, pthreads, problem] = image.python_stacks();
+  crash_.process.python = std::move(python);
+  crash_.process.python_problem = problem;
+  pthreads_ = std::move(pthreads);
   // pytest adds the stage of the test, as in "a.py::test_b (call)".
-  const std::string test = image.runs_python() ? ProcessMemory(image).variable("PYTEST_CURRENT_TEST") : "";
+  const std::string test =
+      image.python_files().empty() ? "" : ProcessMemory(image).variable("PYTEST_CURRENT_TEST");
   crash_.process.test = test.substr(0, test.rfind(" ("));
 }
 
@@ -135,6 +141,12 @@ void ProcessReader::add_thread(int id, bool running) {
   constexpr std::size_t most_stacks = 128;
   const auto registers = image_.registers(id);
   if (!registers) return;
+  for (std::size_t index = 0; index < pthreads_.size(); ++index) {
+    if (!registers->is_of(pthreads_[index])) continue;
+    PythonThread& python = crash_.process.python[index];
+    python.id = id;
+    if (id == crash_.process.pid && python.name.empty()) python.name = "MainThread";
+  }
   Thread thread = thread_from(id, unwinder_.walk(*registers));
   thread.running = running;
   note_wait(image_, thread);
@@ -186,6 +198,43 @@ void ProcessReader::find_cause(const Fault& last, const std::deque<Fault>& caugh
   culprit_ = thread_from(cause.tid, steps);
   culprit_->is_culprit = true;
   read_circumstances(*culprit_);
+}
+
+void ProcessReader::find_cause_afterwards(const Fault& last, const std::vector<int>& threads) {
+  auto caught = faults_behind(last);
+  // A handler's kill() may have given the signal to another thread.
+  for (const int id : threads) {
+    if (caught.empty() && id != last.tid && last.self_sent && is_processor_fault(last.signal))
+      caught = faults_behind({id, last.signal, image_.registers(id), {}, true});
+  }
+  find_cause(last, caught);
+}
+
+/// Those that the thread has given to handlers.
+std::deque<Fault> ProcessReader::faults_behind(const Fault& last) {
+  std::deque<Fault> caught;
+  const auto take = [&](std::string_view bytes, const Unwinder::Step& step) {
+    ucontext_t context{};
+    bytes.copy(reinterpret_cast<char*>(&context), offsetof(ucontext_t, uc_sigmask));
+    const auto registers = os::Registers::from(context.uc_mcontext);
+    if (registers.pc() != step.pc || registers.sp() != step.sp) return;
+    if (const auto trap = os::trap_in(context.uc_mcontext, last.signal))
+      caught.push_back(
+          {last.tid, trap->signal, registers, trap->address, trap->was_raised, trap->was_raised});
+  };
+  if (!last.registers || !last.self_sent) return caught;
+  const auto steps = unwinder_.walk(*last.registers);
+  for (std::size_t index = 1; index < steps.size(); ++index) {
+    if (steps[index].interrupted)
+      take(image_.read(steps[index - 1].sp + os::context_in_signal_frame, sizeof(ucontext_t)), steps[index]);
+  }
+  // A signal that a handler raises may wait until that returns. Its frame then lies just beyond the stack's
+  // end.
+  constexpr std::size_t frame_size = 16384;
+  const std::string beyond = image_.read((last.registers->sp() - frame_size) & ~15ULL, frame_size);
+  for (std::size_t at = 0; at < beyond.size() && caught.empty(); at += 8)
+    take(std::string_view(beyond).substr(at), steps.front());
+  return caught;
 }
 
 void ProcessReader::read_circumstances(const Thread& culprit) {

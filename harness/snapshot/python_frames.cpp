@@ -1,68 +1,115 @@
-#include <nlohmann/json.hpp>
+#include "snapshot/python_frames.h"
 
-#include "base/pattern.h"
-#include "os/command.h"
-#include "snapshot/live_image.h"
+#include <set>
+
+#include "snapshot/python_lines.h"
+#include "snapshot/python_objects.h"
 
 namespace crashrate {
 namespace {
 
-std::string problem_of(const os::CommandResult& result, const Process& process) {
-  static const Pattern version("Unsupported version of Python:? *([0-9]+\\.[0-9]+)");
-  static const Pattern free_threaded(R"(python[0-9.]*t(\.so|/|$))");
-  static const Pattern refusal("(?i)permission denied|operation not permitted");
-  if (refusal.found_in(result.err + result.out))
-    return "py-spy was not allowed to read the process. Where kernel.yama.ptrace_scope is 1, as on Ubuntu, "
-           "it can read only a trial's first process. Set that to 0, or pass --env PYTHONFAULTHANDLER=1";
-  if (std::ranges::any_of(os::proc::mapped_code(process.pid),
-                          [](const auto& file) { return free_threaded.found_in(file); }))
-    return "py-spy cannot read a free-threaded Python; pass --env PYTHONFAULTHANDLER=1";
-  if (const std::string release = version.extract(result.err); !release.empty())
-    return fmt::format("this py-spy cannot read Python {}; upgrade it", release);
-  if (result.succeeded()) return "no thread was running Python code";
-  const Strings lines = split(result.err, "\n");
-  return fmt::format(
-      "py-spy could not read the process, as happens with a very deep stack ({}); pass --env "
-      "PYTHONFAULTHANDLER=1",
-      one_line(lines.empty() ? result.failure : lines.front(), 160));
-}
+constexpr std::size_t most_frames = 64;
+/// The lists may be damaged into loops.
+constexpr std::size_t most_states = 10'000;
 
-std::vector<PythonThread> threads_in(const std::string& dump) {
-  constexpr std::size_t most_frames = 64;
-  std::vector<PythonThread> threads;
-  try {
-    for (const auto& dumped : nlohmann::json::parse(dump)) {
-      PythonThread thread;
-      if (const auto& name = dumped.at("thread_name"); name.is_string()) thread.name = name;
-      if (const auto& id = dumped.at("os_thread_id"); id.is_number()) thread.id = id;
-      thread.holds_gil = dumped.value("owns_gil", false);
-      for (const auto& frame : dumped.at("frames")) {
-        if (thread.frames.size() == most_frames) break;
-        thread.frames.push_back(
-            {frame.value("name", ""), frame.value("filename", ""), frame.value("line", 0)});
-      }
-      if (!thread.frames.empty()) threads.push_back(std::move(thread));
+class StackReader {
+ public:
+  StackReader(const ProcessImage& image, const PythonLayout& layout)
+      : layout_(layout), at_(layout.at), objects_(image, layout) {}
+
+  PythonStacks read() {
+    std::set<std::uint64_t> seen;
+    const auto is_new = [&](std::uint64_t one) {
+      return one != 0 && seen.size() < most_states && seen.insert(one).second;
+    };
+    for (std::uint64_t interpreter = word(layout_.runtime + at_.first_interpreter); is_new(interpreter);
+         interpreter = word(interpreter + at_.next_interpreter)) {
+      const std::uint64_t gil = layout_.minor >= 12 ? interpreter : layout_.runtime;
+      const std::uint64_t holder = number(gil + at_.gil_is_locked) == 1 ? word(gil + at_.gil_holder) : 0;
+      for (std::uint64_t state = word(interpreter + at_.first_thread); is_new(state);
+           state = word(state + at_.next_thread))
+        add_thread(state, state == holder);
     }
-  } catch (const nlohmann::json::exception&) {
-    return {};
+    // The lists begin with the newest.
+    std::ranges::reverse(stacks_.threads);
+    std::ranges::reverse(stacks_.pthreads);
+    if (stacks_.threads.empty()) stacks_.problem = "no thread was running Python code";
+    return std::move(stacks_);
   }
-  return threads;
-}
+
+ private:
+  struct Code {
+    CodePlace start;  ///< With no file, if it is none of the program's.
+    std::string lines;
+  };
+
+  [[nodiscard]] std::uint64_t word(std::uint64_t address) const { return objects_.word(address); }
+  [[nodiscard]] int number(std::uint64_t address) const { return static_cast<int>(word(address)); }
+
+  const Code& code_at(std::uint64_t code) {
+    const auto [known, is_new] = codes_.try_emplace(code);
+    if (!is_new || !objects_.has_type(code, "code")) return known->second;
+    const CodePlace start{objects_.text(word(code + at_.name)), objects_.text(word(code + at_.file)),
+                          number(code + at_.first_line)};
+    // Python puts a frame of its own under each __init__.
+    if (start.file != "__init__") known->second = {start, objects_.bytes(word(code + at_.lines))};
+    return known->second;
+  }
+
+  /// Whether it only marks where C has called Python.
+  [[nodiscard]] bool is_marker(std::uint64_t frame) const {
+    constexpr std::uint64_t owned_by_c = 3;
+    return layout_.minor >= 12 && (word(frame + at_.owner) & 0xff) >= owned_by_c;
+  }
+
+  [[nodiscard]] std::int64_t position_of(std::uint64_t frame, std::uint64_t code) const {
+    if (layout_.minor <= 10)
+      return std::int64_t{layout_.minor == 10 ? 2 : 1} * number(frame + at_.instruction);
+    std::uint64_t start = code + at_.bytecode;
+    if (layout_.is_free_threaded && at_.copies != 0)
+      start = word(word(code + at_.copies) + 8 + (8ULL * number(frame + at_.copy_in_use)));
+    return static_cast<std::int64_t>(word(frame + at_.instruction) - start);
+  }
+
+  void add_thread(std::uint64_t state, bool holds_gil) {
+    PythonThread thread{.holds_gil = holds_gil};
+    std::uint64_t frame = word(state + at_.top_frame);
+    // These two keep it in a record on the C stack.
+    if (layout_.minor == 11 || layout_.minor == 12) frame = word(frame + (layout_.minor == 11 ? 8 : 0));
+    for (std::size_t step = 0; frame != 0 && step < 4 * most_frames;
+         ++step, frame = word(frame + at_.caller)) {
+      if (is_marker(frame)) continue;
+      const std::uint64_t address = objects_.reference(frame + at_.code);
+      const auto& [start, lines] = code_at(address);
+      if (start.file.empty()) continue;
+      if (start.function == "_bootstrap_inner" && start.file.ends_with("/threading.py"))
+        thread.name = objects_.text(objects_.attribute(objects_.reference(frame + at_.locals), "_name"));
+      if (thread.frames.size() < most_frames)
+        thread.frames.push_back({start.function, start.file,
+                                 python_line(layout_.minor, lines, start.line, position_of(frame, address))});
+    }
+    if (thread.frames.empty()) return;
+    stacks_.threads.push_back(std::move(thread));
+    stacks_.pthreads.push_back(word(state + at_.thread_id));
+  }
+
+  const PythonLayout& layout_;
+  const PythonLayout::Offsets& at_;
+  PythonObjects objects_;
+  std::map<std::uint64_t, Code> codes_;
+  PythonStacks stacks_;
+};
 
 }  // namespace
 
-void add_python_threads(const fs::path& py_spy, Process& process) {
-  if (py_spy.empty()) {
-    process.lacks_py_spy = true;
-    process.python_problem = "py-spy is not on the trial's PATH; `pip install py-spy` adds it";
-    return;
-  }
-  // The process is already traced, so py-spy must not try to stop it.
-  const auto result = os::run_command(
-      {.words = {py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(process.pid)},
-       .timeout = os::Seconds(10)});
-  process.python = threads_in(result.out);
-  if (process.python.empty()) process.python_problem = problem_of(result, process);
+PythonStacks read_python_stacks(const ProcessImage& image, const std::optional<PythonLayout>& python) {
+  if (python && python->is_known()) return StackReader(image, *python).read();
+  if (python && python->minor > 0)
+    return {.problem = fmt::format("this release of crashrate cannot read Python 3.{}; upgrade it, or set "
+                                   "PYTHONFAULTHANDLER=1",
+                                   python->minor)};
+  if (image.python_files().empty()) return {};
+  return {.problem = "Python is older than 3.7, or its own file cannot be read; set PYTHONFAULTHANDLER=1"};
 }
 
 }  // namespace crashrate

@@ -30,6 +30,7 @@ struct Unwinder::Callbacks {
     for (const auto& part : image.mappings()) {
       if (part.path != name) continue;
       const std::string bytes = image.read(part.start, part.end - part.start);
+      if (bytes.empty()) continue;
       copy.resize(std::max(copy.size(), part.offset + bytes.size()));
       copy.replace(part.offset, bytes.size(), bytes);
     }
@@ -64,6 +65,7 @@ struct Unwinder::Callbacks {
     auto& steps = *static_cast<std::vector<Step>*>(argument);
     Step step;
     if (!dwfl_frame_pc(frame, &step.pc, &step.interrupted)) return DWARF_CB_ABORT;
+    dwfl_frame_reg(frame, os::Registers::stack_pointer, &step.sp);
     steps.push_back(step);
     return steps.size() < most_steps ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
@@ -128,7 +130,7 @@ Dwfl_Module* Unwinder::module_at(std::uint64_t address) const {
 
 std::vector<Frame> Unwinder::describe(std::span<const Step> steps, Variables& build_ids) {
   std::vector<Frame> frames;
-  for (const auto& [pc, interrupted, skipped] : steps) {
+  for (const auto& [pc, interrupted, skipped, sp] : steps) {
     if (skipped > 0) frames.push_back({.function = fmt::format("[{} frames left out]", skipped)});
     // A caller's pc is a return address: after a call to abort() it can lie in the next function.
     const std::uint64_t before = interrupted ? 0 : 1;

@@ -18,6 +18,7 @@ class Unwinder {
     std::uint64_t pc = 0;
     bool interrupted = false;  ///< It was stopped here, and `pc` is no return address.
     std::size_t skipped = 0;   ///< Steps that are left out just before it.
+    std::uint64_t sp = 0;
   };
 
   Unwinder(const ProcessImage& image, Symbols& symbols);

@@ -46,7 +46,7 @@ constexpr auto arm_indexes =
 
 #define EARLIER_ARMS                                                                                        \
   "SELECT run, arm, spec, conditions, insights, stop FROM arms CROSS JOIN runs ON run = key WHERE run < ? " \
-  "AND instr(id, '.') = 0"
+  "AND instr(id, '.') = 0 AND stop != 'once'"
 
 RunKey or_after_all(std::optional<RunKey> run) {
   return run.value_or(RunKey{std::numeric_limits<std::int64_t>::max()});
@@ -180,8 +180,7 @@ fs::path Store::files_folder(const std::string& run_id) const {
   return fs::weakly_canonical(fs::absolute(folder_)) / "files" / join(split(run_id, "."), "/");
 }
 
-RunKey Store::add_run(const Run& run) {
-  Transaction transaction(database_, Transaction::Kind::write);
+RunKey Store::insert_run(const Run& run) {
   database_.execute(
       "INSERT INTO runs (id, kind, started, command_line, version, confidence, plan, answer) VALUES "
       "(?,?,?,?,?,?,?,?)",
@@ -189,6 +188,21 @@ RunKey Store::add_run(const Run& run) {
       run.search.plan, run.search.answer);
   const RunKey key{database_.last_row()};
   for (int index = 0; const auto& arm : run.arms) save_arm(key, index++, arm);
+  return key;
+}
+
+RunKey Store::add_run(const Run& run) {
+  Transaction transaction(database_, Transaction::Kind::write);
+  const RunKey key = insert_run(run);
+  transaction.commit();
+  return key;
+}
+
+RunKey Store::put_run_of_one(const Run& run, const TrialRecord& trial, Role role) {
+  Transaction transaction(database_, Transaction::Kind::write);
+  database_.execute("DELETE FROM runs WHERE id = ?", run.id);
+  const RunKey key = insert_run(run);
+  insert_trial(key, trial, role);
   transaction.commit();
   return key;
 }
@@ -224,15 +238,20 @@ void Store::save_details(RunKey run, const TrialRecord& trial) {
 }
 
 void Store::add_trial(RunKey run, const TrialRecord& trial, Role role) {
+  Transaction transaction(database_, Transaction::Kind::write);
+  insert_trial(run, trial, role);
+  transaction.commit();
+}
+
+void Store::insert_trial(RunKey run, const TrialRecord& trial, Role role) {
   const auto& [sequence, arm, number, seed] = trial.request;
   const Ending& ending = trial.ending;
-  Transaction transaction(database_, Transaction::Kind::write);
-  if (ending.outcome != Outcome::passed || !trial.output.head.empty()) save_details(run, trial);
+  if (ending.outcome != Outcome::passed || !trial.output.head.empty() || !ending.processes.empty())
+    save_details(run, trial);
   database_.execute("INSERT INTO trials (" TRIAL_COLUMNS ", run) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,1,?,?)",
                     sequence, arm, number, seed, trial.started.count(), trial.duration.count(), trial.slot,
                     trial.gpu, name_of(ending.outcome), ending.signal, signatures_in(ending),
                     to_text(trial.texts_seen), name_of(role), trial.node, run);
-  transaction.commit();
 }
 
 void Store::change_ending(RunKey run, const TrialRecord& trial, Role role) {

@@ -52,6 +52,8 @@ class Store {
   void add_trial(RunKey run, const TrialRecord& trial, Role role);
   /// For a stored trial that has been judged again.
   void change_ending(RunKey run, const TrialRecord& trial, Role role);
+  /// Adds a run with its one arm and trial, whole or not at all, in place of any that has its id.
+  RunKey put_run_of_one(const Run& run, const TrialRecord& trial, Role role);
   void leave_uncounted(RunKey run, const TrialRequest& trial);
 
   /// The stored trial of that arm and number, if there is one, which from now on counts.
@@ -122,6 +124,8 @@ class Store {
   Store(fs::path folder, sqlite::Database::Access access);
 
   bool try_claim(RunKey run);
+  RunKey insert_run(const Run& run);
+  void insert_trial(RunKey run, const TrialRecord& trial, Role role);
   void save_details(RunKey run, const TrialRecord& trial);
   void count_trials(RunKey run, int index, Arm& arm) const;
   [[nodiscard]] bool is_behind(RunKey ours, RunKey theirs) const;

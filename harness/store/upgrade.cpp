@@ -21,8 +21,7 @@ void upgrade_ending(Stored& ending) {
     ending["bug"]["symptom"] = ending["bug"]["manner"];
   ending.emplace("was_dumped", contains(ending.value("message", ""), "CUDBG_"));
   for (auto& process : ending["processes"]) {
-    process.emplace("python_problem", "py-spy did not read any");
-    process.emplace("lacks_py_spy", process.value("python_problem", "").starts_with("py-spy is not on"));
+    process.emplace("python_problem", "none were read");
   }
   for (auto& later : *ending.emplace("later", Stored::array()).first) upgrade_ending(later);
 }

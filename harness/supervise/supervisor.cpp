@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <boost/algorithm/string.hpp>
 #include <csignal>
 
 #include "explain/ending.h"
@@ -22,6 +21,7 @@
 #include "os/tree.h"
 #include "os/variables.h"
 #include "privacy/mask.h"
+#include "snapshot/job_parts.h"
 #include "snapshot/launch_reader.h"
 #include "snapshot/nan_reader.h"
 #include "supervise/keep_files.h"
@@ -31,29 +31,18 @@
 namespace crashrate {
 namespace {
 
-void add_preload(const std::string& library, Variables& variables) {
-  os::prepend(variables, "LD_PRELOAD", library);
-  // ASan otherwise refuses to start behind another library.
-  os::prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
-}
-
 void add_provoker(const Launch& launch, std::int64_t seed, Variables& variables) {
   for (const auto& [name, value] : variables_for(launch.options.provoke, seed, variables))
     variables[name] = value;
   const Seconds until = std::chrono::steady_clock::now().time_since_epoch() + launch.options.timeout;
   variables["CRASHRATE_PROVOKE_UNTIL"] = fmt::format("{:.3f}", until.count());
-  add_preload(launch.provoker, variables);
+  os::add_preload(launch.provoker, variables);
 }
 
 void add_recorder(const Launch& launch, const fs::path& tmp, Variables& variables) {
   for (const auto& [name, value] : recording_in(tmp)) variables[name] = value;
-  add_preload(launch.recorder, variables);
-  if (!launch.dumps_when_traced || !launch.options.trace) return;
-  // Never with skip_abort: driver 580 then lets some faults pass with no error, and crashes at exit.
-  variables.insert({{"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
-                    {"CUDA_COREDUMP_SHOW_PROGRESS", "1"},
-                    {"CUDA_COREDUMP_GENERATION_FLAGS", small_dump_flags},
-                    {"CUDA_COREDUMP_FILE", tmp / gpu_dump_name}});
+  os::add_preload(launch.recorder, variables);
+  if (launch.dumps_when_traced && launch.options.trace) variables.merge(dumping_in(tmp));
 }
 
 os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::path& tmp) {
@@ -85,22 +74,7 @@ os::Spawn spawn_for(const Launch& launch, const TrialRecord& trial, const fs::pa
 
 std::string text_as_trial_saw_it(const Launch& launch, const fs::path& file) {
   const bool is_shown = launch.fence && launch.fence->shown_place == file;
-  const fs::path real = is_shown ? launch.fence->shown_file : file;
-  return os::is_file(real) ? plain_text(os::read_or_empty(real)) : "";
-}
-
-/// Two threads that wait in one function are told apart by their lines, whose numbers change with each edit.
-void add_statements(const Launch& launch, Process& process) {
-  for (auto& thread : process.python) {
-    const CodePlace* place = innermost_users_frame(thread, process);
-    if (place == nullptr) continue;
-    Strings lines;
-    boost::split(lines,
-                 text_as_trial_saw_it(launch, (fs::path(process.directory) / place->file).lexically_normal()),
-                 boost::is_any_of("\n"));
-    if (place->line >= 1 && place->line <= std::ssize(lines))
-      thread.statement = fingerprint({std::string(trim(lines[place->line - 1]))});
-  }
+  return text_on_disk(is_shown ? launch.fence->shown_file : file);
 }
 
 /// Nothing if the trial ran code of the user's that is not Python, or if not all of its files are known.
@@ -136,13 +110,6 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
   return notebooks;
 }
 
-/// The driver writes a line for each multiprocessor.
-Output without_dump_progress(Output output) {
-  static const Pattern progress(R"(\[[0-9:.]+\] coredump: SM [0-9]+/[0-9]+ .*\n)");
-  for (std::string* text : {&output.head, &output.tail}) *text = progress.replace(*text, "");
-  return output;
-}
-
 void check_result(const Snapshot& job, const Launch& launch, Ending& ending) {
   if (launch.options.check_nan) check_for_nans(job.nans, ending);
   ending.checked_lines = job.checked_lines;
@@ -155,7 +122,7 @@ void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record
   const Snapshot& job = trial.job;
   record.duration = trial.duration;
   record.was_cut = trial.was_cut;
-  record.output = job.gpu_error ? without_dump_progress(job.output) : job.output;
+  record.output = output_to_keep(job);
   record.texts_seen = trial.texts_seen;
   record.mapped.assign(job.mapped.begin(), job.mapped.end());
   record.programs.assign(job.programs.begin(), job.programs.end());
@@ -187,7 +154,6 @@ class Supervisor {
     while (const auto order = coordinator_.receive()) {
       if (order->kind == message::launch) {
         launch_ = from_wire<Launch>(order->body);
-        tools_.py_spy = launch_.py_spy;
         continue;
       }
       // The coordinator asks for a trial only once it has stored the last.
@@ -222,7 +188,8 @@ class Supervisor {
     auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
     if (!trial) return std::nullopt;
 
-    for (auto& process : trial->job.alive) add_statements(launch_, process);
+    for (auto& process : trial->job.alive)
+      add_statements(process, std::bind_front(text_as_trial_saw_it, std::cref(launch_)));
     if (trial->job.gpu_error) trial->job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
     if (launch_.options.check_nan) trial->job.nans = read_nan_reports(tmp_.path());
     if (launch_.traces_gpu) record.gpu_traces = read_gpu_traces(tmp_.path(), tools_.symbols);

@@ -4,9 +4,8 @@
 
 #include "base/signals.h"
 #include "inspect/tracers.h"
-#include "model/library.h"
-#include "model/provocation.h"
 #include "os/files.h"
+#include "snapshot/job_parts.h"
 
 namespace crashrate {
 
@@ -27,7 +26,7 @@ pid_t Tracer::process_of(pid_t tid) {
 ProcessReader& Tracer::reader_of(pid_t tid) {
   Tracee& process = processes_[process_of(tid)];
   if (!process.reader) {
-    process.image = std::make_unique<LiveImage>(process_of(tid), tid, tools_.py_spy);
+    process.image = std::make_unique<LiveImage>(process_of(tid), tid);
     process.reader = std::make_unique<ProcessReader>(*process.image, tools_.symbols);
   }
   process.image->read_through(tid);
@@ -228,18 +227,9 @@ void Tracer::on_exit_stop(pid_t tid) {
     }
   }
   // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
-  if (tid == pid || (process.fatal && process.fatal->tid == tid)) note_libraries(tid);
+  if (tid == pid || (process.fatal && process.fatal->tid == tid))
+    add_libraries(os::proc::mapped_code(tid), job_);
   resume(tid);
-}
-
-void Tracer::note_libraries(pid_t tid) {
-  Strings files = os::proc::mapped_code(tid);
-  std::erase_if(files, [&](const std::string& file) {
-    if (file.ends_with(" (deleted)") || is_our_preload(file)) return true;
-    if (!is_shared_library(file) && job_.programs.size() < 256) job_.programs.insert(file);
-    return !is_shared_library(file);
-  });
-  if (!files.empty()) job_.mapped.insert(std::move(files));
 }
 
 void Tracer::on_death(pid_t tid, const os::Exit& exit) {
@@ -292,7 +282,7 @@ void Tracer::start_reading_hang() {
   }
   for (const auto& [tid, pid] : threads_) {
     if (!contains(hanging_, process_of(tid))) continue;
-    awaited_[tid] = os::proc::status(tid).running;
+    awaited_[tid] = os::proc::status(tid).state == 'R';
     os::ptrace::interrupt(tid);
   }
 }

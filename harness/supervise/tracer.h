@@ -13,7 +13,6 @@ namespace crashrate {
 /// What tracing keeps from one job to the next.
 struct StackTools {
   Symbols symbols;
-  fs::path py_spy;  ///< Empty if it is not installed.
   /// The job's NAME=VALUE for Python's hashes, if the harness has chosen that. Only its first Python sees it,
   /// since each would otherwise draw its own, and ranks that order a set differently are a real cause of
   /// hangs.
@@ -80,7 +79,6 @@ class Tracer {
   void on_exit_stop(pid_t tid);
   void on_death(pid_t tid, const os::Exit& exit);
   void note_fault(const Fault& fault, bool reaches_handler);
-  void note_libraries(pid_t tid);
 
   pid_t root_;
   StackTools& tools_;

@@ -175,7 +175,6 @@ else:
 }
 
 TEST_F(Tracing, AddsPythonFrames) {
-  if (!os::find_program("py-spy", os::current_variables())) GTEST_SKIP() << "py-spy is not on the PATH";
   write("x.py", "import ctypes\ndef culprit():\n    ctypes.string_at(0)\nculprit()");
   const auto python = run({"x.py", "-n", "1"}).result()["signatures"][0]["process"]["python"];
   EXPECT_THAT(python.dump(), testing::ContainsRegex("culprit \\([^)]*x.py:3\\)"));

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "os/tree.h"
+#include "snapshot/job_parts.h"
 #include "supervise/capture.h"
 
 namespace crashrate {
@@ -32,16 +33,6 @@ std::vector<pid_t> end_tree(Observer& observer) {
     observer.step(Seconds(0.05));
   }
   return {};
-}
-
-/// pytest keeps a test's output to itself, and loses it when the process dies.
-void add_hidden_output(Snapshot& job) {
-  for (const auto& crash : job.crashes) {
-    if (trim(crash.hidden_output).empty()) continue;
-    job.output.tail += fmt::format("\n[what process {} had written to a temporary file]\n{}",
-                                   crash.process.pid, crash.hidden_output);
-    if (!job.gpu_error) job.gpu_error = find_sticky_error(crash.hidden_output);
-  }
 }
 
 }  // namespace

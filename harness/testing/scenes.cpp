@@ -75,7 +75,7 @@ void save_snapshot(const os::Spawn& command, Seconds timeout, const fs::path& fi
     const Launch launch{.options = {.timeout = timeout}};
     const os::SignalQueue signals{SIGCHLD};
     CallWatch calls(launch, spawn.directory, spawn);
-    StackTools tools{.py_spy = os::find_program("py-spy", spawn.variables).value()};
+    StackTools tools;
     Snapshot job = run_trial(spawn, launch, {signals, os::Fd()}, calls, tools).value().job;
     const TrialRecord trial{.ending = ending_of(job), .mapped = {job.mapped.begin(), job.mapped.end()}};
     job.mapped.clear();

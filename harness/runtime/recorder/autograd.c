@@ -52,7 +52,7 @@ uint64_t number_node(void) {
   const int saved_errno = errno;
   if (next_number == NULL) find_torch(__builtin_return_address(0));
   const uint64_t number = next_number();
-  if (ring != NULL && !ring->has_error && current_node != NULL) {
+  if (ring != NULL && ring->error == 0 && current_node != NULL) {
     struct Forward* slot = &forwards[number % forward_slots];
     struct Forward made = {number, &thread, calling_stack()};
     // Each thread counts for itself, so a number that two have used stands for neither.

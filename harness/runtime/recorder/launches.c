@@ -221,7 +221,7 @@ static int make_call(const struct Call* call, const uintptr_t* arguments, struct
   const int status = call_driver(call, arguments);
   entry.returned = __atomic_add_fetch(&ring->returns, 1, __ATOMIC_ACQ_REL);
   if (noted != NULL) noted->returned = entry.returned;
-  if (is_fault(status)) ring->has_error = true;
+  if (is_fault(status)) ring->error = status;
   // A call that is refused gave the GPU nothing. It is often the one that reports an earlier fault.
   if (status != 0 && noted != NULL && !(is_fault(status) && driver.blocks)) noted->kind = ring_refused;
   if (status != 0 || goes_into_graph) return status;
@@ -244,7 +244,7 @@ int record_call(const struct Call* call, const uintptr_t* arguments) {
   const int saved_errno = errno;
   if (call->action == unload) __atomic_add_fetch(&unloads, 1, __ATOMIC_RELAXED);
   if (call->action == unload || (call->action > look_up && !has_lever) || (ring == NULL && !open_ring()) ||
-      ring->has_error) {
+      ring->error != 0) {
     errno = saved_errno;
     return call_driver(call, arguments);
   }

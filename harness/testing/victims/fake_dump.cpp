@@ -39,6 +39,8 @@ std::string elf_of(const std::vector<Section>& sections) {
     contents += padded(bytes, (bytes.size() + 7) / 8 * 8);
   }
   const Elf64_Ehdr header{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                          .e_type = ET_CORE,
+                          .e_machine = EM_CUDA,
                           .e_version = EV_CURRENT,
                           .e_shoff = sizeof(Elf64_Ehdr) + contents.size(),
                           .e_ehsize = sizeof(Elf64_Ehdr),

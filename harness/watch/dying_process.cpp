@@ -1,0 +1,57 @@
+#include "watch/dying_process.h"
+
+#include "base/signals.h"
+#include "snapshot/job_parts.h"
+#include "snapshot/live_job.h"
+#include "snapshot/paused_image.h"
+#include "snapshot/process_reader.h"
+
+namespace crashrate {
+namespace {
+
+template <typename T>
+T value_at(const ProcessImage& image, std::uint64_t address) {
+  T value{};
+  image.read(address, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+Crash crash_in(const PausedImage& image, const Notice& notice, Symbols& symbols) {
+  const auto info = value_at<siginfo_t>(image, notice.info);
+  const auto context = value_at<ucontext_t>(image, notice.context).uc_mcontext;
+  const auto [now_exiting, address, sender] = os::ptrace::delivery_of(info);
+  Fault fault{notice.tid, notice.signal,        os::Registers::from(context),
+              address,    sender == notice.pid, sender != 0};
+  // A signal that a handler raises may wait until that returns, and then arrives at the instruction that
+  // faulted.
+  if (const auto trap = os::trap_in(context, fault.signal); fault.self_sent && trap && !trap->was_raised)
+    fault = {notice.tid, trap->signal, fault.registers, trap->address};
+
+  ProcessReader reader(image, symbols);
+  std::vector<int> ids;
+  for (const auto& thread : image.threads()) {
+    reader.add_thread(thread.id);
+    ids.push_back(thread.id);
+  }
+  reader.find_cause_afterwards(fault, ids);
+  return std::move(reader).finish();
+}
+
+}  // namespace
+
+void read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job) {
+  if (!is_crash_signal(notice.signal)) return;
+  PausedImage image(notice.pid);
+  Crash crash{.signal = notice.signal, .process = image.outline()};
+  add_libraries(os::proc::mapped_code(notice.pid), job);
+  os::while_paused(notice.pid, [&](std::vector<os::PausedThread> threads) {
+    if (threads.empty())
+      job.notes.insert(fmt::format("A process was not read whole: {}.", why_unreadable(notice.pid)));
+    image.copy(std::move(threads));
+    if (image.read_word(notice.info)) crash = crash_in(image, notice, symbols);
+  });
+  crash.exit.signal = notice.signal;
+  job.crashes.push_back(std::move(crash));
+}
+
+}  // namespace crashrate

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "model/sighting.h"
+#include "searches/search.h"
+
+namespace crashrate {
+
+struct OccurrenceAnswer {
+  Strings facts;
+  Seconds paused{};
+  Strings places;  ///< For a job that is alive and has no fault: where each of its processes is.
+};
+STORED_FIELDS(OccurrenceAnswer, facts, paused, places)
+
+struct OccurrencePlan : Plan {
+  Strings inputs;  ///< What `inspect` was given.
+};
+STORED_FIELDS(OccurrencePlan, inputs)
+
+/// The run of a job that was seen once. It has one trial, and no rate. Nothing in it can be run again.
+class Occurrence {
+ public:
+  /// With no `inputs`, it is of `watch`.
+  Occurrence(Strings command_line, Strings inputs);
+
+  /// Explains the job. A later call replaces what an earlier one has found.
+  void take(const Sighting& seen);
+  /// Returns the run as the store then has it.
+  Run save(Store& store);
+
+  [[nodiscard]] const TrialRecord& trial() const { return trial_; }
+
+ private:
+  Strings inputs_;
+  Run run_;
+  TrialRecord trial_;
+};
+
+}  // namespace crashrate
