@@ -3,7 +3,8 @@
 
 Runs real crashes against the real packages, and checks the cause and the package that each is given. It
 installs about 12 GB into crashrate's cache, but two cases need torch in the caller's python3. It exits 1 if
-an answer is wrong, or if fewer than four in five of the crashes that showed have a cause.
+an answer is wrong, or if fewer than four in five of the crashes that showed have a cause. Where the machine
+writes cores into the working folder, each trial's core must give that trial's bug, package and line too.
 """
 
 from __future__ import annotations
@@ -56,7 +57,7 @@ CRASHES = [
 
 def run(crash: Crash, store: str) -> Any:
     target = crash.name if crash.shipped else f"{ROOT}/ci/real/crashes.toml:{crash.name}"
-    command = [PROGRAM, "run", target, "--yes", "--store", store, "--json", "-"]
+    command = [PROGRAM, "run", target, "--yes", "--store", store, "--core", "--json", "-"]
     if crash.installs:
         venv = f"{store}/{crash.name}"
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
@@ -64,6 +65,29 @@ def run(crash: Crash, store: str) -> Any:
             subprocess.run([f"{venv}/bin/pip", "install", "--quiet", package], check=True)
         command += ["--environment", venv]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)["results"][0]
+
+
+def ask(*arguments: str) -> Any:
+    return json.loads(
+        subprocess.run([PROGRAM, *arguments, "--json", "-"], capture_output=True, check=True).stdout
+    )
+
+
+def core_answers(result: Any, store: str) -> list[str]:
+    """For the first trial of each signature: "same", what its core says that it lacks, or "WRONG"."""
+    answers = []
+    for fault in result["signatures"]:
+        files = ask("show", "--store", store, "--trial", str(fault["first_trial"]))["trial"]["files"]
+        cores = [file for file in files if "core" in Path(file).name]
+        if len(cores) != 1:
+            continue
+        seen = ask("inspect", "--store", f"{store}/cores", cores[0])["results"][0]
+        # A run joins bugs that its other trials show to be one, so the ids are compared by their signatures.
+        differing = [key for key in ("id", "package", "location") if seen["signatures"][0][key] != fault[key]]
+        answers.append("same" if not differing else f"{differing} {' '.join(seen['notes']) or 'WRONG'}")
+    for core in Path(store).glob("files/**/*core*"):
+        core.unlink()
+    return answers
 
 
 def answers(result: Any) -> tuple[set[str], set[str]]:
@@ -84,7 +108,8 @@ def main() -> int:
         for crash in chosen:
             result = run(crash, store)
             causes, packages = answers(result)
-            is_wrong = not (causes <= crash.causes and packages <= crash.packages)
+            cores = core_answers(result, store)
+            is_wrong = not (causes <= crash.causes and packages <= crash.packages) or "WRONG" in str(cores)
             shown += bool(result["signatures"])
             explained += bool(causes)
             wrong += is_wrong
@@ -92,7 +117,15 @@ def main() -> int:
             count += "".join(f"; {one['count']} failed: {one['message']}" for one in result["failures"])
             cells = [", ".join(sorted(names)) or "none" for names in (causes, packages)]
             seen = "ok" if result["signatures"] else "not seen"
-            print(crash.name, count, *cells, "WRONG" if is_wrong else seen, sep=" | ", flush=True)
+            print(
+                crash.name,
+                count,
+                *cells,
+                f"cores: {cores}",
+                "WRONG" if is_wrong else seen,
+                sep=" | ",
+                flush=True,
+            )
     print(f"{shown} of {len(chosen)} showed; {explained} have a cause; {wrong} are wrong.")
     return int(wrong > 0 or shown == 0 or 5 * explained < 4 * shown)
 

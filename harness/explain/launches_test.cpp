@@ -61,6 +61,22 @@ TEST_F(Launches, TheDumpPicksOneAmongLaunchesOfTheSameKernelAndSize) {
   EXPECT_THAT(crashrate({"show", "--json", "-"}).out, Not(HasSubstr("libcrashrate_recorder")));
 }
 
+TEST_F(Launches, AWatchedJobGetsItsLaunchAndItsDumpIsTheSameBug) {
+  const auto trial = fault_of("launch('add', 1)\ndriver.cuCtxSynchronize()\nlaunch('_Z5scalei', -1)");
+  EXPECT_EQ(crashrate({"watch", "--", "python3", "tr\xc3\xa4in.py"}).code, 1) << "the job sees its own error";
+  const auto watched = crashrate({"show", "--json", "-"}).result()["signatures"].at(0);
+  EXPECT_EQ(watched["kernel"], "scale(int)");
+  EXPECT_EQ(watched["location"], trial["location"]);
+
+  set_variable("CUDA_COREDUMP_FILE", "dump.%p");
+  crashrate({"watch", "--gpu-dump", "--", "python3", "tr\xc3\xa4in.py"});
+  EXPECT_EQ(crashrate({"show", "--json", "-"}).result()["signatures"][0]["location"], trial["location"]);
+  const auto dumped =
+      crashrate({"inspect", "--json", "-", os::glob(folder(), "dump.*").at(0)}).result()["signatures"].at(0);
+  EXPECT_EQ(dumped["kernel"], "scale(int)");
+  EXPECT_EQ(dumped["bug"], trial["bug"]);
+}
+
 TEST_F(Launches, ALaunchThatTheDumpContradictsIsNotCertain) {
   // The recorder leaves this version of the function alone.
   const auto fault = fault_of("launch('add', 1)\nlaunch('add', -1, call=look_up(version=99000))");

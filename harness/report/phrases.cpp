@@ -337,7 +337,7 @@ Strings caveats(const Arm& arm) {
         "No trial was run without tracing, which can hide a race; that needs room within -n and the time "
         "budget.");
   }
-  if (std::ranges::any_of(arm.groups, [](const Group& group) {
+  if (arm.stop != Stop::once && std::ranges::any_of(arm.groups, [](const Group& group) {
         return group.role == Role::fault &&
                (group.bug == group.ending.bug.id || group.bug == group.ending.bug.exact) &&
                !group.ending.bug.exact.empty();

@@ -19,7 +19,8 @@ std::string thread_heading(const Thread& thread, bool hung) {
   std::string heading = thread.ids.size() == 1
                             ? fmt::format("Thread {}", thread.ids[0])
                             : fmt::format("{} threads, such as {}", thread.ids.size(), thread.ids[0]);
-  heading += fmt::format(" \"{}\"{}", thread.name, thread.is_main ? ", the main one" : "");
+  if (!thread.name.empty()) heading += fmt::format(" \"{}\"", thread.name);
+  if (thread.is_main) heading += ", the main one";
   if (hung) return heading + (thread.running ? ", running" : ", blocked");
   return thread.is_culprit ? heading + ", which faulted" : heading;
 }

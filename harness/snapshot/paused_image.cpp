@@ -13,7 +13,10 @@ pid_t living_thread_of(pid_t pid) {
 
 }  // namespace
 
-PausedImage::PausedImage(pid_t pid) : LiveImage(pid, living_thread_of(pid)), python_(find_python(*this)) {}
+PausedImage::PausedImage(pid_t pid) : LiveImage(pid, living_thread_of(pid)) {
+  // It reads through this image, so every member must be there first.
+  python_ = find_python(*this);
+}
 
 void PausedImage::copy(std::vector<os::PausedThread> threads) {
   // The frames further out are older, and are seldom gone by the time that they are read.

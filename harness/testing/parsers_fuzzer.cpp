@@ -15,6 +15,7 @@
 #include "os/scratch.h"
 #include "os/variables.h"
 #include "privacy/mask.h"
+#include "snapshot/core_job.h"
 #include "supervise/capture.h"
 #include "workload/python.h"
 
@@ -94,6 +95,7 @@ const std::map<std::string, void (*)(Input)> parsers{
        python_with_imports(text, {"libx.so"}, {"torch"});
        Mask({.home = "/home/someone", .user = "someone", .host = "node.example"}).text(text);
      }},
+    {"core", [](Input bytes) { ending_of(read_core(saved_as("core", bytes)).job); }},
     {"elf",
      [](Input bytes) {
        read_linkage(saved_as("x.so", bytes));

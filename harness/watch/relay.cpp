@@ -9,6 +9,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/signals.h"
 #include "os/deadline.h"
 #include "os/proc.h"
 #include "os/signals.h"
@@ -76,6 +77,11 @@ class Relay {
         status_ = status;
       } else if (pid == keeper_ && !WIFSTOPPED(status)) {
         keeper_ = 0;
+        if (WIFSIGNALED(status))
+          std::fputs(
+              ("crashrate: no longer watching: the watcher died of " + signal_name(WTERMSIG(status)) + "\n")
+                  .c_str(),
+              stderr);
       }
     }
   }

@@ -1,5 +1,6 @@
 #include "workflows/watch.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "model/provocation.h"
@@ -42,6 +43,9 @@ void watch_job(const WatchPlan& plan, const Findings& findings) {
     if (keeper < 0) os::throw_errno("start a process");
     if (keeper > 0) run_and_relay(plan.command, variables, board, keeper);
     try {
+      // A core of this process would take the place of the job's.
+      const rlimit no_core{};
+      setrlimit(RLIMIT_CORE, &no_core);
       os::keep_only_standard_error(scratch->lock());
       witness_signals(board);
       keep_watch(board, outline, plan.stall, findings);
