@@ -63,7 +63,7 @@ def peers() -> None:
             print(f"{what}, {name}: {statistics.median(one.seconds for one in runs):.2f} s")
 
     command = f"ulimit -c unlimited; exec python3 {JOBS}/training.py 20 wait"
-    with subprocess.Popen(["sh", "-c", command], stdout=subprocess.PIPE) as job:
+    with subprocess.Popen(["sh", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
         require(job.stdout is not None and bool(job.stdout.readline()), "the job has failed")
         python = os.readlink(f"/proc/{job.pid}/exe")
         stacks = ["gdb", "-nx", "-batch", "-ex", "thread apply all bt"]

@@ -86,11 +86,13 @@ def libraries() -> None:
 
 def cost() -> None:
     """Several processes take turns, since a machine's speed drifts by more than the cost."""
+    run = ["run", "-n", "1"]
     arms = {
-        "plain": ["--trace", "off"],
-        "ring": ["--env", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0"],
-        "ring and dump": [],
-        "blocking": ["--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"],
+        "plain": [*run, "--trace", "off"],
+        "watch": ["watch", "--stall", "10m"],
+        "ring": [*run, "--env", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=0"],
+        "ring and dump": run,
+        "blocking": [*run, "--trace", "off", "--env", "CUDA_LAUNCH_BLOCKING=1"],
     }
     turns = [(arm, Path(f"{arm}-{copy}").resolve()) for copy in range(4) for arm in arms]
     workers = []
@@ -99,14 +101,12 @@ def cost() -> None:
             os.mkfifo(f"{pipe}.{end}")
         command = [
             PROGRAM,
-            "run",
-            "-n",
-            "1",
+            *arms[arm],
             "--store",
             str(pipe),
-            *arms[arm],
-            str(GPU / "step_time.py"),
             "--",
+            "python3",
+            str(GPU / "step_time.py"),
             str(pipe),
         ]
         workers.append(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))

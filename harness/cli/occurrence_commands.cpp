@@ -98,7 +98,7 @@ class InspectCommand final : public Command {
     if (targets_.empty()) throw InputError("name a process id, a core file, or logs");
     Invocation invocation = given;
     Occurrence occurrence(given.command_line, targets_);
-    const Sighting seen = inspect_evidence(targets_);
+    const Sighting seen = inspect_evidence(targets_, std::bind_front(&Occurrence::expect, &occurrence));
     occurrence.take(seen);
     const auto [store, run] = save_somewhere(occurrence, invocation);
     Document document = load_search(run)->document(run, Detail::brief);

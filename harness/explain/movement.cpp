@@ -35,4 +35,9 @@ bool has_moved(const std::vector<Process>& first, const std::vector<Process>& la
   });
 }
 
+bool is_busy(const std::vector<Process>& processes) {
+  const auto culprits = WaitGraph(processes).culprits();
+  return !culprits.empty() && culprits.front().thread->running;
+}
+
 }  // namespace crashrate

@@ -9,4 +9,7 @@ namespace crashrate {
 /// function cannot be told from one that never ends, so it has not moved.
 bool has_moved(const std::vector<Process>& first, const std::vector<Process>& later);
 
+/// Whether that thread is computing.
+bool is_busy(const std::vector<Process>& processes);
+
 }  // namespace crashrate

@@ -49,11 +49,13 @@ Catalogue::Owners Catalogue::wheel_owners(const fs::path& site_packages) {
     if (!name) continue;
     std::ranges::replace(name->at(1), '_', '-');
     const bool by_conda = trim(os::read_or_empty(record.parent_path() / "INSTALLER")) == "conda";
-    for (const auto& line : split(os::read_or_empty(record), "\r\n")) {
-      const std::string file = line.substr(0, line.find(','));
-      if (!by_conda && is_shared_library(file)) {
+    const std::string lines = by_conda ? "" : os::read_or_empty(record);
+    // Few of the lines are of libraries.
+    for (auto at = lines.find(".so"); at != std::string::npos; at = lines.find(".so", at + 1)) {
+      const std::size_t start = lines.rfind('\n', at) + 1;
+      const std::string file = lines.substr(start, lines.find(',', start) - start);
+      if (is_shared_library(file))
         owners[(site_packages / file).lexically_normal()] = {name->at(1), name->at(2), "pip"};
-      }
     }
   }
   return owners;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "model/snapshot.h"
 
 namespace crashrate {
@@ -14,5 +16,8 @@ struct Sighting {
   Seconds paused{};  ///< The longest that any of its processes was stopped for at a time.
   Strings facts;     ///< How it was seen, as sentences.
 };
+
+/// Is told early of the libraries of a process, so that they can be examined while its stacks are read.
+using LibraryHint = std::function<void(const std::set<Strings>&)>;
 
 }  // namespace crashrate

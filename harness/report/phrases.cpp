@@ -31,7 +31,7 @@ std::string standstill_phrase(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
   if (culprit == nullptr) return "made no progress";
   return culprit->running ? "was busy in one place, so it is slow there or loops without end"
-                          : "was blocked, and did not move while it was looked at";
+                          : "was blocked at every look";
 }
 
 std::string matched_by(const Case& spec) {

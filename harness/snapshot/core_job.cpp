@@ -49,9 +49,19 @@ void add_notes(const CoreFile& core, const CoreImage& image, const Process& proc
                     format_size(core.size), format_size(core.whole_size)));
 }
 
-Sighting read_process_core(const fs::path& file, const std::string& name, Seconds written) {
+Sighting read_process_core(const fs::path& file, const std::string& name, Seconds written,
+                           const LibraryHint& hint) {
   const CoreFile core(file, name);
   const CoreImage image(core, written);
+  Sighting seen{.job = {.source = Observed::core}, .variables = image.first_variables()};
+  Snapshot& job = seen.job;
+  std::set<std::string> code;
+  for (const auto& mapping : image.mappings()) {
+    if (mapping.is_code && !image.file(mapping.path).empty()) code.insert(mapping.path);
+  }
+  add_libraries({code.begin(), code.end()}, job);
+  hint(job.mapped);
+
   Symbols symbols;
   ProcessReader reader(image, symbols);
   const bool has_crashed = is_crash_signal(core.signal);
@@ -68,14 +78,7 @@ Sighting read_process_core(const fs::path& file, const std::string& name, Second
   Crash crash = std::move(reader).finish();
   crash.process.is_root = true;
 
-  Sighting seen{
-      {.source = Observed::core}, crash.process.command, crash.process.directory, image.first_variables()};
-  Snapshot& job = seen.job;
-  std::set<std::string> code;
-  for (const auto& mapping : image.mappings()) {
-    if (mapping.is_code && !image.file(mapping.path).empty()) code.insert(mapping.path);
-  }
-  add_libraries({code.begin(), code.end()}, job);
+  std::tie(seen.command, seen.directory) = std::tie(crash.process.command, crash.process.directory);
   add_notes(core, image, crash.process, job);
   if (has_crashed) {
     job.exit = crash.exit = {.signal = core.signal};
@@ -96,7 +99,7 @@ bool may_be_core(const fs::path& file) {
   return os::is_file(file) && os::unpacked_start(file, SELFMAG) == ELFMAG;
 }
 
-Sighting read_core(const fs::path& file) {
+Sighting read_core(const fs::path& file, const LibraryHint& hint) {
   std::optional<os::ScratchFolder> scratch;
   fs::path plain = file;
   std::string damage;
@@ -110,7 +113,7 @@ Sighting read_core(const fs::path& file) {
     throw InputError("{} is a program or a library, and no core; to run it, use `crashrate watch -- {}`",
                      file.string(), file.string());
   Sighting seen = header.e_machine == EM_CUDA ? read_gpu_core(plain, file)
-                                              : read_process_core(plain, file, os::modified(file));
+                                              : read_process_core(plain, file, os::modified(file), hint);
   if (!damage.empty()) seen.job.notes.insert(fmt::format("Only a part of it could be unpacked: {}.", damage));
   return seen;
 }

@@ -9,6 +9,6 @@ bool may_be_core(const fs::path& file);
 
 /// Reads a process's core or the driver's dump of a GPU. It runs no program that the core names. Throws
 /// InputError.
-Sighting read_core(const fs::path& file);
+Sighting read_core(const fs::path& file, const LibraryHint& hint);
 
 }  // namespace crashrate

@@ -64,7 +64,7 @@ Sighting outline_of(pid_t pid) {
           .variables = os::proc::variables(pid)};
 }
 
-Sighting look_at_job(pid_t root, Seconds duration, Symbols& symbols) {
+Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
   const os::Stopwatch clock;
   Sighting seen = outline_of(root);
   Snapshot& job = seen.job;
@@ -73,17 +73,22 @@ Sighting look_at_job(pid_t root, Seconds duration, Symbols& symbols) {
   add_first_look(root, symbols, seen);
   if (job.alive.empty()) return seen;
   std::vector<Process> later;
+  std::int64_t looks = 1;
+  job.is_stalled = true;
   for (const double share : later_looks) {
-    std::this_thread::sleep_for(share * duration - clock.elapsed());
+    std::this_thread::sleep_for(share * (is_busy(job.alive) ? patience.busy : patience.blocked) -
+                                clock.elapsed());
+    ++looks;
     for (auto& first : job.alive) {
       auto again = look_at(first.pid, symbols, seen.paused);
       if (again) note_movement(first, *again);
       later.push_back(again.value_or(Process{.pid = first.pid}));
     }
+    job.is_stalled = !has_moved(job.alive, later);
+    if (!job.is_stalled || (!is_busy(job.alive) && clock.elapsed() > patience.blocked)) break;
   }
-  job.is_stalled = !has_moved(job.alive, later);
-  add_to(seen.facts, "It was looked at {} times in {}, and paused for at most {:.1f} ms at a time.",
-         later_looks.size() + 1, format_duration(clock.elapsed()), 1000 * seen.paused.count());
+  add_to(seen.facts, "It was looked at {} times in {}, and paused for at most {:.1f} ms at a time.", looks,
+         format_duration(clock.elapsed()), 1000 * seen.paused.count());
   if (is_stopped) job.notes.insert("It had been stopped, as by Ctrl-Z or SIGSTOP, and so could not move.");
   return seen;
 }

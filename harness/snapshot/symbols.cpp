@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "base/pattern.h"
 #include "inspect/elf_file.h"
 #include "os/files.h"
 
@@ -46,6 +47,9 @@ class Symbols::File {
     dwfl_report_end(session_.get(), nullptr, nullptr);
     if (module_ == nullptr) return;
     dwfl_module_info(module_, nullptr, &base_, nullptr, nullptr, nullptr, nullptr, nullptr);
+    // Distributions compress libc's lines, and unpacking them takes longer than all the rest of a stack.
+    static const Pattern libc(R"(^(libc|ld)[-.].*so[.0-9]*$)");
+    wants_lines_ = !libc.found_in(file.filename().string());
     read_functions();
     const unsigned char* bits = nullptr;
     GElf_Addr ignored = 0;
@@ -59,7 +63,7 @@ class Symbols::File {
     if (!is_new) return known->second;
     const std::string symbol = function_at(base_ + offset);
     known->second = {demangle(symbol), {}, build_id_};
-    add_source(base_ + offset, known->second);
+    if (wants_lines_) add_source(base_ + offset, known->second);
     return known->second;
   }
 
@@ -137,6 +141,7 @@ class Symbols::File {
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{dwfl_begin(&callbacks), dwfl_end};
   Dwfl_Module* module_;
   Dwarf_Addr base_ = 0;
+  bool wants_lines_ = true;
   std::string build_id_;
   std::vector<Function> functions_;
   std::map<std::uint64_t, Place> places_;

@@ -95,7 +95,7 @@ const std::map<std::string, void (*)(Input)> parsers{
        python_with_imports(text, {"libx.so"}, {"torch"});
        Mask({.home = "/home/someone", .user = "someone", .host = "node.example"}).text(text);
      }},
-    {"core", [](Input bytes) { ending_of(read_core(saved_as("core", bytes)).job); }},
+    {"core", [](Input bytes) { ending_of(read_core(saved_as("core", bytes), [](const auto&) {}).job); }},
     {"elf",
      [](Input bytes) {
        read_linkage(saved_as("x.so", bytes));

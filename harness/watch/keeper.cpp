@@ -27,7 +27,6 @@ constexpr Seconds tick(0.2);
 /// A fault in one process usually ends the job, and then one answer serves for both.
 constexpr Seconds time_to_end(3);
 constexpr Seconds longest_look(3);
-constexpr Seconds look_for_inspect(0.3);
 constexpr std::size_t most_crashes = 16;
 constexpr int most_stalls = 16;
 
@@ -54,7 +53,7 @@ class Keeper {
       take_notices();
       if (board_->relay_is_stopped != 0 && os::proc::status(job_).state != 'T') kill(relay_, SIGCONT);
       if (std::atomic_ref(board_->looks_wanted).exchange(0) != 0)
-        os::publish_file(answer_file(board_), to_wire(look(look_for_inspect)));
+        os::publish_file(answer_file(board_), to_wire(look(quick_look)));
       if (clock_.elapsed() > next_round_) do_round();
       if (untold_ && untold_->elapsed() > time_to_end) tell_of_fault();
       if (stall_ && progress_.is_due()) check_progress();
@@ -117,8 +116,8 @@ class Keeper {
     return first_to_fault_;
   }
 
-  Sighting look(Seconds duration) {
-    Sighting seen = look_at_job(job_, duration, symbols_);
+  Sighting look(Patience patience) {
+    Sighting seen = look_at_job(job_, patience, symbols_);
     Sighting whole = outline_;
     std::tie(whole.job, whole.paused, whole.facts) = std::tie(seen.job, seen.paused, seen.facts);
     whole.job.output = board_.output();
@@ -135,7 +134,8 @@ class Keeper {
       if (!has_fault()) findings_.keep(as_it_stands(Observed::live));
     }
     if (progress_.quiet() < *stall_ || (stalled_ && !moving_again_) || stalls_ >= most_stalls) return;
-    Sighting seen = look(std::min(*stall_ / 2, longest_look));
+    const Seconds duration = std::min(*stall_ / 2, longest_look);
+    Sighting seen = look({duration, duration});
     if (progress_.check(job_) || os::proc::status(job_).has_ended()) return;
     ++stalls_;
     seen.job.is_stalled |= seen.job.alive.empty();

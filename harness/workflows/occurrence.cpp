@@ -1,5 +1,6 @@
 #include "workflows/occurrence.h"
 
+#include "base/pattern.h"
 #include "environments/packages.h"
 #include "explain/ending.h"
 #include "explain/role.h"
@@ -10,7 +11,6 @@
 #include "privacy/secrets.h"
 #include "report/stack_text.h"
 #include "snapshot/job_parts.h"
-#include "base/pattern.h"
 
 namespace crashrate {
 namespace {
@@ -138,6 +138,13 @@ Occurrence::Occurrence(Strings command_line, Strings inputs)
     : inputs_(std::move(inputs)),
       run_{new_run_id(unix_now()), unix_now(), std::move(command_line), CRASHRATE_VERSION, 0.95} {}
 
+void Occurrence::expect(const std::set<Strings>& mapped) {
+  examining_ =
+      std::async(std::launch::async, [this, early = TrialRecord{.mapped = {mapped.begin(), mapped.end()}}] {
+        examined_.push_back(examiner_.examine(early, 0));
+      });
+}
+
 void Occurrence::take(const Sighting& seen) {
   const Snapshot& job = seen.job;
   const bool is_watched = inputs_.empty();
@@ -153,9 +160,11 @@ void Occurrence::take(const Sighting& seen) {
   const Case spec{.name = join(seen.command.empty() ? inputs_ : seen.command, " "),
                   .work = {.directory = seen.directory, .command = seen.command}};
   Arm arm{spec, conditions_of(seen, spec, ending, is_watched), Stop::once};
-  const bool is_worth_examining = ending.outcome != Outcome::passed;
-  add_to_arm(is_worth_examining ? Examiner().examine(trial_, arm.conditions.driver_cuda) : Examination{},
-             trial_, arm);
+  if (examining_.valid()) examining_.get();
+  if (ending.outcome != Outcome::passed)
+    examined_.push_back(examiner_.examine(trial_, arm.conditions.driver_cuda));
+  add_to_arm({}, trial_, arm);
+  for (const auto& found : examined_) add_to_arm(found, trial_, arm);
   run_.arms = {arm};
 
   OccurrencePlan plan{{.cases = {spec}}, inputs_};

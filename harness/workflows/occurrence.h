@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "model/sighting.h"
 #include "searches/search.h"
 
@@ -23,6 +25,8 @@ class Occurrence {
   /// With no `inputs`, it is of `watch`.
   Occurrence(Strings command_line, Strings inputs);
 
+  /// A LibraryHint.
+  void expect(const std::set<Strings>& mapped);
   /// Explains the job. A later call replaces what an earlier one has found.
   void take(const Sighting& seen);
   /// Returns the run as the store then has it.
@@ -34,6 +38,9 @@ class Occurrence {
   Strings inputs_;
   Run run_;
   TrialRecord trial_;
+  Examiner examiner_;
+  std::vector<Examination> examined_;
+  std::future<void> examining_;
 };
 
 }  // namespace crashrate
