@@ -82,8 +82,11 @@ def core_answers(result: Any, store: str) -> list[str]:
         if len(cores) != 1:
             continue
         seen = ask("inspect", "--store", f"{store}/cores", cores[0])["results"][0]
-        # A run joins bugs that its other trials show to be one, so the ids are compared by their signatures.
-        differing = [key for key in ("id", "package", "location") if seen["signatures"][0][key] != fault[key]]
+        dead = seen["signatures"][0]
+        differing = [key for key in ("bug", "package", "location") if dead[key] != fault[key]]
+        # A run gives a trial the bug that its other trials point to, so the trial's own signature decides.
+        if dead["id"] == fault["id"] and "bug" in differing:
+            differing.remove("bug")
         answers.append("same" if not differing else f"{differing} {' '.join(seen['notes']) or 'WRONG'}")
     for core in Path(store).glob("files/**/*core*"):
         core.unlink()

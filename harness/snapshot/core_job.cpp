@@ -3,13 +3,16 @@
 #include <elf.h>
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "base/signals.h"
+#include "explain/frames.h"
 #include "explain/output.h"
 #include "os/scratch.h"
 #include "os/unpack.h"
 #include "snapshot/core_image.h"
 #include "snapshot/gpu_dump.h"
 #include "snapshot/job_parts.h"
+#include "snapshot/process_memory.h"
 #include "snapshot/process_reader.h"
 
 namespace crashrate {
@@ -49,6 +52,17 @@ void add_notes(const CoreFile& core, const CoreImage& image, const Process& proc
                     format_size(core.size), format_size(core.whole_size)));
 }
 
+void add_reason_for_abort(const CoreFile& core, const CoreImage& image, const Crash& crash, Snapshot& job) {
+  static const Pattern throwing("^__cxa_(re)?throw|terminate|__gxx_personality");
+  if (passes_through(crash.process.threads.front(), throwing))
+    job.output.head = ProcessMemory(image).uncaught_exception(core.threads.front().registers.sp());
+  if (job.output.head.empty())
+    job.notes.insert(
+        "A core lacks what the job printed as it aborted. Look for the reason in its log; with that, the "
+        "cause and the "
+        "bug's id may differ.");
+}
+
 Sighting read_process_core(const fs::path& file, const std::string& name, Seconds written,
                            const LibraryHint& hint) {
   const CoreFile core(file, name);
@@ -80,6 +94,7 @@ Sighting read_process_core(const fs::path& file, const std::string& name, Second
 
   std::tie(seen.command, seen.directory) = std::tie(crash.process.command, crash.process.directory);
   add_notes(core, image, crash.process, job);
+  if (crash.signal == SIGABRT && crash.abort_message.empty()) add_reason_for_abort(core, image, crash, job);
   if (has_crashed) {
     job.exit = crash.exit = {.signal = core.signal};
     job.crashes.push_back(std::move(crash));

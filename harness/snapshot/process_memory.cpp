@@ -1,5 +1,6 @@
 #include "snapshot/process_memory.h"
 
+#include <boost/core/demangle.hpp>
 #include <set>
 
 #include "base/pattern.h"
@@ -51,6 +52,25 @@ std::string ProcessMemory::abort_message() const {
   // The text follows a 32-bit size.
   const std::uint64_t record = libc_pointer("__abort_msg");
   return record == 0 ? "" : std::string(trim(text_at(image_, record + 4)));
+}
+
+/// The runtime's frames point to the exception's record, whose layout the Itanium ABI fixes.
+std::string ProcessMemory::uncaught_exception(std::uint64_t stack) const {
+  constexpr std::uint64_t gnu_mark = 0x474e5543432b2b00;
+  constexpr std::uint64_t type_before_mark = 80;
+  constexpr std::uint64_t object_after_mark = 32;
+  constexpr std::uint64_t runtimes_frames = 16384;
+  const auto word = [&](std::uint64_t address) { return image_.read_word(address).value_or(0); };
+  for (std::uint64_t at = stack; at < stack + runtimes_frames; at += sizeof at) {
+    if (word(word(at)) != gnu_mark) continue;
+    const std::string type =
+        boost::core::demangle(text_at(image_, word(word(word(at) - type_before_mark) + 8)).c_str());
+    // The standard exceptions, and most others, begin with their text.
+    const std::string text = text_at(image_, word(word(at) + object_after_mark + 8));
+    return fmt::format("terminate called after throwing an instance of '{}'\n{}", type,
+                       text.empty() || printable(text) != text ? "" : "  what():  " + text + "\n");
+  }
+  return "";
 }
 
 std::string ProcessMemory::variable(const std::string& name) const {

@@ -14,6 +14,10 @@ class ProcessMemory {
   /// What glibc said as it aborted; empty if it did not.
   [[nodiscard]] std::string abort_message() const;
 
+  /// What the C++ runtime has printed of the exception that a thread, with this stack pointer, is aborting
+  /// for.
+  [[nodiscard]] std::string uncaught_exception(std::uint64_t stack) const;
+
   /// A variable as it is now. /proc has only those that the process began with.
   [[nodiscard]] std::string variable(const std::string& name) const;
 

@@ -222,12 +222,13 @@ std::deque<Fault> ProcessReader::faults_behind(const Fault& last) {
       caught.push_back(
           {last.tid, trap->signal, registers, trap->address, trap->was_raised, trap->was_raised});
   };
-  if (!last.registers || !last.self_sent) return caught;
+  if (!last.registers) return caught;
   const auto steps = unwinder_.walk(*last.registers);
   for (std::size_t index = 1; index < steps.size(); ++index) {
     if (steps[index].interrupted)
       take(image_.read(steps[index - 1].sp + os::context_in_signal_frame, sizeof(ucontext_t)), steps[index]);
   }
+  if (!last.self_sent) return caught;
   // A signal that a handler raises may wait until that returns. Its frame then lies just beyond the stack's
   // end.
   constexpr std::size_t frame_size = 16384;

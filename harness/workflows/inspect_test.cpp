@@ -104,12 +104,15 @@ TEST_F(Cores, GiveTheAnswerOfTheLiveCrashAlsoBehindAHandler) {
   for (const auto& command : std::vector<Strings>{{victim_path(), "overflow"},
                                                   {victim_path(), "handler", "abort", "in-thread"},
                                                   {victim_path(), "handler", "raise-later", "segv"},
+                                                  {victim_path(), "handler", "fault", "segv"},
                                                   {victim_path("mistakes"), "free-twice"},
+                                                  {victim_path(), "throw", "a word"},
                                                   {"python3", "-X", "faulthandler", "job.py"}}) {
     SCOPED_TRACE(command.back());
     const auto live = crash(command);
     const auto dead = inspect("core").result()["signatures"].at(0);
-    for (const auto* field : {"bug", "signal", "address", "package", "location", "cause"})
+    for (const auto* field :
+         {"bug", "signal", "address", "package", "location", "cause", "message", "exception"})
       EXPECT_EQ(dead[field], live[field]) << field;
     EXPECT_EQ(dead["observed"], "core");
   }

@@ -15,6 +15,7 @@ static struct {
   int (*parameter[2])(uintptr_t, size_t, size_t*, size_t*);
   int (*is_capturing)(uintptr_t, int*);
   bool blocks;  ///< Each launch waits for its kernel.
+  bool dumps;   ///< Only a dump has parameters to compare with.
   bool was_asked;
 } driver;
 
@@ -30,6 +31,7 @@ struct LaunchConfig {
 static void ask_driver(void) {
   const char* blocking = getenv("CUDA_LAUNCH_BLOCKING");
   driver.blocks = blocking != NULL && strcmp(blocking, "1") == 0;
+  driver.dumps = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") != NULL;
   *(void**)&driver.context = driver_function("cuCtxGetCurrent");
   *(void**)&driver.is_capturing = driver_function("cuStreamIsCapturing");
   // These came with CUDA 12.3 and 12.4.
@@ -65,6 +67,7 @@ static void describe_kernel(uintptr_t kernel, const char* const* parameters, con
   const uint64_t key = mixed(6 + unloads, kernel);
   entry->kind = ring_kernel;
   entry->name = known_text(key);
+  if (entry->name != 0 && !driver.dumps && watched == NULL) return;
   entry->layout = known_text(key + 1);
   if (entry->name == 0 || entry->layout == 0) {
     ask_about(kernel, entry);

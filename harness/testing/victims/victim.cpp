@@ -82,6 +82,7 @@ void install_handler(Text style) {
       {"kill", {[](int signal) { kill(getpid(), signal); }, SA_RESETHAND}},
       {"return", {[](int) {}, SA_RESETHAND}},
       {"abort", {[](int) { std::abort(); }, 0}},
+      {"fault", {[](int) { read_past_end_of_file(); }, 0}},
       {"exit-139", {[](int) { _exit(139); }, 0}},
       {"exit-1", {[](int) { _exit(1); }, 0}},
   };
