@@ -7,6 +7,7 @@ caller's python3, and `peers` needs gdb, pystack and a machine that writes cores
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import signal
@@ -50,9 +51,33 @@ def worst() -> None:
         print(f"{what}: {plain:.2f} us each, watched {watched:.2f} us, {watched / plain - 1:+.0%}")
 
 
+def start_training(*prefix: str) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    command = [*prefix, "python3", str(JOBS / "training.py")]
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0)
+
+
+def reply_of(job: subprocess.Popen[bytes]) -> bytes:
+    """To an empty line."""
+    if job.stdin is None or job.stdout is None:
+        raise ValueError("the job has no pipes")
+    job.stdin.write(b"\n")
+    return job.stdout.readline()
+
+
 def training() -> None:
-    plain, watched = plain_and_watched(["python3", JOBS / "training.py", 150], 12, prints_time=True)
-    print(f"a step with loader workers: {plain:.2f} ms, watched {watched:.2f} ms, {watched / plain - 1:+.1%}")
+    """Several processes take turns, since a machine's speed drifts by more than the cost."""
+    # Otherwise glibc gives memory back in some processes and not in others, which changes a step by a tenth.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(1 << 30), MALLOC_MMAP_THRESHOLD_=str(1 << 25))
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(start_training(*prefix)) for prefix in ([], WATCH) * 5]
+        turns = [[float(reply_of(job)) for job in jobs] for _ in range(60)]
+    medians = [statistics.median(times) for times in zip(*turns)]
+    plain, watched = statistics.mean(medians[::2]), statistics.mean(medians[1::2])
+    spread = statistics.stdev(medians[::2]) / plain
+    print(
+        f"a step: {plain:.2f} ms, watched {watched / plain - 1:+.1%}; plain processes differ by {spread:.1%}"
+    )
 
 
 def peers() -> None:
@@ -62,9 +87,8 @@ def peers() -> None:
             require(all("training.py" in one.out for one in runs) or name == "gdb", runs[0].err)
             print(f"{what}, {name}: {statistics.median(one.seconds for one in runs):.2f} s")
 
-    command = f"ulimit -c unlimited; exec python3 {JOBS}/training.py 20 wait"
-    with subprocess.Popen(["sh", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
-        require(job.stdout is not None and bool(job.stdout.readline()), "the job has failed")
+    with start_training("sh", "-c", 'ulimit -c unlimited; exec "$@"', "sh") as job:
+        require(bool(reply_of(job)), "the job has failed")
         python = os.readlink(f"/proc/{job.pid}/exe")
         stacks = ["gdb", "-nx", "-batch", "-ex", "thread apply all bt"]
         compare(
@@ -105,9 +129,7 @@ def kills() -> None:
         with subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
         ) as first:
-            if first.stdin is None or first.stdout is None:
-                return
-            job = int(first.stdout.readline())
+            job = int(reply_of(first))
             children = Path(f"/proc/{first.pid}/task/{first.pid}/children").read_text().split()
             keeper = [int(child) for child in children if int(child) != job]
             doomed = {"relay": [first.pid], "keeper": keeper, "both": [first.pid, *keeper]}.get(victim, [])
@@ -127,8 +149,7 @@ def kills() -> None:
             if reader:
                 reader.wait()
             signal.alarm(20)
-            first.stdin.write(b"\n")
-            require(first.stdout.readline() == b"no signal was lost\n", f"kill {turn}, of {victim}")
+            require(reply_of(first) == b"no signal was lost\n", f"kill {turn}, of {victim}")
             signal.alarm(0)
     print(f"1000 kills, {while_paused} of them during a pause: every job went on, and lost no signal")
 

@@ -2,7 +2,7 @@
 // Does one thing as fast as it can, and prints the microseconds that each took.
 //
 // Usage: churn echo
-// Prints its id, keeps its threads busy with signals until a line comes, and then says whether any was lost.
+// Keeps its threads busy with signals. It answers one line with its id, and the next with whether any was lost.
 
 #include <pthread.h>
 #include <signal.h>
@@ -60,6 +60,7 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], "echo") == 0) {
     pthread_t thread;
     for (int made = 0; made < 16; ++made) pthread_create(&thread, NULL, signal_itself, NULL);
+    getchar();
     dprintf(STDOUT_FILENO, "%d\n", getpid());
     getchar();
     return puts(has_lost ? "a signal was lost" : "no signal was lost") < 0;
