@@ -71,7 +71,8 @@ struct Trap {
 inline std::optional<Trap> trap_in(const mcontext_t& context, int seen) {
   const auto& r = context.gregs;
   // A call of tgkill has just returned.
-  if (r[REG_RCX] == r[REG_RIP] && r[REG_RAX] == 0 && r[REG_RDX] == seen) return Trap{seen, {}, true};
+  if (r[REG_RCX] == r[REG_RIP] && r[REG_RAX] == 0 && r[REG_RDX] == seen && seen != 0)
+    return Trap{seen, {}, true};
   if (r[REG_RCX] == r[REG_RIP]) return std::nullopt;
   switch (r[REG_TRAPNO]) {
     case 0:

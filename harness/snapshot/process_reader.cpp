@@ -218,9 +218,11 @@ std::deque<Fault> ProcessReader::faults_behind(const Fault& last) {
     bytes.copy(reinterpret_cast<char*>(&context), offsetof(ucontext_t, uc_sigmask));
     const auto registers = os::Registers::from(context.uc_mcontext);
     if (registers.pc() != step.pc || registers.sp() != step.sp) return;
-    if (const auto trap = os::trap_in(context.uc_mcontext, last.signal))
-      caught.push_back(
-          {last.tid, trap->signal, registers, trap->address, trap->was_raised, trap->was_raised});
+    auto trap = os::trap_in(context.uc_mcontext, last.self_sent ? last.signal : 0);
+    if (!trap) return;
+    const auto file = trap->address ? ProcessMemory(image_).file_at(*trap->address) : std::nullopt;
+    if (file && file->offset >= file->size && trap->signal == SIGSEGV) trap->signal = SIGBUS;
+    caught.push_back({last.tid, trap->signal, registers, trap->address, trap->was_raised, trap->was_raised});
   };
   if (!last.registers) return caught;
   const auto steps = unwinder_.walk(*last.registers);
