@@ -97,6 +97,14 @@ std::optional<std::string> likely_meant(std::string_view word, const Strings& ch
 /// The end of an error about an unknown word: the likely typo, or else all the choices.
 std::string suggest(std::string_view word, const Strings& choices);
 
+/// The bytes as a value. What lies past the end is zero.
+template <typename T>
+T value_in(std::string_view bytes, std::size_t at = 0) {
+  T value{};
+  if (at < bytes.size()) bytes.copy(reinterpret_cast<char*>(&value), sizeof value, at);
+  return value;
+}
+
 /// In hexadecimal.
 std::string sha256(std::string_view bytes);
 

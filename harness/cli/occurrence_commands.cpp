@@ -54,6 +54,9 @@ void present_occurrence(const Invocation& invocation, const std::string& text, c
 class WatchCommand final : public Command {
  public:
   void declare(Flags& flags) override {
+    flags.values("JOB", "", "The command and its arguments, after --", [](const Strings& words) {
+      throw InputError("put -- before the job, as in `crashrate watch -- {}`", shell_join(words));
+    });
     flags.value("--stall", "TIME", "Explain where the job stands once it has shown no progress for this long",
                 [this](const std::string& text) { plan_.stall = parse_duration(text); });
     flags.toggle("--gpu-dump", "Have the driver name a faulting kernel. It then aborts that process itself",
@@ -67,13 +70,16 @@ class WatchCommand final : public Command {
     plan_.command = *given.command;
     Invocation invocation = given;
     Occurrence occurrence(given.command_line, {});
-    std::string told;
+    Strings told;
     const auto keep = [&](const Sighting& seen) {
       occurrence.take(seen);
       const Ending& ending = occurrence.trial().ending;
       const auto [store, run] = save_somewhere(occurrence, invocation);
-      const bool is_news = (is_fault(ending.outcome) || !seen.job.alive.empty()) &&
-                           std::exchange(told, "#" + ending.signature) != "#" + ending.signature;
+      Strings gist{seen.job.alive.empty() ? "" : "stalled"};
+      for (const Ending* one : endings_in(ending)) gist.push_back(one->signature);
+      const bool is_notable =
+          is_fault(ending.outcome) || !seen.job.alive.empty() || (ending.ranks && !ending.ranks->empty());
+      const bool is_news = std::exchange(told, gist) != gist && is_notable;
       if (is_news) {
         say("what `watch` saw:\n" + to_terminal(load_search(run)->document(run, Detail::brief)));
         say_what_next(invocation, run);

@@ -263,7 +263,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
       Document{doc::fold(is_once ? "The whole explanation" : "Every way in which the runs ended",
                          fault_details(arm, run.confidence, arm.groups.size() > 3 ? detail : Detail::full))} +
       example_trials(evidence, detail) +
-      Document{doc::fold("All conditions", {conditions_table(arm)}),
+      Document{doc::fold("All conditions",
+                         is_once && arm.conditions.cpus == 0 ? Document{} : Document{conditions_table(arm)}),
                doc::folded_code("Installed packages", packages_list(arm)),
                doc::folded_code("Mapped libraries", is_page ? libraries_list(arm) : "")};
   // PyTorch's form asks for its own two headings.
@@ -281,7 +282,8 @@ Document issue_document(const Evidence& evidence, Detail detail) {
 
 std::string what_happened(const Ending& ending) {
   std::string what = ending.signal == 0 ? std::string(name_of(ending.outcome)) : signal_name(ending.signal);
-  if (ending.outcome == Outcome::hung) what = "Hang";
+  // One look at a job does not show that it hangs.
+  if (ending.outcome == Outcome::hung) what = ending.observed ? "Standstill" : "Hang";
   if (ending.outcome == Outcome::wrong_result) what = ending.nan ? "NaN" : "Wrong result";
   if (ending.outcome == Outcome::failed && !ending.exception.empty()) what = ending.exception;
   if (!ending.sanitizer.empty()) what = ending.sanitizer;

@@ -33,6 +33,8 @@ void learn_from_run(const Store& store, const Run& run, Mask& mask) {
       const auto trial = store.load_trial(key, index, group.first_trial);
       if (!trial) continue;
       mask.learn_from(Strings{joined(trial->output)});
+      if (arm.stop == Stop::once)
+        mask.learn_identities(joined(trial->output) + shell_join(arm.spec.work.command));
       if (const auto& used = trial->ending.used)
         learn_from_files(*used, store.files_folder(run.id) / used_files_folder, met, mask);
     }

@@ -158,7 +158,13 @@ void add_gpu_error(const StickyError& error, const std::string& output, Ending& 
 }
 
 Ending ending_of(const Snapshot& job, bool root_only) {
-  if (job.log) return explain_log(*job.log).ending;
+  if (job.log) {
+    Ending logged = explain_log(*job.log).ending;
+    if (job.source == Observed::log) return logged;
+    logged.exit_code = job.exit.code;
+    if (logged.signal == 0) logged.observed.reset();
+    if (logged.outcome != Outcome::passed && !job.gpu_error) return logged;
+  }
   Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
   if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
   const auto crashes = crashes_in(job, root_only);

@@ -43,15 +43,16 @@ bool is_plain_exit(const Failure& failure) {
 Symptom symptom_of_exception(const LogEvent& event) {
   if (event.status.signal != 0)
     return event.status.signal == SIGTERM || event.status.signal == SIGINT ? Symptom::stopped : Symptom::own;
+  // A rank launches no others, so a command that has failed under it is its own trouble.
+  if (event.origin.rank && contains(event.message, "CalledProcessError")) return Symptom::own;
+  const auto stack = python_stack_in(event);
   // What is raised while a broken connection is handled follows from that.
   for (const auto& earlier : std::span(event.chain).first(event.chain.size() - 1)) {
-    if (const Symptom symptom = symptom_in(earlier, {});
+    if (const Symptom symptom = symptom_in(earlier, stack);
         symptom != Symptom::own && symptom != Symptom::relayed)
       return symptom;
   }
-  const bool needs_stack =
-      contains(event.text, "distributed_c10d.py") && symptom_in(event.message, {}) == Symptom::own;
-  return symptom_in(event.message, needs_stack ? python_stack_in(event) : std::vector<CodePlace>{});
+  return symptom_in(event.message, stack);
 }
 
 std::optional<Failure> failure_in(const LogEvent& event) {
@@ -105,9 +106,10 @@ void drop_survived(const LogRecord& log, SortedFailures& sorted) {
     if (next_sure != nullptr && next_sure->file != event.file) next_sure = nullptr;
     const std::int64_t lines_after =
         (next_sure == nullptr ? log.files[event.file].progress : next_sure->progress) - event.progress;
+    const bool ends_no_sooner = next_sure == nullptr || next_sure->kind == EventKind::cancel;
     const bool is_at_end =
         lines_after <=
-        (event.caught == Caught::maybe && next_sure == nullptr ? lines_of_remarks : lines_while_dying);
+        (event.caught == Caught::maybe && ends_no_sooner ? lines_of_remarks : lines_while_dying);
     const bool is_sticky = event.gpu_error.has_value();
     const bool was_fatal =
         event.caught == Caught::no || is_sticky || (event.caught != Caught::yes && is_at_end);
@@ -179,7 +181,9 @@ class OwnFailures {
       const auto first = firsts.find(failure.event->file);
       return first != firsts.end() && comes_before(*first->second, *failure.event);
     };
-    return follows(timeouts_) || (is_report(failure) && follows(stops_));
+    // A launcher's signal brings about neither of these, and the lines of several nodes come in any order.
+    const bool is_of_gpu = failure.event->gpu_error || contains(failure.event->message, "out of memory");
+    return follows(timeouts_) || (is_report(failure) && follows(stops_) && !is_of_gpu);
   }
 
   /// A report with no prefix is of the ranks that ended in that way, unless a victim's is like it.
@@ -208,15 +212,22 @@ class OwnFailures {
     return ranks;
   }
 
-  /// A victim's error would be in the log if those of other victims are. And Python's victims exit with 1.
+  /// A victim's error would be in the log if those of other victims are, unless its start is cut off. And
+  /// Python's victims exit with 1.
   [[nodiscard]] bool is_lone_exit(const Failure& exit) const {
     const auto is_victim = [&](const auto& report) {
-      return report.second.symptom == Symptom::lost_peer && report.second.event->file == exit.event->file;
+      return report.second.symptom == Symptom::lost_peer && report.second.event->file == exit.event->file &&
+             report.second.event->progress > 0;
+    };
+    const auto is_silent_too = [&](const Failure& other) {
+      const auto rank = other.event->origin.rank;
+      return rank != exit.event->origin.rank && other.symptom == Symptom::own &&
+             !first_reports_.contains(*rank);
     };
     const auto is_same_or_ended = [&](const Failure& other) {
       return other.event->origin.rank == exit.event->origin.rank || other.symptom != Symptom::own;
     };
-    return std::ranges::any_of(first_reports_, is_victim) ||
+    return (std::ranges::any_of(first_reports_, is_victim) && std::ranges::none_of(exits_, is_silent_too)) ||
            (exit.signal == 0 && exit.event->status.code != 1 &&
             std::ranges::all_of(exits_, is_same_or_ended));
   }

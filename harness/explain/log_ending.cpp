@@ -114,7 +114,8 @@ Shortage shortage_in(const LogRecord& log, const Failure& first) {
       "+std::bad_alloc$");
   const LogEvent& event = *first.event;
   if (killed.found_in(event.message)) return Shortage::host_kill;
-  if (gpu.found_in(event.message)) return Shortage::gpu;
+  // NCCL gives the reason on a later line.
+  if (gpu.found_in(contains(event.message, "NCCL") ? event.text : event.message)) return Shortage::gpu;
   if (host.found_in(event.message)) return Shortage::host;
   const bool may_be_kill =
       first.symptom == Symptom::own
@@ -222,7 +223,7 @@ void add_kernel_note(const LogRecord& log, const Events& accounts, LogAnswer& an
   }
 }
 
-Strings notes_on_failure(const SortedFailures& sorted, const Ending& ending) {
+Strings notes_on_failure(const LogRecord& log, const SortedFailures& sorted, const Ending& ending) {
   Strings notes;
   const auto& [event, symptom, signal] = *sorted.first;
   const bool has_cause = ending.rank_fault || ending.shortage != Shortage::none;
@@ -249,6 +250,16 @@ Strings notes_on_failure(const SortedFailures& sorted, const Ending& ending) {
   if (event->caught == Caught::maybe && !event->gpu_error)
     notes.emplace_back(
         "The program may have caught this exception. It is only the last error before the end.");
+  std::int64_t lines_after = -event->progress;
+  for (std::size_t file = 0; file < log.files.size(); ++file)
+    lines_after += file == event->file || !log.has_ranks ? log.files[file].progress : 0;
+  if (constexpr std::int64_t many = 30;
+      event->caught == Caught::unlikely && !event->gpu_error && lines_after > many)
+    add_to(notes,
+           "Up to {} ordinary lines follow this error. They may be output that was held back, or the program "
+           "may have "
+           "caught it and gone on.",
+           lines_after);
   if (event->is_mixed)
     notes.emplace_back("The stacks of several processes are mixed in the log, so none is shown.");
   if (sorted.ranks.empty() && symptom == Symptom::own && !event->origin.rank && event->origin.local_rank)
@@ -277,13 +288,15 @@ Strings notes_on_failure(const SortedFailures& sorted, const Ending& ending) {
 }
 
 Strings notes_on_open_end(const LogRecord& log) {
-  static const Pattern error(R"((?i)\b(error|fatal|exception)(:| *\]) *[a-z])");
+  static const Pattern error(
+      R"((?i)\b(error|errno|fatal|exception|failed|failure|timeout|abort(ed)?|fault)\b|^ *(#[0-9]+ |File "))");
   Strings notes{
       "No failure of a known form is in the log, but it does not show how the job ended, or that it has."};
   for (const auto& file : log.files) {
     const Strings lines = split(file.tail, "\r\n");
+    if (file.bytes == 0) add_to(notes, "{} is empty.", file.name);
     if (lines.empty() || !error.found_in(lines.back())) continue;
-    add_to(notes, "The last line of {} looks like an error: \"{}\".", file.name,
+    add_to(notes, "The last line of {} may be an error: \"{}\".", file.name,
            whole_words(lines.back(), note_width));
     break;
   }
@@ -311,7 +324,7 @@ LogAnswer explain_log(const LogRecord& log) {
   LogAnswer answer{.excerpt = excerpt_of(log, accounts)};
   if (sorted.first) {
     answer.ending = ending_of_first(log, sorted, accounts);
-    answer.notes = notes_on_failure(sorted, answer.ending);
+    answer.notes = notes_on_failure(log, sorted, answer.ending);
     add_later_failures(sorted, answer);
   } else if (good_end_of(log) != nullptr) {
     answer.ending.exit_code = 0;

@@ -60,6 +60,10 @@ std::optional<OddRanks> odd_calls(const States& waits) {
   const Collective& earlier = odd.fault.usual.number < odd.fault.odd.number ? odd.fault.usual : odd.fault.odd;
   const bool all_level = std::ranges::all_of(waits, is_level);
   if (!all_level && (has_root.found_in(earlier.operation) || most.size() <= rest.size())) return {};
+  // Each group counts for itself, so numbers that are far apart are of two groups.
+  constexpr std::int64_t near = 8;
+  if (most.front()->group.empty() && std::abs(odd.fault.usual.number - odd.fault.odd.number) > near)
+    return {};
   if (most.size() <= rest.size()) odd.ranks.clear();
   return odd;
 }
@@ -143,15 +147,25 @@ Symptom symptom_in(std::string_view error, std::span<const CodePlace> stack) {
       "Terminating the process after attempting|monitoredBarrier|(wait|Socket) [Tt]imeout|client socket has "
       "timed out|RendezvousTimeout|"
       "RPC call to .* timed out|Application timeout caused pair closure");
+  static const Pattern local(
+      "invalid (usage|argument)|unhandled cuda error|EADDRINUSE|[Aa]ddress already in use");
   static const Pattern lost(
-      "Connection (closed|reset) by|[Bb]roken [Pp]ipe|nccl[A-Za-z]+Error|NCCL (error|Error|communicator was "
-      "aborted)|"
-      "Dist(Backend|Network|Store)?Error|Rendezvous[A-Za-z]*Error|gloo::|/gloo/|TCPStore|^EOFError|"
-      "^ConnectionResetError|watchdog thread terminated");
+      "nccl[A-Za-z]+Error|NCCL (error|Error|communicator was aborted)|Dist(Backend|Network|Store)?Error|"
+      "Rendezvous[A-Za-z]*Error|gloo::|/gloo/|TCPStore|watchdog thread terminated");
+  static const Pattern broken(
+      "Connection (closed|reset) by|[Bb]roken [Pp]ipe|^EOFError|^ConnectionResetError");
   if (relayed.found_in(error)) return Symptom::relayed;
   if (stopped.found_in(error)) return Symptom::stopped;
   if (mismatch.found_in(error)) return Symptom::mismatch;
   if (timeout.found_in(error)) return Symptom::timeout;
+  if (local.found_in(error)) return Symptom::own;
+  // A file or a download can end early too.
+  const auto is_between_processes = [](const CodePlace& frame) {
+    return contains(frame.file, "/multiprocessing/") || contains(frame.file, "/torch/distributed/");
+  };
+  if (broken.found_in(error) &&
+      (stack.empty() || error.starts_with("RuntimeError") || is_between_processes(stack.front())))
+    return Symptom::lost_peer;
   // Wording changes with each backend and release. A wrong argument raises another type.
   const bool is_from_backend = error.starts_with("RuntimeError") && !stack.empty() &&
                                stack.front().file.ends_with("/torch/distributed/distributed_c10d.py");

@@ -29,13 +29,6 @@ constexpr auto system_sockets =
     std::to_array<std::string_view>({"/run/nscd/", "/var/lib/sss/pipes/nss", "/run/systemd/userdb/",
                                      "/run/nvidia-persistenced/", "/tmp/nvidia-mps/"});
 
-template <typename T>
-T value_in(std::string_view bytes) {
-  T value{};
-  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
-
 /// As text, with an IPv4 address in one form however it was given. `bytes` has 4 or 16.
 std::string host_text(std::string_view bytes) {
   constexpr std::string_view mapped("\0\0\0\0\0\0\0\0\0\0\xff\xff", 12);

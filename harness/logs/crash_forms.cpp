@@ -111,7 +111,8 @@ void read_abort(const Passage& passage, LogRecord& log) {
 
 void read_gpu_error(const Passage& passage, LogRecord& log) {
   auto error = find_sticky_error(passage.text);
-  if (!error) return;
+  // A server logs what its users have typed.
+  if (!error || passage.level == Level::info) return;
   // The threads of a kernel all fail its assertion.
   if (const LogEvent* last = log.events.empty() ? nullptr : &log.events.back();
       last != nullptr && last->gpu_error && last->gpu_error->name == error->name &&

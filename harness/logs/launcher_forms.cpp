@@ -130,6 +130,12 @@ void read_mpiruns_exit(const Passage& passage, LogRecord& log) {
   }
 }
 
+/// The rank that it names may be one that it has killed itself.
+void read_mpichs_exit(const Passage& passage, LogRecord& log) {
+  static const Pattern signal("SIGNAL: ([0-9]+)");
+  add_exit(passage, status_from("-" + signal.extract(passage.text)), log);
+}
+
 /// Lightning then kills the other ranks, and itself.
 void read_lightnings_exit(const Passage& passage, LogRecord& log) {
   static const Pattern ended(
@@ -152,30 +158,35 @@ void read_lost_worker(const Passage& passage, LogRecord& log) {
 
 void read_shells_notice(const Passage& passage, LogRecord& log) {
   static const Pattern notice(
-      R"((?:^|: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +(?:[0-9]+ )?|\|.*\] ?)(Segmentation fault|Aborted|Bus error|Floating point exception|Illegal instruction|Killed))");
-
-  const int signal = signal_described(notice.extract(passage.text));
+      R"((?:^|: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +(?:[0-9]+ )?|^zsh: |\|.*\] ?|\*\*\* \[.*\] )((?i:Segmentation fault|Aborted|Bus error|Floating point exception|Illegal instruction|Killed)))");
+  std::string words = notice.extract(passage.text);
+  // zsh has them in lower case.
+  if (!words.empty()) words[0] = static_cast<char>(std::toupper(words[0]));
+  const int signal = signal_described(words);
   if (signal == 0) return;
   LogEvent& event = add_exit(passage, {.signal = signal}, log);
   event.origin = passage.origin;
-  // Scripts kill their own helpers.
-  if (signal == SIGKILL) event.caught = Caught::unlikely;
+  // Scripts kill their own helpers, and tools print the bare word when a user declines.
+  if (signal == SIGKILL || first_line(passage) == "Aborted") event.caught = Caught::unlikely;
 }
 
 void read_exit_code(const Passage& passage, LogRecord& log) {
-  static const Pattern code(R"((-?[0-9]+)\.?$)");
+  static const Pattern code(R"((?i)(?:code|status)[:= ]+(-?[0-9]+))");
   static const Pattern of_the_job(
       R"(^##\[error\]Process completed|^ *(Exit Code|= +EXIT CODE): |exits with return code)");
   // Any program may say so of a command that it ran. It is the job's end only at the end of the log.
   constexpr std::int64_t last_lines = 3;
-  const bool is_last = log.files[passage.file].progress - passage.progress <= last_lines;
+  static const Pattern of_a_whole(
+      R"((?i)^\W*(([^ ]+ )?exit|(finished|done|ended|failed),? )|\b(job|process|script|training|program|command|container|python3?|torchrun|[sm][a-z]*run)\b)");
+  const bool is_last =
+      log.files[passage.file].progress - passage.progress <= last_lines && of_a_whole.found_in(passage.text);
   const ExitStatus status = status_from(code.extract(passage.text));
   if ((is_last || of_the_job.found_in(passage.text)) && (status.code || status.signal != 0))
     add_exit(passage, status, log);
 }
 
-void read_pytests_summary(const Passage& passage, LogRecord& log) {
-  static const Pattern failed("[0-9] (failed|error)");
+void read_summary_of_tests(const Passage& passage, LogRecord& log) {
+  static const Pattern failed("[0-9] (failed|error)|^FAILED");
   add_exit(passage, {failed.found_in(passage.text) ? 1 : 0}, log);
 }
 
@@ -204,23 +215,30 @@ std::vector<Form> launcher_forms() {
        .read = read_mpiruns_exit,
        .fit = fit_until_rule,
        .most_strays = 4},
+      {.words = {"KILLED BY SIGNAL: "},
+       .start = Pattern("^= +KILLED BY SIGNAL: [0-9]"),
+       .read = read_mpichs_exit},
+      {.words = {"FAILED ("},
+       .start = Pattern(R"(^FAILED \((failures|errors)=[0-9])"),
+       .read = read_summary_of_tests},
       {.words = {"Child process with PID"}, .read = read_lightnings_exit},
       {.words = {"A worker died or was killed", "died unexpectedly", "died, exit code"},
        .start = Pattern("A worker died or was killed while|(Worker|Engine core) proc .* died "
                         "unexpectedly|Worker .* pid [0-9]+ died, exit code"),
        .read = read_lost_worker},
       {.words = {"Segmentation fault", "Aborted", "Bus error", "Floating point exception",
-                 "Illegal instruction", "Killed"},
+                 "Illegal instruction", "Killed", "segmentation fault", "zsh: killed"},
        .start = Pattern(
            R"((^|\|.*\] ?)(Segmentation fault|Bus error|Floating point exception|Illegal instruction|Aborted|Killed)( \(core dumped\))?$|)"
-           R"((: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +)[A-Z][a-z ]+( \(core dumped\)|  |$))"),
+           R"((: line [0-9]+: +[0-9]+ |^\[[0-9]+\][-+ ] +([0-9]+ )?|^zsh: |^make.*\*\*\* \[.*\] )[A-Za-z][a-z ]+( \(core dumped\)|  |$))"),
        .read = read_shells_notice},
       {.words = {"exit code", "exit status", "exited with code", "return code"},
-       .start = Pattern(R"((?i)(exit (code|status)|exited with code|with return code)[:= ]+-?[0-9]+\.?$)"),
+       .start = Pattern(
+           R"((?i)(exit (code|status)|exited with code|with return code)[:= ]+-?[0-9]+(\.| \(interrupted by .*\))?$)"),
        .read = read_exit_code},
       {.words = {" failed", " passed", " error in", " errors in"},
        .start = Pattern(R"(^(=+ )?[0-9]+ (failed|passed|errors?)(, [0-9]+ [a-z]+)* in [0-9.]+s)"),
-       .read = read_pytests_summary},
+       .read = read_summary_of_tests},
   };
 }
 

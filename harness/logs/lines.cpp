@@ -18,7 +18,8 @@ constexpr std::size_t overlap = 2 << 10;
 constexpr auto utf8_mark = "\xEF\xBB\xBF"sv;
 
 [[noreturn]] void refuse(const fs::path& file) {
-  throw InputError("cannot read {}: {}", file.string(), std::strerror(errno));
+  throw InputError("cannot read {}: {}{}", file.string(), std::strerror(errno),
+                   errno == EISDIR ? "; name the files in it" : "");
 }
 
 bool is_control(char byte) {
@@ -29,8 +30,8 @@ bool is_control(char byte) {
 
 LineReader::LineReader(fs::path file) : file_(std::move(file)), buffer_(4 * longest_line, '\0') {
   // A socket cannot be opened by its name.
-  const int descriptor = file_ == "/dev/stdin" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                               : open(file_.c_str(), O_RDONLY | O_CLOEXEC);
+  const int descriptor = file_ == "/dev/stdin" || file_ == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                               : open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) refuse(file_);
   source_ = os::Fd(descriptor, "open a log");
   refill();
@@ -43,6 +44,7 @@ void LineReader::check_start() {
                                     {"\x28\xB5\x2F\xFD", "zstdcat"},
                                     {"\xFD\x37zXZ", "xzcat"},
                                     {"BZh91AY", "bzcat"},
+                                    {"\x04\x22\x4D\x18", "lz4cat"},
                                     {"PK\x03\x04", "unzip -p"}}) {
     if (start.starts_with(magic))
       throw InputError("{} is compressed; unpack it with {} first", file_.string(), tool);
@@ -55,7 +57,8 @@ void LineReader::check_start() {
       std::string_view(buffer_.data(), end_).find_first_not_of('\0') == std::string_view::npos;
   if (start.starts_with("\177ELF") || is_blank ||
       (!is_utf16 && std::ranges::count_if(start, is_control) > std::ssize(start) / bytes_per_control + 2))
-    throw InputError("{} is not a log: it is not text", file_.string());
+    throw InputError("{} is not a log: it is not text. A core must be a file, and not a pipe",
+                     file_.string());
   // Without its NULs, UTF-16 is ASCII wherever a report is.
   start_ = newline_ = is_utf16 ? 2 : 0;
 }

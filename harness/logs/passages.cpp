@@ -71,6 +71,13 @@ std::uint64_t shape_of(const Passage& passage) {
   return shape;
 }
 
+/// Such lines follow a fatal error too, so they do not show that a job has gone on.
+bool is_farewell(const Line& line) {
+  return !line.is_from_kernel &&
+         (line.level == Level::error || contains(line.text.substr(0, 40), " ERROR ") ||
+          line.text.starts_with("wandb:") || line.text.starts_with("Set the environment variable HYDRA"));
+}
+
 }  // namespace
 
 void PassageGatherer::read(const fs::path& file) {
@@ -121,7 +128,7 @@ void PassageGatherer::add(const Line& line, const LineReader& reader) {
   if (start_passages(line, reader, open != nullptr)) return;
   if (open != nullptr && fit == Fit::sequel && open_.contains(speaker)) extend(*open, text);
   LogFile& file = log_.files.back();
-  ++file.progress;
+  if (!is_farewell(line)) ++file.progress;
   file.kernel_lines += line.is_from_kernel ? 1 : 0;
 }
 

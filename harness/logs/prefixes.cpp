@@ -91,7 +91,8 @@ bool take_header(Line& line) {
   std::string_view rest = line.text;
   take(rest, "[");
   if (rest.empty() || !contains("IWEFDV", rest.substr(0, 1))) return false;
-  const Level level = rest.front() == 'W' ? Level::warning : Level::other;
+  const Level if_no_warning = rest.front() == 'E' || rest.front() == 'F' ? Level::error : Level::info;
+  const Level level = rest.front() == 'W' ? Level::warning : if_no_warning;
   const std::size_t space = rest.substr(0, 10).find(' ');
   if (space == nowhere) return false;
   const bool is_glog = space > 1 && is_digit(rest[1]) && starts_like(rest.substr(space), " 00:00:00");

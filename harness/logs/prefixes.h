@@ -12,7 +12,7 @@ struct Speaker {
   std::int64_t number = -1;  ///< Equal for lines with the same of those. Negative if there is none.
 };
 
-enum class Level : std::uint8_t { none, warning, other };
+enum class Level : std::uint8_t { none, info, warning, error };
 
 struct Line {
   Speaker speaker;

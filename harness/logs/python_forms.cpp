@@ -11,6 +11,8 @@ namespace {
 constexpr int has_raised = -1;
 constexpr int is_linked = -2;
 
+constexpr std::string_view while_handling = "During handling of the above exception";
+
 /// Any class can be raised. But a line such as "Loss: 0.3" may come in between, so `is_expected` must be set
 /// for a name that does not look like an exception's.
 bool is_exception_line(std::string_view line, bool is_expected) {
@@ -33,8 +35,7 @@ bool is_exception_line(std::string_view line, bool is_expected) {
 }
 
 bool is_link(std::string_view line) {
-  return line.starts_with("The above exception was the direct cause") ||
-         line.starts_with("During handling of the above exception") ||
+  return line.starts_with("The above exception was the direct cause") || line.starts_with(while_handling) ||
          (line.starts_with("-- Process ") && line.ends_with("following error:"));
 }
 
@@ -68,6 +69,8 @@ Fit fit_traceback(Passage& passage, std::string_view line) {
     passage.stage = 0;
     return Fit::own;
   }
+  // A long message is indented, as that of load_state_dict is.
+  if (passage.strays == 0 && line.starts_with('\t')) return Fit::own;
   if (!is_link(line)) return Fit::sequel;
   passage.stage = is_linked;
   return Fit::own;
@@ -127,6 +130,23 @@ void add_exception(const Passage& passage, const Strings& chain, Caught caught, 
   if (passage.is_mixed) event.text = event.message + "\n";
   add_child(event);
   add_call(event);
+}
+
+/// Python prints no heading for a script that it cannot parse.
+bool is_of_compiler(std::string_view error) {
+  return error.starts_with("SyntaxError") || error.starts_with("IndentationError");
+}
+
+/// A rank that has raised may then wait in vain for the others, as at a barrier in `finally`. It prints its
+/// first error only after that.
+bool ends_in_clean_up(const std::string& text, const Strings& chain) {
+  static const Pattern error("^[A-Za-z_.]*Error: ");
+  if (chain.size() != 2 || !contains(text, while_handling) || !error.found_in(chain.front())) return false;
+  const Symptom last = symptom_in(chain.back(), {});
+  return symptom_in(chain.front(), {}) == Symptom::own &&
+         contains(text.substr(text.find(while_handling)), "/torch/distributed/") &&
+         !contains(text.substr(0, text.find(while_handling)), "/torch/distributed/") &&
+         (last == Symptom::timeout || last == Symptom::lost_peer);
 }
 
 void read_lone_exception(const Passage& passage, LogRecord& log) {
@@ -196,7 +216,14 @@ void read_traceback(const Passage& passage, LogRecord& log) {
     whole.text.append(is_heading ? traceback_heading : line).push_back('\n');
   }
   log.has_unread_traceback = log.has_unread_traceback || (has_heading && chain.empty());
-  const Caught caught = how_caught(passage, is_from_outermost);
+  const Caught caught =
+      how_caught(passage, is_from_outermost || (!chain.empty() && is_of_compiler(chain.back())));
+  if (!passage.is_mixed && ends_in_clean_up(whole.text, chain)) {
+    whole.text.resize(whole.text.find(while_handling));
+    add_exception(whole, {chain.front()}, caught, log);
+    log.events.back().is_quoted = true;
+    return;
+  }
   if (!passage.is_mixed && !chain.empty()) add_exception(whole, chain, caught, log);
   for (const auto& line : passage.is_mixed ? chain : Strings{}) add_exception(whole, {line}, caught, log);
 }

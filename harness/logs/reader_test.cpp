@@ -223,10 +223,50 @@ TEST(Logs, PutARanksOwnErrorBeforeItsConsequences) {
             "failed, no rank, a.py:7");
 }
 
+TEST(Logs, KnowARanksOwnErrorThatSoundsLikeAVictims) {
+  for (const auto* error :
+       {"EOFError: Ran out of input", "ConnectionResetError: [Errno 104] Connection reset by peer",
+        "subprocess.CalledProcessError: Command 'ninja' returned non-zero exit status 1.",
+        "torch.distributed.DistBackendError: NCCL error in: a.cpp:1, invalid usage"})
+    EXPECT_EQ(answer_for(lost_peer_on(0) + raised_on(1, error)), "failed, rank 1, a.py:7") << error;
+  EXPECT_EQ(answer_for(lost_peer_on(0) + "srun: Terminating StepId=7.0\n" +
+                       raised_on(3, "torch.OutOfMemoryError: CUDA out of memory.")),
+            "failed, rank 3, a.py:7, out-of-memory");
+  const std::string barrier =
+      "During handling of the above exception, another exception occurred:\nTraceback (most recent call "
+      "last):\n"
+      "  File \"/lib/torch/distributed/distributed_c10d.py\", line 9, in barrier\nRuntimeError: Timed out "
+      "waiting 10ms\n";
+  EXPECT_EQ(
+      answer_for(timeout_on(0) + raised_on(1, "ValueError: bad batch") + with_prefix("[rank1]: ", barrier)),
+      "failed, rank 1, a.py:7");
+}
+
+TEST(Logs, TellFarewellsFromGoingOn) {
+  const std::string logged = traceback_of("KeyError: 1", 7, "main");
+  EXPECT_EQ(answer_for(logged + times(9, "wandb: Synced\n")), "failed, a.py:7");
+  EXPECT_EQ(answer_for(traceback_of("KeyError: 1") + times(400, "\tsize mismatch\n")), "failed, a.py:7");
+  EXPECT_EQ(answer_for(traceback_of("KeyError: 1") + "a hook finished with exit code 0\n"), "failed, a.py:7");
+  EXPECT_EQ(
+      answer_for(logged + times(20, "step\n") + "*** JOB 1 ON n CANCELLED AT 10:00 DUE TO TIME LIMIT ***\n"),
+      "killed SIGTERM");
+  EXPECT_THAT(read_text(traceback_of("KeyError: 1") + times(99, "step\n")).notes,
+              testing::Contains(HasSubstr("may have caught it")));
+  EXPECT_EQ(answer_for("git returned exit code 128\ndone\n"), "passed");
+  EXPECT_EQ(answer_for("INFO 01-02 03:04:05 [a.py:1] prompt: CUDA error: device-side assert triggered\n"),
+            "passed");
+  for (const auto* line : {"zsh: segmentation fault  ./a", "make: *** [Makefile:4: test] Segmentation fault",
+                           "Process finished with exit code 139 (interrupted by signal 11: SIGSEGV)"})
+    EXPECT_EQ(answer_for(line), "crashed SIGSEGV") << line;
+}
+
 TEST(Logs, BelieveAPlainExitOnlyWhereVictimsAreHeard) {
   EXPECT_EQ(answer_for(summary_of(1, 1)), "failed, no rank");
   EXPECT_EQ(answer_for(summary_of(1, -6)), "crashed SIGABRT, no rank");
-  EXPECT_EQ(answer_for(lost_peer_on(0) + summary_of(0, 1) + summary_of(1, 1)), "failed, rank 1");
+  EXPECT_EQ(answer_for("step\n" + lost_peer_on(0) + summary_of(0, 1) + summary_of(1, 1)), "failed, rank 1");
+  EXPECT_EQ(answer_for(lost_peer_on(0) + summary_of(0, 1) + summary_of(1, 1)), "failed, no rank")
+      << "its start is cut off";
+  EXPECT_EQ(answer_for("step\n" + lost_peer_on(0) + summary_of(1, 1) + summary_of(2, 1)), "failed, no rank");
   EXPECT_EQ(answer_for("Sending process 501 closing signal SIGTERM\n" + lost_peer_on(0) + summary_of(1, -9)),
             "failed, no rank, noticed at a.py:90");
 }

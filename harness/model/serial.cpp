@@ -137,8 +137,8 @@ STORED_FIELDS(GpuTrace, steps, first_allocations, stacks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
                                                 root_may_report, any_may_report, has_sanitizer, mapped,
                                                 programs, notes, gpu_work, checked_lines, nans, source)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sighting, job, command, directory, variables, duration,
-                                                paused, facts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sighting, job, command, directory, variables, more_variables,
+                                                duration, paused, facts)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)

@@ -12,6 +12,7 @@ struct Sighting {
   Strings command;
   std::string directory;
   Variables variables;
+  std::set<Variables> more_variables;  ///< Those of its other processes, which may hold secrets of their own.
   Seconds duration{};
   Seconds paused{};  ///< The longest that any of its processes was stopped for at a time.
   Strings facts;     ///< How it was seen, as sentences.

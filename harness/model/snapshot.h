@@ -55,7 +55,8 @@ struct Snapshot {
   std::set<Strings> mapped;    ///< The libraries of each process.
   std::set<std::string> programs;
   std::set<std::string> notes;           ///< What could not be seen, as sentences.
-  std::shared_ptr<const LogRecord> log;  ///< For saved output, all that is known. It is never stored.
+  std::shared_ptr<const LogRecord> log;  ///< For saved output, all that is known; or the output of a job that
+                                         ///< has failed. It is never stored.
 };
 
 }  // namespace crashrate

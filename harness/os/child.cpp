@@ -19,6 +19,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "os/process.h"
 #include "os/processor.h"
 #include "os/ptrace.h"
 
@@ -129,14 +130,6 @@ __attribute__((no_sanitize("address", "undefined"))) int become_program(void* ar
   if (result == 0) result = raw_call(SYS_execve, given.file, given.argv, given.envp);
   given.error = static_cast<int>(-result);
   return 127;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (auto& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 std::uint64_t ignored_signals() {

@@ -43,7 +43,8 @@ bool is_amid_transfer(const SystemCall& call) {
   constexpr std::array sending{SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_splice};
   constexpr std::uint64_t wait_for_all = 0x100;
   return std::ranges::count(sending, call.number) > 0 ||
-         (call.number == SYS_recvfrom && (call.arguments[3] & wait_for_all) != 0);
+         (call.number == SYS_recvfrom && (call.arguments[3] & wait_for_all) != 0) ||
+         (call.number == SYS_recvmsg && (call.arguments[2] & wait_for_all) != 0);
 }
 
 class Pause {
@@ -57,6 +58,16 @@ class Pause {
       } else {
         wanted.push_back({tid, !asleep});
       }
+    }
+    // The kernel does not say which call a running thread is in. One that fills a pipe soon has to wait.
+    for (const Deadline deadline(Seconds(0.002));
+         std::ranges::any_of(wanted, &PausedThread::was_running) && !deadline.passed();) {
+      std::erase_if(wanted, [this](const PausedThread& one) {
+        const auto asleep = one.was_running ? as_it_sleeps(one.id) : std::nullopt;
+        if (!asleep || !is_amid_transfer(*asleep->call)) return false;
+        threads.push_back(*asleep);
+        return true;
+      });
     }
     clock = {};
     std::erase_if(wanted, [](const PausedThread& one) { return !ptrace::seize_and_interrupt(one.id); });

@@ -19,8 +19,8 @@ struct PausedThread {
 };
 
 /// Stops the threads of a process, calls `work`, and lets them go on. The kernel does that too if this
-/// process is killed. No signal is lost, and no call is cut short. If no thread may be read, `work` gets
-/// none. Returns how long it was stopped.
+/// process is killed. No signal is lost, and no call that is waiting is cut short. If no thread may be read,
+/// `work` gets none. Returns how long it was stopped.
 Seconds while_paused(pid_t pid, const std::function<void(std::vector<PausedThread>)>& work);
 
 }  // namespace crashrate::os

@@ -45,6 +45,9 @@ std::optional<Exit> wait_for_exit(pid_t pid, Seconds timeout);
 
 bool has_children();
 
+/// For exec, with a null at the end.
+std::vector<char*> pointers_to(std::vector<std::string>& strings);
+
 /// Runs `body` in a fork of this process, in a new process group, and exits with its result.
 /// The fork never returns into its caller, and runs no destructors of the parent's objects.
 pid_t fork_process(const std::function<int()>& body);

@@ -66,7 +66,8 @@ std::int64_t room_for_arguments() {
 void add_preload(const std::string& library, Variables& variables) {
   prepend(variables, "LD_PRELOAD", library);
   // ASan otherwise refuses to start behind another library.
-  prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
+  if (lookup(variables, "ASAN_OPTIONS").find("verify_asan_link_order=0") == std::string::npos)
+    prepend(variables, "ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 }  // namespace crashrate::os

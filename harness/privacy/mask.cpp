@@ -163,6 +163,19 @@ std::string Mask::node(const std::string& name) {
              : nodes_.try_emplace(name, fmt::format("[node {}]", nodes_.size() + 1)).first->second;
 }
 
+void Mask::learn_identities(const std::string& output) {
+  static const Pattern user(R"((?:/home/|/Users/|\\Users\\)([A-Za-z][A-Za-z0-9._-]{2,})[/\\])");
+  // As torchrun, srun, slurmstepd, mpirun, NCCL and a shell's prompt print them.
+  static const Pattern host(
+      R"((?:^ *host +: |error: (?:\*\*\* .* ON )?|on node |^|[a-z]@)([A-Za-z][A-Za-z0-9.-]+)(?:$|: tasks? [0-9]| CANCELLED| exited|:[0-9]+:[0-9]+ \[[0-9]+\] NCCL|:[~/]))");
+  static const Pattern is_of_host(
+      R"(^ *host +: |: tasks? [0-9]|CANCELLED AT|on node |\] NCCL |[a-z]@.*[$#] )");
+  for (const auto& line : hides_identity_ ? split(output, "\r\n") : Strings{}) {
+    if (const std::string name = user.extract(line); !name.empty()) nodes_.try_emplace(name, "[user]");
+    if (is_of_host.found_in(line)) node(host.extract(line));
+  }
+}
+
 void Mask::replace_word(std::string& bytes, const std::string& word, std::string_view by, const char* kind) {
   if (contains(choice_.keep, word)) return;
   const auto joins = [&](std::size_t at) {
@@ -258,7 +271,8 @@ std::string Mask::text(std::string bytes) {
   for (const auto& [path, name] : short_names_) boost::replace_all(bytes, path, name);
   bytes = without_secrets(std::move(bytes), TextKind::output);
   if (!hides_identity_) return bytes;
-  for (const auto& [name, number] : nodes_) replace_word(bytes, name, number, "the names of nodes");
+  for (const auto& [name, number] : nodes_)
+    replace_word(bytes, name, number, number == "[user]" ? "the user name" : "the names of nodes");
   if (identity_.host != "localhost") {
     replace_word(bytes, identity_.host, "[host]", "the host name");
     replace_word(bytes, identity_.host.substr(0, identity_.host.find('.')), "[host]", "the host name");

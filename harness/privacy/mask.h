@@ -42,6 +42,9 @@ class Mask final : public TextVisitor {
   /// A cluster's node gets a number, which from now on stands for it wherever it appears.
   std::string node(const std::string& name);
 
+  /// Learns the users and the nodes that a job's output names, since it may be from another machine.
+  void learn_identities(const std::string& output);
+
   /// From now on, `text` gives this file by its name alone.
   void shorten(const fs::path& file) { short_names_[file] = file.filename(); }
 

@@ -136,12 +136,13 @@ std::string stacks_text(const Ending& ending) {
   return std::string(trim(text));
 }
 
-Strings places_of(const Ending& ending) {
+Strings places_of(const std::vector<Process>& processes) {
   Strings lines;
-  for (const auto& process : ending.processes) {
+  for (const auto& process : processes) {
     const auto main = std::ranges::find_if(process.threads, &Thread::is_main);
     if (main != process.threads.end())
-      add_to(lines, "{}; {}", process_line(process), thread_and_place(process, *main));
+      add_to(lines, "process {}{}: {}", process.pid,
+             process.rank ? fmt::format(", rank {}", *process.rank) : "", thread_and_place(process, *main));
   }
   return lines;
 }

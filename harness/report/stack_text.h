@@ -11,6 +11,6 @@ Strings stack_summary(const Ending& ending, std::size_t most_frames);
 std::string stacks_text(const Ending& ending);
 
 /// A line for each process, with the place of its main thread.
-Strings places_of(const Ending& ending);
+Strings places_of(const std::vector<Process>& processes);
 
 }  // namespace crashrate

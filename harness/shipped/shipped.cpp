@@ -11,12 +11,14 @@ fs::path shipped_root() {
     contents.emplace_back(file.path);
     contents.emplace_back(file.bytes);
   }
-  return os::cache_entry("shipped/" + fingerprint(contents, 12), [&](const fs::path& root) {
-    for (const auto& file : files) {
-      fs::create_directories((root / file.path).parent_path());
-      os::write_file(root / file.path, file.bytes);
-    }
-  });
+  return os::cache_entry("shipped/" + fingerprint(contents, 12), unpack_shipped);
+}
+
+void unpack_shipped(const fs::path& folder) {
+  for (const auto& file : embedded_files()) {
+    fs::create_directories((folder / file.path).parent_path());
+    os::write_file(folder / file.path, file.bytes);
+  }
 }
 
 }  // namespace crashrate

@@ -11,6 +11,9 @@ namespace crashrate {
 /// preload, unpacked from the program into the cache.
 fs::path shipped_root();
 
+/// Writes the same into another folder.
+void unpack_shipped(const fs::path& folder);
+
 struct EmbeddedFile {
   std::string_view path;  ///< Relative to the top of the source tree.
   std::string_view bytes;

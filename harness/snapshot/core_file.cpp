@@ -11,14 +11,6 @@
 namespace crashrate {
 namespace {
 
-/// What lies past the end is zero.
-template <typename T>
-T value_in(std::string_view bytes, std::size_t at = 0) {
-  T value{};
-  if (at < bytes.size()) bytes.copy(reinterpret_cast<char*>(&value), sizeof value, at);
-  return value;
-}
-
 std::string_view part_of(std::string_view bytes, std::uint64_t at, std::uint64_t size) {
   return at < bytes.size() ? bytes.substr(at, size) : std::string_view();
 }
@@ -73,7 +65,8 @@ void CoreFile::read_note(std::uint32_t type, std::string_view bytes) {
   } else if (type == NT_PRPSINFO) {
     const auto info = value_in<elf_prpsinfo>(bytes);
     pid = info.pr_pid;
-    command = split({info.pr_psargs, strnlen(info.pr_psargs, sizeof info.pr_psargs)}, " ");
+    const std::string_view words(info.pr_psargs, strnlen(info.pr_psargs, sizeof info.pr_psargs));
+    if (words.size() + 1 < sizeof info.pr_psargs) command = split(words, " ");
   } else if (type == NT_SIGINFO && threads.size() <= 1) {
     delivery = os::ptrace::delivery_of(value_in<siginfo_t>(bytes));
   } else if (type == NT_FILE) {

@@ -29,7 +29,7 @@ class CoreFile {
   [[nodiscard]] const Segment* segment_at(std::uint64_t address) const;
 
   pid_t pid = 0;
-  Strings command;                        ///< Its first 80 bytes.
+  Strings command;                        ///< Empty if it was too long for the core's note.
   std::vector<os::PausedThread> threads;  ///< The one that took the signal is first.
   int signal = 0;
   os::ptrace::Delivery delivery;

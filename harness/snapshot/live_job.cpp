@@ -48,6 +48,7 @@ void add_first_look(pid_t root, Symbols& symbols, Sighting& seen) {
     process->is_root = pid == root;
     if (os::proc::is_fork(pid)) process->threads_at_fork = os::proc::status(process->parent).threads;
     add_statements(*process, text_on_disk);
+    seen.more_variables.insert(os::proc::variables(pid));
     add_libraries(os::proc::mapped_code(pid), job);
     job.alive.push_back(std::move(*process));
   }
@@ -96,6 +97,9 @@ Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
 std::string why_unreadable(pid_t pid) {
   const auto status = os::proc::status(pid);
   if (status.has_ended()) return fmt::format("there is no running process {}", pid);
+  if (pid == getpid() || os::proc::command_line(pid).empty())
+    return fmt::format("process {} is {}", pid,
+                       pid == getpid() ? "crashrate itself" : "a thread of the kernel");
   if (status.tracer != 0)
     return fmt::format("process {} is traced by {} ({}), and can have only one tracer; detach that first",
                        pid, os::proc::name(status.tracer), status.tracer);

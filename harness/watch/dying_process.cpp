@@ -9,16 +9,9 @@
 namespace crashrate {
 namespace {
 
-template <typename T>
-T value_at(const ProcessImage& image, std::uint64_t address) {
-  T value{};
-  image.read(address, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
-  return value;
-}
-
 Crash crash_in(const PausedImage& image, const Notice& notice, Symbols& symbols) {
-  const auto info = value_at<siginfo_t>(image, notice.info);
-  const auto context = value_at<ucontext_t>(image, notice.context).uc_mcontext;
+  const auto info = value_in<siginfo_t>(image.read(notice.info, sizeof(siginfo_t)));
+  const auto context = value_in<ucontext_t>(image.read(notice.context, sizeof(ucontext_t))).uc_mcontext;
   const auto [now_exiting, address, sender] = os::ptrace::delivery_of(info);
   Fault fault{notice.tid, notice.signal,        os::Registers::from(context),
               address,    sender == notice.pid, sender != 0};
@@ -39,8 +32,8 @@ Crash crash_in(const PausedImage& image, const Notice& notice, Symbols& symbols)
 
 }  // namespace
 
-void read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job) {
-  if (!is_crash_signal(notice.signal)) return;
+std::optional<Crash> read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job) {
+  if (!is_crash_signal(notice.signal)) return std::nullopt;
   PausedImage image(notice.pid);
   Crash crash{.signal = notice.signal, .process = image.outline()};
   add_libraries(os::proc::mapped_code(notice.pid), job);
@@ -51,7 +44,7 @@ void read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job) {
     if (image.read_word(notice.info)) crash = crash_in(image, notice, symbols);
   });
   crash.exit.signal = notice.signal;
-  job.crashes.push_back(std::move(crash));
+  return crash;
 }
 
 }  // namespace crashrate

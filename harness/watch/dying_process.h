@@ -6,8 +6,8 @@
 
 namespace crashrate {
 
-/// Adds the crash of the thread that has posted the notice, with its process's libraries. All of the process
-/// stands still meanwhile, since without `watch` it would be dead.
-void read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job);
+/// The crash of the thread that has posted the notice. The job gets its libraries and any note. All of the
+/// process stands still meanwhile, since without `watch` it would be dead.
+std::optional<Crash> read_dying_process(const Notice& notice, Symbols& symbols, Snapshot& job);
 
 }  // namespace crashrate

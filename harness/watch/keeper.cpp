@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "explain/ending.h"
 #include "explain/output.h"
+#include "logs/reader.h"
 #include "model/serial.h"
 #include "os/files.h"
 #include "os/proc.h"
@@ -28,7 +29,6 @@ constexpr Seconds tick(0.2);
 constexpr Seconds time_to_end(3);
 constexpr Seconds longest_look(3);
 constexpr std::size_t most_crashes = 16;
-constexpr int most_stalls = 16;
 
 fs::path answer_file(const Board& board) {
   return board.file().parent_path() / "look";
@@ -36,10 +36,10 @@ fs::path answer_file(const Board& board) {
 
 class Keeper {
  public:
-  Keeper(const Board& board, const Sighting& outline, std::optional<Seconds> stall, const Findings& findings)
+  Keeper(const Board& board, Sighting outline, std::optional<Seconds> stall, const Findings& findings)
       : board_(board),
         folder_(board.file().parent_path()),
-        outline_(outline),
+        outline_(std::move(outline)),
         stall_(stall),
         findings_(findings),
         progress_(board, std::min(stall.value_or(tick) / 10, Seconds(10))) {}
@@ -56,7 +56,7 @@ class Keeper {
         os::publish_file(answer_file(board_), to_wire(look(quick_look)));
       if (clock_.elapsed() > next_round_) do_round();
       if (untold_ && untold_->elapsed() > time_to_end) tell_of_fault();
-      if (stall_ && progress_.is_due()) check_progress();
+      if (stall_ && progress_.is_due()) check_progress(*stall_);
     }
     finish();
   }
@@ -73,19 +73,30 @@ class Keeper {
       if (!std::atomic_ref(slot.state).compare_exchange_strong(posted, notice_taken)) continue;
       const Notice notice = slot;
       // Under another PID namespace, the id is some other process's.
-      const bool is_ours =
-          contains(os::proc::mappings(notice.tid), board_.file().string(), &os::proc::Mapping::path);
-      const std::size_t before = faults_.crashes.size();
-      if (is_ours && (before < most_crashes || notice.pid == job_))
-        read_dying_process(notice, symbols_, faults_);
-      if (faults_.crashes.size() > before) {
-        faults_.crashes.back().process.is_root = notice.pid == job_;
-        if (notice.signal == SIGABRT)
-          faults_.crashes.back().last_words = before_faulthandler(board_.last_burst());
-        if (!untold_) untold_.emplace();
-      }
+      const auto is_board = [&](const os::proc::Mapping& one) {
+        return one.path.starts_with(board_.file().string());
+      };
+      if (std::ranges::any_of(os::proc::mappings(notice.tid), is_board)) add_crash(notice);
       std::atomic_ref(slot.state) = notice_free;
     }
+  }
+
+  void add_crash(const Notice& notice) {
+    auto& crashes = faults_.crashes;
+    if (crashes.size() >= most_crashes && notice.pid != job_) {
+      faults_.notes.insert(
+          fmt::format("Only the first {} kinds of crash in its children were read.", most_crashes));
+      return;
+    }
+    const Variables variables = os::proc::variables(notice.tid);
+    auto crash = read_dying_process(notice, symbols_, faults_);
+    if (!crash) return;
+    crash->process.is_root = notice.pid == job_;
+    if (notice.signal == SIGABRT) crash->last_words = before_faulthandler(board_.last_burst());
+    if (!kinds_.insert(ending_of({.crashes = {*crash}}).signature).second && !crash->process.is_root) return;
+    crashes.push_back(std::move(*crash));
+    outline_.more_variables.insert(variables);
+    if (!untold_) untold_.emplace();
   }
 
   static std::string before_faulthandler(const std::string& burst) {
@@ -118,37 +129,54 @@ class Keeper {
 
   Sighting look(Patience patience) {
     Sighting seen = look_at_job(job_, patience, symbols_);
-    Sighting whole = outline_;
-    std::tie(whole.job, whole.paused, whole.facts) = std::tie(seen.job, seen.paused, seen.facts);
-    whole.job.output = board_.output();
-    whole.duration = clock_.elapsed();
-    return whole;
+    std::tie(seen.command, seen.directory, seen.variables) =
+        std::tie(outline_.command, outline_.directory, outline_.variables);
+    seen.job.output = board_.output();
+    seen.duration = clock_.elapsed();
+    return seen;
   }
 
-  void check_progress() {
-    if (progress_.check(job_) && stalled_ && !moving_again_) moving_again_.emplace();
-    // A job prints as it is being ended, so only lasting progress shows that it has got over a stall.
-    if (moving_again_ && moving_again_->elapsed() - progress_.quiet() > *stall_ / 2) {
-      findings_.say("the job is moving again");
-      forget_stall("It went on after that.");
-      if (!has_fault()) findings_.keep(as_it_stands(Observed::live));
+  void check_progress(Seconds stall) {
+    if (progress_.check(job_)) {
+      next_look_ = {};
+      if (stalled_ && !moving_again_) moving_again_.emplace();
     }
-    if (progress_.quiet() < *stall_ || (stalled_ && !moving_again_) || stalls_ >= most_stalls) return;
-    const Seconds duration = std::min(*stall_ / 2, longest_look);
+    // A job prints as it is being ended, so only lasting progress shows that it has got over a stall.
+    if (moving_again_ && moving_again_->elapsed() - progress_.quiet() > stall / 2) {
+      findings_.say("the job is moving again");
+      forget_stall();
+      findings_.keep(as_it_stands(has_fault() ? std::nullopt : std::optional(Observed::live)));
+    }
+    const Seconds quiet = progress_.quiet();
+    if (quiet < std::max(stall, next_look_)) return;
+    // What is only slow now may be stuck later.
+    next_look_ = quiet + std::clamp(quiet / 4, stall, 8 * stall);
+    const Seconds duration = std::min(stall / 2, longest_look);
     Sighting seen = look({duration, duration});
     if (progress_.check(job_) || os::proc::status(job_).has_ended()) return;
-    ++stalls_;
     seen.job.is_stalled |= seen.job.alive.empty();
     seen.facts.insert(seen.facts.begin(),
                       fmt::format("After {}, the job had shown no progress for {}. It was left running.",
-                                  format_duration(clock_.elapsed()), format_duration(*stall_)));
-    stalled_ = seen;
+                                  format_duration(seen.duration), format_duration(quiet)));
+    stalled_ = std::move(seen);
     moving_again_.reset();
-    findings_.keep(seen);
+    findings_.keep(with_stall());
   }
 
-  void forget_stall(std::string_view sequel) {
-    if (stalled_) earlier_stall_ = fmt::format("{} {}", stalled_->facts.front(), sequel);
+  /// A crash before a stall is often its cause, and so stays the answer.
+  Sighting with_stall() {
+    if (!has_fault()) {
+      stalled_->job.output = board_.output();
+      return *stalled_;
+    }
+    Sighting seen = as_it_stands();
+    std::tie(seen.job.alive, seen.facts) = std::tie(stalled_->job.alive, stalled_->facts);
+    seen.more_variables.insert(stalled_->more_variables.begin(), stalled_->more_variables.end());
+    return seen;
+  }
+
+  void forget_stall() {
+    if (stalled_) earlier_stall_ = stalled_->facts.front() + " It went on after that.";
     stalled_.reset();
     moving_again_.reset();
   }
@@ -180,35 +208,54 @@ class Keeper {
     findings_.keep(seen);
   }
 
+  /// A launcher's own exit says little, and the error of the rank that failed first is in its output.
+  void add_what_output_says(Snapshot& job) const {
+    try {
+      os::write_file(folder_ / "output", board_.recent_output());
+      job.log = read_logs({folder_ / "output"}).log;
+    } catch (const std::exception& error) {
+      job.notes.insert(
+          fmt::format("Its output could not be searched for the first failure: {}.", error.what()));
+    }
+  }
+
   void finish() {
     const bool is_known = board_->has_ended != 0;
-    const os::Exit exit = is_known ? os::exit_from_status(board_->status) : os::Exit{};
-    const bool has_crashed = has_fault() || is_crash_signal(signal_in({exit.code, exit.signal}));
     if (!is_known && !has_fault()) return;
-    if (stalled_ && stalled_->job.is_stalled && exit.code != 0 && !has_crashed) {
-      add_to(stalled_->facts, "It ended with {} after {}.",
-             exit.code ? fmt::format("exit code {}", *exit.code) : signal_name(exit.signal),
-             format_duration(clock_.elapsed()));
-      stalled_->job.output = board_.output();
-      findings_.keep(*stalled_);
-      return;
+    const os::Exit exit = is_known ? os::exit_from_status(board_->status) : os::Exit{};
+    if (stalled_ && exit.code == 0) {
+      findings_.say("the job went on, and has ended well");
+      forget_stall();
     }
-    if (stalled_ && exit.code == 0) findings_.say("the job went on, and has ended well");
-    forget_stall(exit.code == 0 ? "It went on after that." : "It ended later, as said above.");
-    Sighting seen = as_it_stands();
-    seen.job.exit = {exit.code, exit.signal};
-    seen.job.root_may_report = exit.code != 0;
+    Sighting seen = stalled_ && has_fault() ? with_stall() : as_it_stands();
+    Snapshot& job = seen.job;
+    job.exit = {exit.code, exit.signal};
+    job.root_may_report = exit.code != 0;
+    if (exit.code.value_or(0) != 0 && !has_fault()) add_what_output_says(job);
     if (is_crash_signal(exit.signal) && faults_.crashes.empty())
-      seen.job.notes.insert(
-          "There is no stack. The program may be linked statically, may have dropped LD_PRELOAD, or may have "
-          "ended "
-          "itself without libc. `crashrate run -n 1` traces it, and needs none of those.");
+      job.notes.insert(
+          "It died without passing through the library of `watch`, so there is no stack. `crashrate run -n "
+          "1` traces "
+          "a program, and needs no library.");
+    if (stalled_ && !has_fault()) {
+      const Ending ending = ending_of(job);
+      const bool has_own_error =
+          is_crash_signal(ending.signal) || (!ending.exception.empty() && !ending.is_secondhand);
+      if (stalled_->job.is_stalled && !has_own_error) {
+        seen = with_stall();
+        add_to(seen.facts, "It ended with {} after {}.",
+               exit.code ? fmt::format("exit code {}", *exit.code) : signal_name(exit.signal),
+               format_duration(clock_.elapsed()));
+      } else {
+        seen.facts = stalled_->facts;
+      }
+    }
     findings_.keep(seen);
   }
 
   const Board& board_;
   fs::path folder_;
-  const Sighting& outline_;
+  Sighting outline_;
   std::optional<Seconds> stall_;
   const Findings& findings_;
   pid_t relay_ = board_->relay;
@@ -218,6 +265,7 @@ class Keeper {
   Symbols symbols_;
 
   Snapshot faults_;
+  std::set<std::string> kinds_;  ///< The signatures of its crashes.
   bool has_gpu_error_ = false;
   pid_t first_to_fault_ = 0;
   std::optional<os::Stopwatch> untold_;  ///< Since a fault that has not been told of.
@@ -227,7 +275,7 @@ class Keeper {
   std::optional<Sighting> stalled_;
   std::optional<os::Stopwatch> moving_again_;
   std::string earlier_stall_;
-  int stalls_ = 0;
+  Seconds next_look_{};  ///< How long it must have been quiet for.
 };
 
 std::optional<Board> board_of(pid_t pid) {

@@ -14,7 +14,8 @@ bool JobProgress::check(pid_t job) {
   const bool has_moved = std::exchange(marks_, marks) != marks;
   // Slurm's suspend and `docker pause` freeze this process too.
   const Seconds gap = std::exchange(unchecked_, {}).elapsed();
-  if (gap > 5 * interval_ + Seconds(5) || os::proc::status(job).state == 'T') quiet_.exclude(gap);
+  if (gap > 5 * interval_ + Seconds(5) || std::toupper(os::proc::status(job).state) == 'T')
+    quiet_.exclude(gap);
   if (has_moved) quiet_ = {};
   return has_moved;
 }

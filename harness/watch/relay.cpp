@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "base/signals.h"
 #include "os/deadline.h"
 #include "os/proc.h"
+#include "os/process.h"
 #include "os/signals.h"
 
 namespace crashrate {
@@ -32,7 +34,9 @@ sigset_t all_signals_but(int left_out) {
 /// Lets one signal take its default effect on this process, unless `is_wanted` is false once it is on its
 /// way.
 void suffer(int signal, const std::function<bool()>& is_wanted) {
-  std::signal(signal, SIG_DFL);
+  // This goes past the library of any `watch` around this one, which would take it for a second crash.
+  const std::array<std::uint64_t, 4> default_action{};
+  syscall(SYS_rt_sigaction, signal, &default_action, nullptr, sizeof(std::uint64_t));
   kill(getpid(), signal);
   if (!is_wanted()) std::signal(signal, SIG_IGN);
   const sigset_t others = all_signals_but(signal);
@@ -96,7 +100,7 @@ class Relay {
   }
 
   [[nodiscard]] bool went_to_everyone(const siginfo_t& info) const {
-    constexpr std::int64_t fresh_milliseconds = 2000;
+    constexpr std::int64_t fresh_milliseconds = 400;
     const int signal = info.si_signo;
     if (keeper_ == 0) return info.si_code == SI_KERNEL && signal != SIGHUP && signal != SIGCONT;
     for (const os::Stopwatch waited; waited.elapsed() < Seconds(1);
@@ -145,20 +149,13 @@ class Relay {
   std::optional<int> status_;
 };
 
-std::vector<char*> pointers_to(Strings& texts) {
-  std::vector<char*> pointers;
-  for (auto& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 }  // namespace
 
 void become_job(const Strings& command, const Variables& variables) {
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   Strings words = command;
   os::restore_first_signals();
-  execvp(words.front().c_str(), pointers_to(words).data());
+  execvp(words.front().c_str(), os::pointers_to(words).data());
   const int error = errno;
   fmt::print(stderr, "crashrate: cannot run {}: {}\n", printable(command.front()), std::strerror(error));
   _exit(error == ENOENT ? 127 : 126);
@@ -175,6 +172,8 @@ void run_and_relay(const Strings& command, const Variables& variables, const Boa
 }
 
 void witness_signals(const Board& board) {
+  // `pkill crashrate` then reaches only the relay, which passes it on.
+  prctl(PR_SET_NAME, "job-keeper");
   const sigset_t wanted = all_signals_but(SIGCHLD);
   std::thread([board, wanted] {
     const os::Fd arrivals(signalfd(-1, &wanted, SFD_CLOEXEC), "watch for signals");

@@ -24,6 +24,10 @@ TEST_F(WatchedJobs, HaveTheSameStreamsStatusAndSignals) {
 }
 
 TEST_F(WatchedJobs, RunWhenNothingElseCan) {
+  EXPECT_EQ(execute({"sh", "-c", R"(ulimit -f 10; "$0" watch -- echo hi)", program_path()}).out, "hi\n");
+  set_variable("TMPDIR", "/tmp");
+  set_variable("CRASHRATE_CACHE", "/dev/null/cache");
+  EXPECT_THAT(crashrate({"watch", "--", victim_path(), "segv"}).err, HasSubstr("write_to_null"));
   set_variable("TMPDIR", "/nowhere");
   const Reply reply = crashrate({"watch", "--", "sh", "-c", "exit 5"});
   EXPECT_EQ(reply.code, 5);

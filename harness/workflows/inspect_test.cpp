@@ -71,6 +71,15 @@ TEST_F(Inspecting, ALogIsStoredAndReported) {
               testing::AllOf(HasSubstr("seen once, in its log"), Not(HasSubstr("processor"))));
 }
 
+TEST_F(Inspecting, AReportHasNoneOfTheNamesInALogFromElsewhere) {
+  write("job.log",
+        "alice@login7:/scratch/alice$ srun job\n  File \"/home/alice/a.py\", line 1, in <module>\n"
+        "KeyError: 1\nsrun: error: gpu-17: task 0: Exited with exit code 1\n  host      : gpu-18\n");
+  EXPECT_EQ(inspect("job.log").code, 0);
+  EXPECT_THAT(crashrate({"report"}).out,
+              testing::AllOf(HasSubstr("KeyError"), Not(testing::ContainsRegex("alice|login7|gpu-1"))));
+}
+
 TEST_F(Inspecting, WhatCannotBeReadIsNamed) {
   for (const auto& [target, words] : Variables{{"2147483000", "no running process"},
                                                {"missing.log", "missing.log"},

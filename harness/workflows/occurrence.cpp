@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "environments/packages.h"
+#include "explain/cause.h"
 #include "explain/ending.h"
 #include "explain/role.h"
 #include "inspect/gpu.h"
@@ -155,10 +156,18 @@ void Occurrence::take(const Sighting& seen) {
             .output = output_to_keep(job),
             .mapped = {job.mapped.begin(), job.mapped.end()},
             .notes = {job.notes.begin(), job.notes.end()}};
-  hide_in_output(secret_values(seen.variables.empty() ? os::current_variables() : seen.variables), trial_);
+  Strings secrets = secret_values(seen.variables.empty() ? os::current_variables() : seen.variables);
+  for (const auto& variables : seen.more_variables) secrets = concat({secrets, secret_values(variables)});
+  hide_in_output(secrets, trial_);
+  // A later `report` may not have the job's variables.
+  Strings command = seen.command;
+  for (auto& word : command) hide_values(word, secrets);
+  for (auto& word : run_.command_line) hide_values(word, secrets);
   const Ending& ending = trial_.ending;
-  const Case spec{.name = join(seen.command.empty() ? inputs_ : seen.command, " "),
-                  .work = {.directory = seen.directory, .command = seen.command}};
+  Strings names;
+  for (const auto& input : inputs_) names.push_back(fs::path(input).filename());
+  const Case spec{.name = command.empty() ? first_few(names, 3) : join(command, " "),
+                  .work = {.directory = seen.directory, .command = command}};
   Arm arm{spec, conditions_of(seen, spec, ending, is_watched), Stop::once};
   if (examining_.valid()) examining_.get();
   if (ending.outcome != Outcome::passed)
@@ -169,7 +178,21 @@ void Occurrence::take(const Sighting& seen) {
 
   OccurrencePlan plan{{.cases = {spec}}, inputs_};
   OccurrenceAnswer answer{seen.facts, seen.paused};
-  if (ending.outcome == Outcome::passed) answer.places = places_of(ending);
+  if (ending.outcome != Outcome::hung || job.alive.size() > 1) answer.places = places_of(job.alive);
+  if (constexpr std::size_t most_places = 16; answer.places.size() > most_places) {
+    answer.places.resize(most_places);
+    add_to(answer.places, "and {} more", job.alive.size() - most_places);
+  }
+  if (ending.outcome == Outcome::passed && !job.alive.empty())
+    add_to(answer.facts, "It was not stuck in one place{}.",
+           is_watched ? ", so it is slow, or loops without end" : "");
+  if (ending.outcome == Outcome::hung && ending.observed == Observed::live && !is_watched &&
+      !cause_of(ending, {}))
+    answer.facts.emplace_back("So short a look cannot show that it would never have gone on.");
+  if (const Thread* culprit = culprit_of(ending);
+      culprit != nullptr && culprit->frames.front().path.ends_with(" (deleted)"))
+    add_to(answer.facts, "{} has no names, because it was removed or replaced while the job ran.",
+           culprit->frames.front().path);
   if (!job.source)
     answer.facts.insert(answer.facts.begin(), fmt::format("That was on {}, after {}.", os::host_name(),
                                                           format_duration(seen.duration)));

@@ -10,7 +10,7 @@ namespace crashrate {
 struct OccurrenceAnswer {
   Strings facts;
   Seconds paused{};
-  Strings places;  ///< For a job that is alive and has no fault: where each of its processes is.
+  Strings places;  ///< For a job that is alive: where each of its processes is.
 };
 STORED_FIELDS(OccurrenceAnswer, facts, paused, places)
 

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "model/provocation.h"
 #include "os/scratch.h"
 #include "os/signals.h"
@@ -14,9 +16,19 @@
 namespace crashrate {
 namespace {
 
+/// The cache outlasts the job, as its daemons may. But in a container there often is none.
+fs::path libraries_folder(const fs::path& scratch) {
+  try {
+    return shipped_root();
+  } catch (const std::exception&) {
+    unpack_shipped(scratch / "shipped");
+    return scratch / "shipped";
+  }
+}
+
 Variables variables_for_watching(const WatchPlan& plan, const Board& board, Variables variables) {
   const fs::path folder = board.file().parent_path();
-  const fs::path shipped = shipped_root();
+  const fs::path shipped = libraries_folder(folder);
   variables[BOARD_VARIABLE] = board.file();
   if (os::lookup(variables, "CRASHRATE_LAUNCHES") != "off") {
     for (const auto& [name, value] : recording_in(folder)) variables[name] = value;
@@ -57,6 +69,8 @@ void watch_job(const WatchPlan& plan, const Findings& findings) {
   } catch (const std::exception& error) {
     findings.say(fmt::format("the job runs unwatched: {}", error.what()));
   }
+  // A write that passed the limit on the size of files has left this pending, and ignoring it drops it.
+  std::signal(SIGXFSZ, std::signal(SIGXFSZ, SIG_IGN));
   become_job(plan.command, {});
 }
 

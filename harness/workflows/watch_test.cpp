@@ -79,6 +79,33 @@ TEST_F(Watching, AStallIsExplainedAndTheJobLeftAlone) {
   EXPECT_EQ(latest()["trial"]["outcome"], "hung");
 }
 
+TEST_F(Watching, ACrashThatIsRepeatedLeavesRoomForOthersAndOutlastsAStall) {
+  make_fifo("go");
+  Running watch = start_to_stall(
+      {"sh", "-c", R"(for n in $(seq 17); do "$0" ill; done; read line <go; "$0" bus; exec "$0" hang)",
+       victim_path()});
+  wait_for_stall("SIGILL");
+  write("go", "\n");
+  wait_for_stall("SIGBUS");
+  kill(watch.pid(), SIGTERM);
+  watch.finish();
+  EXPECT_EQ(latest()["trial"]["signal"], "SIGILL");
+  EXPECT_EQ(latest()["trial"]["later_crashes"].size(), 1);
+}
+
+TEST_F(Watching, ALaunchersExitGetsTheRankThatFailedFirst) {
+  const Reply reply = crashrate({"watch", "--", "sh", "-c", R"(dd status=none <"$0"; exit 1)",
+                                 victim_path("logs/torchrun_exception.log")});
+  EXPECT_THAT(reply.words(), HasSubstr("It went wrong first on rank 1"));
+  EXPECT_EQ(latest()["trial"]["exit_code"], 1);
+}
+
+TEST_F(Watching, SecretsOfTheJobsOwnProcessesReachNoReport) {
+  write("job", "export DB_PASSWORD=hunter2hunter2; echo $DB_PASSWORD; exec \"$1\" segv $DB_PASSWORD");
+  crashrate({"watch", "--", "sh", "job", victim_path()});
+  EXPECT_THAT(crashrate({"report"}).out, testing::AllOf(HasSubstr("SIGSEGV"), Not(HasSubstr("hunter2"))));
+}
+
 TEST_F(Watching, AJobThatGetsOverItsStallHasPassed) {
   make_fifo("go");
   Running watch = start_to_stall({"sh", "-c", "read line <go"});

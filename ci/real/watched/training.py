@@ -1,5 +1,5 @@
-"""Trains a small network from loader workers, and logs each step. For each line of its input it takes ten steps,
-and prints the milliseconds of one."""
+"""Trains a small network from loader workers, and logs each step. For each line of its input it takes
+ten steps, and prints the milliseconds of one."""
 
 import itertools
 import sys

@@ -67,8 +67,7 @@ static void wait_to_be_read(pid_t tid, const siginfo_t* info, const void* contex
   }
 }
 
-/// Unwatched, the process would be dead by now, so no other thread may end it in another way.
-static void yield_to_crash(void) {
+void yield_to_crash(void) {
   for (int waited = 0; waited < 2 * patience_for_reading && __atomic_load_n(&dying, __ATOMIC_SEQ_CST) != 0 &&
                        dying == getpid();
        ++waited)
@@ -130,6 +129,13 @@ EXPORTED sighandler_t signal(int signal_number, sighandler_t handler) {
   if (!is_caught(signal_number)) return NEXT(signal)(signal_number, handler);
   struct sigaction former;
   const struct sigaction wanted = {.sa_handler = handler, .sa_flags = SA_RESTART};
+  return sigaction(signal_number, &wanted, &former) == 0 ? former.sa_handler : SIG_ERR;
+}
+
+/// Strict C gets this in place of `signal`.
+EXPORTED sighandler_t __sysv_signal(int signal_number, sighandler_t handler) {
+  struct sigaction former;
+  const struct sigaction wanted = {.sa_handler = handler, .sa_flags = (int)(SA_RESETHAND | SA_NODEFER)};
   return sigaction(signal_number, &wanted, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 

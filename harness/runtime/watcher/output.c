@@ -62,12 +62,14 @@ static void keep(const char* bytes, size_t size) {
 }
 
 EXPORTED ssize_t write(int descriptor, const void* bytes, size_t size) {
+  yield_to_crash();
   const ssize_t written = NEXT(write)(descriptor, bytes, size);
   if (written > 0 && is_jobs_output(descriptor)) keep(bytes, written);
   return written;
 }
 
 EXPORTED ssize_t writev(int descriptor, const struct iovec* parts, int count) {
+  yield_to_crash();
   const ssize_t written = NEXT(writev)(descriptor, parts, count);
   for (size_t left = written > 0 && is_jobs_output(descriptor) ? written : 0; left > 0; ++parts) {
     keep(parts->iov_base, least(left, parts->iov_len));

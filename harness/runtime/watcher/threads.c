@@ -7,11 +7,11 @@
 
 #include "watcher.h"
 
-/// The program's own handlers may ask for it too. It is a part of the thread's stack, so that it costs no
-/// mapping.
-enum { signal_stack_bytes = 64 << 10, least_stack_to_share = 1 << 20 };
+/// The program's own handlers may ask for it too, so it is large. It is added to the thread's stack, which
+/// costs no further mapping, and no memory until it is used.
+enum { signal_stack_bytes = 1 << 20 };
 
-static void *next_pthread_create, *next_pthread_sigmask;
+static void *next_pthread_create, *next_pthread_sigmask, *next_sigprocmask;
 
 struct Start {
   void* (*function)(void*);
@@ -33,6 +33,7 @@ static void drop_signal_stack(void* ours) {
 void give_main_thread_a_signal_stack(void) {
   static char stack[signal_stack_bytes];
   (void)NEXT(pthread_sigmask);
+  (void)NEXT(sigprocmask);
   set_signal_stack(stack, 0);
 }
 
@@ -48,28 +49,51 @@ static void* start_thread(void* given) {
   return result;
 }
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-EXPORTED int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
-                            void* argument) {
-  size_t size = least_stack_to_share;
-  if (attributes != NULL) pthread_attr_getstacksize(attributes, &size);
-  struct Start* start = board != NULL && size >= least_stack_to_share ? malloc(sizeof *start) : NULL;
-  if (start == NULL) return NEXT(pthread_create)(thread, attributes, function, argument);
-  *start = (struct Start){function, argument};
-  const int error = NEXT(pthread_create)(thread, attributes, start_thread, start);
-  if (error != 0) free(start);
-  return error;
+/// The attributes are only read, so a copy may share what they point to. False for a stack that the program
+/// gives.
+static bool make_room(const pthread_attr_t* wanted, pthread_attr_t* larger) {
+  void* start = NULL;
+  size_t size = 0;
+  if (wanted == NULL) pthread_attr_init(larger);
+  if (wanted != NULL) *larger = *wanted;
+  if (pthread_attr_getstack(larger, &start, &size) != 0 || (start != NULL && (uintptr_t)start + size != 0))
+    return false;
+  return pthread_attr_getstacksize(larger, &size) == 0 &&
+         pthread_attr_setstacksize(larger, size + signal_stack_bytes) == 0;
 }
 
 /// Pools block every signal in their threads. A fault kills such a thread all the same.
-EXPORTED int pthread_sigmask(int how, const sigset_t* wanted, sigset_t* former) {
+static const sigset_t* without_faults(int how, const sigset_t* wanted, sigset_t* copy) {
   static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-  bool blocks_all = board != NULL && wanted != NULL && how != SIG_UNBLOCK;
-  for (size_t index = 0; blocks_all && index < sizeof faults / sizeof *faults; ++index)
-    blocks_all = sigismember(wanted, faults[index]) == 1;
-  if (!blocks_all) return NEXT(pthread_sigmask)(how, wanted, former);
-  sigset_t given = *wanted;
-  for (size_t index = 0; index < sizeof faults / sizeof *faults; ++index) sigdelset(&given, faults[index]);
-  return NEXT(pthread_sigmask)(how, &given, former);
+  if (board == NULL || wanted == NULL || how == SIG_UNBLOCK) return wanted;
+  *copy = *wanted;
+  for (size_t index = 0; index < sizeof faults / sizeof *faults; ++index) {
+    if (sigismember(wanted, faults[index]) != 1) return wanted;
+    sigdelset(copy, faults[index]);
+  }
+  return copy;
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+EXPORTED int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
+                            void* argument) {
+  pthread_attr_t larger;
+  struct Start* start = board != NULL && make_room(attributes, &larger) ? malloc(sizeof *start) : NULL;
+  if (start != NULL) {
+    *start = (struct Start){function, argument};
+    if (NEXT(pthread_create)(thread, &larger, start_thread, start) == 0) return 0;
+    free(start);
+  }
+  return NEXT(pthread_create)(thread, attributes, function, argument);
+}
+
+EXPORTED int pthread_sigmask(int how, const sigset_t* wanted, sigset_t* former) {
+  sigset_t copy;
+  return NEXT(pthread_sigmask)(how, without_faults(how, wanted, &copy), former);
+}
+
+EXPORTED int sigprocmask(int how, const sigset_t* wanted, sigset_t* former) {
+  sigset_t copy;
+  return NEXT(sigprocmask)(how, without_faults(how, wanted, &copy), former);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -22,6 +22,10 @@ static inline void* next_function(void** known, const char* name) {
 /// Null until the library is set up, and in a process that is not watched.
 extern struct WatchBoard* board;
 
+/// Unwatched, a process whose thread has crashed would be dead by now. So no other may write, or end it in
+/// another way.
+void yield_to_crash(void);
+
 void catch_crashes(void);
 void give_main_thread_a_signal_stack(void);
 /// Looks up what a signal handler may call, since it must not do that itself.
