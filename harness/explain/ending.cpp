@@ -134,6 +134,16 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
     ending.exception = exception_in(job.output);
 }
 
+/// The output of a job whose exit is known counts only if it shows a failure.
+std::optional<Ending> ending_in_log(const Snapshot& job) {
+  if (!job.log) return std::nullopt;
+  Ending logged = explain_log(*job.log).ending;
+  if (job.source == Observed::log) return logged;
+  logged.exit_code = job.exit.code;
+  if (logged.signal == 0) logged.observed.reset();
+  return logged.outcome == Outcome::passed || job.gpu_error ? std::nullopt : std::optional(logged);
+}
+
 }  // namespace
 
 int signal_in(const ExitStatus& exit) {
@@ -158,13 +168,7 @@ void add_gpu_error(const StickyError& error, const std::string& output, Ending& 
 }
 
 Ending ending_of(const Snapshot& job, bool root_only) {
-  if (job.log) {
-    Ending logged = explain_log(*job.log).ending;
-    if (job.source == Observed::log) return logged;
-    logged.exit_code = job.exit.code;
-    if (logged.signal == 0) logged.observed.reset();
-    if (logged.outcome != Outcome::passed && !job.gpu_error) return logged;
-  }
+  if (auto logged = ending_in_log(job)) return std::move(*logged);
   Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
   if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
   const auto crashes = crashes_in(job, root_only);

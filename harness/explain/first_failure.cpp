@@ -113,7 +113,8 @@ void drop_survived(const LogRecord& log, SortedFailures& sorted) {
     const bool is_sticky = event.gpu_error.has_value();
     const bool was_fatal =
         event.caught == Caught::no || is_sticky || (event.caught != Caught::yes && is_at_end);
-    if (was_fatal && !(ends_well && (event.caught != Caught::no || event.kind == EventKind::gpu_error))) {
+    const bool is_refuted = ends_well && (event.caught != Caught::no || event.kind == EventKind::gpu_error);
+    if (was_fatal && !is_refuted) {
       kept.push_back(*failure);
       if (!is_doubtful(*failure)) next_sure = &event;
     } else if (sorted.survived == nullptr) {

@@ -58,7 +58,7 @@ void merge_frames(std::vector<Frame>& known, std::vector<Frame> more) {
   const auto has_module = [](const Frame& frame) {
     return !frame.path.empty() && frame.path != reported_path;
   };
-  if (known.empty()) known = std::move(more);
+  if (known.empty()) std::swap(known, more);
   if (known.size() != more.size() || std::ranges::any_of(known, has_module)) return;
   for (std::size_t at = 0; at < known.size(); ++at) {
     // Without debug information, UCX gives the nearest exported name, however far that is.
@@ -183,11 +183,10 @@ void add_later_failures(const SortedFailures& sorted, LogAnswer& answer) {
   ending.outcome = outcome_of(*worst);
   ending.signal = worst->signal;
   if (worst->event->gpu_error) ending.cuda_error = worst->event->gpu_error->name;
+  const std::string crash = worst->signal == 0 ? "crash" : signal_name(worst->signal);
   if (!ending.rank_fault && sorted.first->symptom == Symptom::own)
     add_to(answer.notes, "The {} is not the first failure, which is what the rest of this answer describes.",
-           worst->event->gpu_error ? ending.cuda_error
-           : worst->signal == 0    ? "crash"
-                                   : signal_name(worst->signal));
+           worst->event->gpu_error ? ending.cuda_error : crash);
 }
 
 /// Linux logs the faults of every program, so its lines count only where they are all that there is.
@@ -262,6 +261,12 @@ Strings notes_on_failure(const LogRecord& log, const SortedFailures& sorted, con
            lines_after);
   if (event->is_mixed)
     notes.emplace_back("The stacks of several processes are mixed in the log, so none is shown.");
+  return notes;
+}
+
+Strings notes_on_other_processes(const SortedFailures& sorted) {
+  Strings notes;
+  const auto& [event, symptom, signal] = *sorted.first;
   if (sorted.ranks.empty() && symptom == Symptom::own && !event->origin.rank && event->origin.local_rank)
     add_to(notes, "It was process {} on its node. The log does not give its rank in the job.",
            *event->origin.local_rank);
@@ -324,7 +329,7 @@ LogAnswer explain_log(const LogRecord& log) {
   LogAnswer answer{.excerpt = excerpt_of(log, accounts)};
   if (sorted.first) {
     answer.ending = ending_of_first(log, sorted, accounts);
-    answer.notes = notes_on_failure(log, sorted, answer.ending);
+    answer.notes = concat({notes_on_failure(log, sorted, answer.ending), notes_on_other_processes(sorted)});
     add_later_failures(sorted, answer);
   } else if (good_end_of(log) != nullptr) {
     answer.ending.exit_code = 0;

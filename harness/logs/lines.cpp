@@ -56,7 +56,7 @@ void LineReader::check_start() {
       !start.empty() && !source_.is_open() &&
       std::string_view(buffer_.data(), end_).find_first_not_of('\0') == std::string_view::npos;
   if (start.starts_with("\177ELF") || is_blank ||
-      (!is_utf16 && std::ranges::count_if(start, is_control) > std::ssize(start) / bytes_per_control + 2))
+      (!is_utf16 && std::ranges::count_if(start, is_control) > (std::ssize(start) / bytes_per_control) + 2))
     throw InputError("{} is not a log: it is not text. A core must be a file, and not a pipe",
                      file_.string());
   // Without its NULs, UTF-16 is ASCII wherever a report is.

@@ -74,7 +74,7 @@ std::uint64_t shape_of(const Passage& passage) {
 /// Such lines follow a fatal error too, so they do not show that a job has gone on.
 bool is_farewell(const Line& line) {
   return !line.is_from_kernel &&
-         (line.level == Level::error || contains(line.text.substr(0, 40), " ERROR ") ||
+         (line.level == Level::error || contains(line.text.substr(0, 40), "ERROR") ||
           line.text.starts_with("wandb:") || line.text.starts_with("Set the environment variable HYDRA"));
 }
 

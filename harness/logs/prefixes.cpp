@@ -24,7 +24,7 @@ std::optional<std::int64_t> take_number(std::string_view& text) {
   std::size_t digits = 0;
   for (; digits < text.size() && is_digit(text[digits]); ++digits) {
     if (digits == most_digits) return {};
-    number = number * 10 + (text[digits] - '0');
+    number = (number * 10) + (text[digits] - '0');
   }
   text.remove_prefix(digits);
   return digits == 0 ? std::nullopt : std::optional(number);

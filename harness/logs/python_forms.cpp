@@ -149,6 +149,18 @@ bool ends_in_clean_up(const std::string& text, const Strings& chain) {
          (last == Symptom::timeout || last == Symptom::lost_peer);
 }
 
+void add_chain(Passage passage, const Strings& chain, Caught caught, LogRecord& log) {
+  if (passage.is_mixed) {
+    for (const auto& line : chain) add_exception(passage, {line}, caught, log);
+  } else if (ends_in_clean_up(passage.text, chain)) {
+    passage.text.resize(passage.text.find(while_handling));
+    add_exception(passage, {chain.front()}, caught, log);
+    log.events.back().is_quoted = true;
+  } else {
+    add_exception(passage, chain, caught, log);
+  }
+}
+
 void read_lone_exception(const Passage& passage, LogRecord& log) {
   const std::string line = first_line(passage);
   const bool is_of_pytest = line.starts_with("E ");
@@ -184,9 +196,8 @@ void read_fatal_error(const Passage& passage, LogRecord& log) {
 void read_workers_signal(const Passage& passage, LogRecord& log) {
   LogEvent& event = add_event(passage, EventKind::crash, log);
   event.message = first_line(passage);
-  event.status.signal = contains(event.message, "bus error")      ? SIGBUS
-                        : contains(event.message, "segmentation") ? SIGSEGV
-                                                                  : SIGFPE;
+  event.status.signal = contains(event.message, "segmentation") ? SIGSEGV : SIGFPE;
+  if (contains(event.message, "bus error")) event.status.signal = SIGBUS;
 }
 
 }  // namespace
@@ -218,14 +229,7 @@ void read_traceback(const Passage& passage, LogRecord& log) {
   log.has_unread_traceback = log.has_unread_traceback || (has_heading && chain.empty());
   const Caught caught =
       how_caught(passage, is_from_outermost || (!chain.empty() && is_of_compiler(chain.back())));
-  if (!passage.is_mixed && ends_in_clean_up(whole.text, chain)) {
-    whole.text.resize(whole.text.find(while_handling));
-    add_exception(whole, {chain.front()}, caught, log);
-    log.events.back().is_quoted = true;
-    return;
-  }
-  if (!passage.is_mixed && !chain.empty()) add_exception(whole, chain, caught, log);
-  for (const auto& line : passage.is_mixed ? chain : Strings{}) add_exception(whole, {line}, caught, log);
+  if (!chain.empty()) add_chain(std::move(whole), chain, caught, log);
 }
 
 std::vector<Form> python_forms() {

@@ -244,7 +244,8 @@ TEST(Logs, KnowARanksOwnErrorThatSoundsLikeAVictims) {
 
 TEST(Logs, TellFarewellsFromGoingOn) {
   const std::string logged = traceback_of("KeyError: 1", 7, "main");
-  EXPECT_EQ(answer_for(logged + times(9, "wandb: Synced\n")), "failed, a.py:7");
+  EXPECT_EQ(answer_for(logged + times(9, "wandb: Synced\n2030-01-02 03:04:05,678 ERROR leaving\n")),
+            "failed, a.py:7");
   EXPECT_EQ(answer_for(traceback_of("KeyError: 1") + times(400, "\tsize mismatch\n")), "failed, a.py:7");
   EXPECT_EQ(answer_for(traceback_of("KeyError: 1") + "a hook finished with exit code 0\n"), "failed, a.py:7");
   EXPECT_EQ(
@@ -372,7 +373,7 @@ TEST(Logs, KeepARareReportInAFloodOfOthers) {
 }
 
 TEST(Logs, HaveTheirRanksStoredAndReported) {
-  const Ending ending = from_text<Ending>(to_text(ending_of(read_text(sample_log("torchrun_stuck_loader")))));
+  const auto ending = from_text<Ending>(to_text(ending_of(read_text(sample_log("torchrun_stuck_loader")))));
   Arm arm{.groups = {{Role::other, 1, 1, ending}}};
   arm.tally.add(ending.outcome, ending.signal, Role::other);
   const auto failure = nlohmann::json::parse(result_json(arm, 0.95).dump()).at("failures").at(0);

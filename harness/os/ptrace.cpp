@@ -43,7 +43,7 @@ void undo_interruption(pid_t tid) {
   // The kernel's own code, which becomes EINTR only if a handler runs.
   constexpr long restart_unless_handled = -514;
   user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw) || static_cast<long>(result_of_call(raw)) != -EINTR) return;
+  if (!request(PTRACE_GETREGS, tid, &raw) || -result_of_call(raw) != EINTR) return;
   // These have had their effect all the same.
   if (const int call = system_call_in(raw).number; call < 0 || call == SYS_close || call == SYS_connect)
     return;

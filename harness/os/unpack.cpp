@@ -55,7 +55,7 @@ std::string unpack(const fs::path& file, const fs::path& copy) {
   std::streamoff size = 0;
   for (auto block = source.next(); !block.empty(); size += std::ssize(block), block = source.next()) {
     throw_if_interrupted();
-    if (!zeros.starts_with(block) && !out.seekp(size).write(block.data(), std::ssize(block)).flush())
+    if (!zeros.starts_with(block) && !(out.seekp(size) << block).flush())
       throw_errno("unpack " + file.string() + " into " + copy.string() + ", which TMPDIR chooses");
   }
   fs::resize_file(copy, size);

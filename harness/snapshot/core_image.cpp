@@ -40,7 +40,7 @@ void CoreImage::check_file(const os::proc::Mapping& first, os::Seconds written) 
     return;
   }
   const std::string now = os::read_part(first.path, 0, page.size());
-  if (now != page.substr(0, now.size()) || now.empty() != page.empty() ||
+  if (!page.starts_with(now) || now.empty() != page.empty() ||
       (!contains(page, build_id_note) && os::modified(first.path) > written))
     changed.insert(first.path);
 }

@@ -95,7 +95,7 @@ class Cores : public Inspecting {
  protected:
   /// The trial's own answer. Its core is then the file "core".
   nlohmann::json crash(const Strings& command) {
-    const auto fault = run(concat({{"-n", "1", "--core", "--"}, command})).result()["signatures"].at(0);
+    auto fault = run(concat({{"-n", "1", "--core", "--"}, command})).result()["signatures"].at(0);
     const auto kept = os::glob(folder(), os::with_any_depth(".crashrate/files/**/*core*"));
     if (kept.empty()) return {};
     fs::rename(kept.front(), folder() / "core");

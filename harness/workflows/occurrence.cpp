@@ -20,6 +20,7 @@ namespace {
 constexpr Seconds short_enough_to_repeat(120);
 
 template <typename Self>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it never casts to Self.
 class OneOccurrence : public SearchOf<Self, OccurrencePlan, OccurrenceAnswer> {
  public:
   std::optional<std::string_view> verdict() const override { return std::nullopt; }

@@ -59,9 +59,10 @@ TEST_F(Watching, AFaultThatTheJobSurvivesIsNone) {
 
 TEST_F(Watching, OnlyTheEndsOfTheJobsOwnOutputAreKept) {
   set_variable("MY_TOKEN", "hunter2hunter2");
-  crashrate({"watch", "--", "sh", "-c",
-             "echo first $MY_TOKEN; yes | head -c 3000000 | dd status=none; word=$(echo between us); echo "
-             "last >&2; exit 1"});
+  write(
+      "job",
+      "echo first $MY_TOKEN; yes | head -c 3000000 | dd status=none\nword=$(echo between us); echo last >&2");
+  crashrate({"watch", "--", "sh", "job"});
   const auto trial = latest()["trial"];
   const std::string output = trial["output"];
   EXPECT_THAT(output, testing::AllOf(testing::StartsWith("first"), testing::EndsWith("y\nlast\n")));

@@ -173,7 +173,7 @@ def note_step(
         step.is_in_model |= type(one) is Parameter or type(one._base) is Parameter
     note_writer(outputs, origins.add(step))
     if parameters := written and [one for one in written if type(one) is Parameter]:
-        note_sink(parameters, "parameter")
+        note_sink(list(parameters), "parameter")
     if type(current_node()) is ACCUMULATING:
         note_gradient(outputs)
 
