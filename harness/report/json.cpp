@@ -234,6 +234,7 @@ Json untraced_json(const std::optional<UntracedCheck>& check) {
 }
 
 Json places_json(const Arm& arm, double confidence) {
+  if (arm.stop == Stop::once) return Json::array();
   return array_of(arm.places, [&](const Place& place) -> Json {
     const Estimate rate = estimate(place, confidence);
     return {{"node", text_or_null(place.node)},

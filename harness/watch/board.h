@@ -19,6 +19,9 @@ class Board {
   WatchBoard* operator->() const { return shared_.get(); }
   [[nodiscard]] const fs::path& file() const { return file_; }
 
+  /// Where the keeper leaves a look that `inspect` has asked for.
+  [[nodiscard]] fs::path answer_file() const { return file_.parent_path() / "look"; }
+
   void ring() const;
   /// Returns once the bell no longer has this value, or after the timeout.
   void wait(std::uint32_t bell, Seconds timeout) const;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
 
 #include "base/signals.h"
 #include "explain/ending.h"
@@ -13,8 +12,6 @@
 #include "os/files.h"
 #include "os/proc.h"
 #include "os/process.h"
-#include "os/signals.h"
-#include "os/tree.h"
 #include "snapshot/job_parts.h"
 #include "snapshot/launch_reader.h"
 #include "snapshot/live_job.h"
@@ -29,10 +26,6 @@ constexpr Seconds tick(0.2);
 constexpr Seconds time_to_end(3);
 constexpr Seconds longest_look(3);
 constexpr std::size_t most_crashes = 16;
-
-fs::path answer_file(const Board& board) {
-  return board.file().parent_path() / "look";
-}
 
 class Keeper {
  public:
@@ -53,7 +46,7 @@ class Keeper {
       take_notices();
       if (board_->relay_is_stopped != 0 && os::proc::status(job_).state != 'T') kill(relay_, SIGCONT);
       if (std::atomic_ref(board_->looks_wanted).exchange(0) != 0)
-        os::publish_file(answer_file(board_), to_wire(look(quick_look)));
+        os::publish_file(board_.answer_file(), to_wire(look(quick_look)));
       if (clock_.elapsed() > next_round_) do_round();
       if (untold_ && untold_->elapsed() > time_to_end) tell_of_fault();
       if (stall_ && progress_.is_due()) check_progress(*stall_);
@@ -108,23 +101,23 @@ class Keeper {
     next_round_ = clock_.elapsed() + std::min(clock_.elapsed() / 2, Seconds(30));
     std::vector pids{job_};
     for (const auto& ring : ring_states(folder_)) {
-      if (ring.error != 0 && !std::exchange(has_gpu_error_, true)) untold_.emplace();
+      if (ring.error != 0 && first_to_fault_ == 0) {
+        first_to_fault_ = ring.pid;
+        untold_.emplace();
+      }
       if (!os::proc::status(ring.pid).has_ended()) {
         pids.push_back(ring.pid);
-      } else if (ring.error == 0 || ring.pid != first_to_fault()) {
+      } else if (ring.pid != first_to_fault_ && !has_crashed(ring.pid)) {
         fs::remove(ring.file);
       }
     }
     Snapshot loaded;
     for (const pid_t pid : pids) add_libraries(os::proc::mapped_code(pid), loaded);
-    if (!loaded.mapped.empty() && !has_gpu_error_) mapped_ = std::move(loaded.mapped);
+    if (!loaded.mapped.empty() && first_to_fault_ == 0) mapped_ = std::move(loaded.mapped);
   }
 
-  pid_t first_to_fault() {
-    for (const auto& ring : first_to_fault_ == 0 ? ring_states(folder_) : std::vector<RingState>{}) {
-      if (ring.error != 0) first_to_fault_ = ring.pid;
-    }
-    return first_to_fault_;
+  [[nodiscard]] bool has_crashed(pid_t pid) const {
+    return contains(faults_.crashes, pid, [](const Crash& crash) { return crash.process.pid; });
   }
 
   Sighting look(Patience patience) {
@@ -181,7 +174,7 @@ class Keeper {
     moving_again_.reset();
   }
 
-  [[nodiscard]] bool has_fault() const { return !faults_.crashes.empty() || has_gpu_error_; }
+  [[nodiscard]] bool has_fault() const { return !faults_.crashes.empty() || first_to_fault_ != 0; }
 
   Sighting as_it_stands(std::optional<Observed> source = {}) {
     Sighting seen = outline_;
@@ -189,7 +182,8 @@ class Keeper {
     job.source = source;
     seen.duration = clock_.elapsed();
     job.output = board_.output();
-    job.gpu_error = find_sticky_error(board_.recent_output());
+    // A job that is running well may have quoted such an error.
+    if (!source) job.gpu_error = find_sticky_error(board_.recent_output());
     for (const auto& ring : ring_states(folder_)) {
       if (ring.error != 0 && !job.gpu_error)
         job.gpu_error = find_sticky_error(fmt::format("CUDA error {}", ring.error));
@@ -234,9 +228,8 @@ class Keeper {
     if (exit.code.value_or(0) != 0 && !has_fault()) add_what_output_says(job);
     if (is_crash_signal(exit.signal) && faults_.crashes.empty())
       job.notes.insert(
-          "It died without passing through the library of `watch`, so there is no stack. `crashrate run -n "
-          "1` traces "
-          "a program, and needs no library.");
+          "It died without passing through the library of `watch`, so there is no stack. "
+          "`crashrate run -n 1` traces a program, and needs no library.");
     if (stalled_ && !has_fault()) {
       const Ending ending = ending_of(job);
       const bool has_own_error =
@@ -265,9 +258,8 @@ class Keeper {
   Symbols symbols_;
 
   Snapshot faults_;
-  std::set<std::string> kinds_;  ///< The signatures of its crashes.
-  bool has_gpu_error_ = false;
-  pid_t first_to_fault_ = 0;
+  std::set<std::string> kinds_;          ///< The signatures of its crashes.
+  pid_t first_to_fault_ = 0;             ///< On the GPU.
   std::optional<os::Stopwatch> untold_;  ///< Since a fault that has not been told of.
   std::set<Strings> mapped_;
 
@@ -278,39 +270,11 @@ class Keeper {
   Seconds next_look_{};  ///< How long it must have been quiet for.
 };
 
-std::optional<Board> board_of(pid_t pid) {
-  const fs::path file = os::lookup(os::proc::variables(pid), BOARD_VARIABLE);
-  if (os::size_of_file(file) != sizeof(WatchBoard) || !os::can_write(file)) return std::nullopt;
-  return Board(file);
-}
-
 }  // namespace
 
 void keep_watch(const Board& board, const Sighting& job, std::optional<Seconds> stall,
                 const Findings& findings) {
   Keeper(board, job, stall, findings).run();
-}
-
-std::optional<pid_t> job_watched_by(pid_t pid) {
-  for (const pid_t child : os::descendants({}, pid)) {
-    if (const auto board = board_of(child); board && (*board)->relay == pid) return (*board)->job;
-  }
-  return std::nullopt;
-}
-
-std::optional<Sighting> ask_keeper_of(pid_t pid) {
-  const auto board = board_of(pid);
-  if (!board) return std::nullopt;
-  fs::remove(answer_file(*board));
-  std::atomic_ref((*board)->looks_wanted) = 1;
-  board->ring();
-  for (const os::Deadline deadline(Seconds(60));
-       !deadline.passed() && !os::proc::status((*board)->keeper).has_ended();
-       std::this_thread::sleep_for(Seconds(0.01))) {
-    os::throw_if_interrupted();
-    if (const auto answer = os::try_read_file(answer_file(*board))) return from_wire<Sighting>(*answer);
-  }
-  return std::nullopt;
 }
 
 }  // namespace crashrate

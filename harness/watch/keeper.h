@@ -18,10 +18,4 @@ struct Findings {
 void keep_watch(const Board& board, const Sighting& job, std::optional<Seconds> stall,
                 const Findings& findings);
 
-/// If the process is `watch` itself: the first process of its job.
-std::optional<pid_t> job_watched_by(pid_t pid);
-
-/// If the process is in a watched job: what that job's keeper sees, which may read it where others may not.
-std::optional<Sighting> ask_keeper_of(pid_t pid);
-
 }  // namespace crashrate

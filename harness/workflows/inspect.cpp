@@ -7,7 +7,7 @@
 #include "snapshot/core_job.h"
 #include "snapshot/job_parts.h"
 #include "snapshot/live_job.h"
-#include "watch/keeper.h"
+#include "watch/visitor.h"
 
 namespace crashrate {
 namespace {

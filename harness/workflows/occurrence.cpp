@@ -55,11 +55,13 @@ class Watch final : public OneOccurrence<Watch> {
 
   NextStep next_step(const Run& run) const override {
     const Arm& arm = run.arms.at(0);
-    if (arm.faults() == 0) return {};
+    if (arm.groups.empty() || arm.tally.of(Outcome::killed) > 0) return {};
     const Ending& ending = arm.groups.front().ending;
     if (ending.outcome == Outcome::gpu_fault && ending.kernel.empty() && ending.suspects.size() != 1)
       return {"to have the driver name the kernel next time: crashrate watch --gpu-dump -- " +
               command_of(run)};
+    if (!is_fault(ending.outcome))
+      return {"to learn how often it fails: crashrate run -n 10 -- " + command_of(run)};
     return {fmt::format(
         "{}to learn how often it happens, and make it smaller: crashrate triage {}-- {}",
         arm.busy > short_enough_to_repeat ? "start the job from a checkpoint just before this; then, " : "",
@@ -118,66 +120,8 @@ std::vector<Package> packages_seen(const Snapshot& job, const Ending& ending) {
   return installed_packages({}, python);
 }
 
-/// A core and a log may be from another machine, and asking the driver is too slow for a live process.
-Conditions conditions_of(const Sighting& seen, const Case& spec, const Ending& ending, bool is_watched) {
-  Conditions conditions;
-  if (is_watched) {
-    const Machine machine =
-        is_fault(ending.outcome)
-            ? survey_machine(seen.variables)
-            : Machine{.kernel = os::kernel_release(), .cpu = os::cpu_model(), .cpus = os::usable_cpus()};
-    conditions = conditions_for(spec, {.variables = seen.variables}, machine);
-    conditions.options = Conditions().options;
-  }
-  if (seen.job.source != Observed::log && ending.outcome != Outcome::passed)
-    conditions.packages = packages_seen(seen.job, ending);
-  return conditions;
-}
-
-}  // namespace
-
-Occurrence::Occurrence(Strings command_line, Strings inputs)
-    : inputs_(std::move(inputs)),
-      run_{new_run_id(unix_now()), unix_now(), std::move(command_line), CRASHRATE_VERSION, 0.95} {}
-
-void Occurrence::expect(const std::set<Strings>& mapped) {
-  examining_ =
-      std::async(std::launch::async, [this, early = TrialRecord{.mapped = {mapped.begin(), mapped.end()}}] {
-        examined_.push_back(examiner_.examine(early, 0));
-      });
-}
-
-void Occurrence::take(const Sighting& seen) {
+OccurrenceAnswer answer_for(const Sighting& seen, const Ending& ending, bool is_watched) {
   const Snapshot& job = seen.job;
-  const bool is_watched = inputs_.empty();
-  trial_ = {.request = {1, 0, 1},
-            .started = run_.started,
-            .duration = seen.duration,
-            .ending = ending_of(job),
-            .output = output_to_keep(job),
-            .mapped = {job.mapped.begin(), job.mapped.end()},
-            .notes = {job.notes.begin(), job.notes.end()}};
-  Strings secrets = secret_values(seen.variables.empty() ? os::current_variables() : seen.variables);
-  for (const auto& variables : seen.more_variables) secrets = concat({secrets, secret_values(variables)});
-  hide_in_output(secrets, trial_);
-  // A later `report` may not have the job's variables.
-  Strings command = seen.command;
-  for (auto& word : command) hide_values(word, secrets);
-  for (auto& word : run_.command_line) hide_values(word, secrets);
-  const Ending& ending = trial_.ending;
-  Strings names;
-  for (const auto& input : inputs_) names.push_back(fs::path(input).filename());
-  const Case spec{.name = command.empty() ? first_few(names, 3) : join(command, " "),
-                  .work = {.directory = seen.directory, .command = command}};
-  Arm arm{spec, conditions_of(seen, spec, ending, is_watched), Stop::once};
-  if (examining_.valid()) examining_.get();
-  if (ending.outcome != Outcome::passed)
-    examined_.push_back(examiner_.examine(trial_, arm.conditions.driver_cuda));
-  add_to_arm({}, trial_, arm);
-  for (const auto& found : examined_) add_to_arm(found, trial_, arm);
-  run_.arms = {arm};
-
-  OccurrencePlan plan{{.cases = {spec}}, inputs_};
   OccurrenceAnswer answer{seen.facts, seen.paused};
   if (ending.outcome != Outcome::hung || job.alive.size() > 1) answer.places = places_of(job.alive);
   if (constexpr std::size_t most_places = 16; answer.places.size() > most_places) {
@@ -197,6 +141,72 @@ void Occurrence::take(const Sighting& seen) {
   if (!job.source)
     answer.facts.insert(answer.facts.begin(), fmt::format("That was on {}, after {}.", os::host_name(),
                                                           format_duration(seen.duration)));
+  return answer;
+}
+
+}  // namespace
+
+Occurrence::Occurrence(Strings command_line, Strings inputs)
+    : inputs_(std::move(inputs)),
+      run_{new_run_id(unix_now()), unix_now(), std::move(command_line), CRASHRATE_VERSION, 0.95} {}
+
+void Occurrence::expect(const std::set<Strings>& mapped) {
+  examining_ =
+      std::async(std::launch::async, [this, early = TrialRecord{.mapped = {mapped.begin(), mapped.end()}}] {
+        examined_.push_back(examiner_.examine(early, 0));
+      });
+}
+
+/// A core and a log may be from another machine, and asking the driver is too slow for a live process.
+Conditions Occurrence::conditions_of(const Sighting& seen, const Case& spec) {
+  const Ending& ending = trial_.ending;
+  Conditions conditions;
+  if (inputs_.empty()) {
+    if (!machine_ && is_fault(ending.outcome)) machine_ = survey_machine(seen.variables);
+    const Machine plain{.kernel = os::kernel_release(), .cpu = os::cpu_model(), .cpus = os::usable_cpus()};
+    conditions = conditions_for(spec, {.variables = seen.variables}, machine_.value_or(plain));
+    conditions.options = Conditions().options;
+  }
+  if (seen.job.source != Observed::log && ending.outcome != Outcome::passed)
+    conditions.packages = packages_seen(seen.job, ending);
+  return conditions;
+}
+
+void Occurrence::take(const Sighting& seen) {
+  const Snapshot& job = seen.job;
+  const bool is_watched = inputs_.empty();
+  trial_ = {.request = {1, 0, 1},
+            .started = run_.started,
+            .duration = seen.duration,
+            .node = is_watched ? os::host_name() : "",
+            .ending = ending_of(job),
+            .output = output_to_keep(job),
+            .mapped = {job.mapped.begin(), job.mapped.end()},
+            .notes = {job.notes.begin(), job.notes.end()}};
+  Strings secrets = secret_values(seen.variables.empty() ? os::current_variables() : seen.variables);
+  for (const auto& variables : seen.more_variables) secrets = concat({secrets, secret_values(variables)});
+  hide_in_output(secrets, trial_);
+  // A later `report` may not have the job's variables.
+  Strings command = seen.command;
+  for (auto& word : command) hide_values(word, secrets);
+  for (auto& word : run_.command_line) hide_values(word, secrets);
+  const Ending& ending = trial_.ending;
+  Strings names;
+  for (const auto& input : inputs_) names.push_back(fs::path(input).filename());
+  const Case spec{.name = command.empty() ? first_few(names, 3) : join(command, " "),
+                  .work = {.directory = seen.directory, .command = command}};
+  Arm arm{spec, conditions_of(seen, spec), Stop::once};
+  if (examining_.valid()) examining_.get();
+  if (ending.outcome != Outcome::passed)
+    examined_.push_back(examiner_.examine(trial_, arm.conditions.driver_cuda));
+  std::erase_if(examined_,
+                [](const Examination& one) { return one.libraries.empty() && one.findings.empty(); });
+  add_to_arm({}, trial_, arm);
+  for (const auto& found : examined_) add_to_arm(found, trial_, arm);
+  run_.arms = {arm};
+
+  OccurrencePlan plan{{.cases = {spec}}, inputs_};
+  const OccurrenceAnswer answer = answer_for(seen, ending, is_watched);
   run_.search = is_watched ? stored_as<Watch>(plan, answer) : stored_as<Inspect>(plan, answer);
 }
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "model/machine.h"
 #include "model/sighting.h"
 #include "searches/search.h"
 
@@ -35,7 +36,10 @@ class Occurrence {
   [[nodiscard]] const TrialRecord& trial() const { return trial_; }
 
  private:
+  Conditions conditions_of(const Sighting& seen, const Case& spec);
+
   Strings inputs_;
+  std::optional<Machine> machine_;
   Run run_;
   TrialRecord trial_;
   Examiner examiner_;
