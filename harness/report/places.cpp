@@ -24,6 +24,7 @@ bool stands_out(const Arm& arm, const Place& place, double confidence) {
 }
 
 doc::Document places_table(const Arm& arm, double confidence, std::size_t most) {
+  if (arm.stop == Stop::once) return {};
   std::vector<Place> places = arm.places;
   std::ranges::stable_sort(places, std::greater(), [&](const Place& place) {
     return stats::clopper_pearson(not_passed_in(place.tally), confidence).lower;
