@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/pattern.h"
 #include "base/signals.h"
 #include "explain/ending.h"
 #include "explain/first_failure.h"

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include "base/pattern.h"
 #include "explain/output.h"
 #include "explain/owner.h"
 #include "model/provocation.h"

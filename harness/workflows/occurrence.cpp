@@ -7,6 +7,7 @@
 #include "explain/role.h"
 #include "inspect/gpu.h"
 #include "os/machine.h"
+#include "os/variables.h"
 #include "prepare/launch.h"
 #include "privacy/mask.h"
 #include "privacy/secrets.h"

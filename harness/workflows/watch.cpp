@@ -8,6 +8,7 @@
 #include "model/provocation.h"
 #include "os/scratch.h"
 #include "os/signals.h"
+#include "os/variables.h"
 #include "prepare/launch.h"
 #include "shipped/shipped.h"
 #include "snapshot/launch_reader.h"

@@ -11,7 +11,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /// The function that this library's own stands in for. Other libraries may call ours before it is set up.
-#define NEXT(name) ((__typeof__(&(name)))(uintptr_t)next_function(&next_##name, #name))
+#define NEXT(name) (__extension__(__typeof__(&(name))) next_function(&next_##name, #name))
 
 static inline void* next_function(void** known, const char* name) {
   if (__atomic_load_n(known, __ATOMIC_RELAXED) == NULL)
