@@ -107,6 +107,16 @@ class Pause {
 
 }  // namespace
 
+std::optional<Registers> registers_of(pid_t id, const std::vector<PausedThread>& threads) {
+  const auto found = std::ranges::find(threads, id, &PausedThread::id);
+  return found == threads.end() ? std::nullopt : std::optional(found->registers);
+}
+
+std::optional<SystemCall> call_of(pid_t id, const std::vector<PausedThread>& threads) {
+  const auto found = std::ranges::find(threads, id, &PausedThread::id);
+  return found == threads.end() ? std::nullopt : found->call;
+}
+
 Seconds while_paused(pid_t pid, const std::function<void(std::vector<PausedThread>)>& work) {
   // Only the end of the tracing thread lets go of a thread that has not stopped in time.
   return std::async(std::launch::async,

@@ -18,6 +18,10 @@ struct PausedThread {
   std::optional<SystemCall> call;
 };
 
+/// Nothing if the thread is not among them.
+std::optional<Registers> registers_of(pid_t id, const std::vector<PausedThread>& threads);
+std::optional<SystemCall> call_of(pid_t id, const std::vector<PausedThread>& threads);
+
 /// Stops the threads of a process, calls `work`, and lets them go on. The kernel does that too if this
 /// process is killed. No signal is lost, and no call that is waiting is cut short. If no thread may be read,
 /// `work` gets none. Returns how long it was stopped.

@@ -53,13 +53,12 @@ std::string_view CoreImage::dumped(std::uint64_t address, std::size_t size) cons
 }
 
 std::string CoreImage::read_part(std::uint64_t address, std::size_t size) const {
-  const auto* segment = core_.segment_at(address);
-  if (segment != nullptr && address - segment->start < segment->dumped && !dumped(address, size).empty())
-    return std::string(dumped(address, size));
+  if (const std::string_view bytes = dumped(address, size); !bytes.empty()) return std::string(bytes);
   const auto mapping = std::ranges::upper_bound(mappings_, address, {}, &os::proc::Mapping::end);
   if (mapping == mappings_.end() || mapping->start > address) return "";
   // What the cut has taken may have differed from the file, but a file's header does not.
   const bool is_header = mapping->offset == 0 && address - mapping->start < sizeof(Elf64_Ehdr);
+  const auto* segment = core_.segment_at(address);
   if (segment != nullptr && address - segment->start < segment->dumped && !is_header) return "";
   return os::read_part(file(mapping->path), address - mapping->start + mapping->offset,
                        std::min(size, mapping->end - address));
@@ -72,16 +71,6 @@ std::string CoreImage::read(std::uint64_t address, std::size_t size) const {
     bytes += read_part(address + before, size - before);
   }
   return bytes;
-}
-
-std::optional<os::Registers> CoreImage::registers(int thread) const {
-  const auto found = std::ranges::find(core_.threads, thread, &os::PausedThread::id);
-  return found == core_.threads.end() ? std::nullopt : std::optional(found->registers);
-}
-
-std::optional<os::SystemCall> CoreImage::system_call(int thread) const {
-  const auto found = std::ranges::find(core_.threads, thread, &os::PausedThread::id);
-  return found == core_.threads.end() ? std::nullopt : found->call;
 }
 
 std::string CoreImage::program() const {

@@ -14,8 +14,12 @@ class CoreImage final : public ProcessImage {
   CoreImage(const CoreFile& core, os::Seconds written);
 
   std::string read(std::uint64_t address, std::size_t size) const override;
-  std::optional<os::Registers> registers(int thread) const override;
-  std::optional<os::SystemCall> system_call(int thread) const override;
+  std::optional<os::Registers> registers(int thread) const override {
+    return os::registers_of(thread, core_.threads);
+  }
+  std::optional<os::SystemCall> system_call(int thread) const override {
+    return os::call_of(thread, core_.threads);
+  }
   const std::vector<os::proc::Mapping>& mappings() const override { return mappings_; }
   Process outline() const override {
     return {.pid = core_.pid, .command = command_, .directory = directory_};

@@ -79,16 +79,12 @@ Sighting read_process_core(const fs::path& file, const std::string& name, Second
   Symbols symbols;
   ProcessReader reader(image, symbols);
   const bool has_crashed = is_crash_signal(core.signal);
-  std::vector<int> ids;
-  for (const auto& thread : core.threads) {
-    reader.add_thread(thread.id, !has_crashed && thread.was_running);
-    ids.push_back(thread.id);
-  }
+  for (const auto& thread : core.threads) reader.add_thread(thread.id, !has_crashed && thread.was_running);
+  const auto& first = core.threads.front();
   const auto& [now_exiting, address, sender] = core.delivery;
   if (has_crashed)
     reader.find_cause_afterwards(
-        {ids.front(), core.signal, core.threads.front().registers, address, sender == core.pid, sender != 0},
-        ids);
+        {first.id, core.signal, first.registers, address, sender == core.pid, sender != 0});
   Crash crash = std::move(reader).finish();
   crash.process.is_root = true;
 
@@ -122,8 +118,7 @@ Sighting read_core(const fs::path& file, const LibraryHint& hint) {
     plain = scratch.emplace().path() / "core";
     damage = os::unpack(file, plain);
   }
-  Elf64_Ehdr header{};
-  os::read_part(plain, 0, sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
+  const auto header = value_in<Elf64_Ehdr>(os::read_part(plain, 0, sizeof(Elf64_Ehdr)));
   if (header.e_type != ET_CORE)
     throw InputError("{} is a program or a library, and no core; to run it, use `crashrate watch -- {}`",
                      file.string(), file.string());

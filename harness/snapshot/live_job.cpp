@@ -59,15 +59,11 @@ void add_first_look(pid_t root, Symbols& symbols, Sighting& seen) {
 
 }  // namespace
 
-Sighting outline_of(pid_t pid) {
-  return {.command = os::proc::command_line(pid),
-          .directory = os::proc::open_file(pid, AT_FDCWD),
-          .variables = os::proc::variables(pid)};
-}
-
 Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
   const os::Stopwatch clock;
-  Sighting seen = outline_of(root);
+  Sighting seen{.command = os::proc::command_line(root),
+                .directory = os::proc::open_file(root, AT_FDCWD),
+                .variables = os::proc::variables(root)};
   Snapshot& job = seen.job;
   job.source = Observed::live;
   const bool is_stopped = os::proc::status(root).state == 'T';
@@ -75,10 +71,9 @@ Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
   if (job.alive.empty()) return seen;
   std::vector<Process> later;
   std::int64_t looks = 1;
-  job.is_stalled = true;
+  bool is_computing = is_busy(job.alive);
   for (const double share : later_looks) {
-    std::this_thread::sleep_for(share * (is_busy(job.alive) ? patience.busy : patience.blocked) -
-                                clock.elapsed());
+    std::this_thread::sleep_for(share * (is_computing ? patience.busy : patience.blocked) - clock.elapsed());
     ++looks;
     for (auto& first : job.alive) {
       auto again = look_at(first.pid, symbols, seen.paused);
@@ -86,7 +81,8 @@ Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
       later.push_back(again.value_or(Process{.pid = first.pid}));
     }
     job.is_stalled = !has_moved(job.alive, later);
-    if (!job.is_stalled || (!is_busy(job.alive) && clock.elapsed() > patience.blocked)) break;
+    is_computing = is_busy(job.alive);
+    if (!job.is_stalled || (!is_computing && clock.elapsed() > patience.blocked)) break;
   }
   add_to(seen.facts, "It was looked at {} times in {}, and paused for at most {:.1f} ms at a time.", looks,
          format_duration(clock.elapsed()), 1000 * seen.paused.count());

@@ -21,7 +21,4 @@ Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols);
 /// Why this process may not read that one, and what to do about it.
 std::string why_unreadable(pid_t pid);
 
-/// The command, folder and variables of a live process.
-Sighting outline_of(pid_t pid);
-
 }  // namespace crashrate

@@ -39,14 +39,4 @@ std::string PausedImage::read(std::uint64_t address, std::size_t size) const {
   return stack->second.substr(address - stack->first, size);
 }
 
-std::optional<os::Registers> PausedImage::registers(int thread) const {
-  const auto found = std::ranges::find(threads_, thread, &os::PausedThread::id);
-  return found == threads_.end() ? std::nullopt : std::optional(found->registers);
-}
-
-std::optional<os::SystemCall> PausedImage::system_call(int thread) const {
-  const auto found = std::ranges::find(threads_, thread, &os::PausedThread::id);
-  return found == threads_.end() ? std::nullopt : found->call;
-}
-
 }  // namespace crashrate

@@ -18,8 +18,12 @@ class PausedImage final : public LiveImage {
   [[nodiscard]] const std::vector<os::PausedThread>& threads() const { return threads_; }
 
   std::string read(std::uint64_t address, std::size_t size) const override;
-  std::optional<os::Registers> registers(int thread) const override;
-  std::optional<os::SystemCall> system_call(int thread) const override;
+  std::optional<os::Registers> registers(int thread) const override {
+    return os::registers_of(thread, threads_);
+  }
+  std::optional<os::SystemCall> system_call(int thread) const override {
+    return os::call_of(thread, threads_);
+  }
   PythonStacks python_stacks() const override { return python_stacks_; }
 
  private:

@@ -141,6 +141,7 @@ void ProcessReader::add_thread(int id, bool running) {
   constexpr std::size_t most_stacks = 128;
   const auto registers = image_.registers(id);
   if (!registers) return;
+  added_.push_back(id);
   for (std::size_t index = 0; index < pthreads_.size(); ++index) {
     if (!registers->is_of(pthreads_[index])) continue;
     PythonThread& python = crash_.process.python[index];
@@ -200,10 +201,10 @@ void ProcessReader::find_cause(const Fault& last, const std::deque<Fault>& caugh
   read_circumstances(*culprit_);
 }
 
-void ProcessReader::find_cause_afterwards(const Fault& last, const std::vector<int>& threads) {
+void ProcessReader::find_cause_afterwards(const Fault& last) {
   auto caught = faults_behind(last);
   // A handler's kill() may have given the signal to another thread.
-  for (const int id : threads) {
+  for (const int id : added_) {
     if (caught.empty() && id != last.tid && last.self_sent && is_processor_fault(last.signal))
       caught = faults_behind({id, last.signal, image_.registers(id), {}, true});
   }
@@ -214,11 +215,10 @@ void ProcessReader::find_cause_afterwards(const Fault& last, const std::vector<i
 std::deque<Fault> ProcessReader::faults_behind(const Fault& last) {
   std::deque<Fault> caught;
   const auto take = [&](std::string_view bytes, const Unwinder::Step& step) {
-    ucontext_t context{};
-    bytes.copy(reinterpret_cast<char*>(&context), offsetof(ucontext_t, uc_sigmask));
-    const auto registers = os::Registers::from(context.uc_mcontext);
+    const auto context = value_in<mcontext_t>(bytes, offsetof(ucontext_t, uc_mcontext));
+    const auto registers = os::Registers::from(context);
     if (registers.pc() != step.pc || registers.sp() != step.sp) return;
-    auto trap = os::trap_in(context.uc_mcontext, last.self_sent ? last.signal : 0);
+    auto trap = os::trap_in(context, last.self_sent ? last.signal : 0);
     if (!trap) return;
     const auto file = trap->address ? ProcessMemory(image_).file_at(*trap->address) : std::nullopt;
     if (file && file->offset >= file->size && trap->signal == SIGSEGV) trap->signal = SIGBUS;

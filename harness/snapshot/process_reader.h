@@ -29,9 +29,9 @@ class ProcessReader {
   /// or exits hides the fault that it was called for; a fault that was handled and left behind is no cause.
   /// A `last` with signal 0 stands for a thread that is exiting, and then there may be no cause.
   void find_cause(const Fault& last, const std::deque<Fault>& caught = {});
-  /// The same for a process that no tracer had followed, from what the kernel has left on these threads'
-  /// stacks.
-  void find_cause_afterwards(const Fault& last, const std::vector<int>& threads);
+  /// The same for a process that no tracer had followed, from what the kernel has left on the stacks of
+  /// the threads that were added.
+  void find_cause_afterwards(const Fault& last);
   [[nodiscard]] bool has_cause() const { return crash_.signal != 0; }
 
   /// For a hang, while a thread is stopped.
@@ -48,6 +48,7 @@ class ProcessReader {
   const ProcessImage& image_;
   Unwinder unwinder_;
   Crash crash_;
+  std::vector<int> added_;
   std::vector<std::uint64_t> pthreads_;  ///< Of its Python threads.
   std::optional<Thread> culprit_;
 };

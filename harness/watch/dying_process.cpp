@@ -21,12 +21,8 @@ Crash crash_in(const PausedImage& image, const Notice& notice, Symbols& symbols)
     fault = {notice.tid, trap->signal, fault.registers, trap->address};
 
   ProcessReader reader(image, symbols);
-  std::vector<int> ids;
-  for (const auto& thread : image.threads()) {
-    reader.add_thread(thread.id);
-    ids.push_back(thread.id);
-  }
-  reader.find_cause_afterwards(fault, ids);
+  for (const auto& thread : image.threads()) reader.add_thread(thread.id);
+  reader.find_cause_afterwards(fault);
   return std::move(reader).finish();
 }
 
