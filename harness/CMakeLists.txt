@@ -59,7 +59,7 @@ crashrate_library(workload USES base model os compile environments explain shipp
 crashrate_library(operators USES base model os explain shipped workload NEEDS boost json)
 crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
 crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
-crashrate_library(supervise USES base model os explain fence inspect privacy snapshot NEEDS boost)
+crashrate_library(supervise USES base model os explain fence inspect logs privacy snapshot NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
 crashrate_library(watch USES base model os explain logs runtime snapshot supervise)
 crashrate_library(report USES base model stats document explain NEEDS boost json xml)

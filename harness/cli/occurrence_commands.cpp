@@ -59,6 +59,9 @@ class WatchCommand final : public Command {
     });
     flags.value("--stall", "TIME", "Explain where the job stands once it has shown no progress for this long",
                 [this](const std::string& text) { plan_.stall = parse_duration(text); });
+    flags.value("--job", "NAME",
+                "Join this run with those of other nodes that are given the same name (the launcher's)",
+                into(job_name_));
     flags.toggle("--gpu-dump", "Have the driver name a faulting kernel. It then aborts that process itself",
                  into(plan_.gpu_dump));
   }
@@ -69,7 +72,7 @@ class WatchCommand final : public Command {
     if (given.json == "-") throw InputError("standard output is the job's own; give --json a file");
     plan_.command = *given.command;
     Invocation invocation = given;
-    Occurrence occurrence(given.command_line, {});
+    Occurrence occurrence(given.command_line, {}, job_name_);
     Strings told;
     const auto keep = [&](const Sighting& seen) {
       occurrence.take(seen);
@@ -91,12 +94,14 @@ class WatchCommand final : public Command {
 
  private:
   WatchPlan plan_;
+  std::string job_name_;
 };
 
 class InspectCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.values("PID|CORE|LOG", "", "A running process, a core file, or the logs of one job",
+    flags.values("PID|CORE|LOG", "",
+                 "A running process, a core file, or one job's logs, flight recorder dumps or stores",
                  into(targets_));
   }
 
@@ -104,13 +109,18 @@ class InspectCommand final : public Command {
     if (targets_.empty()) throw InputError("name a process id, a core file, or logs");
     Invocation invocation = given;
     Occurrence occurrence(given.command_line, targets_);
-    const Sighting seen = inspect_evidence(targets_, std::bind_front(&Occurrence::expect, &occurrence));
-    occurrence.take(seen);
+    bool is_alive = false;
+    if (const auto stores = stores_among(targets_); !stores.empty()) {
+      occurrence.take(inspect_stores(stores));
+    } else {
+      const Sighting seen = inspect_evidence(targets_, std::bind_front(&Occurrence::expect, &occurrence));
+      occurrence.take(seen);
+      is_alive = !seen.job.alive.empty();
+    }
     const auto [store, run] = save_somewhere(occurrence, invocation);
     Document document = load_search(run)->document(run, Detail::brief);
     // The answer comes last, where it stays on the screen.
-    if (!seen.job.alive.empty())
-      document.insert(document.begin(), doc::Code{stacks_text(occurrence.trial().ending)});
+    if (is_alive) document.insert(document.begin(), doc::Code{stacks_text(occurrence.trial().ending)});
     present_occurrence(invocation, to_terminal(document), store, run, occurrence.trial());
     say_what_next(invocation, run);
     return ExitCode::as_expected;

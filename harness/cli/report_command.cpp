@@ -7,6 +7,7 @@
 #include "evidence/outbox.h"
 #include "evidence/output_kind.h"
 #include "searches/run/run_cases.h"
+#include "workflows/joined_job.h"
 #include "workflows/verify.h"
 
 namespace crashrate {
@@ -54,7 +55,7 @@ class ReportCommand final : public Command {
   ExitCode execute(const Invocation& invocation) override {
     const ReportFormat format = choose_format();
     const Store store = Store::open(invocation.store);
-    Run run = store.load_run(store.find_run(id_));
+    Run run = join_job(store.load_run(store.find_run(id_)), {invocation.store}).run;
     if (trials_in(run) == 0) throw InputError("the run {} has no trial to report", run.id);
     if (format == ReportFormat::bundle && run.arms.front().stop == Stop::once)
       throw InputError(

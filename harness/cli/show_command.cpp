@@ -5,6 +5,7 @@
 #include "os/signals.h"
 #include "report/phrases.h"
 #include "store/store.h"
+#include "workflows/joined_job.h"
 
 namespace crashrate {
 namespace {
@@ -29,6 +30,7 @@ class ShowCommand final : public Command {
     const Store store = Store::open(invocation.store);
     const RunKey key = store.find_run(id_);
     Run run = store.load_run(key);
+    if (!trial_ && !trials_) run = join_job(std::move(run), {invocation.store}).run;
     // A search's answer was reached at its own confidence.
     const auto search = load_search(run);
     if (!search->verdict()) run.confidence = invocation.chosen_confidence.value_or(run.confidence);

@@ -35,6 +35,7 @@ struct Cell {
   std::string text;
   std::optional<Range> bar;
   bool strong = false;
+  std::vector<Range> spans;  ///< The parts of a whole that its row is about. Only HTML draws them.
 };
 
 struct Table {

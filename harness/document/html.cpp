@@ -25,6 +25,8 @@ th, small { color: var(--dim); font-weight: normal } td { min-width: 4em }
 .bar { position: relative; height: .8rem; background: var(--panel) }
 .bar > * { position: absolute; height: 100% } .bar span { min-width: 2px; background: var(--band) }
 .bar b { width: 4px; margin-left: -2px; background: var(--fault) }
+.spans { display: block; width: 100%; min-width: 12rem; height: 1rem; background: var(--panel); fill: var(--dim) }
+.warning .spans { fill: var(--fault) }
 .plot { display: grid; grid-template-columns: auto 1fr; gap: 0 .4rem }
 .plot svg { width: 100%; height: 10rem; background: var(--panel) }
 .axis { display: flex; justify-content: space-between } .axis.up { flex-direction: column; text-align: right }
@@ -48,6 +50,18 @@ std::string bar(const Range& range) {
   return fmt::format(R"(<div class="bar"><span style="left:{:.2f}%;width:{:.2f}%"></span>{}</div>)",
                      100 * range.lower, 100 * (range.upper - range.lower),
                      range.rate ? fmt::format(R"(<b style="left:{:.2f}%"></b>)", 100 * *range.rate) : "");
+}
+
+/// One part in thousands must still be seen.
+std::string picture_of(const std::vector<Range>& spans) {
+  constexpr double narrowest = 0.006;
+  std::string shapes;
+  for (const auto& span : spans)
+    shapes += fmt::format(R"(<rect x="{:.4f}" width="{:.4f}" height="1"/>)",
+                          std::min(span.lower, 1 - narrowest), std::max(span.upper - span.lower, narrowest));
+  return spans.empty()
+             ? ""
+             : R"(<svg class="spans" viewBox="0 0 1 1" preserveAspectRatio="none">)" + shapes + "</svg>";
 }
 
 /// SVG that is 100 high, with one unit of width for each point.
@@ -102,7 +116,7 @@ struct Html {
       rows += "</tr>\n<tr>";
       for (const auto& cell : row) {
         rows += fmt::format("<td{}>{}{}</td>", cell.strong ? R"( class="warning")" : "", escaped(cell.text),
-                            cell.bar ? bar(*cell.bar) : "");
+                            cell.bar ? bar(*cell.bar) : picture_of(cell.spans));
       }
     }
     return table.rows.empty() ? "" : fmt::format("<table><tr>{}</tr></table>\n", rows);

@@ -5,6 +5,7 @@
 #include "model/provocation.h"
 #include "report/explanation.h"
 #include "report/phrases.h"
+#include "report/rank_text.h"
 #include "report/stack_text.h"
 #include "workload/kind.h"
 
@@ -66,6 +67,7 @@ Strings why_and_where(const Evidence& evidence, const Group& group) {
   Strings why;
   const Explanation found = explanation_of(evidence.arm(), group);
   if (found.cause) why = {found.cause->what, found.cause->evidence};
+  if (const std::string ranks = ranks_sentence(group.ending); !ranks.empty()) why.push_back(ranks);
   if (found.diagnosis != nullptr && found.diagnosis->culprit)
     add_to(why, "Valgrind blames {}.", one_line(plain_name(found.diagnosis->culprit->function), 100));
   const bool is_on_device = !found.kernel.empty() || !group.ending.suspects.empty();
@@ -96,6 +98,7 @@ Document opening(const Evidence& evidence, const Search& search) {
     std::ranges::rotate(paragraphs, paragraphs.end() - 1);
   std::erase(paragraphs, "");
   Document document = doc::paragraphs(paragraphs);
+  if (group != nullptr) document += rank_table(group->ending, 8);
   if (!evidence.diffstat.empty()) document.emplace_back(doc::Code{evidence.diffstat});
   return document;
 }

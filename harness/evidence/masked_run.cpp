@@ -25,6 +25,7 @@ void learn_from_run(const Store& store, const Run& run, Mask& mask) {
   mask.learn_from(run.command_line);
   for (int index = 0; const auto& arm : run.arms) {
     for (const auto& place : arm.places) mask.node(place.node);
+    for (const auto& node : arm.details.nodes) mask.node(node);
     mask.learn_from(arm.spec);
     for (const auto& [path, text] : arm.details.sources) {
       if (met.insert(text).second) mask.learn_from_file(path, text);

@@ -209,6 +209,7 @@ Blame by_the_fault(const Arm& arm, const Group& group) {
   if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung) return {};
   const Fault fault{ending, arm.conditions, cause_of(arm, group), diagnosis_of(arm, group),
                     culprit_of(ending)};
+  if (fault.cause && fault.cause->kind >= CauseKind::out_of_memory) return {};
   for (const auto rule : {named_by_rerun, in_clash, in_waits, in_compiled_python, in_own_native_code,
                           across_foreign_call, past_own_limit, under_plain_python}) {
     if (auto blame = rule(fault)) return *blame;

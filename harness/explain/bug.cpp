@@ -128,7 +128,7 @@ BugKey key_of(const Ending& ending) {
   if (ending.outcome == Outcome::gpu_fault && ending.was_dumped && !ending.kernel.empty())
     return {bug_id({ending.signature}),
             {bug_id({signature_of({.outcome = ending.outcome, .cuda_error = ending.cuda_error})})}};
-  if (culprit == nullptr || ending.outcome == Outcome::gpu_fault)
+  if (culprit == nullptr || ending.outcome == Outcome::gpu_fault || !identity_in_job(ending).empty())
     return {has_damaged_heap(ending) ? bug_id({"damaged heap"}) : bug_id({ending.signature})};
   const Process& process = ending.processes.front();
   const std::string code = entered_code(*culprit);
@@ -157,7 +157,7 @@ BugKey key_of(const Ending& ending) {
 }
 
 std::string symptom_of(const Ending& ending) {
-  if (culprit_of(ending) == nullptr) return "";
+  if (culprit_of(ending) == nullptr || !identity_in_job(ending).empty()) return "";
   if (ending.outcome == Outcome::hung) {
     const auto cause = cause_of(ending, {});
     return cause ? std::string(name_of(cause->kind)) : "no known cause";

@@ -29,14 +29,16 @@ std::string in_own_code(const Thread& thread) {
 }
 
 std::optional<Cause> cause_of(const Ending& ending, const std::vector<Finding>& findings) {
-  if (auto cause = cause_in_job(ending)) return cause;
+  auto best = cause_in_job(ending);
+  // A rank that is late may be in a deadlock of its own. One that waits for the others is not.
+  const bool may_be_own = !best || (best->kind == CauseKind::rank_stalled && ending.outcome == Outcome::hung);
+  if (!may_be_own || (ending.is_secondhand && !ending.places.empty())) return best;
   // How the host dies of a device fault says nothing of the kernel.
   if (ending.outcome != Outcome::crashed && ending.outcome != Outcome::hung &&
       ending.outcome != Outcome::failed)
     return std::nullopt;
   const Thread* culprit = culprit_of(ending);
   const Facts facts{ending, culprit == nullptr ? nullptr : &ending.processes.front(), culprit, findings};
-  std::optional<Cause> best;
   for (const auto& rules : {crash_rules(), python_rules(), hang_rules()}) {
     for (const auto& rule : rules) {
       if (auto cause = rule(facts); cause && (!best || cause->kind < best->kind)) best = std::move(cause);

@@ -32,6 +32,7 @@ enum class CauseKind : std::uint8_t {
   stream_race,
   uninitialized_memory,
   out_of_memory,
+  kernel_running,
   rank_mismatch,
   rank_stalled,
 };
@@ -61,6 +62,7 @@ constexpr auto names(CauseKind /*tag*/) {
                                           "stream-race",
                                           "uninitialized-memory",
                                           "out-of-memory",
+                                          "kernel-running",
                                           "rank-mismatch",
                                           "rank-stalled"});
 }

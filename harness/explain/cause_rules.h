@@ -22,7 +22,8 @@ std::span<const CauseRule> crash_rules();
 std::span<const CauseRule> python_rules();
 std::span<const CauseRule> hang_rules();
 
-/// For a job that ran out of memory, or whose ranks did not keep in step, however it then ended.
+/// For a job that ran out of memory, that waits for a kernel, or whose ranks did not keep in step, however it
+/// then ended.
 std::optional<Cause> cause_in_job(const Ending& ending);
 
 inline constexpr std::size_t quoted_width = 70;

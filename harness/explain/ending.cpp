@@ -9,6 +9,7 @@
 #include "explain/launches.h"
 #include "explain/log_ending.h"
 #include "explain/output.h"
+#include "explain/rank_ending.h"
 #include "explain/signature.h"
 
 namespace crashrate {
@@ -105,7 +106,7 @@ Outcome outcome_of(const Snapshot& job, const Ending& ending) {
   if (is_crash_signal(signal) || !ending.sanitizer.empty()) return Outcome::crashed;
   if (job.is_stalled) return Outcome::hung;
   if (signal != 0) return Outcome::killed;
-  if (job.source == Observed::live) return Outcome::passed;
+  if (job.source == Observed::live || job.source == Observed::log) return Outcome::passed;
   return job.exit.code == 0 ? Outcome::passed : Outcome::failed;
 }
 
@@ -134,14 +135,59 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
     ending.exception = exception_in(job.output);
 }
 
-/// The output of a job whose exit is known counts only if it shows a failure.
+/// The output of a job counts only if it shows a failure, and nothing better was seen.
 std::optional<Ending> ending_in_log(const Snapshot& job) {
-  if (!job.log) return std::nullopt;
+  if (!job.log || job.is_traced || !job.crashes.empty() || !job.alive.empty()) return std::nullopt;
   Ending logged = explain_log(*job.log).ending;
-  if (job.source == Observed::log) return logged;
+  if (job.source == Observed::log && (logged.outcome != Outcome::passed || !job.is_stalled)) return logged;
   logged.exit_code = job.exit.code;
   if (logged.signal == 0) logged.observed.reset();
   return logged.outcome == Outcome::passed || job.gpu_error ? std::nullopt : std::optional(logged);
+}
+
+Ending ending_of_processes(const Snapshot& job, bool root_only) {
+  Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
+  if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
+  const auto crashes = crashes_in(job, root_only);
+  const Crash* first = crashes.empty() ? nullptr : crashes.front();
+  if (first != nullptr) add_crash(*first, ending);
+  const auto report =
+      is_processor_fault(ending.signal) && first == nullptr ? std::nullopt : believed_report(job, root_only);
+  if (report) add_report(*report, job, ending);
+
+  add_sanitizer_report(job, root_only, ending);
+
+  ending.outcome = outcome_of(job, ending);
+  if (ending.signal == 0 && !job.alive.empty() && ending.sanitizer.empty())
+    ending.processes = job.is_stalled ? with_culprits_first(job.alive) : job.alive;
+  add_running_kernel(job.gpu_work, ending);
+  if (ending.outcome == Outcome::killed && ending.signal == SIGKILL && job.has_memory_kill)
+    ending.shortage = Shortage::host_kill;
+  add_message(job, first, ending);
+  for (const auto& crash : job.crashes) {
+    if (ending.outcome != Outcome::failed || is_fatal(crash) || crash.exit.code == 0 ||
+        !ending.processes.empty())
+      continue;
+    ending.message = fmt::format("its own handler caught {} and exited", signal_name(crash.signal));
+    add_stack(crash, ending);
+  }
+
+  if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
+
+  if (job.source) ending.observed = job.source;
+  identify(ending);
+  if (ending.outcome != Outcome::crashed) return ending;
+
+  // Workers that all die in the same way are one crash.
+  std::set seen{ending.signature};
+  for (const auto* crash : crashes | std::views::drop(1)) {
+    Ending later{.outcome = Outcome::crashed, .exit_code = job.exit.code};
+    add_crash(*crash, later);
+    add_message(job, crash, later);
+    identify(later);
+    if (seen.insert(later.signature).second) ending.later.push_back(std::move(later));
+  }
+  return ending;
 }
 
 }  // namespace
@@ -168,46 +214,9 @@ void add_gpu_error(const StickyError& error, const std::string& output, Ending& 
 }
 
 Ending ending_of(const Snapshot& job, bool root_only) {
-  if (auto logged = ending_in_log(job)) return std::move(*logged);
-  Ending ending{.exit_code = job.exit.code, .signal = signal_in(job.exit)};
-  if (ending.signal != 0) ending.observed = job.exit.code ? Observed::exit_code : Observed::signal;
-  const auto crashes = crashes_in(job, root_only);
-  const Crash* first = crashes.empty() ? nullptr : crashes.front();
-  if (first != nullptr) add_crash(*first, ending);
-  const auto report =
-      is_processor_fault(ending.signal) && first == nullptr ? std::nullopt : believed_report(job, root_only);
-  if (report) add_report(*report, job, ending);
-
-  add_sanitizer_report(job, root_only, ending);
-
-  ending.outcome = outcome_of(job, ending);
-  if (ending.signal == 0 && !job.alive.empty() && ending.sanitizer.empty())
-    ending.processes = job.is_stalled ? with_culprits_first(job.alive) : job.alive;
-  add_message(job, first, ending);
-  for (const auto& crash : job.crashes) {
-    if (ending.outcome != Outcome::failed || is_fatal(crash) || crash.exit.code == 0 ||
-        !ending.processes.empty())
-      continue;
-    ending.message = fmt::format("its own handler caught {} and exited", signal_name(crash.signal));
-    add_stack(crash, ending);
-  }
-
-  if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
-
-  if (job.source) ending.observed = job.source;
-  identify(ending);
-  if (ending.outcome != Outcome::crashed) return ending;
-
-  // Workers that all die in the same way are one crash.
-  std::set seen{ending.signature};
-  for (const auto* crash : crashes | std::views::drop(1)) {
-    Ending later{.outcome = Outcome::crashed, .exit_code = job.exit.code};
-    add_crash(*crash, later);
-    add_message(job, crash, later);
-    identify(later);
-    if (seen.insert(later.signature).second) ending.later.push_back(std::move(later));
-  }
-  return ending;
+  auto logged = ending_in_log(job);
+  Ending ending = logged ? std::move(*logged) : ending_of_processes(job, root_only);
+  return root_only ? ending : ending_among_ranks(job, std::move(ending));
 }
 
 void identify(Ending& ending) {

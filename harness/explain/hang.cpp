@@ -16,11 +16,15 @@ bool has_python_frame(const Process& process, const Thread& thread, const Patter
          });
 }
 
+bool is_in_process_pool(const Process& process, const Thread& thread) {
+  static const Pattern pool(R"(/(multiprocessing/(pool|queues|connection)|futures/process)\.py$)");
+  return has_python_frame(process, thread, pool);
+}
+
 /// Such a pool's results come from child processes, by way of threads that are idle.
 bool has_process_pool(const Process& process) {
-  static const Pattern pool(R"(/(multiprocessing/(pool|queues|connection)|futures/process)\.py$)");
   return std::ranges::any_of(process.threads,
-                             [&](const Thread& one) { return has_python_frame(process, one, pool); });
+                             [&](const Thread& one) { return is_in_process_pool(process, one); });
 }
 
 /// It waits for another thread or process to get on, and holds nobody up by that.
@@ -109,9 +113,11 @@ std::vector<Node> WaitGraph::releasers_of(Node waiter) const {
   }
   if (!thread.is_main || !is_idle(thread)) return {};
   // A main thread that sleeps or polls may itself be the hang, so only what is plainly amiss takes its place.
+  const bool polls_children = is_in_process_pool(own, thread);
   return those(workers_, [&](const Process& other, const Thread& one) {
     if (&other == &own) return waits_for_lock(one) && !waits_for_gil(one);
-    return other.parent == own.pid && is_callers_thread(one) && (one.running || is_blocked(one));
+    return other.parent == own.pid && is_callers_thread(one) &&
+           (one.running || is_blocked(one) || polls_children);
   });
 }
 
@@ -159,18 +165,23 @@ std::vector<Node> WaitGraph::culprits() const {
   return found;
 }
 
-std::vector<Process> with_culprits_first(std::vector<Process> processes) {
-  std::erase_if(processes, [](const Process& process) { return process.threads.empty(); });
+void put_first(const std::vector<Node>& culprits, std::vector<Process>& processes) {
   std::vector<std::pair<std::ptrdiff_t, std::ptrdiff_t>> places;
-  for (const auto& [process, thread] : WaitGraph(processes).culprits())
+  places.reserve(culprits.size());
+  for (const auto& [process, thread] : culprits)
     places.emplace_back(process - processes.data(), thread - process->threads.data());
-  if (places.empty()) return processes;
+  if (places.empty()) return;
   for (const auto& [process, thread] : places) processes[process].threads[thread].is_culprit = true;
   const auto to_front = [](auto& items, std::ptrdiff_t index) {
     std::rotate(items.begin(), items.begin() + index, items.begin() + index + 1);
   };
   to_front(processes, places.front().first);
   to_front(processes.front().threads, places.front().second);
+}
+
+std::vector<Process> with_culprits_first(std::vector<Process> processes) {
+  std::erase_if(processes, [](const Process& process) { return process.threads.empty(); });
+  put_first(WaitGraph(processes).culprits(), processes);
   return processes;
 }
 

@@ -44,6 +44,8 @@ class WaitGraph {
 };
 
 /// Marks the culprits, and puts the first of them, and its process, in front.
+void put_first(const std::vector<WaitGraph::Node>& culprits, std::vector<Process>& processes);
+/// The same for those of the graph.
 std::vector<Process> with_culprits_first(std::vector<Process> processes);
 
 }  // namespace crashrate

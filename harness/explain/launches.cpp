@@ -5,6 +5,7 @@
 
 #include "explain/frames.h"
 #include "explain/owner.h"
+#include "explain/rank_stand.h"
 
 namespace crashrate {
 namespace {
@@ -170,6 +171,31 @@ void add_launches(const std::vector<GpuWork>& processes, Ending& ending) {
     if (!ending.launches.empty()) continue;
     for (const auto& launch : std::span(work.launches).last(std::min(work.launches.size(), listed_launches)))
       ending.launches.push_back(place_of_launch(launch, work.stacks));
+  }
+}
+
+void add_running_kernel(const std::vector<GpuWork>& processes, Ending& ending) {
+  static const Pattern waiting("^cu(da)?((Stream|Event|Ctx|Device)Synchronize|Memcpy)");
+  const Thread* culprit = ending.outcome == Outcome::hung ? culprit_of(ending) : nullptr;
+  if (culprit == nullptr || !is_in_driver(*culprit)) return;
+  const auto work = std::ranges::find(processes, ending.processes.front().pid, &GpuWork::pid);
+  if (work == processes.end()) return;
+  // Work can only wait for earlier work, so it is the stream with the oldest that holds up the rest.
+  Launches open;
+  for (const auto& launch : work->launches) {
+    if (launch.has_ended || (!open.empty() && launch.stream != open.front()->stream)) continue;
+    open.push_back(&launch);
+    if (launch.is_marked) break;
+  }
+  const auto is_collective = [](const GpuLaunch* launch) { return launch->name.starts_with("nccl"); };
+  if (open.empty() || std::ranges::any_of(open, is_collective) ||
+      (!open.back()->is_marked && !passes_through(*culprit, waiting)))
+    return;
+  // Copies get no marks, and always end.
+  for (const auto* launch : those_of(open, [](const GpuLaunch& one) { return one.kind != WorkKind::copy; })) {
+    LaunchPlace found = place_of_launch(*launch, work->stacks);
+    if (launch->kind != WorkKind::kernel) found.kernel.clear();
+    add_suspect(found, ending);
   }
 }
 

@@ -265,6 +265,15 @@ Strings notes_on_failure(const LogRecord& log, const SortedFailures& sorted, con
   return notes;
 }
 
+std::set<std::int64_t> victims_in(const SortedFailures& sorted) {
+  std::set<std::int64_t> victims;
+  for (const auto& [event, symptom, signal] : sorted.all) {
+    if (symptom > Symptom::own && symptom <= Symptom::lost_peer && event->origin.rank)
+      victims.insert(*event->origin.rank);
+  }
+  return victims;
+}
+
 Strings notes_on_other_processes(const SortedFailures& sorted) {
   Strings notes;
   const auto& [event, symptom, signal] = *sorted.first;
@@ -280,12 +289,7 @@ Strings notes_on_other_processes(const SortedFailures& sorted) {
            quote(*sorted.rival));
   if (sorted.later != nullptr)
     add_to(notes, "This came later, and may be a consequence: {}.", quote(*sorted.later));
-  std::set<std::int64_t> victims;
-  for (const auto& other : sorted.all) {
-    if ((other.symptom == Symptom::lost_peer || other.symptom == Symptom::timeout) &&
-        other.event->origin.rank)
-      victims.insert(*other.event->origin.rank);
-  }
+  std::set<std::int64_t> victims = victims_in(sorted);
   for (const auto rank : sorted.ranks) victims.erase(rank);
   if (symptom == Symptom::own && !victims.empty())
     add_to(notes, "The timeouts or broken connections of {} are taken for consequences.",
@@ -332,6 +336,10 @@ LogAnswer explain_log(const LogRecord& log) {
     answer.ending = ending_of_first(log, sorted, accounts);
     answer.notes = concat({notes_on_failure(log, sorted, answer.ending), notes_on_other_processes(sorted)});
     add_later_failures(sorted, answer);
+    answer.symptom = sorted.first->symptom;
+    answer.has_exception = sorted.first->event->kind == EventKind::exception;
+    answer.has_rival = sorted.rival != nullptr;
+    answer.victims = victims_in(sorted);
   } else if (good_end_of(log) != nullptr) {
     answer.ending.exit_code = 0;
   } else {

@@ -139,7 +139,6 @@ Ranks ranks_heard_in(const LogRecord& log) {
   for (const auto& [first, last] : spans) {
     if (first <= end) end = std::max(end, last + 1);
   }
-  constexpr std::int64_t most_ranks = 1 << 20;
   Ranks heard(end < size || end > most_ranks ? 0 : end);
   std::iota(heard.begin(), heard.end(), 0);
   return heard;

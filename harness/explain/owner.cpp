@@ -2,6 +2,7 @@
 
 #include "explain/frames.h"
 #include "explain/mechanism.h"
+#include "explain/signature.h"
 #include "explain/wrong_result.h"
 
 namespace crashrate {
@@ -113,6 +114,8 @@ std::optional<InstalledPackage> package_of(const std::string& path, const Condit
 std::optional<InstalledPackage> package_of(const Ending& ending, const Conditions& conditions) {
   const Thread* culprit = culprit_of(ending);
   if (culprit == nullptr || is_in_generated_code(ending) || is_entering_callback(ending)) return std::nullopt;
+  // A wait for other ranks, or for a kernel, is in whichever library does the waiting.
+  if (!identity_in_job(ending).empty()) return std::nullopt;
   for (const auto& frame : own_frames(culprit->frames)) {
     if (!comes_with_python(frame) && !module_of(frame).starts_with("libcuda.so") &&
         !module_of(frame).starts_with("libcudadebugger") && !is_bystander(frame, ending))
@@ -126,7 +129,9 @@ std::optional<Location> location_of(const Ending& ending, const Conditions& cond
     const CodePlace place = ending.nan ? place_of(*ending.nan) : CodePlace{};
     return place.file.empty() ? std::nullopt : std::optional(location_at(place));
   }
-  if (ending.outcome != Outcome::gpu_fault) return where_noticed(ending, conditions);
+  if (const auto& fault = ending.rank_fault; fault && fault->odd_place.line > 0 && ending.ranks != Ranks{})
+    return with_test(location_at(fault->odd_place), ending);
+  if (!is_on_gpu(ending)) return where_noticed(ending, conditions);
   if (ending.suspects.size() != 1 || !ending.suspects.front().is_users) return std::nullopt;
   return location_at(ending.suspects.front().place);
 }

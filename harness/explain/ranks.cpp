@@ -32,10 +32,8 @@ RankFault fault_beside(const States& others, RankMistake mistake) {
   return {mistake, ranks_in(others), *others.front()->waits_in, others.front()->place};
 }
 
-/// What all the ranks of a collective must pass alike. The sizes of some differ by design.
 std::string shared_part(const Collective& call) {
-  static const Pattern uneven("ALLTOALL|^GATHER|^SCATTER|COALESCED");
-  return call.operation + (uneven.found_in(call.operation) ? "" : call.sizes);
+  return call.operation + (may_be_uneven(call.operation) ? "" : call.sizes);
 }
 
 std::optional<OddRanks> odd_calls(const States& waits) {
@@ -54,12 +52,10 @@ std::optional<OddRanks> odd_calls(const States& waits) {
   OddRanks odd{ranks_in(rest), fault_beside(most, RankMistake::mismatch)};
   odd.fault.odd = *rest.front()->waits_in;
   const auto is_level = [&](const RankState* one) { return one->waits_in->number == odd.fault.usual.number; };
-  // A rank can finish its part of a broadcast or a reduce alone, and then waits in the next call for whoever
-  // holds up the others.
-  static const Pattern has_root("^(BROADCAST|REDUCE|GATHER|SCATTER)$");
+  // A rank that has finished its part alone waits in the next call for whoever holds up the others.
   const Collective& earlier = odd.fault.usual.number < odd.fault.odd.number ? odd.fault.usual : odd.fault.odd;
   const bool all_level = std::ranges::all_of(waits, is_level);
-  if (!all_level && (has_root.found_in(earlier.operation) || most.size() <= rest.size())) return {};
+  if (!all_level && (has_root(earlier.operation) || most.size() <= rest.size())) return {};
   // Each group counts for itself, so numbers that are far apart are of two groups.
   constexpr std::int64_t near = 8;
   if (most.front()->group.empty() && std::abs(odd.fault.usual.number - odd.fault.odd.number) > near)
@@ -81,9 +77,8 @@ std::optional<OddRanks> odd_in_group(const States& group, const std::set<std::in
                                      const Ranks& heard) {
   const States waits = first_waits(group);
   // Sends and receives have numbers of their own, and differ from rank to rank.
-  static const Pattern of_two("SEND|RECV");
   if (waits.empty() ||
-      std::ranges::any_of(waits, [](const auto* one) { return of_two.found_in(one->waits_in->operation); }))
+      std::ranges::any_of(waits, [](const auto* one) { return is_between_two(one->waits_in->operation); }))
     return {};
   const std::int64_t number =
       std::ranges::min(waits, {}, [](const auto* one) { return one->waits_in->number; })->waits_in->number;
@@ -112,8 +107,7 @@ std::optional<OddRanks> odd_in_group(const States& group, const std::set<std::in
 
 }  // namespace
 
-std::string ranks_text(const Ranks& ranks) {
-  constexpr std::size_t most_parts = 8;
+std::string ranks_text(const Ranks& ranks, std::size_t most_parts) {
   Strings parts;
   for (std::size_t first = 0, end = 1; first < ranks.size(); first = end++) {
     while (end < ranks.size() && ranks[end] == ranks[end - 1] + 1) ++end;
@@ -129,6 +123,22 @@ std::string ranks_text(const Ranks& ranks) {
   const std::string last = parts.back();
   parts.pop_back();
   return (ranks.size() == 1 ? "rank " : "ranks ") + join(parts, ", ") + (parts.empty() ? "" : " and ") + last;
+}
+
+bool may_be_uneven(std::string_view operation) {
+  static const Pattern uneven("(?i)all_?to_?all|^gather|^scatter|coalesced|sparse");
+  return uneven.found_in(operation);
+}
+
+bool has_root(std::string_view operation) {
+  static const Pattern rooted(
+      "(?i)^(MPI_)?((broadcast|bcast|gatherv?|scatterv?)(_object.*)?|reduce|(ex)?scan)$");
+  return rooted.found_in(operation);
+}
+
+bool is_between_two(std::string_view operation) {
+  static const Pattern of_two("(?i)send|recv|^coalesced$|^MPI_(Wait|Test|[IM]?probe)");
+  return of_two.found_in(operation);
 }
 
 Symptom symptom_in(std::string_view error, std::span<const CodePlace> stack) {

@@ -8,10 +8,17 @@
 // from.
 namespace crashrate {
 
-using Ranks = std::vector<std::int64_t>;
-
 /// "rank 3", or "ranks 0 and 2 to 63". They must be sorted.
-std::string ranks_text(const Ranks& ranks);
+std::string ranks_text(const Ranks& ranks, std::size_t most_parts = 8);
+
+// These three take an operation as a log, torch's flight recorder or a stack names it.
+
+/// Whether its sizes differ from rank to rank by design.
+bool may_be_uneven(std::string_view operation);
+/// Whether a rank can finish its part before the others have begun.
+bool has_root(std::string_view operation);
+/// Whether it may be a send or a receive, which pipeline stages make in orders of their own.
+bool is_between_two(std::string_view operation);
 
 /// What an error says of the process that has it. Only the first shows that the process itself went wrong.
 /// The others are in the order of how much they tell.

@@ -131,17 +131,32 @@ std::optional<Phase> phase_of(const Ending& ending) {
   return rooted_in_loader || passes_through(*culprit, loading) ? Phase::load : Phase::run;
 }
 
+Strings identity_in_job(const Ending& ending) {
+  const auto in = [](const std::string& what, const CodePlace& place) {
+    return Strings{what, fs::path(place.file).filename(), place.function};
+  };
+  if (has_running_kernel(ending))
+    return concat({{"kernel running"}, in(plain_name(ending.suspects[0].kernel), ending.suspects[0].place)});
+  // Which rank it was, and how the others then died, is chance.
+  if (const auto& fault = ending.rank_fault) {
+    const bool is_logged = fault->evidence == RankEvidence::log;
+    if (is_stall(*fault) && !is_logged && culprit_of(ending) != nullptr) return {};
+    return concat({{is_stall(*fault) ? "stalled" : "mismatch"},
+                   in(fault->usual.operation, fault->place),
+                   is_logged ? Strings{} : in(fault->odd.operation, fault->odd_place),
+                   is_logged || fault->place.line != fault->odd_place.line ? Strings{} : Strings{"sizes"}});
+  }
+  if (!ending.is_secondhand || ending.places.empty()) return {};
+  const Stand& most = ending.places.front().stand;
+  return concat({{std::string(name_of(most.activity))}, in(most.waiting_in, most.place)});
+}
+
 std::string signature_of(const Ending& ending) {
   if (ending.outcome == Outcome::passed) return "";
   Strings parts{std::string(name_of(ending.outcome))};
   if (ending.outcome == Outcome::wrong_result)
     return fingerprint({parts[0], gist_of_wrong_result(ending)}, 12);
-  // Which rank it was, and how the others then died, is chance.
-  if (const auto& fault = ending.rank_fault)
-    return fingerprint(
-        {fault->mistake == RankMistake::mismatch ? "mismatch" : "stalled", fault->usual.operation,
-         fs::path(fault->place.file).filename(), fault->place.function},
-        12);
+  if (const Strings own = identity_in_job(ending); !own.empty()) return fingerprint(own, 12);
   const Strings words = split(gist_of(ending), "\n");
   // How the host dies of a device fault depends on which call happened to see the error.
   if (ending.outcome == Outcome::gpu_fault)

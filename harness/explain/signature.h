@@ -13,6 +13,9 @@ bool is_exiting(const Thread& thread);
 /// An id that trials share when they ended in the same way. Empty for a pass.
 std::string signature_of(const Ending& ending);
 
+/// What names an ending that lies between ranks, or on the GPU, and not in one stack. Empty for any other.
+Strings identity_in_job(const Ending& ending);
+
 /// The distinct steps of a stack that overflowed, with or without offsets for those that have no name.
 Strings recursion_of(const Thread& thread, bool with_offsets);
 

@@ -67,6 +67,18 @@ class ElfFile {
     return 0;
   }
 
+  std::optional<std::uint64_t> variable(GElf_Word table, const auto& chosen) const {
+    std::optional<std::uint64_t> offset;
+    for_each_entry(table, [&](Elf_Data* data, int index, const auto& text) {
+      GElf_Sym symbol{};
+      gelf_getsym(data, index, &symbol);
+      if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+          chosen(text(symbol.st_name)))
+        offset = symbol.st_value - load_base();
+    });
+    return offset;
+  }
+
   [[nodiscard]] std::string build_id() const {
     const void* bytes = nullptr;
     const ssize_t size = elf_ ? dwelf_elf_gnu_build_id(elf_.get(), &bytes) : 0;
@@ -123,16 +135,12 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const fs::path& file) {
 }
 
 std::optional<std::uint64_t> offset_of_variable(const fs::path& file, std::string_view name) {
-  const ElfFile elf(file);
-  std::optional<std::uint64_t> offset;
-  elf.for_each_entry(SHT_DYNSYM, [&](Elf_Data* data, int index, const auto& text) {
-    GElf_Sym symbol{};
-    gelf_getsym(data, index, &symbol);
-    if (symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
-        text(symbol.st_name) == name)
-      offset = symbol.st_value - elf.load_base();
-  });
-  return offset;
+  return ElfFile(file).variable(SHT_DYNSYM, [&](std::string_view own) { return own == name; });
+}
+
+std::optional<std::uint64_t> offset_of_hidden_variable(const fs::path& file,
+                                                       const std::function<bool(std::string_view)>& chosen) {
+  return ElfFile(file).variable(SHT_SYMTAB, chosen);
 }
 
 std::map<std::string, std::uint64_t> read_symbol_slots(const fs::path& file,

@@ -37,6 +37,9 @@ std::vector<DynamicSymbol> read_dynamic_symbols(const fs::path& file);
 
 /// Where an exported variable is, from the load base.
 std::optional<std::uint64_t> offset_of_variable(const fs::path& file, std::string_view name);
+/// The same for one that only the file's full table has, by its mangled name.
+std::optional<std::uint64_t> offset_of_hidden_variable(const fs::path& file,
+                                                       const std::function<bool(std::string_view)>& chosen);
 
 /// For each chosen symbol that the file reaches through the loader, where the loader writes its address.
 std::map<std::string, std::uint64_t> read_symbol_slots(const fs::path& file,

@@ -91,7 +91,7 @@ Examination Examiner::examine(const TrialRecord& trial, int driver_cuda) {
 }
 
 bool add_to_arm(const Examination& examination, const TrialRecord& trial, Arm& arm) {
-  bool changed = false;
+  bool changed = trial.ending.ranks && !std::exchange(arm.details.has_ranks, true);
   for (const auto& library : examination.libraries) changed |= add_library(library, arm);
   for (const auto& finding : examination.findings) changed |= add_finding(finding, arm);
   for (const auto& note : trial.notes) changed |= add_once(note, arm.details.notes);

@@ -1,8 +1,11 @@
 #include "logs/reader.h"
 
+#include <sys/mman.h>
+
 #include "explain/log_ending.h"
 #include "explain/log_ranks.h"
 #include "logs/passages.h"
+#include "os/files.h"
 
 namespace crashrate {
 namespace {
@@ -42,6 +45,17 @@ Snapshot read_logs(const std::vector<fs::path>& files) {
   logs::remove_escapes(answer.excerpt.tail, job.output.tail);
   job.notes.insert(answer.notes.begin(), answer.notes.end());
   return job;
+}
+
+void add_log(std::string_view output, Snapshot& job) {
+  try {
+    const os::Fd file(memfd_create("output", MFD_CLOEXEC), "make a file in memory");
+    os::write_file(file.path(), output);
+    job.log = std::make_shared<const LogRecord>(record_of({file.path()}));
+  } catch (const std::exception& error) {
+    job.notes.insert(
+        fmt::format("Its output could not be searched for the first failure: {}.", error.what()));
+  }
 }
 
 }  // namespace crashrate

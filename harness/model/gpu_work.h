@@ -2,7 +2,7 @@
 
 #include "model/stack.h"
 
-// What a process had given the GPU when that faulted.
+// What a process had given the GPU when that faulted, or the process stalled.
 namespace crashrate {
 
 /// Innermost first. A thread that was running Python has no native frames.
@@ -23,6 +23,7 @@ struct GpuLaunch {
   Identifier backward_step;                   ///< In torch's backward pass, such as "MulBackward0"...
   std::size_t forward = 0;                    ///< ...and the stack that made that step.
   bool has_ended = false;                     ///< A later wait came back with no error.
+  bool is_marked = false;                     ///< The GPU has yet to reach a mark just after it.
   std::optional<bool> has_dumped_parameters;  ///< Nothing if its own or those of the dump are not known.
 };
 
@@ -33,7 +34,9 @@ struct DumpedKernel {
 };
 
 struct GpuWork {
-  bool has_error = false;  ///< The driver has reported the fault to this process.
+  int pid = 0;
+  std::uint64_t oldest_open = 0;  ///< The number of the first launch that has not ended; 0 if all have.
+  bool has_error = false;         ///< The driver has reported the fault to this process.
   std::optional<DumpedKernel> dumped;
   std::vector<GpuLaunch> launches;   ///< Oldest first: all that have not ended, and the last few.
   std::vector<GpuLaunch> in_graphs;  ///< The kernels that were captured, in any graph.

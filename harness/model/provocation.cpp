@@ -23,6 +23,7 @@ constexpr auto all_levers = std::to_array<Lever>({
     {"poison", "freed memory is overwritten at once", "GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0 PYTHONMALLOC=debug"},
     {"no-gpu-cache", "PyTorch gives GPU memory back at once", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
     {"eager-cuda", "CUDA loads all kernels at the start", "CUDA_MODULE_LOADING=EAGER"},
+    {late_rank, "one rank is late with its files and connections"},
     {.name = late_stream, .meaning = "the GPU is late with the work of a stream", .acts_on_gpu = true},
     {.name = gpu_poison, .meaning = "fresh GPU memory is full of NaNs", .acts_on_gpu = true},
 });
@@ -57,6 +58,7 @@ Provocation Provocation::parse(std::string_view recipe) {
   static const Pattern aim_form(R"(^in=([A-Za-z0-9_./+-]{1,100})$)");
   static const Pattern nap_form("^nap=([1-9][0-9]{0,5}us|[1-9][0-9]{0,2}ms)$");
   static const Pattern stream_form("^stream=(default|others|[1-9][0-9]{0,2})$");
+  static const Pattern rank_form("^rank=(0|[1-9][0-9]{0,5})$");
   Provocation parsed;
   for (const auto& word : split(recipe, ", \t\r\n")) {
     if (word.starts_with("in=")) {
@@ -73,6 +75,10 @@ Provocation Provocation::parse(std::string_view recipe) {
       if (parsed.stream.empty())
         throw InputError("\"{}\" names no stream; write it like stream=default, stream=others or stream=2",
                          one_line(word, 80));
+    } else if (word.starts_with("rank=")) {
+      parsed.rank = rank_form.extract(word);
+      if (parsed.rank.empty())
+        throw InputError("\"{}\" names no rank; write it like rank=0", one_line(word, 80));
     } else {
       parsed.levers.emplace_back(lever_named(word).name);
     }
@@ -85,6 +91,7 @@ std::string Provocation::text() const {
   Strings words = levers;
   if (!aim.empty() && any(&Lever::can_be_aimed)) words.push_back("in=" + aim);
   if (!stream.empty() && contains(levers, late_stream)) words.push_back("stream=" + stream);
+  if (!rank.empty() && contains(levers, late_rank)) words.push_back("rank=" + rank);
   if (!nap.empty() && !levers.empty()) words.push_back("nap=" + nap);
   return join(words, ",");
 }
@@ -95,7 +102,8 @@ bool Provocation::any(bool Lever::* property) const {
 
 Provocation Provocation::with(const Provocation& other) const {
   return {in_order(concat({levers, other.levers})), other.aim.empty() ? aim : other.aim,
-          other.nap.empty() ? nap : other.nap, other.stream.empty() ? stream : other.stream};
+          other.nap.empty() ? nap : other.nap, other.stream.empty() ? stream : other.stream,
+          other.rank.empty() ? rank : other.rank};
 }
 
 Provocation Provocation::without(const std::string& lever) const {
@@ -114,6 +122,8 @@ std::string parse_recipe(const std::string& text) {
     throw InputError("in= would change nothing here; it aims hold, gil, wake, unlock and alloc");
   if (!parsed.stream.empty() && !contains(parsed.levers, late_stream))
     throw InputError("stream= would change nothing here; it goes with late-stream");
+  if (!parsed.rank.empty() && !contains(parsed.levers, late_rank))
+    throw InputError("rank= would change nothing here; it goes with late-rank");
   return parsed.text();
 }
 
@@ -150,6 +160,7 @@ std::string meaning_of(const std::string& recipe) {
     if (name == late_stream && !parsed.stream.empty())
       meanings.back() +=
           fmt::format(" ({})", parsed.stream == "others" ? "any but the default one" : parsed.stream);
+    if (name == late_rank && !parsed.rank.empty()) meanings.back() += fmt::format(" (rank {})", parsed.rank);
   }
   return fmt::format("It shows more often when {}{}.", join(meanings, ", and "),
                      parsed.aim.empty() ? "" : ", inside " + parsed.aim);

@@ -22,6 +22,7 @@ std::span<const Lever> levers();
 inline constexpr std::string_view automatic_recipe = "auto";
 inline constexpr std::string_view mixed_recipe = "mix";
 inline constexpr std::string_view late_stream = "late-stream";
+inline constexpr std::string_view late_rank = "late-rank";
 inline constexpr std::string_view gpu_poison = "gpu-poison";
 inline constexpr std::string_view provoker_file = "libcrashrate_provoker.so";
 inline constexpr std::string_view recorder_file = "libcrashrate_recorder.so";
@@ -35,6 +36,7 @@ struct Provocation {
   std::string nap;  ///< Such as "200us" or "2ms". Without it, each trial draws its own.
 
   std::string stream;  ///< Which is late: "default", "others" or a number. Without it, each trial draws some.
+  std::string rank;    ///< Which is late. Without it, each trial draws one.
 
   /// Throws InputError.
   static Provocation parse(std::string_view recipe);

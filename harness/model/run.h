@@ -149,6 +149,8 @@ struct ArmDetails {
   std::optional<Onset> onset;
   std::optional<OperatorAtFault> operator_at_fault;
   std::optional<UsualOutput> usual_output;
+  bool has_ranks = false;
+  Strings nodes;  ///< Those that its notes name, so that they can be masked.
 };
 
 /// The counted trials that ran on one node and GPU.

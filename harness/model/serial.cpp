@@ -125,35 +125,39 @@ STORED_FIELDS(Process, pid, is_root, command, directory, rank, threads, build_id
 STORED_FIELDS(ExitStatus, code, signal)
 STORED_FIELDS(Crash, signal, address, was_sent, stack_overflow, exit, ended_by_handler, abort_message,
               hidden_output, last_words, process)
+STORED_FIELDS(Membership, rank, size, source)
+STORED_FIELDS(RankProcess, pid, parent, member, flight, exit, ended, last)
 STORED_FIELDS(StickyError, name, line)
 STORED_FIELDS(CallStack, python, native)
-STORED_FIELDS(GpuLaunch, kind, name, stream, sizes, stack, backward_step, forward, has_ended,
+STORED_FIELDS(GpuLaunch, kind, name, stream, sizes, stack, backward_step, forward, has_ended, is_marked,
               has_dumped_parameters)
 STORED_FIELDS(DumpedKernel, name, sizes)
-STORED_FIELDS(GpuWork, has_error, dumped, launches, in_graphs, has_all_in_graphs, stacks)
+STORED_FIELDS(GpuWork, pid, oldest_open, has_error, dumped, launches, in_graphs, has_all_in_graphs, stacks)
 STORED_FIELDS(MemoryUse, address, size, access)
 STORED_FIELDS(GpuStep, kind, number, context, stream, is_blocking, is_late, event, site, uses, launch)
 STORED_FIELDS(GpuTrace, steps, first_allocations, stacks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Snapshot, exit, is_stalled, crashes, alive, output, gpu_error,
                                                 root_may_report, any_may_report, has_sanitizer, mapped,
-                                                programs, notes, gpu_work, checked_lines, nans, source)
+                                                programs, notes, gpu_work, checked_lines, nans, source,
+                                                ranked, is_traced, has_memory_kill)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sighting, job, command, directory, variables, more_variables,
                                                 duration, paused, facts)
 STORED_FIELDS(BugKey, id, also, place, exact, build, symptom)
 STORED_FIELDS(UsedFile, path, digest, why_not_kept)
 STORED_FIELDS(UsedFiles, read, folders_written, other_texts, is_partial, was_watched)
 STORED_FIELDS(Collective, number, operation, sizes)
-STORED_FIELDS(RankFault, mistake, others, usual, place, odd)
+STORED_FIELDS(RankFault, mistake, others, usual, place, odd, odd_place, evidence)
+STORED_FIELDS(RankPlace, ranks, stand)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
               last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects, checked_lines,
-              wrong_line, nan, ranks, rank_fault, shortage, is_secondhand)
+              wrong_line, nan, ranks, rank_fault, places, shortage, is_secondhand)
 STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)
 STORED_FIELDS(ArmDetails, findings, notes, mixtures, diagnosis, untraced, code, ruling, own_libraries,
               sources, build_flags, indexes, refusals, release_matters_in, cut, built, onset,
-              operator_at_fault, usual_output)
+              operator_at_fault, usual_output, has_ranks, nodes)
 STORED_FIELDS(Touched, read, written, is_partial)
 STORED_FIELDS(TrialRecord, request, started, duration, slot, node, gpu, ending, texts_seen, output, mapped,
               programs, touched, was_cut, examination, files, notes, refusals, obstacle, gpu_traces)

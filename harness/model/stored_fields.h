@@ -54,6 +54,10 @@ void from_json(const nlohmann::json& in, CodePlace& place);
 void visit_texts(CodePlace& place, TextVisitor& visitor);
 STORED_FIELDS(Frame, path, offset, function, source, inlined)
 STORED_FIELDS(LaunchPlace, kernel, stream, place, is_users, backward_step, graph_launch, is_captured)
+STORED_FIELDS(RecordedCall, operation, sizes, place)
+STORED_FIELDS(GroupRecord, name, is_everyone, is_pairs, numbers, calls, ended)
+STORED_FIELDS(FlightRecord, calls, groups, idle, usual_gap)
+STORED_FIELDS(Stand, activity, waiting_in, place)
 STORED_FIELDS(Side, launch, access)
 STORED_FIELDS(GpuMistake, kind, first, second, others)
 STORED_FIELDS(Diagnosis, method, faulted_again, kernel, error, report, bug, culprit, line, is_foreign_call,

@@ -12,6 +12,7 @@
 #include "model/gpu_trace.h"
 #include "model/gpu_work.h"
 #include "model/library.h"
+#include "model/ranks.h"
 #include "model/stack.h"
 #include "model/wrong_result.h"
 
@@ -106,27 +107,6 @@ struct OwnCode {
   std::vector<CodePlace> hazards;
 };
 
-/// A call that all the ranks of a group must make together. What is not known is empty, or 0.
-struct Collective {
-  std::int64_t number = 0;  ///< Its place among those of its group.
-  Identifier operation;     ///< Such as ALLREDUCE.
-  Identifier sizes;
-};
-
-NAMED_ENUM(RankMistake,
-           absent,  ///< They say that they never started the collective.
-           silent,  ///< They alone say nothing of it.
-           mismatch)
-
-/// How the ranks of an ending differ from the others of their group.
-struct RankFault {
-  RankMistake mistake{};
-  std::vector<std::int64_t> others;
-  Collective usual;  ///< What the others waited in...
-  CodePlace place;   ///< ...and where, in the user's code.
-  Collective odd;    ///< For a mismatch.
-};
-
 /// Which memory ran out.
 NAMED_ENUM(Shortage, none, gpu,
            host,      ///< An allocation was refused.
@@ -150,7 +130,7 @@ struct Ending {
   std::string kernel;                 ///< Of a gpu_fault, if its output or the driver's dump names one.
   bool was_dumped = false;            ///< The driver reported the gpu_fault as it wrote a GPU core dump.
   std::vector<LaunchPlace> launches;  ///< The last before a gpu_fault was reported, oldest first.
-  std::vector<LaunchPlace> suspects;  ///< The launches that may have faulted, one for each place.
+  std::vector<LaunchPlace> suspects;  ///< Those that may have faulted, or have not ended; one for each place.
   std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
   bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
   std::string test;                       ///< The pytest test that its output blames.
@@ -162,14 +142,24 @@ struct Ending {
   std::optional<NanReport> nan;
   std::optional<OwnCode> own_code;  ///< Only where `used` is, and all of it is Python.
   /// Those that went wrong first, sorted. Empty if none is singled out; nothing if the job has no ranks.
-  std::optional<std::vector<std::int64_t>> ranks;
+  std::optional<Ranks> ranks;
   std::optional<RankFault> rank_fault;
+  std::vector<RankPlace> places;  ///< For ranks that waited for each other. The largest group is first.
   Shortage shortage = Shortage::none;
   bool is_secondhand = false;  ///< Its message and stack are of a process that only noticed the failure.
   BugKey bug;
   std::vector<Ending> later;      ///< The crashes of other processes of the trial, in order.
   std::optional<UsedFiles> used;  ///< Only for a slot's first trial with this signature.
 };
+
+inline bool has_running_kernel(const Ending& ending) {
+  return ending.outcome != Outcome::gpu_fault && !ending.suspects.empty();
+}
+
+/// Whether the host only shows what has happened on the GPU.
+inline bool is_on_gpu(const Ending& ending) {
+  return ending.outcome == Outcome::gpu_fault || has_running_kernel(ending);
+}
 
 /// The ending itself, and then the later crashes.
 inline std::vector<const Ending*> endings_in(const Ending& ending) {

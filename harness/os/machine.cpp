@@ -7,10 +7,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <fstream>
 
+#include "os/files.h"
 #include "os/signals.h"
 #include "os/variables.h"
 
@@ -29,6 +31,33 @@ std::string cpu_model() {
     if (line.starts_with("model name") && value != std::string::npos) return line.substr(value + 2);
   }
   return "";
+}
+
+namespace {
+
+/// Version 1 of control groups has a tree for each controller. In a container, the group may be the root.
+std::string memory_events_file() {
+  std::vector<std::string> files;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);
+    for (const std::string& folder : {group, std::string()}) {
+      if (line.starts_with("0::")) files.push_back("/sys/fs/cgroup" + folder + "/memory.events");
+      if (line.find(":memory:") != std::string::npos)
+        files.push_back("/sys/fs/cgroup/memory" + folder + "/memory.oom_control");
+    }
+  }
+  const auto found = std::ranges::find_if(files, is_file);
+  return found == files.end() ? "" : *found;
+}
+
+}  // namespace
+
+std::int64_t memory_kills() {
+  static const std::string file = memory_events_file();
+  const std::string events = read_or_empty(file);
+  const auto count = events.find("\noom_kill ");
+  return count == std::string::npos ? 0 : std::strtoll(events.c_str() + events.find(' ', count), nullptr, 10);
 }
 
 std::string kernel_release() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -22,6 +23,9 @@ bool cores_are_told_apart();
 std::string host_name();
 std::string user_name();
 unsigned user_id();
+
+/// How many processes of this one's control group Linux has killed for lack of memory; 0 if it does not tell.
+std::int64_t memory_kills();
 
 /// Over the last minute.
 double load_average();

@@ -6,7 +6,7 @@
 #include "explain/gpu_mistake.h"
 #include "explain/launches.h"
 #include "explain/mechanism.h"
-#include "explain/ranks.h"
+#include "report/rank_text.h"
 
 namespace crashrate {
 namespace {
@@ -58,7 +58,7 @@ std::string device_phrase(const std::string& kernel, const std::vector<LaunchPla
 Explanation explanation_of(const Arm& arm, const Group& group) {
   Explanation found{cause_of(arm, group), package_of(group.ending, arm.conditions),
                     location_of(group.ending, arm.conditions), kernel_of(group.ending)};
-  if (group.ending.outcome == Outcome::gpu_fault) found.noticed = where_noticed(group.ending, arm.conditions);
+  if (is_on_gpu(group.ending)) found.noticed = where_noticed(group.ending, arm.conditions);
   if (const auto& known = arm.details.operator_at_fault; known && known->bug == group.ending.bug.id) {
     found.operator_at_fault = &*known;
     found.call = &known->call;
@@ -79,7 +79,7 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending) {
 }
 
 std::string where_phrase(const Explanation& explanation, const Ending& ending) {
-  const auto& place = ending.outcome == Outcome::gpu_fault ? explanation.noticed : explanation.location;
+  const auto& place = is_on_gpu(ending) ? explanation.noticed : explanation.location;
   Strings parts;
   if (explanation.package) parts.push_back("in " + describe(*explanation.package));
   if (place && (place->line > 0 || place->test.empty()))
@@ -96,12 +96,6 @@ std::string where_sentence(const Explanation& explanation, const Ending& ending)
   if (text.empty()) return "";
   text.front() = static_cast<char>(std::toupper(text.front()));
   return text + ".";
-}
-
-std::string ranks_sentence(const Ending& ending) {
-  if (!ending.ranks || ending.outcome == Outcome::passed) return "";
-  if (ending.ranks->empty()) return "The evidence singles out no rank.";
-  return fmt::format("It went wrong first on {}.", ranks_text(*ending.ranks));
 }
 
 std::string operator_title(const OperatorAtFault& found) {

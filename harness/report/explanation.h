@@ -27,9 +27,6 @@ bool was_only_noticed(const Explanation& explanation, const Ending& ending);
 std::string where_phrase(const Explanation& explanation, const Ending& ending);
 std::string where_sentence(const Explanation& explanation, const Ending& ending);
 
-/// Which ranks went wrong first; empty for a job that has none.
-std::string ranks_sentence(const Ending& ending);
-
 /// Such as "aten::add, only with a storage offset of 1 in other".
 std::string operator_title(const OperatorAtFault& found);
 

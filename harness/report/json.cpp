@@ -88,6 +88,17 @@ Json launches_json(const std::vector<LaunchPlace>& launches) {
   });
 }
 
+Json rank_places_json(const std::vector<RankPlace>& places) {
+  if (places.empty()) return {};
+  return array_of(places, [](const RankPlace& place) -> Json {
+    const auto& [activity, waiting_in, line] = place.stand;
+    return {{"ranks", place.ranks},
+            {"location", line.line > 0 ? location_json(location_at(line)) : Json()},
+            {"waiting_in", text_or_null(waiting_in)},
+            {"activity", name_of(activity)}};
+  });
+}
+
 Json sides_json(const Diagnosis* diagnosis) {
   if (diagnosis == nullptr || !diagnosis->mistake) return {};
   const GpuMistake& mistake = *diagnosis->mistake;
@@ -184,6 +195,7 @@ Json ending_json(const Ending& ending) {
                                            : Json()},
           {"nan_reached", ending.nan ? Json(name_of(ending.nan->reached)) : Json()},
           {"ranks", or_null(ending.ranks)},
+          {"places", rank_places_json(ending.places)},
           {"process", ending.processes.empty() ? Json() : process_json(ending.processes.front())},
           {"frames",
            culprit == nullptr ? Json::array() : frames_json(culprit->frames, ending.processes.front())}};

@@ -3,6 +3,7 @@
 #include "base/signals.h"
 #include "report/explanation.h"
 #include "report/phrases.h"
+#include "report/rank_text.h"
 #include "report/stack_text.h"
 
 namespace crashrate {
@@ -27,11 +28,11 @@ doc::Code group_lines(const Group& group, std::size_t most_frames, bool is_quote
 }
 
 /// Why, where, and what to try. In brief there is room for all of that only under the first bug.
-Document explained(const Arm& arm, const Group& group, bool at_length, std::size_t most_frames) {
+Document explained(const Arm& arm, const Group& group, Detail detail, std::size_t most_frames) {
   const Explanation found = explanation_of(arm, group);
   const std::string where = where_sentence(found, group.ending);
   const std::string why = found.cause ? found.cause->what : "";
-  if (!at_length) {
+  if (detail == Detail::brief && &group != &arm.groups.front()) {
     const std::string both(trim(why + " " + where));
     return (both.empty() ? Document{} : Document{doc::Text{both}}) +
            Document{group_lines(group, both.empty() ? most_frames : 1)};
@@ -42,6 +43,7 @@ Document explained(const Arm& arm, const Group& group, bool at_length, std::size
   if (found.cause) body.emplace_back(doc::Text{"Why: " + why + " " + found.cause->evidence});
   if (const std::string ranks = ranks_sentence(group.ending); !ranks.empty())
     body.emplace_back(doc::Text{"Rank: " + ranks});
+  body += rank_table(group.ending, detail == Detail::full ? 256 : 6);
   if (!where.empty()) body.emplace_back(doc::Text{"Where: " + where});
   if (const std::string blame = blame_sentence(found); !blame.empty())
     body.emplace_back(doc::Text{"Blame: " + blame});
@@ -66,7 +68,7 @@ doc::Block bug_item(const Arm& arm, std::span<const Group> bug, double confidenc
   const auto tag = [](const Group& group) {
     return fmt::format("{}, trial {}", group.ending.signature, group.first_trial);
   };
-  Document body = explained(arm, first, detail == Detail::full || &first == &arm.groups.front(), most_frames);
+  Document body = explained(arm, first, detail, most_frames);
   if (bug.size() > 1 && (detail == Detail::full || &first == &arm.groups.front()))
     body.emplace_back(
         doc::Text{fmt::format("That stack is of {}. The bug has {}{}", counted(first.count, "trial"),

@@ -3,6 +3,7 @@
 #include "explain/frames.h"
 #include "explain/hang.h"
 #include "explain/owner.h"
+#include "explain/signature.h"
 #include "explain/waits.h"
 
 namespace crashrate {
@@ -84,7 +85,9 @@ Strings other_culprits(const Ending& ending) {
 Strings stack_summary(const Ending& ending, std::size_t most_frames) {
   Strings lines;
   // Once the kernel is known, the host's stack adds nothing.
-  if (const Thread* culprit = ending.kernel.empty() ? culprit_of(ending) : nullptr) {
+  // Nor does that of a rank that waits for the others.
+  const bool is_telling = ending.kernel.empty() && identity_in_job(ending).empty();
+  if (const Thread* culprit = is_telling ? culprit_of(ending) : nullptr) {
     auto frames = relevant_frames(std::span(culprit->frames).subspan(culprit->moving));
     // Past a library's frames, those of Python only say that Python called it.
     const auto own = std::ranges::find_if(
@@ -108,7 +111,7 @@ Strings stack_summary(const Ending& ending, std::size_t most_frames) {
     lines.push_back("in " + process_line(ending.processes.front()));
   if (const Strings others = other_culprits(ending); !others.empty())
     lines.push_back("also stuck: " + first_few(others));
-  if (ending.processes.size() > 1)
+  if (ending.processes.size() > 1 && ending.places.empty())
     add_to(lines, "with {} still there, such as {}", counted(std::ssize(ending.processes) - 1, "other"),
            process_line(ending.processes.back()));
   return lines;
@@ -119,8 +122,10 @@ std::string stacks_text(const Ending& ending) {
   for (const auto& process : ending.processes) {
     if (process.pid != 0) text += fmt::format("\nIn {}\n", process_line(process));
     for (const auto& thread : process.threads) {
-      text += fmt::format("\n{}:\n{}", thread_heading(thread, ending.signal == 0 && !ending.exit_code),
-                          frames_text(thread.frames));
+      text += fmt::format(
+          "\n{}:\n{}",
+          thread_heading(thread, (ending.signal == 0 && !ending.exit_code) || !ending.places.empty()),
+          frames_text(thread.frames));
     }
     for (const auto& thread : process.python) {
       text += fmt::format("\nPython thread \"{}\":\n  {}\n", thread.name,

@@ -40,6 +40,9 @@ enum RingKind {
   ring_allocated,
   ring_released,
   ring_host_access,
+  /// The GPU writes `parameters` to the address `event`, in the process's own memory, once the work of the
+  /// stream has ended up to the call `began`. A later mark of that stream writes a larger number there.
+  ring_mark,
 };
 
 /// Where a text is, counted from the first byte that was ever written. 0 stands for none. A text is 8 bytes

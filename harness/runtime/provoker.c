@@ -6,7 +6,8 @@
 // It sends no signal, starts no thread and takes no lock, so a correct program stays correct. CRASHRATE_SEED
 // seeds it, and it does nothing more once CLOCK_MONOTONIC has passed CRASHRATE_PROVOKE_UNTIL seconds.
 
-#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
+#define _GNU_SOURCE     // NOLINT(bugprone-reserved-identifier)
+#undef _FORTIFY_SOURCE  // It would define open.
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +22,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -31,11 +34,13 @@ static const Micros millisecond = 1000, second = 1000000;
 enum { most_ranges = 32, site_slots = 4096 };
 
 static struct {
-  bool hold, gil, wake, unlock, alloc, start, linger, one_cpu, switching;
+  bool hold, gil, wake, unlock, alloc, start, linger, one_cpu, switching, late_rank;
 } on;
 static Micros nap_length, born, until = INT64_MAX;
 static uint64_t seed;
 static pid_t main_id;
+static long chosen_rank = -1;
+static Micros lateness = 300000;
 
 static _Atomic Micros stalled, last_work, last_hold;  // In all; by a thread other than the main one; its end.
 static atomic_int holding, futile_holds, threads_made;
@@ -59,15 +64,16 @@ static void* find_next(const char* name) {
   return found != NULL ? found : dlsym(RTLD_NEXT, name);
 }
 
-#define EACH_WRAPPED(DO)    \
-  DO(malloc)                \
-  DO(free)                  \
-  DO(syscall)               \
-  DO(sem_post)              \
-  DO(pthread_create)        \
-  DO(pthread_mutex_lock)    \
-  DO(pthread_mutex_trylock) \
-  DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
+#define EACH_WRAPPED(DO)                                                                                \
+  DO(malloc)                                                                                            \
+  DO(free)                                                                                              \
+  DO(syscall)                                                                                           \
+  DO(sem_post)                                                                                          \
+  DO(open)                                                                                              \
+  DO(open64)                                                                                            \
+  DO(fopen) DO(fopen64) DO(mkdir) DO(rename) DO(unlink) DO(connect) DO(pthread_create)                  \
+      DO(pthread_mutex_lock) DO(pthread_mutex_trylock) DO(pthread_mutex_unlock) DO(pthread_cond_signal) \
+          DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
 #define DECLARE(name) static __typeof__(name)* next_##name;
 EACH_WRAPPED(DECLARE)
 
@@ -237,7 +243,16 @@ static bool deserves_nap(const void* caller, Micros time) {
   return (Micros)below(allowed) > stalled;
 }
 
-enum Delay { nap, sure_nap, hold, brief_hold };
+/// A rank's first few steps are all late. Later naps may take about half of its time.
+static void be_late(Micros time) {
+  static _Atomic Micros late;
+  const Micros length = (lateness / 2) + (Micros)below(lateness);
+  if (time + length > until || (Micros)below(1 + ((time - born) / 2)) + (8 * lateness) < late) return;
+  late += length;
+  sleep_for(length);
+}
+
+enum Delay { nap, sure_nap, hold, brief_hold, rank_nap };
 
 /// crashrate leaves this function, and all that it calls, out of stacks.
 #if __has_attribute(noclone)
@@ -245,12 +260,14 @@ __attribute__((noclone))
 #endif
 __attribute__((noinline)) static void
 provoker_delay(enum Delay delay, const void* caller) {
-  if (threads_made == 0 || self.busy || ending) return;
+  if ((threads_made == 0 && delay != rank_nap) || self.busy || ending) return;
   const int saved_errno = errno;
   const Micros time = now();
   self.busy = true;
   if (!self.is_main) last_work = time;
-  if (time < until && (delay == sure_nap || is_in_aim(time))) {
+  if (delay == rank_nap) {
+    be_late(time);
+  } else if (time < until && (delay == sure_nap || is_in_aim(time))) {
     if (delay == hold || delay == brief_hold) {
       if (!self.is_main && futile_holds < 16 && below(1U << futile_holds) == 0)
         hold_thread(delay == brief_hold);
@@ -354,6 +371,86 @@ void free(void* block) {
   if (on.alloc && block != NULL) provoker_delay(nap, CALLER);
 }
 
+// ---- What ranks share: files and connections
+
+/// A script may set these itself, so they are looked up each time. -1 if none is set.
+static long first_number(const char* const* names) {
+  while (*names != NULL && getenv(*names) == NULL) ++names;
+  const char* value = *names != NULL ? getenv(*names) : NULL;
+  return value != NULL ? strtol(value, NULL, 10) : -1;
+}
+
+/// Rank 0 often works for all, so it is drawn in every other trial.
+static bool is_late_rank(void) {
+  const long rank = first_number(
+      (const char*[]){"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", NULL});
+  const long size = first_number(
+      (const char*[]){"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", NULL});
+  const long drawn = seed % 2 == 0 || size < 2 ? 0 : 1 + (long)(seed / 2 % (size - 1));
+  return rank == (chosen_rank >= 0 ? chosen_rank : drawn);
+}
+
+/// Code, and the system's own files, are not what ranks hand to each other.
+static void before_use_of(const char* path) {
+  static const char* const starts[] = {"/proc/", "/sys/", "/etc/", "/usr/", "/lib", "/dev/"};
+  static const char* const parts[] = {"-packages",  "/lib/python", "__pycache__",
+                                      "pyvenv.cfg", "._pth",       "pybuilddir"};
+  if (!on.late_rank || path == NULL || path[0] == '\0' || !is_late_rank()) return;
+  for (size_t index = 0; index < sizeof starts / sizeof *starts; ++index) {
+    if (strncmp(path, starts[index], strlen(starts[index])) == 0 && strncmp(path, "/dev/shm/", 9) != 0)
+      return;
+  }
+  for (size_t index = 0; index < sizeof parts / sizeof *parts; ++index) {
+    if (strstr(path, parts[index]) != NULL) return;
+  }
+  const char* dot = strrchr(path, '.');
+  if (dot == NULL || strcmp(dot, ".py") != 0) provoker_delay(rank_nap, NULL);
+}
+
+/// A file that is written is late twice: to appear, and to be filled.
+#define OPEN_LATE(name)                                           \
+  int name(const char* path, int flags, ...) {                    \
+    va_list list;                                                 \
+    va_start(list, flags);                                        \
+    const mode_t mode = va_arg(list, mode_t);                     \
+    va_end(list);                                                 \
+    before_use_of(path);                                          \
+    const int file = NEXT(name)(path, flags, mode);               \
+    if (file >= 0 && (flags & O_CREAT) != 0) before_use_of(path); \
+    return file;                                                  \
+  }                                                               \
+  FILE* f##name(const char* path, const char* mode) {             \
+    before_use_of(path);                                          \
+    FILE* file = NEXT(f##name)(path, mode);                       \
+    if (file != NULL && mode[0] != 'r') before_use_of(path);      \
+    return file;                                                  \
+  }
+OPEN_LATE(open)
+OPEN_LATE(open64)
+
+int mkdir(const char* path, mode_t mode) {
+  before_use_of(path);
+  return NEXT(mkdir)(path, mode);
+}
+
+int rename(const char* from, const char* to) {
+  before_use_of(to);
+  return NEXT(rename)(from, to);
+}
+
+int unlink(const char* path) {
+  before_use_of(path);
+  return NEXT(unlink)(path);
+}
+
+int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t size) {
+  // A rank connects to many others in a row.
+  static _Atomic Micros last;
+  if (on.late_rank && now() - last > second && is_late_rank()) provoker_delay(rank_nap, NULL);
+  if (on.late_rank) last = now();
+  return NEXT(connect)(socket, address, size);
+}
+
 // ---- The start of threads, and the end of the process
 
 struct Start {
@@ -413,13 +510,15 @@ static void take_word(char* word) {
   const struct {
     const char* name;
     bool* lever;
-  } levers[] = {{"hold", &on.hold},     {"gil", &on.gil},         {"wake", &on.wake},
-                {"unlock", &on.unlock}, {"alloc", &on.alloc},     {"start", &on.start},
-                {"linger", &on.linger}, {"one-cpu", &on.one_cpu}, {"switch", &on.switching}};
+  } levers[] = {{"hold", &on.hold},          {"gil", &on.gil},         {"wake", &on.wake},
+                {"unlock", &on.unlock},      {"alloc", &on.alloc},     {"start", &on.start},
+                {"linger", &on.linger},      {"one-cpu", &on.one_cpu}, {"switch", &on.switching},
+                {"late-rank", &on.late_rank}};
   for (size_t index = 0; index < sizeof levers / sizeof *levers; ++index)
     *levers[index].lever |= strcmp(word, levers[index].name) == 0;
   if (strncmp(word, "nap=", 4) == 0)
-    nap_length = strtol(word + 4, &word, 10), nap_length *= *word == 'm' ? millisecond : 1;
+    nap_length = strtol(word + 4, &word, 10), lateness = nap_length *= *word == 'm' ? millisecond : 1;
+  if (strncmp(word, "rank=", 5) == 0) chosen_rank = strtol(word + 5, NULL, 10);
   if (strncmp(word, "in=", 3) != 0) return;
   char* offset = strstr(word, "+0x");
   if (offset != NULL) aim.offset = strtoul(offset + 1, NULL, 16), *offset = '\0';
@@ -467,7 +566,7 @@ __attribute__((constructor)) static void set_up(void) {
   char recipe[512];
   snprintf(recipe, sizeof recipe, "%s", variable("CRASHRATE_PROVOKE", ""));
   for (char *rest = recipe, *word = NULL; (word = strsep(&rest, ",")) != NULL;) take_word(word);
-  if (nap_length < 1) nap_length = 1;
+  if (nap_length < 1) nap_length = lateness = 1;
   pthread_atfork(NULL, NULL, in_forked_child);
   // exit first destroys the calling thread's variables, and then runs its handlers from the last to the
   // first.

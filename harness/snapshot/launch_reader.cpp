@@ -3,10 +3,13 @@
 #include <boost/core/demangle.hpp>
 #include <ranges>
 
+#include "explain/rank_stand.h"
 #include "inspect/elf_file.h"
 #include "model/launch.h"
 #include "model/provocation.h"
 #include "os/files.h"
+#include "os/proc.h"
+#include "os/ptrace.h"
 #include "runtime/launch_ring.h"
 #include "snapshot/gpu_dump.h"
 
@@ -15,10 +18,14 @@ namespace {
 
 constexpr auto ring_name = ".crashrate-launches-";
 
-/// Knows which work has ended, from the waits that came back with no error.
+/// Knows which work has ended, from the waits that came back with no error, and from marks.
 class Progress {
  public:
+  /// Marks can be read only in a process that is alive.
+  explicit Progress(pid_t alive) : alive_(alive) {}
+
   void add(const RingEntry& entry) {
+    if (entry.kind == ring_mark && alive_ != 0) add_mark(entry);
     if (entry.kind == ring_event_set) events_[entry.event].push_back(entry);
     if (entry.kind == ring_context_done) raise(contexts_[entry.context], entry.began);
     if (entry.kind == ring_stream_done) raise(streams_[stream_of(entry)], entry.began);
@@ -36,11 +43,27 @@ class Progress {
            entry.returned <= std::max(contexts_[entry.context], streams_[stream_of(entry)]);
   }
 
+  [[nodiscard]] bool is_marked(const RingEntry& entry) const { return marked_.contains(entry.returned); }
+
  private:
+  void add_mark(const RingEntry& mark) {
+    const auto [word, is_new] = words_.try_emplace(mark.event);
+    if (is_new) word->second = os::ptrace::read_bytes(alive_, mark.event, 4);
+    if (word->second.empty()) return;
+    if (static_cast<std::int32_t>(value_in<std::uint32_t>(word->second) - mark.parameters) >= 0) {
+      raise(streams_[stream_of(mark)], mark.began);
+    } else {
+      marked_.insert(mark.began);
+    }
+  }
+
   using Stream = std::array<std::uint64_t, 3>;
   static Stream stream_of(const RingEntry& entry) { return {entry.context, entry.stream, entry.thread}; }
   static void raise(std::uint64_t& mark, std::uint64_t to) { mark = std::max(mark, to); }
 
+  pid_t alive_;
+  std::map<std::uint64_t, std::string> words_;  ///< By address.
+  std::set<std::uint64_t> marked_;
   std::map<std::uint64_t, std::uint64_t> contexts_;
   std::map<Stream, std::uint64_t> streams_;
   std::map<std::uint64_t, std::vector<RingEntry>> events_;
@@ -72,18 +95,22 @@ class RingReader {
  public:
   RingReader(const Ring& ring, const std::optional<GpuDump>& dump, Symbols& symbols)
       : ring_(ring), parameters_(dump ? dump->parameters : ""), symbols_(symbols) {
+    work_.pid = static_cast<int>(ring.pid);
     work_.has_error = ring.error != 0;
     if (dump) work_.dumped = dump->kernel;
   }
 
-  GpuWork read() && {
+  GpuWork read(bool is_alive = false) && {
     auto entries = entries_in(ring_.entries, ring_.entry_count);
-    Progress progress;
+    Progress progress(is_alive ? work_.pid : 0);
     for (const auto& entry : entries) progress.add(entry);
     std::erase_if(entries, [](const RingEntry& entry) { return entry.kind > ring_graph; });
     for (std::size_t left = entries.size(); const auto& entry : entries) {
       const bool has_ended = progress.has_ended(entry);
-      if (left-- <= listed_launches || !has_ended) work_.launches.push_back(launch_of(entry, has_ended));
+      if (left-- > listed_launches && has_ended) continue;
+      work_.launches.push_back(launch_of(entry, has_ended));
+      work_.launches.back().is_marked = progress.is_marked(entry);
+      if (!has_ended && work_.oldest_open == 0) work_.oldest_open = entry.number;
     }
     for (const auto& entry : entries_in(ring_.captures, ring_.capture_count)) {
       if (entry.kind == ring_kernel) work_.in_graphs.push_back(launch_of(entry, false));
@@ -209,12 +236,14 @@ class RingReader {
   std::map<std::string, Symbols::Table> tables_;
 };
 
+void visit_ring(const fs::path& file, const std::function<void(const Ring&)>& visit) {
+  if (!os::is_file(file) || os::size_of_file(file) != sizeof(Ring)) return;
+  const auto words = numbers_in<std::uint64_t>(os::read_or_empty(file));
+  if (words.size() * 8 == sizeof(Ring)) visit(*reinterpret_cast<const Ring*>(words.data()));
+}
+
 void for_each_ring(const fs::path& folder, const std::function<void(const Ring&)>& visit) {
-  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) {
-    if (!os::is_file(file) || os::size_of_file(file) != sizeof(Ring)) continue;
-    const auto words = numbers_in<std::uint64_t>(os::read_or_empty(file));
-    if (words.size() * 8 == sizeof(Ring)) visit(*reinterpret_cast<const Ring*>(words.data()));
-  }
+  for (const auto& file : os::glob(folder, std::string(ring_name) + "*")) visit_ring(file, visit);
 }
 
 }  // namespace
@@ -255,6 +284,29 @@ std::vector<GpuWork> read_gpu_work(const fs::path& folder, Symbols& symbols) {
   });
   if (dump && all.empty()) all.push_back({.dumped = dump->kernel});
   return all;
+}
+
+std::vector<GpuWork> read_live_gpu_work(const std::vector<Process>& alive, Symbols& symbols) {
+  std::vector<GpuWork> all;
+  for (const auto& process : alive) {
+    if (std::ranges::none_of(process.threads, is_in_driver)) continue;
+    const fs::path start = os::lookup(os::proc::variables(process.pid), RING_VARIABLE);
+    for (const auto& state :
+         start.is_absolute() ? ring_states(start.parent_path()) : std::vector<RingState>{}) {
+      if (state.pid == process.pid)
+        visit_ring(state.file,
+                   [&](const Ring& ring) { all.push_back(RingReader(ring, {}, symbols).read(true)); });
+    }
+  }
+  return all;
+}
+
+void drop_moving_work(Snapshot& job, Symbols& symbols) {
+  const auto later = read_live_gpu_work(job.alive, symbols);
+  std::erase_if(job.gpu_work, [&](const GpuWork& work) {
+    const auto again = std::ranges::find(later, work.pid, &GpuWork::pid);
+    return again == later.end() || again->oldest_open != work.oldest_open;
+  });
 }
 
 std::vector<GpuTrace> read_gpu_traces(const fs::path& folder, Symbols& symbols) {

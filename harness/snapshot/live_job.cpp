@@ -5,13 +5,16 @@
 
 #include <thread>
 
+#include "explain/flight_record.h"
 #include "explain/movement.h"
 #include "os/deadline.h"
 #include "os/files.h"
 #include "os/tree.h"
 #include "snapshot/job_parts.h"
+#include "snapshot/launch_reader.h"
 #include "snapshot/paused_image.h"
 #include "snapshot/process_reader.h"
+#include "snapshot/rank_reader.h"
 
 namespace crashrate {
 namespace {
@@ -69,21 +72,27 @@ Sighting look_at_job(pid_t root, Patience patience, Symbols& symbols) {
   const bool is_stopped = os::proc::status(root).state == 'T';
   add_first_look(root, symbols, seen);
   if (job.alive.empty()) return seen;
-  std::vector<Process> later;
+  job.ranked = read_ranks(job.alive);
+  job.gpu_work = read_live_gpu_work(job.alive, symbols);
   std::int64_t looks = 1;
   bool is_computing = is_busy(job.alive);
   for (const double share : later_looks) {
     std::this_thread::sleep_for(share * (is_computing ? patience.busy : patience.blocked) - clock.elapsed());
     ++looks;
+    std::vector<Process> later;
     for (auto& first : job.alive) {
       auto again = look_at(first.pid, symbols, seen.paused);
       if (again) note_movement(first, *again);
       later.push_back(again.value_or(Process{.pid = first.pid}));
     }
-    job.is_stalled = !has_moved(job.alive, later);
+    job.is_stalled = !has_moved(job, later);
     is_computing = is_busy(job.alive);
     if (!job.is_stalled || (!is_computing && clock.elapsed() > patience.blocked)) break;
   }
+  drop_moving_work(job, symbols);
+  job.is_stalled = job.is_stalled && std::ranges::none_of(job.ranked, [](const RankProcess& one) {
+                     return one.flight && is_advancing(*one.flight);
+                   });
   add_to(seen.facts, "It was looked at {} times in {}, and paused for at most {:.1f} ms at a time.", looks,
          format_duration(clock.elapsed()), 1000 * seen.paused.count());
   if (is_stopped) job.notes.insert("It had been stopped, as by Ctrl-Z or SIGSTOP, and so could not move.");

@@ -10,19 +10,11 @@
 #include "base/pattern.h"
 #include "base/signals.h"
 #include "model/provocation.h"
-#include "os/variables.h"
 #include "snapshot/process_memory.h"
+#include "snapshot/rank_reader.h"
 
 namespace crashrate {
 namespace {
-
-std::optional<std::int64_t> rank_in(const Variables& variables) {
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "LOCAL_RANK", "SLURM_PROCID"}) {
-    if (const auto rank = to_integer(os::lookup(variables, name))) return rank;
-  }
-  return std::nullopt;
-}
 
 /// A push or a probe just below the stack pointer, or a stack pointer that has itself left the stack.
 bool overflows_stack(const ProcessImage& image, const Fault& fault) {
@@ -119,7 +111,7 @@ int frames_that_moved(const Frames& first, const Frames& later, Same same) {
 
 ProcessReader::ProcessReader(const ProcessImage& image, Symbols& symbols)
     : image_(image), unwinder_(image, symbols), crash_{.process = image.outline()} {
-  crash_.process.rank = rank_in(image.first_variables());
+  if (const auto member = membership_of(image)) crash_.process.rank = member->rank;
   auto [python, pthreads, problem] = image.python_stacks();
   crash_.process.python = std::move(python);
   crash_.process.python_problem = problem;

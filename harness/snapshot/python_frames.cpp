@@ -15,7 +15,7 @@ constexpr std::size_t most_states = 10'000;
 class StackReader {
  public:
   StackReader(const ProcessImage& image, const PythonLayout& layout)
-      : layout_(layout), at_(layout.at), objects_(image, layout) {}
+      : layout_(layout), at_(layout.at), objects_(image, layout), code_(image, layout) {}
 
   PythonStacks read() {
     std::set<std::uint64_t> seen;
@@ -38,23 +38,8 @@ class StackReader {
   }
 
  private:
-  struct Code {
-    CodePlace start;  ///< With no file, if it is none of the program's.
-    std::string lines;
-  };
-
   [[nodiscard]] std::uint64_t word(std::uint64_t address) const { return objects_.word(address); }
   [[nodiscard]] int number(std::uint64_t address) const { return static_cast<int>(word(address)); }
-
-  const Code& code_at(std::uint64_t code) {
-    const auto [known, is_new] = codes_.try_emplace(code);
-    if (!is_new || !objects_.has_type(code, "code")) return known->second;
-    const CodePlace start{objects_.text(word(code + at_.name)), objects_.text(word(code + at_.file)),
-                          number(code + at_.first_line)};
-    // Python puts a frame of its own under each __init__.
-    if (start.file != "__init__") known->second = {start, objects_.bytes(word(code + at_.lines))};
-    return known->second;
-  }
 
   /// Whether it only marks where C has called Python.
   [[nodiscard]] bool is_marker(std::uint64_t frame) const {
@@ -80,13 +65,11 @@ class StackReader {
          ++step, frame = word(frame + at_.caller)) {
       if (is_marker(frame)) continue;
       const std::uint64_t address = objects_.reference(frame + at_.code);
-      const auto& [start, lines] = code_at(address);
-      if (start.file.empty()) continue;
-      if (start.function == "_bootstrap_inner" && start.file.ends_with("/threading.py"))
+      CodePlace place = code_.place(address, position_of(frame, address));
+      if (place.file.empty()) continue;
+      if (place.function == "_bootstrap_inner" && place.file.ends_with("/threading.py"))
         thread.name = objects_.text(objects_.attribute(objects_.reference(frame + at_.locals), "_name"));
-      if (thread.frames.size() < most_frames)
-        thread.frames.push_back({start.function, start.file,
-                                 python_line(layout_.minor, lines, start.line, position_of(frame, address))});
+      if (thread.frames.size() < most_frames) thread.frames.push_back(std::move(place));
     }
     if (thread.frames.empty()) return;
     stacks_.threads.push_back(std::move(thread));
@@ -96,11 +79,26 @@ class StackReader {
   const PythonLayout& layout_;
   const PythonLayout::Offsets& at_;
   PythonObjects objects_;
-  std::map<std::uint64_t, Code> codes_;
+  PythonCode code_;
   PythonStacks stacks_;
 };
 
 }  // namespace
+
+CodePlace PythonCode::place(std::uint64_t code, std::int64_t position) {
+  if (!layout_ || !layout_->is_known()) return {};
+  const auto [known, is_new] = codes_.try_emplace(code);
+  auto& [start, lines] = known->second;
+  if (const PythonObjects objects(image_, *layout_); is_new && objects.has_type(code, "code")) {
+    const auto& at = layout_->at;
+    start = {objects.text(objects.word(code + at.name)), objects.text(objects.word(code + at.file)),
+             static_cast<int>(objects.word(code + at.first_line))};
+    lines = objects.bytes(objects.word(code + at.lines));
+  }
+  // Python puts a frame of its own under each __init__.
+  if (start.file.empty() || start.file == "__init__") return {};
+  return {start.function, start.file, python_line(layout_->minor, lines, start.line, position)};
+}
 
 PythonStacks read_python_stacks(const ProcessImage& image, const std::optional<PythonLayout>& python) {
   if (python && python->is_known()) return StackReader(image, *python).read();

@@ -162,9 +162,13 @@ Store Store::open_or_create(const fs::path& folder) {
   return store;
 }
 
+bool Store::is_at(const fs::path& folder) {
+  return os::is_file(database_in(folder));
+}
+
 Store Store::open(const fs::path& folder) {
   const fs::path file = database_in(folder);
-  if (!os::is_file(file))
+  if (!is_at(folder))
     throw InputError("there are no runs in {}; make one with `crashrate run`, or name a store with --store",
                      folder.string());
   const fs::path log = file.string() + "-wal";
@@ -335,6 +339,14 @@ std::vector<RunEntry> Store::runs() const {
        rows.next();)
     all.push_back({RunKey{rows.integer(0)}, rows.text(1), rows.text(2), Seconds(rows.real(3))});
   return all;
+}
+
+void Store::for_each_answer_with(
+    const std::string& kind, const std::string& text,
+    const std::function<void(const std::string&, const std::string&)>& visit) const {
+  auto rows =
+      database_.query("SELECT id, answer FROM runs WHERE kind = ? AND instr(answer, ?) > 0", kind, text);
+  while (rows.next()) visit(rows.text(0), rows.text(1));
 }
 
 void Store::for_each_arm(const ArmVisitor& visit) const {

@@ -38,6 +38,8 @@ class Store {
  public:
   static Store open_or_create(const fs::path& folder);
 
+  static bool is_at(const fs::path& folder);
+
   /// Throws InputError if there is no store.
   static Store open(const fs::path& folder);
 
@@ -69,6 +71,11 @@ class Store {
   [[nodiscard]] RunKey find_run(const std::string& id) const;
   /// The oldest first, with the stages.
   [[nodiscard]] std::vector<RunEntry> runs() const;
+
+  /// Visits the runs of that kind whose answer holds the text, without loading them.
+  void for_each_answer_with(
+      const std::string& kind, const std::string& text,
+      const std::function<void(const std::string& id, const std::string& answer)>& visit) const;
 
   /// Arms come the oldest first, and without their trials. Those of stages are left out.
   using ArmVisitor = std::function<void(RunKey, int, const Arm&)>;

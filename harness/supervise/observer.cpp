@@ -75,6 +75,7 @@ void Observer::read_stacks(Tracer& tracer) {
 void Observer::read_hang(Seconds duration) {
   if (!tracer_) return;
   read_stacks(*tracer_);
+  tracer_->read_work_of_hang();
   stop_judging();
   // A loop is at another place each time that it is stopped, and only the frames that stay tell which loop it
   // is. The pauses grow unevenly, so that they keep step with no loop.
@@ -83,6 +84,7 @@ void Observer::read_hang(Seconds duration) {
     for (const os::Deadline next(std::min(pause, enough.left())); !next.passed();) step(next.left());
     read_stacks(*tracer_);
   }
+  tracer_->read_work_of_hang();
 }
 
 void Observer::stop_judging() {

@@ -8,10 +8,12 @@
 #include "explain/output.h"
 #include "explain/own_code.h"
 #include "explain/owner.h"
+#include "explain/rank_processes.h"
 #include "explain/role.h"
 #include "explain/wrong_result.h"
 #include "inspect/gpu.h"
 #include "inspect/notebook.h"
+#include "logs/reader.h"
 #include "model/notebook.h"
 #include "model/provocation.h"
 #include "model/serial.h"
@@ -110,6 +112,16 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
   return notebooks;
 }
 
+/// Adds what only the launch, or the whole output, can tell.
+void complete(const Launch& launch, Snapshot& job) {
+  const auto text_of = std::bind_front(text_as_trial_saw_it, std::cref(launch));
+  for (auto& process : job.alive) add_statements(process, text_of);
+  for (auto& process : job.ranked) {
+    if (process.last) add_statements(*process.last, text_of);
+  }
+  if (job.exit.code != 0 && !ranks_in(job).members.empty()) add_log(joined(job.output), job);
+}
+
 void check_result(const Snapshot& job, const Launch& launch, Ending& ending) {
   if (launch.options.check_nan) check_for_nans(job.nans, ending);
   ending.checked_lines = job.checked_lines;
@@ -188,8 +200,7 @@ class Supervisor {
     auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
     if (!trial) return std::nullopt;
 
-    for (auto& process : trial->job.alive)
-      add_statements(process, std::bind_front(text_as_trial_saw_it, std::cref(launch_)));
+    complete(launch_, trial->job);
     if (trial->job.gpu_error) trial->job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
     if (launch_.options.check_nan) trial->job.nans = read_nan_reports(tmp_.path());
     if (launch_.traces_gpu) record.gpu_traces = read_gpu_traces(tmp_.path(), tools_.symbols);

@@ -6,6 +6,8 @@
 #include "inspect/tracers.h"
 #include "os/files.h"
 #include "snapshot/job_parts.h"
+#include "snapshot/launch_reader.h"
+#include "snapshot/rank_reader.h"
 
 namespace crashrate {
 
@@ -89,10 +91,13 @@ void Tracer::on_new_thread(pid_t creator) {
 }
 
 void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
-  if (threads_.try_emplace(tid).second && process_of(tid) == tid)
+  if (threads_.try_emplace(tid).second && process_of(tid) == tid) {
+    const pid_t parent = os::proc::status(tid).parent;
     processes_[tid] = {.birth = ++clock_,
-                       .threads_at_fork = os::proc::status(os::proc::status(tid).parent).threads,
+                       .parent = parent,
+                       .threads_at_fork = os::proc::status(parent).threads,
                        .may_call_ptrace = any_may_call_ptrace_};
+  }
   if (const auto awaited = awaited_.extract(tid)) {
     reader_of(tid).add_thread(tid, awaited.mapped());
     if (judging_ && process_of(tid) == tid) reader_of(tid).add_ties();
@@ -174,7 +179,7 @@ void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
 void Tracer::on_exec(pid_t tid) {
   if (const auto former = os::ptrace::other_id(tid); former && former != tid) threads_.erase(*former);
   Tracee& process = processes_[tid];
-  process = {.birth = process.birth};
+  process = {.birth = process.birth, .parent = process.parent};
 
   const auto program = os::proc::file(tid, "exe");
   const auto [known, is_new] = tools_.programs.try_emplace(os::identity_of(program));
@@ -227,9 +232,23 @@ void Tracer::on_exit_stop(pid_t tid) {
     }
   }
   // A main thread that is killed on its own way out may skip this stop, so a faulting thread looks too.
-  if (tid == pid || (process.fatal && process.fatal->tid == tid))
-    add_libraries(os::proc::mapped_code(tid), job_);
+  if (tid == pid || (process.fatal && process.fatal->tid == tid)) {
+    const Strings code = os::proc::mapped_code(tid);
+    if (judging_ && !ranked_.contains(process.birth)) note_end_of_rank(tid, code);
+    add_libraries(code, job_);
+  }
   resume(tid);
+}
+
+/// Its connections are still open, so no other rank can have noticed yet.
+void Tracer::note_end_of_rank(pid_t tid, const Strings& code) {
+  constexpr std::size_t most_ranked = 4096;
+  const Tracee& process = processes_[process_of(tid)];
+  if (ranked_.size() >= most_ranked || !may_have_rank(tid, code)) return;
+  const os::Exit exit = os::ptrace::pending_exit(tid).value_or(os::Exit{});
+  auto rank =
+      read_ending_rank(process_of(tid), tid, process.parent, {exit.code, exit.signal}, tools_.symbols);
+  if (rank) ranked_[process.birth] = std::move(*rank);
 }
 
 void Tracer::on_death(pid_t tid, const os::Exit& exit) {
@@ -256,6 +275,7 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   crash.last_words = process.last_words;
   crash.ended_by_handler = !process.fatal && exit.code && !is_crash_signal(*exit.code - 128);
   crash.process.is_root = tid == root_;
+  crash.process.parent = process.parent;
   crash.process.threads_at_fork = process.threads_at_fork;
   crashes_[process.fault_order == 0 ? ++clock_ : process.fault_order] = std::move(crash);
   // Only the first few can be the trial's crash, and the root, which dies last.
@@ -265,7 +285,20 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
 
 Snapshot Tracer::finish() && {
   for (auto& [order, crash] : crashes_) job_.crashes.push_back(std::move(crash));
+  for (auto& [birth, process] : ranked_) job_.ranked.push_back(std::move(process));
+  job_.is_traced = true;
   return std::move(job_);
+}
+
+void Tracer::read_work_of_hang() {
+  for (auto& process : read_ranks(job_.alive)) {
+    if (processes_.contains(process.pid)) ranked_[processes_[process.pid].birth] = std::move(process);
+  }
+  if (judging_) {
+    job_.gpu_work = read_live_gpu_work(job_.alive, tools_.symbols);
+  } else {
+    drop_moving_work(job_, tools_.symbols);
+  }
 }
 
 void Tracer::start_reading_hang() {

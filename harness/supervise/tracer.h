@@ -45,6 +45,9 @@ class Tracer {
   /// Stops each thread for long enough to read its stack. Each later look notes which frames have moved.
   void start_reading_hang();
   void finish_reading_hang();
+  /// Reads the flight recorders, and the work on the GPU, of the processes of a hang. A second call keeps
+  /// only the work that has got no further.
+  void read_work_of_hang();
   [[nodiscard]] std::size_t threads_to_read() const { return awaited_.size(); }
 
   /// What the harness's own signals provoke from now on is not the trial's fault.
@@ -56,6 +59,7 @@ class Tracer {
  private:
   struct Tracee {
     int birth = 0;
+    pid_t parent = 0;
     int threads_at_fork = 0;
     std::set<pid_t> ended_threads;
     std::deque<Fault> caught;      ///< The latest fault at each place, of those that went to a handler.
@@ -77,6 +81,7 @@ class Tracer {
   void resume(pid_t tid, int signal = 0);
   void let_go(pid_t tid, int signal = 0);
   void on_exit_stop(pid_t tid);
+  void note_end_of_rank(pid_t tid, const Strings& code);
   void on_death(pid_t tid, const os::Exit& exit);
   void note_fault(const Fault& fault, bool reaches_handler);
 
@@ -95,7 +100,8 @@ class Tracer {
   bool has_run_python_ = false;
   int clock_ = 0;
   bool judging_ = true;
-  std::map<int, Crash> crashes_;  ///< By the order of their faults.
+  std::map<int, Crash> crashes_;       ///< By the order of their faults.
+  std::map<int, RankProcess> ranked_;  ///< By their births.
   Snapshot job_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "os/machine.h"
 #include "os/tree.h"
 #include "snapshot/job_parts.h"
 #include "supervise/capture.h"
@@ -48,6 +49,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
     capture.add(bytes);
     return !bytes.empty();
   };
+  const std::int64_t earlier_kills = os::memory_kills();
   const os::Stopwatch starting;
   os::Child root(spawn);
   calls.listen(root);
@@ -99,6 +101,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
   trial.start_failure = root.start_failure();
   trial.job = std::move(observer).finish();
   trial.texts_seen = std::move(capture).finish(trial.job);
+  trial.job.has_memory_kill = trial.job.exit.code != 0 && os::memory_kills() > earlier_kills;
   add_hidden_output(trial.job);
   if (launch.options.trace && !root.is_traced())
     trial.job.notes.insert("ptrace was refused for some trials, so they have no stacks.");

@@ -10,6 +10,7 @@
 #include "logs/reader.h"
 #include "model/serial.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/proc.h"
 #include "os/process.h"
 #include "snapshot/job_parts.h"
@@ -17,6 +18,7 @@
 #include "snapshot/live_job.h"
 #include "watch/dying_process.h"
 #include "watch/progress.h"
+#include "watch/roster.h"
 
 namespace crashrate {
 namespace {
@@ -25,6 +27,8 @@ constexpr Seconds tick(0.2);
 /// A fault in one process usually ends the job, and then one answer serves for both.
 constexpr Seconds time_to_end(3);
 constexpr Seconds longest_look(3);
+/// How long a launcher may take to end a job in which a rank has been killed.
+constexpr Seconds longest_clean_up(60);
 constexpr std::size_t most_crashes = 16;
 
 class Keeper {
@@ -87,9 +91,25 @@ class Keeper {
     crash->process.is_root = notice.pid == job_;
     if (notice.signal == SIGABRT) crash->last_words = before_faulthandler(board_.last_burst());
     if (!kinds_.insert(ending_of({.crashes = {*crash}}).signature).second && !crash->process.is_root) return;
+    if (crashes.empty() && crash->process.rank && notice.signal == SIGABRT) read_other_ranks();
     crashes.push_back(std::move(*crash));
     outline_.more_variables.insert(variables);
     if (!untold_) untold_.emplace();
+  }
+
+  /// A backend aborts a rank that has waited too long. The launcher then ends the one that it has waited for.
+  void read_other_ranks() {
+    update_roster();
+    Snapshot job = look_at_job(job_, quick_look, symbols_).job;
+    for (auto& process : job.ranked) {
+      const auto stack = std::ranges::find(job.alive, process.pid, &Process::pid);
+      if (stack != job.alive.end()) process.last = std::move(*stack);
+    }
+    faults_.ranked = std::move(job.ranked);
+  }
+
+  void update_roster() {
+    for (auto& variables : roster_.update(job_)) outline_.more_variables.insert(std::move(variables));
   }
 
   static std::string before_faulthandler(const std::string& burst) {
@@ -99,6 +119,9 @@ class Keeper {
   /// What a process has loaded cannot be read once it has ended.
   void do_round() {
     next_round_ = clock_.elapsed() + std::min(clock_.elapsed() / 2, Seconds(30));
+    update_roster();
+    if (const auto kills = os::memory_kills(); std::exchange(memory_kills_, kills) < kills)
+      since_memory_kill_.emplace();
     std::vector pids{job_};
     for (const auto& ring : ring_states(folder_)) {
       if (ring.error != 0 && first_to_fault_ == 0) {
@@ -126,11 +149,26 @@ class Keeper {
         std::tie(outline_.command, outline_.directory, outline_.variables);
     seen.job.output = board_.output();
     seen.duration = clock_.elapsed();
+    add_ranks(seen.job);
     return seen;
   }
 
+  void add_ranks(Snapshot& job) const {
+    roster_.complete(job_, job);
+    job.has_memory_kill = os::memory_kills() > memory_kills_ ||
+                          (since_memory_kill_ && since_memory_kill_->elapsed() < longest_clean_up);
+    if (!job.ranked.empty() && job.exit.code != 0) add_log(board_.recent_output(), job);
+  }
+
   void check_progress(Seconds stall) {
-    if (progress_.check(job_)) {
+    bool has_moved = progress_.check(job_);
+    // Collectives are costly to read, and so are counted only in a job that is quiet.
+    if (const auto idle = progress_.quiet() < stall / 2 ? std::nullopt : roster_.idle();
+        idle && idle < progress_.quiet() - stall / 10) {
+      progress_.note_sign(*idle);
+      has_moved = true;
+    }
+    if (has_moved) {
       next_look_ = {};
       if (stalled_ && !moving_again_) moving_again_.emplace();
     }
@@ -145,6 +183,7 @@ class Keeper {
     // What is only slow now may be stuck later.
     next_look_ = quiet + std::clamp(quiet / 4, stall, 8 * stall);
     const Seconds duration = std::min(stall / 2, longest_look);
+    update_roster();
     Sighting seen = look({duration, duration});
     if (progress_.check(job_) || os::proc::status(job_).has_ended()) return;
     seen.job.is_stalled |= seen.job.alive.empty();
@@ -163,7 +202,8 @@ class Keeper {
       return *stalled_;
     }
     Sighting seen = as_it_stands();
-    std::tie(seen.job.alive, seen.facts) = std::tie(stalled_->job.alive, stalled_->facts);
+    std::tie(seen.job.alive, seen.job.ranked, seen.facts) =
+        std::tie(stalled_->job.alive, stalled_->job.ranked, stalled_->facts);
     seen.more_variables.insert(stalled_->more_variables.begin(), stalled_->more_variables.end());
     return seen;
   }
@@ -199,18 +239,8 @@ class Keeper {
     untold_.reset();
     Sighting seen = as_it_stands();
     seen.facts = {"The job is still running."};
+    add_ranks(seen.job);
     findings_.keep(seen);
-  }
-
-  /// A launcher's own exit says little, and the error of the rank that failed first is in its output.
-  void add_what_output_says(Snapshot& job) const {
-    try {
-      os::write_file(folder_ / "output", board_.recent_output());
-      job.log = read_logs({folder_ / "output"}).log;
-    } catch (const std::exception& error) {
-      job.notes.insert(
-          fmt::format("Its output could not be searched for the first failure: {}.", error.what()));
-    }
   }
 
   void finish() {
@@ -225,7 +255,9 @@ class Keeper {
     Snapshot& job = seen.job;
     job.exit = {exit.code, exit.signal};
     job.root_may_report = exit.code != 0;
-    if (exit.code.value_or(0) != 0 && !has_fault()) add_what_output_says(job);
+    add_ranks(job);
+    // A launcher's own exit says little, and the error of the process that failed first is in its output.
+    if (exit.code.value_or(0) != 0 && !has_fault() && !job.log) add_log(board_.recent_output(), job);
     if (is_crash_signal(exit.signal) && faults_.crashes.empty())
       job.notes.insert(
           "It died without passing through the library of `watch`, so there is no stack. "
@@ -262,6 +294,10 @@ class Keeper {
   pid_t first_to_fault_ = 0;             ///< On the GPU.
   std::optional<os::Stopwatch> untold_;  ///< Since a fault that has not been told of.
   std::set<Strings> mapped_;
+
+  Roster roster_;
+  std::int64_t memory_kills_ = os::memory_kills();
+  std::optional<os::Stopwatch> since_memory_kill_;
 
   JobProgress progress_;
   std::optional<Sighting> stalled_;

@@ -15,6 +15,8 @@ class JobProgress {
   /// Returns whether there has been any since the last call. The time for which the job is stopped does not
   /// count.
   bool check(pid_t job);
+  /// For a sign that was found in another way.
+  void note_sign(Seconds ago) { quiet_.exclude(std::max(quiet() - ago, Seconds::zero())); }
   [[nodiscard]] Seconds quiet() const { return quiet_.elapsed(); }
 
  private:

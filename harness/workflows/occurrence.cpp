@@ -124,7 +124,8 @@ std::vector<Package> packages_seen(const Snapshot& job, const Ending& ending) {
 OccurrenceAnswer answer_for(const Sighting& seen, const Ending& ending, bool is_watched) {
   const Snapshot& job = seen.job;
   OccurrenceAnswer answer{seen.facts, seen.paused};
-  if (ending.outcome != Outcome::hung || job.alive.size() > 1) answer.places = places_of(job.alive);
+  if (ending.outcome != Outcome::hung || (job.alive.size() > 1 && ending.places.empty()))
+    answer.places = places_of(job.alive);
   if (constexpr std::size_t most_places = 16; answer.places.size() > most_places) {
     answer.places.resize(most_places);
     add_to(answer.places, "and {} more", job.alive.size() - most_places);
@@ -147,8 +148,9 @@ OccurrenceAnswer answer_for(const Sighting& seen, const Ending& ending, bool is_
 
 }  // namespace
 
-Occurrence::Occurrence(Strings command_line, Strings inputs)
+Occurrence::Occurrence(Strings command_line, Strings inputs, std::string job_name)
     : inputs_(std::move(inputs)),
+      job_name_(std::move(job_name)),
       run_{new_run_id(unix_now()), unix_now(), std::move(command_line), CRASHRATE_VERSION, 0.95} {}
 
 void Occurrence::expect(const std::set<Strings>& mapped) {
@@ -207,8 +209,22 @@ void Occurrence::take(const Sighting& seen) {
   run_.arms = {arm};
 
   OccurrencePlan plan{{.cases = {spec}}, inputs_};
-  const OccurrenceAnswer answer = answer_for(seen, ending, is_watched);
+  OccurrenceAnswer answer = answer_for(seen, ending, is_watched);
+  if (is_watched) answer.part = part_seen(seen, ending, job_name_);
   run_.search = is_watched ? stored_as<Watch>(plan, answer) : stored_as<Inspect>(plan, answer);
+}
+
+void Occurrence::take(const JoinedJob& joined) {
+  const Run& run = joined.run;
+  const Store store = Store::open(joined.store);
+  run_.arms = run.arms;
+  const Arm& arm = run.arms.at(0);
+  trial_ = store.load_trial(store.key_of(run.id).value(), 0, 1).value();
+  if (!arm.groups.empty()) trial_.ending = arm.groups.front().ending;
+  Watch watch;
+  watch.load(run.search);
+  watch.answer.part = {};
+  run_.search = stored_as<Inspect>({{.cases = {arm.spec}}, inputs_}, watch.answer);
 }
 
 Run Occurrence::save(Store& store) {

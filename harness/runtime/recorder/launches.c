@@ -1,5 +1,5 @@
 // Notes in the ring what a program gives the GPU, from where, and what has ended since. Unless a lever
-// is on, it adds no work for the GPU, and never waits for it.
+// is on, it gives the GPU nothing but marks, and never waits for it.
 
 #include <errno.h>
 #include <stdlib.h>
@@ -219,6 +219,8 @@ static int make_call(const struct Call* call, const uintptr_t* arguments, struct
     add_entry(ring->captures, ring_captures, &ring->capture_count, &entry);
   if (is_work && !goes_into_graph) noted = add(&entry);
   const struct Stream* stream = has_lever ? use_levers(action, &entry, noted != NULL, watched) : NULL;
+  const bool may_mark = noted != NULL && action <= launch_graph && !has_lever && !is_study && !driver.blocks;
+  const struct Mark mark = may_mark ? prepare_mark(&entry) : (struct Mark){NULL, 0};
 
   errno = saved_errno;
   const int status = call_driver(call, arguments);
@@ -228,6 +230,7 @@ static int make_call(const struct Call* call, const uintptr_t* arguments, struct
   // A call that is refused gave the GPU nothing. It is often the one that reports an earlier fault.
   if (status != 0 && noted != NULL && !(is_fault(status) && driver.blocks)) noted->kind = ring_refused;
   if (status != 0 || goes_into_graph) return status;
+  if (mark.word != NULL) add_mark(mark, &entry);
   const bool has_waited = watched != NULL && finish_watching(watched, stream, &entry, noted);
   if (action != copy_and_wait || arguments[2] != 0) note_end(has_waited ? copy_and_wait : action, &entry);
   note_effects(call, arguments, &entry);

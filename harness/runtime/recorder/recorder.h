@@ -106,6 +106,17 @@ bool is_any_captured(void);
 /// Adds an entry for something that the calling thread did, other than a call of the driver.
 void record_memory(enum RingKind kind, uint64_t event, struct RingUse use, uint64_t* site);
 
+// ---- marks.c
+
+struct Mark {
+  const uint32_t* word;  ///< Null if the work gets no mark.
+  uintptr_t on_device;
+};
+
+/// These go before and after the work's call, so that nothing is set up while it runs.
+struct Mark prepare_mark(const struct RingEntry* work);
+void add_mark(struct Mark mark, const struct RingEntry* work);
+
 // ---- own_calls.c
 
 /// The driver's functions that levers and studies call, which no ring sees.

@@ -185,6 +185,7 @@ Clues CampaignRunner::clues(int target) const {
           .uses_gpu = conditions.gpus > 0 && (maps("/libcuda.so") || conditions.libraries.empty()) &&
                       campaign_.is_prepared(plain) && !campaign_.launch_of(plain).recorder.empty(),
           .uses_torch_on_gpu = conditions.gpus > 0 && maps("/libc10_cuda"),
+          .has_ranks = campaign_.run().arms.at(plain).details.has_ranks,
           .faults_at_exit = followed_ && followed_->phase == Phase::exit,
           .aims = followed_ ? aims_from(*followed_, targets_.size() == 1) : Strings{}};
 }

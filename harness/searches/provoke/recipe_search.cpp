@@ -28,7 +28,7 @@ class RecipeSearch {
       first.push_back({target, ""});
     }
     if (const auto sure = sure_gpu_recipe(targets)) return *sure;
-    for (std::size_t place = 0; place <= standard_recipes().size() + gpu_recipes.size() + 2; ++place) {
+    for (std::size_t place = 0; place <= standard_recipes().size() + gpu_recipes.size() + 3; ++place) {
       for (int target = 0; target < targets; ++target) {
         if (const Strings recipes = starters(target); place < recipes.size())
           first.push_back({target, recipes[place]});
@@ -86,6 +86,7 @@ class RecipeSearch {
     Strings recipes = standard_recipes();
     if (!clues.uses_python)
       std::erase_if(recipes, [](const std::string& one) { return one == "gil" || one == "switch"; });
+    if (clues.has_ranks) recipes.emplace(recipes.begin(), late_rank);
     if (clues.uses_openmp && !clues.faults_at_exit) recipes.emplace_back("many-threads");
     if (clues.uses_torch_on_gpu && !clues.faults_at_exit) recipes.emplace_back("no-gpu-cache");
     return clues.uses_gpu && !clues.faults_at_exit
@@ -118,6 +119,9 @@ class RecipeSearch {
     };
     for (const char* stream : {"default", "others", "1", "2", "3"}) {
       if (contains(own.levers, late_stream)) add_with({.stream = stream});
+    }
+    for (const char* rank : {"0", "1"}) {
+      if (contains(own.levers, late_rank)) add_with({.rank = rank});
     }
     for (const char* nap : {"100us", "1ms", "10ms"}) {
       if (std::ranges::any_of(own.levers, naps)) add_with({.nap = nap});

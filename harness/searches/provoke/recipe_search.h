@@ -34,6 +34,7 @@ struct Clues {
   bool uses_openmp = false;
   bool uses_gpu = false;
   bool uses_torch_on_gpu = false;
+  bool has_ranks = false;
   bool faults_at_exit = false;
   Strings aims;  ///< From the fault's stack, the likeliest first.
 };

@@ -1,5 +1,8 @@
 // A model of how the driver takes work. A kernel's handle is its name. It has one parameter, and faults if
-// that is negative. As on a real GPU, that is reported only by the next wait.
+// that is negative. As on a real GPU, that is reported only by the next wait. The kernel "endless" never
+// ends.
+
+#include <unistd.h>
 
 #include <cstdint>
 #include <string>
@@ -23,6 +26,8 @@ struct Device {
   std::uintptr_t faulting_stream = 0;
   std::uintptr_t capturing = 0;
   int error = 0;
+  bool is_busy = false;
+  void* shared = nullptr;
 };
 
 Device& device() {
@@ -34,6 +39,7 @@ int launch(const char* kernel, const Config& config, const void* parameters) {
   const int parameter = **static_cast<const int* const*>(parameters);
   Device& gpu = device();
   const bool is_captured = gpu.capturing != 0 && config.stream == gpu.capturing;
+  gpu.is_busy |= kernel == std::string("endless");
   if (parameter >= 0 || gpu.error != 0) return gpu.error;
   (is_captured ? gpu.faulting_in_graph : gpu.faulting).push_back({kernel, config.sizes, parameter});
   gpu.faulting_stream = config.stream;
@@ -47,6 +53,7 @@ int later_launch(const char* kernel, unsigned x, unsigned y, unsigned z, unsigne
 
 int wait() {
   Device& gpu = device();
+  while (gpu.is_busy) pause();
   if (gpu.error == 0 && !gpu.faulting.empty()) {
     write_fake_dump(gpu.faulting.front());
     gpu.error = illegal_address;
@@ -82,6 +89,26 @@ int cuLaunchKernel(const char* kernel, unsigned x, unsigned y, unsigned z, unsig
 
 int cuLaunchKernelEx(const Config* config, const char* kernel, void* parameters, void* /*extra*/) {
   return launch(kernel, *config, parameters);
+}
+
+int cuCtxGetCurrent(std::uintptr_t* context) {
+  *context = 1;
+  return 0;
+}
+
+int cuMemHostRegister_v2(void* memory, std::size_t /*bytes*/, unsigned /*flags*/) {
+  device().shared = memory;
+  return 0;
+}
+
+int cuMemHostGetDevicePointer_v2(void** on_device, void* memory, unsigned /*flags*/) {
+  *on_device = memory;
+  return memory == device().shared ? 0 : 1;
+}
+
+int cuStreamWriteValue32_v2(std::uintptr_t /*stream*/, unsigned* word, unsigned value, unsigned /*flags*/) {
+  if (!device().is_busy) *word = value;
+  return 0;
 }
 
 int cuFuncGetName(const char** name, const char* kernel) {

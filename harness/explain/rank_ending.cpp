@@ -1,0 +1,277 @@
+#include "explain/rank_ending.h"
+
+#include <csignal>
+
+#include "explain/cause.h"
+#include "explain/ending.h"
+#include "explain/launches.h"
+#include "explain/log_ending.h"
+#include "explain/rank_processes.h"
+#include "explain/rank_stand.h"
+
+namespace crashrate {
+namespace {
+
+/// Kills that are this close are of one command.
+constexpr Seconds same_moment(0.25);
+
+bool has_ended_badly(const RankProcess& process) {
+  return process.exit && (process.exit->signal != 0 || process.exit->code.value_or(0) != 0);
+}
+
+Symptom symptom_of(const Crash& crash) {
+  return crash.signal == SIGABRT ? symptom_in(crash.abort_message + "\n" + crash.last_words, {})
+                                 : Symptom::own;
+}
+
+/// The outcome is the whole job's, and a signature has only one. The bug is the first failure's.
+Ending within(const Ending& whole, Ending first) {
+  if (first.outcome != whole.outcome || first.signal != whole.signal)
+    first.signature =
+        fingerprint({first.signature, std::string(name_of(whole.outcome)), std::to_string(whole.signal)}, 12);
+  std::tie(first.outcome, first.exit_code, first.signal, first.final_signal, first.observed) =
+      std::tie(whole.outcome, whole.exit_code, whole.signal, whole.final_signal, whole.observed);
+  return first;
+}
+
+/// A rank that is in a deadlock of its own, or waits for a kernel, needs no other rank to compare it with.
+void identify_hang(Ending& hang) {
+  identify(hang);
+  if (hang.rank_fault || hang.processes.empty() || !hang.processes.front().rank || !cause_of(hang, {}))
+    return;
+  if (const RankPlace* place = place_of_rank(*hang.processes.front().rank, hang)) hang.ranks = place->ranks;
+}
+
+class RankedJob {
+ public:
+  explicit RankedJob(const Snapshot& job) : job_(job), ranks_(ranks_in(job)) {
+    if (ranks_.members.empty()) return;
+    if (job.log) logged_ = explain_log(*job.log);
+    has_timeout_ = logged_.symptom == Symptom::timeout || logged_.symptom == Symptom::mismatch;
+    for (const auto& crash : job.crashes) {
+      const auto rank = ranks_.rank_of(crash.process);
+      if (!rank || symptom_of(crash) == Symptom::own) continue;
+      logged_.victims.insert(*rank);
+      has_timeout_ |= symptom_of(crash) != Symptom::lost_peer;
+    }
+  }
+
+  [[nodiscard]] JobPart part() const {
+    JobPart part{ranks_.size, ranks_.source};
+    for (const auto& [rank, members] : ranks_.members) {
+      RankRecord& record = part.ranks.emplace_back(rank, stand_at_end(rank, members), members.main.flight);
+      if (record.flight && !job_.is_stalled && job_.source != Observed::live) record.flight->idle.reset();
+    }
+    return part;
+  }
+
+  [[nodiscard]] Ending ending(Ending whole) const {
+    if (ranks_.members.empty() || whole.outcome == Outcome::not_run) return whole;
+    const auto takes_part = [](const auto& one) {
+      return !one.second.main.exit || has_ended_badly(one.second.main);
+    };
+    for (auto& process : whole.processes) process.rank = ranks_.rank_of(process);
+    const bool is_of_rank = !whole.processes.empty() && whole.processes.front().rank;
+    // What goes wrong after all the ranks have ended well is not theirs.
+    if (whole.outcome != Outcome::passed && !is_of_rank && std::ranges::none_of(ranks_.members, takes_part))
+      return whole;
+    if (!whole.ranks) whole.ranks.emplace();
+    if (whole.outcome == Outcome::passed && job_.alive.empty()) return whole;
+    if (whole.outcome == Outcome::gpu_fault) return with_faulting_ranks(std::move(whole));
+
+    const RankVerdict verdict = judge_ranks(part());
+    if (whole.outcome == Outcome::passed) whole.places = verdict.places;
+    if (whole.outcome == Outcome::passed) return whole;
+    Ending ending = first_failure(verdict, whole);
+    // A crash that is only the way in which a backend gives up is no second bug.
+    if (ending.bug.id != whole.bug.id) {
+      ending.later.clear();
+      for (const auto& crash : job_.crashes) {
+        if (Ending later = ending_of({.crashes = {crash}});
+            symptom_of(crash) == Symptom::own && is_fault(later.outcome) && later.bug.id != ending.bug.id &&
+            !contains(ending.later, later.signature, &Ending::signature))
+          ending.later.push_back(std::move(later));
+      }
+    }
+    return ending;
+  }
+
+ private:
+  [[nodiscard]] Stand stand_at_end(std::int64_t rank, const RankMembers& members) const {
+    const RankProcess& main = members.main;
+    if (logged_.victims.contains(rank)) {
+      const Stand last = stand_of(members.stacks, main.flight);
+      return is_waiting(last) ? Stand{Activity::gave_up, last.waiting_in, last.place}
+                              : Stand{Activity::gave_up};
+    }
+    const int signal = main.exit ? signal_in(*main.exit) : 0;
+    const bool is_unknown = main.exit && !main.exit->code && signal == 0;
+    const bool was_stopped = signal == SIGTERM || signal == SIGKILL || (is_unknown && !job_.is_stalled);
+    if (main.exit && !was_stopped) return {Activity::ended};
+    // Unless others have waited for it, a rank that is behind as the job is ended may only be the slowest.
+    const bool is_over = was_stopped || (job_.alive.empty() && job_.source != Observed::log);
+    if (is_over && (!has_timeout_ || members.stacks.empty())) return {Activity::stopped};
+    return stand_of(members.stacks, main.flight);
+  }
+
+  [[nodiscard]] Ending with_faulting_ranks(Ending whole) const {
+    std::set<std::int64_t> ranks;
+    for (const auto& work : job_.gpu_work) {
+      if ((work.has_error || work.dumped) && ranks_.by_pid.contains(work.pid))
+        ranks.insert(ranks_.by_pid.at(work.pid));
+    }
+    whole.ranks = ranks.empty() ? logged_.ending.ranks.value_or(Ranks{}) : Ranks(ranks.begin(), ranks.end());
+    return whole;
+  }
+
+  /// When the first rank ended badly; the end of time if none is known to have.
+  [[nodiscard]] Seconds first_bad_end() const {
+    Seconds first = Seconds::max();
+    for (const auto& [rank, members] : ranks_.members) {
+      if (has_ended_badly(members.main) && members.main.ended > Seconds())
+        first = std::min(first, members.main.ended);
+    }
+    return first;
+  }
+
+  /// The ranks that have the job's first crash, unless that followed from something else.
+  [[nodiscard]] Ranks crashed_first(const Ending& whole) const {
+    if (whole.outcome != Outcome::crashed || whole.processes.empty()) return {};
+    const auto first = std::ranges::find(job_.crashes, whole.processes.front().pid,
+                                         [](const Crash& one) { return one.process.pid; });
+    const auto process = std::ranges::find(job_.ranked, whole.processes.front().pid, &RankProcess::pid);
+    const bool is_late = process != job_.ranked.end() && process->ended > first_bad_end();
+    // A rank that has raised an error often crashes on its way out, and so do its victims.
+    if (first == job_.crashes.end() || is_late || symptom_of(*first) != Symptom::own ||
+        (whole.phase == Phase::exit && logged_.symptom && logged_.has_exception))
+      return {};
+    std::set<std::int64_t> ranks;
+    for (const auto& crash : job_.crashes) {
+      const auto rank = ranks_.rank_of(crash.process);
+      if (rank && (&crash == &*first || ending_of({.crashes = {crash}}).bug.id == whole.bug.id))
+        ranks.insert(*rank);
+    }
+    return {ranks.begin(), ranks.end()};
+  }
+
+  /// A launcher kills ranks only after one has failed, and a scheduler kills them all.
+  [[nodiscard]] std::optional<Ending> killed_first() const {
+    const Seconds first = first_bad_end();
+    Ending killed{.outcome = Outcome::killed, .signal = SIGKILL, .ranks = Ranks{}};
+    bool is_first = false;
+    for (const auto& [rank, members] : ranks_.members) {
+      const RankProcess& main = members.main;
+      if (!main.exit || signal_in(*main.exit) != SIGKILL || main.ended - first > same_moment) continue;
+      is_first |= main.ended == first;
+      killed.ranks->push_back(rank);
+      if (killed.processes.empty()) killed.processes = with_stand_first(members.stacks);
+    }
+    if (!is_first || (std::ssize(*killed.ranks) == ranks_.size && !job_.has_memory_kill)) return {};
+    killed.message = fmt::format("{} got SIGKILL", ranks_text(*killed.ranks));
+    if (job_.has_memory_kill) killed.shortage = Shortage::host_kill;
+    // Where a process is when it is killed is chance.
+    Ending anywhere{.outcome = Outcome::killed, .signal = SIGKILL};
+    identify(anywhere);
+    std::tie(killed.signature, killed.bug) = std::tie(anywhere.signature, anywhere.bug);
+    return killed;
+  }
+
+  [[nodiscard]] std::optional<Ending> own_failure(Ending whole) const {
+    if (whole.ranks = crashed_first(whole); !whole.ranks->empty()) return whole;
+    if (const auto killed = killed_first()) return within(whole, *killed);
+    // A launcher's list of exits adds nothing to those that were seen.
+    if (logged_.symptom != Symptom::own || (job_.is_traced && !logged_.has_exception)) return {};
+    Ending raised = within(whole, logged_.ending);
+    if (!raised.ranks) raised.ranks.emplace();
+    if (job_.has_memory_kill && logged_.ending.signal == SIGKILL) raised.shortage = Shortage::host_kill;
+    // Until it has joined a group, a rank's lines have no prefix.
+    if (raised.ranks->empty() && !logged_.has_rival) raised.ranks = lone_exit();
+    // In a job that lives, it may be an error that was printed and survived.
+    const auto is_over = [&](std::int64_t rank) {
+      const auto members = ranks_.members.find(rank);
+      return members != ranks_.members.end() && has_left(stand_at_end(rank, members->second));
+    };
+    if (!job_.alive.empty() && std::ranges::none_of(*raised.ranks, is_over)) return {};
+    return raised;
+  }
+
+  /// The one rank that has exited with an error, if the rest were only stopped or gave up on it.
+  [[nodiscard]] Ranks lone_exit() const {
+    Ranks ranks;
+    for (const auto& [rank, members] : ranks_.members) {
+      const auto& exit = members.main.exit;
+      if (exit && exit->code.value_or(0) != 0 && signal_in(*exit) == 0 && !logged_.victims.contains(rank))
+        ranks.push_back(rank);
+    }
+    return ranks.size() == 1 ? ranks : Ranks{};
+  }
+
+  [[nodiscard]] Ending hang(const RankVerdict& verdict) const {
+    std::vector<Process> processes;
+    for (const auto& [rank, members] : ranks_.members)
+      processes.insert(processes.end(), members.stacks.begin(), members.stacks.end());
+    for (Process process : job_.alive) {
+      process.rank.reset();
+      if (!ranks_.by_pid.contains(process.pid) && !process.threads.empty())
+        processes.push_back(std::move(process));
+    }
+    Ending hang = hang_by(verdict, std::move(processes));
+    if (!hang.is_secondhand) add_running_kernel(job_.gpu_work, hang);
+    identify_hang(hang);
+    return hang;
+  }
+
+  [[nodiscard]] Ending first_failure(const RankVerdict& verdict, const Ending& whole) const {
+    auto own = own_failure(whole);
+    const bool has_wrong_call = verdict.fault && !verdict.ranks.empty() &&
+                                verdict.fault->evidence == RankEvidence::recorder &&
+                                !verdict.fault->odd.operation.empty() && verdict.fault->usual.number > 0;
+    // A wrong call gives other ranks wrong data. But a rank that has failed may make one as it cleans up.
+    if (own && has_wrong_call &&
+        std::ranges::find_first_of(*own->ranks, verdict.ranks) == own->ranks->end()) {
+      if (own->ranks != verdict.fault->others) return within(whole, hang(verdict));
+      own->ranks->clear();
+    }
+    if (own) return *own;
+    if (const Ranks exited = has_timeout_ || std::ssize(ranks_.members) < ranks_.size ? Ranks{} : lone_exit();
+        !exited.empty() && (!logged_.symptom || !logged_.victims.empty() || !logged_.has_exception)) {
+      const auto code = ranks_.members.at(exited.front()).main.exit.value_or(ExitStatus{}).code;
+      Ending failed{.outcome = Outcome::failed, .exit_code = code, .ranks = exited};
+      identify(failed);
+      failed.message = fmt::format("{} exited with code {}", ranks_text(exited), code.value_or(0));
+      return within(whole, failed);
+    }
+    if (!verdict.ranks.empty() || whole.outcome == Outcome::hung) return within(whole, hang(verdict));
+    if (verdict.fault && !logged_.ending.rank_fault) return within(whole, hang(verdict));
+    if (!logged_.symptom || logged_.symptom == Symptom::own) return whole;
+    Ending ending = within(whole, logged_.ending);
+    if (!ending.ranks) ending.ranks.emplace();
+    return ending;
+  }
+
+  const Snapshot& job_;
+  JobRanks ranks_;
+  LogAnswer logged_;
+  bool has_timeout_ = false;  ///< A rank has waited for the others until it gave up.
+};
+
+}  // namespace
+
+JobPart part_of(const Snapshot& job) {
+  return RankedJob(job).part();
+}
+
+Ending ending_among_ranks(const Snapshot& job, Ending whole) {
+  return RankedJob(job).ending(std::move(whole));
+}
+
+Ending ending_by_verdict(const RankVerdict& verdict, const Ending& whole) {
+  Ending hang = hang_by(verdict, whole.processes);
+  if (!hang.processes.empty() && !hang.is_secondhand &&
+      hang.processes.front().pid == whole.processes.front().pid)
+    hang.suspects = whole.suspects;
+  identify_hang(hang);
+  return within(whole, hang);
+}
+
+}  // namespace crashrate

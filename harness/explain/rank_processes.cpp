@@ -1,0 +1,107 @@
+#include "explain/rank_processes.h"
+
+namespace crashrate {
+namespace {
+
+using Ranked = std::vector<RankProcess>;
+
+/// torch.multiprocessing.spawn tells its children nothing until they have joined a group, but starts them in
+/// order.
+Ranked spawned_in(const std::vector<Process>& alive) {
+  const auto is_spawned = [](const PythonThread& thread) {
+    return std::ranges::any_of(thread.frames, [](const CodePlace& frame) {
+      return frame.function == "_wrap" && frame.file.ends_with("/torch/multiprocessing/spawn.py");
+    });
+  };
+  Ranked spawned;
+  for (const auto& process : alive) {
+    if (std::ranges::any_of(process.python, is_spawned) &&
+        (spawned.empty() || process.parent == spawned.front().parent))
+      spawned.push_back({process.pid, process.parent, {std::ssize(spawned), 0, RankSource::local}});
+  }
+  return spawned;
+}
+
+/// A launcher may have been given a rank itself, and then passes that on to its helpers.
+void drop_launchers(Ranked& ranked) {
+  std::map<int, Membership> by_pid;
+  RankSource best{};
+  for (const auto& process : ranked) {
+    by_pid[process.pid] = process.member;
+    best = std::max(best, process.member.source);
+  }
+  std::vector<Membership> of_launchers;
+  for (const auto& process : ranked) {
+    const auto parent = by_pid.find(process.parent);
+    if (parent != by_pid.end() && parent->second.rank != process.member.rank)
+      of_launchers.push_back(parent->second);
+  }
+  std::erase_if(ranked, [&](const RankProcess& process) {
+    const Membership& member = process.member;
+    // Under Lightning, rank 0 starts the others.
+    return member.source != RankSource::torch &&
+           (contains(of_launchers, member) ||
+            (member.source == RankSource::slurm && best != RankSource::slurm && best != RankSource::torch));
+  });
+}
+
+/// Nothing is left if two jobs run side by side, since their ranks cannot be told apart.
+void drop_earlier_jobs(Ranked& ranked) {
+  std::map<int, std::int64_t> by_pid;
+  for (const auto& process : ranked) by_pid[process.pid] = process.member.rank;
+  std::set<std::int64_t> started;
+  auto last_start = ranked.begin();
+  for (auto process = ranked.begin(); process != ranked.end(); ++process) {
+    const auto parent = by_pid.find(process->parent);
+    const bool is_outermost = parent == by_pid.end() || parent->second != process->member.rank;
+    if (!is_outermost || started.insert(process->member.rank).second) continue;
+    started = {process->member.rank};
+    last_start = process;
+  }
+  const bool all_ended =
+      std::all_of(ranked.begin(), last_start, [](const RankProcess& one) { return one.exit.has_value(); });
+  ranked.erase(ranked.begin(), all_ended ? last_start : ranked.end());
+}
+
+}  // namespace
+
+std::optional<std::int64_t> JobRanks::rank_of(const Process& process) const {
+  if (by_pid.contains(process.pid)) return by_pid.at(process.pid);
+  // What has a rank of its own, and is not among them, is of another job.
+  return by_pid.contains(process.parent) && !process.rank ? std::optional(by_pid.at(process.parent))
+                                                          : std::nullopt;
+}
+
+JobRanks ranks_in(const Snapshot& job) {
+  Ranked ranked = job.ranked.empty() ? spawned_in(job.alive) : job.ranked;
+  drop_launchers(ranked);
+  drop_earlier_jobs(ranked);
+  JobRanks ranks;
+  for (const auto& process : ranked) {
+    const auto& [rank, size, source] = process.member;
+    ranks.size = std::max({ranks.size, size, rank + 1});
+    ranks.source = std::max(ranks.source, source);
+    ranks.by_pid[process.pid] = rank;
+    // A shell may stand around the rank itself, and a worker that is forked has a copy of its recorder.
+    const auto [members, is_new] = ranks.members.try_emplace(rank);
+    if (is_new || (process.flight && !members->second.main.flight)) members->second.main = process;
+    if (process.last) members->second.stacks.push_back(*process.last);
+  }
+  // A trial inherits the rank of whatever has started the harness.
+  if (ranks.size < 2 || (job.is_traced && ranks.members.size() < 2)) return {};
+  for (const auto& process : job.alive) {
+    const auto rank = ranks.rank_of(process);
+    if (!rank) continue;
+    ranks.by_pid[process.pid] = *rank;
+    auto& stacks = ranks.members.at(*rank).stacks;
+    std::erase_if(stacks, [&](const Process& earlier) { return earlier.pid == process.pid; });
+    stacks.push_back(process);
+  }
+  for (auto& [rank, members] : ranks.members) {
+    std::erase_if(members.stacks, [](const Process& one) { return one.threads.empty(); });
+    for (auto& process : members.stacks) process.rank = rank;
+  }
+  return ranks;
+}
+
+}  // namespace crashrate
