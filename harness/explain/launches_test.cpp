@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "base/pattern.h"
 #include "os/variables.h"
 #include "snapshot/gpu_dump.h"
@@ -59,6 +61,19 @@ TEST_F(Launches, TheDumpPicksOneAmongLaunchesOfTheSameKernelAndSize) {
               testing::ContainsRegex("In the kernel add, launched at .*in.py:3"));
   EXPECT_THAT(output_of_trial(), Not(HasSubstr("SM 1/132")));
   EXPECT_THAT(crashrate({"show", "--json", "-"}).out, Not(HasSubstr("libcrashrate_recorder")));
+}
+
+TEST_F(Launches, AKernelThatNeverEndsIsToldFromThoseAroundIt) {
+  write("job.py", "from gpu import *\nlaunch('before')\nlaunch('endless')\nlaunch('after')\nfinish()\n");
+  Running job = start({"watch", "--stall", "1s", "--", "python3", "job.py"});
+  wait_until([&] { return contains(crashrate({"show"}).out, "endless"); });
+  const auto hang = crashrate({"show", "--json", "-"}).result()["signatures"].at(0);
+  EXPECT_TRUE(is_alive(job.pid()));
+  kill(job.pid(), SIGTERM);
+  job.finish();
+  EXPECT_EQ(hang["cause"]["kind"], "kernel-running");
+  EXPECT_EQ(hang["kernel"], "endless");
+  EXPECT_EQ(hang["location"]["line"], 3);
 }
 
 TEST_F(Launches, AWatchedJobGetsItsLaunchAndItsDumpIsTheSameBug) {

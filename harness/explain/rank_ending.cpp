@@ -19,6 +19,16 @@ bool has_ended_badly(const RankProcess& process) {
   return process.exit && (process.exit->signal != 0 || process.exit->code.value_or(0) != 0);
 }
 
+bool has_exited_with_error(const RankProcess& process) {
+  return has_ended_badly(process) && signal_in(*process.exit) == 0;
+}
+
+/// Whether the recorders show that these ranks made a call that does not fit the others'.
+bool has_wrong_call(const RankVerdict& verdict) {
+  const auto& fault = verdict.fault;
+  return fault && !verdict.ranks.empty() && fault->odd.number > 0 && fault->usual.number > 0;
+}
+
 Symptom symptom_of(const Crash& crash) {
   return crash.signal == SIGABRT ? symptom_in(crash.abort_message + "\n" + crash.last_words, {})
                                  : Symptom::own;
@@ -59,7 +69,8 @@ class RankedJob {
   [[nodiscard]] JobPart part() const {
     JobPart part{ranks_.size, ranks_.source};
     for (const auto& [rank, members] : ranks_.members) {
-      RankRecord& record = part.ranks.emplace_back(rank, stand_at_end(rank, members), members.main.flight);
+      RankRecord& record = part.ranks.emplace_back(rank, stand_at_end(rank, members), members.main.flight,
+                                                   was_stopped(members.main));
       if (record.flight && !job_.is_stalled && job_.source != Observed::live) record.flight->idle.reset();
     }
     return part;
@@ -80,38 +91,43 @@ class RankedJob {
     if (whole.outcome == Outcome::gpu_fault) return with_faulting_ranks(std::move(whole));
 
     const RankVerdict verdict = judge_ranks(part());
-    if (whole.outcome == Outcome::passed) whole.places = verdict.places;
-    if (whole.outcome == Outcome::passed) return whole;
-    Ending ending = first_failure(verdict, whole);
-    // A crash that is only the way in which a backend gives up is no second bug.
-    if (ending.bug.id != whole.bug.id) {
-      ending.later.clear();
-      for (const auto& crash : job_.crashes) {
-        if (Ending later = ending_of({.crashes = {crash}});
-            symptom_of(crash) == Symptom::own && is_fault(later.outcome) && later.bug.id != ending.bug.id &&
-            !contains(ending.later, later.signature, &Ending::signature))
-          ending.later.push_back(std::move(later));
-      }
+    if (whole.outcome == Outcome::passed) {
+      whole.places = verdict.places;
+      return whole;
     }
+    Ending ending = first_failure(verdict, whole);
+    if (ending.bug.id != whole.bug.id) ending.later = crashes_beside(ending);
     return ending;
   }
 
  private:
+  /// multiprocessing prints one rank's error, with no rank, and drops those of the others.
+  [[nodiscard]] bool has_given_up(std::int64_t rank, const RankProcess& main) const {
+    if (!logged_.victims.empty()) return logged_.victims.contains(rank);
+    const auto ended_before = [&](const auto& other) {
+      return other.second.main.exit && other.second.main.ended < main.ended;
+    };
+    const bool has_lost_peer =
+        logged_.symptom == Symptom::lost_peer && std::ranges::any_of(ranks_.members, ended_before);
+    return has_exited_with_error(main) && (has_timeout_ || has_lost_peer);
+  }
+
+  /// By its launcher, or with the whole job.
+  [[nodiscard]] bool was_stopped(const RankProcess& main) const {
+    if (!main.exit) return job_.alive.empty() && job_.source != Observed::log;
+    const int signal = signal_in(*main.exit);
+    const bool is_unknown = !main.exit->code && signal == 0;
+    return signal == SIGTERM || signal == SIGKILL || (is_unknown && !job_.is_stalled);
+  }
+
   [[nodiscard]] Stand stand_at_end(std::int64_t rank, const RankMembers& members) const {
-    const RankProcess& main = members.main;
-    if (logged_.victims.contains(rank)) {
-      const Stand last = stand_of(members.stacks, main.flight);
-      return is_waiting(last) ? Stand{Activity::gave_up, last.waiting_in, last.place}
-                              : Stand{Activity::gave_up};
-    }
-    const int signal = main.exit ? signal_in(*main.exit) : 0;
-    const bool is_unknown = main.exit && !main.exit->code && signal == 0;
-    const bool was_stopped = signal == SIGTERM || signal == SIGKILL || (is_unknown && !job_.is_stalled);
-    if (main.exit && !was_stopped) return {Activity::ended};
+    Stand last = stand_of(members.stacks, members.main.flight);
+    if (has_given_up(rank, members.main))
+      return is_waiting(last) && last.place.line > 0 ? Stand{Activity::gave_up, last.waiting_in, last.place}
+                                                     : Stand{Activity::gave_up};
+    if (!was_stopped(members.main)) return members.main.exit ? Stand{Activity::ended} : last;
     // Unless others have waited for it, a rank that is behind as the job is ended may only be the slowest.
-    const bool is_over = was_stopped || (job_.alive.empty() && job_.source != Observed::log);
-    if (is_over && (!has_timeout_ || members.stacks.empty())) return {Activity::stopped};
-    return stand_of(members.stacks, main.flight);
+    return has_timeout_ && !members.stacks.empty() ? last : Stand{Activity::stopped};
   }
 
   [[nodiscard]] Ending with_faulting_ranks(Ending whole) const {
@@ -199,9 +215,7 @@ class RankedJob {
   [[nodiscard]] Ranks lone_exit() const {
     Ranks ranks;
     for (const auto& [rank, members] : ranks_.members) {
-      const auto& exit = members.main.exit;
-      if (exit && exit->code.value_or(0) != 0 && signal_in(*exit) == 0 && !logged_.victims.contains(rank))
-        ranks.push_back(rank);
+      if (has_exited_with_error(members.main) && !logged_.victims.contains(rank)) ranks.push_back(rank);
     }
     return ranks.size() == 1 ? ranks : Ranks{};
   }
@@ -221,32 +235,48 @@ class RankedJob {
     return hang;
   }
 
+  /// A rank that has exited with an error, and has printed none.
+  [[nodiscard]] std::optional<Ending> silent_failure() const {
+    const bool has_unplaced_error = logged_.has_exception && logged_.victims.empty();
+    const Ranks exited = lone_exit();
+    if (exited.empty() || has_timeout_ || has_unplaced_error || std::ssize(ranks_.members) < ranks_.size)
+      return {};
+    const auto code = ranks_.members.at(exited.front()).main.exit.value_or(ExitStatus{}).code;
+    Ending failed{.outcome = Outcome::failed, .exit_code = code, .ranks = exited};
+    identify(failed);
+    failed.message = fmt::format("{} exited with code {}", ranks_text(exited), code.value_or(0));
+    return failed;
+  }
+
   [[nodiscard]] Ending first_failure(const RankVerdict& verdict, const Ending& whole) const {
-    auto own = own_failure(whole);
-    const bool has_wrong_call = verdict.fault && !verdict.ranks.empty() &&
-                                verdict.fault->evidence == RankEvidence::recorder &&
-                                !verdict.fault->odd.operation.empty() && verdict.fault->usual.number > 0;
-    // A wrong call gives other ranks wrong data. But a rank that has failed may make one as it cleans up.
-    if (own && has_wrong_call &&
-        std::ranges::find_first_of(*own->ranks, verdict.ranks) == own->ranks->end()) {
-      if (own->ranks != verdict.fault->others) return within(whole, hang(verdict));
-      own->ranks->clear();
+    if (auto own = own_failure(whole)) {
+      const bool is_disputed = has_wrong_call(verdict) &&
+                               std::ranges::find_first_of(*own->ranks, verdict.ranks) == own->ranks->end();
+      // A wrong call gives other ranks wrong data. But ranks that have failed may make one as they clean up.
+      if (is_disputed && own->ranks != verdict.fault->others) return within(whole, hang(verdict));
+      if (is_disputed) own->ranks->clear();
+      return *own;
     }
-    if (own) return *own;
-    if (const Ranks exited = has_timeout_ || std::ssize(ranks_.members) < ranks_.size ? Ranks{} : lone_exit();
-        !exited.empty() && (!logged_.symptom || !logged_.victims.empty() || !logged_.has_exception)) {
-      const auto code = ranks_.members.at(exited.front()).main.exit.value_or(ExitStatus{}).code;
-      Ending failed{.outcome = Outcome::failed, .exit_code = code, .ranks = exited};
-      identify(failed);
-      failed.message = fmt::format("{} exited with code {}", ranks_text(exited), code.value_or(0));
-      return within(whole, failed);
-    }
-    if (!verdict.ranks.empty() || whole.outcome == Outcome::hung) return within(whole, hang(verdict));
-    if (verdict.fault && !logged_.ending.rank_fault) return within(whole, hang(verdict));
-    if (!logged_.symptom || logged_.symptom == Symptom::own) return whole;
+    if (const auto failed = silent_failure()) return within(whole, *failed);
+    const bool says_more_than_log = !verdict.ranks.empty() || (verdict.fault && !logged_.ending.rank_fault);
+    if (says_more_than_log || whole.outcome == Outcome::hung) return within(whole, hang(verdict));
+    const bool only_relays_crash = logged_.symptom == Symptom::relayed && !job_.crashes.empty();
+    if (!logged_.symptom || logged_.symptom == Symptom::own || only_relays_crash) return whole;
     Ending ending = within(whole, logged_.ending);
     if (!ending.ranks) ending.ranks.emplace();
     return ending;
+  }
+
+  /// A crash that is only the way in which a backend gives up is no second bug.
+  [[nodiscard]] std::vector<Ending> crashes_beside(const Ending& first) const {
+    std::vector<Ending> others;
+    for (const auto& crash : job_.crashes) {
+      Ending other = ending_of({.crashes = {crash}});
+      if (symptom_of(crash) == Symptom::own && is_fault(other.outcome) && other.bug.id != first.bug.id &&
+          !contains(others, other.signature, &Ending::signature))
+        others.push_back(std::move(other));
+    }
+    return others;
   }
 
   const Snapshot& job_;

@@ -1,5 +1,7 @@
 #include "explain/rank_processes.h"
 
+#include "explain/frames.h"
+
 namespace crashrate {
 namespace {
 
@@ -20,6 +22,23 @@ Ranked spawned_in(const std::vector<Process>& alive) {
       spawned.push_back({process.pid, process.parent, {std::ssize(spawned), 0, RankSource::local}});
   }
   return spawned;
+}
+
+/// Ranks are started in order. If that fits each sibling whose rank is known, it gives the others theirs.
+void recall_forgotten_ranks(Ranked& ranked) {
+  const auto is_forgotten = [](const RankProcess& one) { return one.member.rank == Membership::forgotten; };
+  std::map<int, std::vector<RankProcess*>> families;
+  for (auto& process : ranked) families[process.parent].push_back(&process);
+  for (const auto& [parent, siblings] : families) {
+    std::set<std::int64_t> first_ranks;
+    for (std::int64_t index = 0; const auto* sibling : siblings) {
+      if (!is_forgotten(*sibling)) first_ranks.insert(sibling->member.rank - index);
+      ++index;
+    }
+    if (first_ranks.size() != 1 || *first_ranks.begin() < 0) continue;
+    for (std::int64_t rank = *first_ranks.begin(); auto* sibling : siblings) sibling->member.rank = rank++;
+  }
+  std::erase_if(ranked, is_forgotten);
 }
 
 /// A launcher may have been given a rank itself, and then passes that on to its helpers.
@@ -63,6 +82,16 @@ void drop_earlier_jobs(Ranked& ranked) {
   ranked.erase(ranked.begin(), all_ended ? last_start : ranked.end());
 }
 
+/// A loader's worker catches its launcher's SIGTERM, and raises it again.
+Process before_handler(Process process) {
+  for (auto& thread : process.threads) {
+    const auto handler = std::ranges::find(thread.frames, "handler_SIGTERM",
+                                           [](const Frame& frame) { return plain_name(frame.function); });
+    if (handler != thread.frames.end()) thread.frames.erase(thread.frames.begin(), handler + 1);
+  }
+  return process;
+}
+
 }  // namespace
 
 std::optional<std::int64_t> JobRanks::rank_of(const Process& process) const {
@@ -74,6 +103,16 @@ std::optional<std::int64_t> JobRanks::rank_of(const Process& process) const {
 
 JobRanks ranks_in(const Snapshot& job) {
   Ranked ranked = job.ranked.empty() ? spawned_in(job.alive) : job.ranked;
+  if (const char* dbg = getenv("DBG")) {  // DBG
+    FILE* o = fopen(dbg, "a");
+    for (auto& r : ranked)
+      fmt::print(o, "P {} <{} rank {}/{} {} fl={} exit={},{} last={}\n", r.pid, r.parent, r.member.rank,
+                 r.member.size, name_of(r.member.source),
+                 r.flight ? (r.flight->groups.empty() ? 0 : r.flight->groups[0].numbers.size()) : -1,
+                 r.exit ? r.exit->code.value_or(-1) : -2, r.exit ? r.exit->signal : -2, r.last.has_value());
+    fclose(o);
+  }  // GBD
+  recall_forgotten_ranks(ranked);
   drop_launchers(ranked);
   drop_earlier_jobs(ranked);
   JobRanks ranks;
@@ -85,10 +124,15 @@ JobRanks ranks_in(const Snapshot& job) {
     // A shell may stand around the rank itself, and a worker that is forked has a copy of its recorder.
     const auto [members, is_new] = ranks.members.try_emplace(rank);
     if (is_new || (process.flight && !members->second.main.flight)) members->second.main = process;
-    if (process.last) members->second.stacks.push_back(*process.last);
+    if (process.last) members->second.stacks.push_back(before_handler(*process.last));
   }
   // A trial inherits the rank of whatever has started the harness.
   if (ranks.size < 2 || (job.is_traced && ranks.members.size() < 2)) return {};
+  for (const auto& crash : job.crashes) {
+    const auto rank = ranks.rank_of(crash.process);
+    if (rank && ranks.members.at(*rank).main.pid == crash.process.pid)
+      ranks.members.at(*rank).stacks = {crash.process};
+  }
   for (const auto& process : job.alive) {
     const auto rank = ranks.rank_of(process);
     if (!rank) continue;

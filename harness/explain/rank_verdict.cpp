@@ -9,17 +9,28 @@ namespace {
 
 using RankPlaces = std::vector<RankPlace>;
 
-RankPlaces places_in(const JobPart& job, bool is_moving) {
-  std::map<std::tuple<Activity, std::string, std::string, int>, RankPlace> groups;
+/// A rank that is stopped after its last collective has failed is somewhere in its report of that.
+Stand shown_stand(const RankRecord& record, const std::optional<OddRanks>& odd, bool is_moving) {
+  if (is_moving) return is_waiting(record.stand) ? Stand{Activity::moves} : record.stand;
+  if (!odd || !record.was_stopped || !record.flight || open_call_in(*record.flight) != nullptr)
+    return record.stand;
+  const bool is_awaited = is_stall(odd->fault) && std::ranges::binary_search(odd->ranks, record.rank);
+  return is_awaited ? record.stand : Stand{Activity::stopped};
+}
+
+/// Odd ranks are kept apart from others in the same place.
+RankPlaces places_in(const JobPart& job, const std::optional<OddRanks>& odd, bool is_moving) {
+  std::map<std::tuple<Activity, std::string, std::string, int, bool>, RankPlace> groups;
   const auto add = [&](std::int64_t rank, const Stand& stand) {
     const auto& [activity, waiting_in, place] = stand;
-    groups.try_emplace({activity, waiting_in, place.file, place.line}, RankPlace{{}, stand})
+    const bool is_odd = odd && !is_moving && std::ranges::binary_search(odd->ranks, rank);
+    groups.try_emplace({activity, waiting_in, place.file, place.line, is_odd}, RankPlace{{}, stand})
         .first->second.ranks.push_back(rank);
   };
   std::int64_t next = 0;
   for (const auto& record : job.ranks) {
     while (next < record.rank) add(next++, {});
-    add(next++, is_moving && is_waiting(record.stand) ? Stand{Activity::moves} : record.stand);
+    add(next++, shown_stand(record, odd, is_moving));
   }
   while (next < job.size) add(next++, {});
   RankPlaces places;
@@ -58,7 +69,8 @@ std::optional<OddRanks> odd_by_stacks(const RankPlaces& places, const JobPart& j
   if (const Ranks free = ranks_where(places, std::not_fn(waits)); !free.empty()) {
     const Ranks ended = ranks_where(places, [](const Stand& one) { return one.activity == Activity::ended; });
     if (free == ended) fault.mistake = RankMistake::left;
-    return is_few(free) ? std::optional(OddRanks{free, fault}) : std::nullopt;
+    const bool may_have_victims = free.size() > 1 && std::ranges::any_of(job.ranks, &RankRecord::was_stopped);
+    return is_few(free) && !may_have_victims ? std::optional(OddRanks{free, fault}) : std::nullopt;
   }
   // All of them wait. A rank may call from a line of its own, but only the same collective.
   const auto may_differ = [](const Stand& stand) {
@@ -80,13 +92,31 @@ std::optional<OddRanks> odd_by_stacks(const RankPlaces& places, const JobPart& j
 }  // namespace
 
 RankVerdict judge_ranks(const JobPart& job) {
+  if (const char* dbg = getenv("DBG")) {  // DBG
+    FILE* o = fopen(dbg, "a");
+    for (auto& r : job.ranks) {
+      fmt::print(o, "rank {} {} {} {} fl={}\n", r.rank, name_of(r.stand.activity),
+                 std::string(r.stand.waiting_in), r.stand.place.line, r.flight.has_value());
+      if (r.flight)
+        for (auto& g : r.flight->groups) {
+          fmt::print(o, "  g {} ended {}:", std::string(g.name), g.ended);
+          for (size_t i = g.calls.size() > 9 ? g.calls.size() - 9 : 0; i < g.calls.size(); ++i) {
+            auto& c = r.flight->calls[g.calls[i]];
+            fmt::print(o, " {}{}:{}({})@{}", i >= g.ended ? "*" : "", g.numbers[i], std::string(c.operation),
+                       std::string(c.sizes), c.place.line);
+          }
+          fmt::print(o, "\n");
+        }
+    }
+    fclose(o);
+  }  // GBD
   auto odd = odd_by_recorders(job);
   // One that has made a wrong call, or has left, will not catch up.
   const bool is_moving =
       (!odd || is_stall(odd->fault)) && std::ranges::any_of(job.ranks, [](const RankRecord& one) {
         return one.stand.activity == Activity::moves || (one.flight && is_advancing(*one.flight));
       });
-  RankVerdict verdict{.places = places_in(job, is_moving)};
+  RankVerdict verdict{.places = places_in(job, odd, is_moving)};
   if (!odd) odd = odd_by_stacks(verdict.places, job);
   if (odd && !is_moving) std::tie(verdict.ranks, verdict.fault) = std::tie(odd->ranks, odd->fault);
   return verdict;

@@ -122,6 +122,8 @@ std::optional<Phase> phase_of(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
   if (culprit == nullptr) return std::nullopt;
 
+  // A rank that has made a wrong call may be found in what it does about the error.
+  if (ending.rank_fault && ending.rank_fault->odd.number > 0) return Phase::run;
   // Destructors also pass through the loader, so exit is tested first.
   if (ending.observed == Observed::tracer) return Phase::exit;
   for (const auto& thread : ending.processes.front().threads) {

@@ -251,9 +251,7 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 }
 
 TEST_P(FencedTrials, RunTorchsLoaderWorkersAndGloo) {
-  if (os::variable("CRASHRATE_TEST_ENVIRONMENT").empty() &&
-      execute({"python3", "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"}).code != 0)
-    GTEST_SKIP() << "torch is not installed";
+  if (!use_torch()) GTEST_SKIP() << "torch is not installed";
   EXPECT_THAT(output_of(R"(
 import os, socket, torch, torch.distributed as ranks
 from torch.utils.data import DataLoader

@@ -380,7 +380,7 @@ TEST(Logs, HaveTheirRanksStoredAndReported) {
   EXPECT_EQ(failure.at("ranks").dump(), "[1]");
   EXPECT_EQ(failure.at("observed"), "log");
   EXPECT_THAT(failure.at("cause").at("explanation").get<std::string>(),
-              HasSubstr("ranks 0 and 2 in a collective at /srv/job/train.py:36"));
+              HasSubstr("ranks 0 and 2 in a collective at train.py:36"));
   EXPECT_THAT(doc::to_terminal(group_items(arm, 0.95, Detail::full)),
               HasSubstr("Rank: It went wrong first on rank 1."));
 }

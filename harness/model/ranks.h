@@ -61,6 +61,7 @@ struct RankRecord {
   std::int64_t rank = 0;
   Stand stand;
   std::optional<FlightRecord> flight;
+  bool was_stopped = false;  ///< By then it may have been reporting that it had waited in vain.
 };
 
 struct RankPlace {
@@ -106,6 +107,9 @@ inline bool is_stall(const RankFault& fault) {
 NAMED_ENUM(RankSource, slurm, local, launcher, torch)
 
 struct Membership {
+  /// torch forgets a process's rank as that leaves its group.
+  static constexpr std::int64_t forgotten = -1;
+
   std::int64_t rank = 0;
   std::int64_t size = 0;  ///< Of the job; 0 if that is not known.
   RankSource source{};

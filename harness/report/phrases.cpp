@@ -29,7 +29,8 @@ std::string phase_phrase(const Ending& ending) {
 
 std::string standstill_phrase(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
-  if (culprit == nullptr) return "made no progress";
+  // A wait for the GPU, or for other ranks, spins.
+  if (culprit == nullptr || !ending.places.empty() || has_running_kernel(ending)) return "made no progress";
   return culprit->running ? "was busy in one place, so it is slow there or loops without end"
                           : "was blocked at every look";
 }

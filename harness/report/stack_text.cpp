@@ -107,7 +107,8 @@ Strings stack_summary(const Ending& ending, std::size_t most_frames) {
       frame = end;
     }
   }
-  if (!ending.processes.empty() && !ending.processes.front().is_root)
+  if (!ending.processes.empty() && !ending.processes.front().is_root &&
+      (ending.places.empty() || culprit_of(ending) != nullptr))
     lines.push_back("in " + process_line(ending.processes.front()));
   if (const Strings others = other_culprits(ending); !others.empty())
     lines.push_back("also stuck: " + first_few(others));

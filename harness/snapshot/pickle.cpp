@@ -28,7 +28,7 @@ const Pickle::Value& Pickle::Value::at(std::size_t index) const {
 }
 
 Pickle::Pickle(std::string_view bytes) : rest_(bytes) {
-  for (unsigned char code = 0; (code = take_number(1)) != '.';) obey(code);
+  for (unsigned char code = 0; (code = take(1).front()) != '.';) obey(code);
   top();
 }
 

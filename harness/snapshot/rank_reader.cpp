@@ -85,8 +85,12 @@ std::optional<RankProcess> read_ending_rank(pid_t pid, pid_t thread, pid_t paren
   const Seconds now = std::chrono::steady_clock::now().time_since_epoch();
   const LiveImage image(pid, thread);
   const auto member = membership_of(image);
-  if (!member) return std::nullopt;
-  RankProcess process{pid, parent, *member, {}, exit, now};
+  RankProcess process{pid, parent, member.value_or(Membership{Membership::forgotten, 0, RankSource::torch}),
+                      {},  exit,   now};
+  if (!member) {
+    process.flight = read_flight(image);
+    return process.flight && !process.flight->groups.empty() ? std::optional(process) : std::nullopt;
+  }
   const auto parents = read_rank(parent);
   const bool is_helper = parents && parents->member == member;
   if (!is_helper || !os::proc::is_fork(pid)) process.flight = read_flight(image);

@@ -292,7 +292,11 @@ Snapshot Tracer::finish() && {
 
 void Tracer::read_work_of_hang() {
   for (auto& process : read_ranks(job_.alive)) {
-    if (processes_.contains(process.pid)) ranked_[processes_[process.pid].birth] = std::move(process);
+    const auto tracee = processes_.find(process.pid);
+    if (tracee == processes_.end()) continue;
+    // A worker may have outlived its rank.
+    process.parent = tracee->second.parent;
+    ranked_[tracee->second.birth] = std::move(process);
   }
   if (judging_) {
     job_.gpu_work = read_live_gpu_work(job_.alive, tools_.symbols);

@@ -16,6 +16,7 @@
 #include "os/variables.h"
 #include "privacy/mask.h"
 #include "snapshot/core_job.h"
+#include "snapshot/flight_dump.h"
 #include "supervise/capture.h"
 #include "workload/python.h"
 
@@ -88,6 +89,10 @@ const std::map<std::string, void (*)(Input)> parsers{
      }},
     {"output", read_output},
     {"log", read_log},
+    {"flight",
+     [](Input bytes) {
+       ending_of({.is_stalled = true, .ranked = {flight_dump_in(bytes, 0), flight_dump_in(bytes, 1)}});
+     }},
     {"names", read_names},
     {"sources",
      [](Input text) {

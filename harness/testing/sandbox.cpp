@@ -118,6 +118,12 @@ std::string Sandbox::output_of_trial(int number) const {
       .at("output");
 }
 
+bool Sandbox::use_torch() {
+  const std::string prefix = os::variable("CRASHRATE_TEST_ENVIRONMENT");
+  if (!prefix.empty()) os::prepend(variables_, "PATH", prefix + "/bin");
+  return execute({"python3", "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"}).code == 0;
+}
+
 void Sandbox::pretend_gpus(int count) {
   variables_.erase("CUDA_VISIBLE_DEVICES");
   variables_["FAKE_GPUS"] = std::to_string(count);

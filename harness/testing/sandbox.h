@@ -83,6 +83,9 @@ class Sandbox : public testing::Test {
   [[nodiscard]] const Variables& variables() const { return variables_; }
   void set_variable(const std::string& name, const std::string& value) { variables_[name] = value; }
 
+  /// Puts the programs of $CRASHRATE_TEST_ENVIRONMENT first. False if `python3` then has no torch.
+  bool use_torch();
+
   /// Puts a model of NVIDIA's driver ahead of any real one.
   void pretend_gpus(int count);
 

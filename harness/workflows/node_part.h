@@ -15,7 +15,7 @@ struct NodePart {
   Ranks failed;    ///< Those with a failure of their own...
   Identifier bug;  ///< ...and what that was.
 };
-STORED_FIELDS(RankRecord, rank, stand, flight)
+STORED_FIELDS(RankRecord, rank, stand, flight, was_stopped)
 STORED_FIELDS(JobPart, size, source, ranks)
 STORED_FIELDS(NodePart, job, node, all_nodes, ranks, outcome, failed, bug)
 

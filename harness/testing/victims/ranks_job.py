@@ -1,9 +1,10 @@
 """A real DistributedDataParallel job on gloo, with a model of one mistake planted in one rank.
 
-Usage: ranks_job.py MISTAKE [ODD_RANK [TIMEOUT]]. Under a launcher it is one rank. Without one, it forks three.
+Usage: ranks_job.py MISTAKE [ODD_RANK [TIMEOUT]]
+
+Under a launcher it is one rank. Without one, it forks three. The timeout holds from the step before the mistake.
 """
 
-import contextlib
 import ctypes
 import datetime
 import os
@@ -37,11 +38,15 @@ class Samples(Dataset[torch.Tensor]):
 def train(rank: int) -> None:
     mistake = MISTAKE if rank == ODD_RANK else ""
     model = DistributedDataParallel(torch.nn.Linear(4, 2))
-    for step, batch in enumerate(DataLoader(Samples(mistake == "loader"), num_workers=1)):
+    # A launcher notices the end of a rank with a worker only seconds later.
+    workers = int(MISTAKE == "loader")
+    for step, batch in enumerate(DataLoader(Samples(mistake == "loader"), num_workers=workers)):
         now = mistake if step == 3 else ""
         time.sleep(0.5 if mistake == "slow" else 0)
         loss = model(batch).sum()
         loss.backward()  # skip
+        if step == 2:
+            dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=TIMEOUT))
         if now == "extra":
             dist.barrier()  # extra
         if now == "raise":
@@ -59,20 +64,15 @@ def train(rank: int) -> None:
 def run_rank(rank: int, store: str | None = None) -> None:
     torch.set_num_threads(1)
     size = int(os.environ.get("WORLD_SIZE", "3"))
-    timeout = datetime.timedelta(seconds=TIMEOUT)
-    dist.init_process_group("gloo", store, rank=rank, world_size=size, timeout=timeout)
+    dist.init_process_group("gloo", store, rank=rank, world_size=size)
     train(rank)
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    meeting = "file://" + os.path.abspath(os.environ.get("MEETING", f"meeting-{os.getpid()}"))
     if "RANK" in os.environ:
-        run_rank(int(os.environ["RANK"]))
+        run_rank(int(os.environ["RANK"]), None if "MASTER_ADDR" in os.environ else meeting)
     else:
-        meeting = f"/tmp/crashrate-ranks-{os.getpid()}"
-        try:
-            torch.multiprocessing.start_processes(run_rank, ("file://" + meeting,), 3, start_method="fork")
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(meeting)
+        torch.multiprocessing.start_processes(run_rank, (meeting,), 3, start_method="fork")
