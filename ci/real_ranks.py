@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: ci/real_ranks.py [PART...]
 
-Measures the figures of docs/ranks.md. It needs torch and Open MPI on the path, and no GPU. The jobs are real,
+Measures the figures of docs/ranks.md. It needs torch, NumPy and Open MPI on the path, and no GPU. The jobs are real,
 and each mistake in them is planted.
 """
 
@@ -58,8 +58,8 @@ for step in range(5):
     if now == "stage":
         time.sleep(1000)  # stage
     if now == "validate":
-        layers(torch.ones(4, 8))  # validate
-        time.sleep(1000)
+        layers(torch.ones(4, 8))
+        time.sleep(1000)  # validate
     if mistake == "stage":
         stages.step(*[torch.ones(4, 8)][: rank == 0], target=torch.ones(4, 20))
     else:
@@ -151,7 +151,7 @@ def sharded() -> None:
 def lever() -> None:
     Path("job.py").write_text(RACING_JOB)
     for flags in [], ["--provoke=late-rank"]:
-        result = crashrate("run", "-n12", "--seed=1", "--count=failed", *flags, "--", *TORCHRUN, "job.py").result()
+        result = crashrate("run", "-n12", "--seed=1", "--match=outcome:failed", *flags, "--", *TORCHRUN, "job.py").result()
         print(f"a missing barrier {flags}: {result['outcomes']['failed']} of {result['trials']} failed")
 
 

@@ -103,15 +103,6 @@ std::optional<std::int64_t> JobRanks::rank_of(const Process& process) const {
 
 JobRanks ranks_in(const Snapshot& job) {
   Ranked ranked = job.ranked.empty() ? spawned_in(job.alive) : job.ranked;
-  if (const char* dbg = getenv("DBG")) {  // DBG
-    FILE* o = fopen(dbg, "a");
-    for (auto& r : ranked)
-      fmt::print(o, "P {} <{} rank {}/{} {} fl={} exit={},{} last={}\n", r.pid, r.parent, r.member.rank,
-                 r.member.size, name_of(r.member.source),
-                 r.flight ? (r.flight->groups.empty() ? 0 : r.flight->groups[0].numbers.size()) : -1,
-                 r.exit ? r.exit->code.value_or(-1) : -2, r.exit ? r.exit->signal : -2, r.last.has_value());
-    fclose(o);
-  }  // GBD
   recall_forgotten_ranks(ranked);
   drop_launchers(ranked);
   drop_earlier_jobs(ranked);

@@ -92,24 +92,6 @@ std::optional<OddRanks> odd_by_stacks(const RankPlaces& places, const JobPart& j
 }  // namespace
 
 RankVerdict judge_ranks(const JobPart& job) {
-  if (const char* dbg = getenv("DBG")) {  // DBG
-    FILE* o = fopen(dbg, "a");
-    for (auto& r : job.ranks) {
-      fmt::print(o, "rank {} {} {} {} fl={}\n", r.rank, name_of(r.stand.activity),
-                 std::string(r.stand.waiting_in), r.stand.place.line, r.flight.has_value());
-      if (r.flight)
-        for (auto& g : r.flight->groups) {
-          fmt::print(o, "  g {} ended {}:", std::string(g.name), g.ended);
-          for (size_t i = g.calls.size() > 9 ? g.calls.size() - 9 : 0; i < g.calls.size(); ++i) {
-            auto& c = r.flight->calls[g.calls[i]];
-            fmt::print(o, " {}{}:{}({})@{}", i >= g.ended ? "*" : "", g.numbers[i], std::string(c.operation),
-                       std::string(c.sizes), c.place.line);
-          }
-          fmt::print(o, "\n");
-        }
-    }
-    fclose(o);
-  }  // GBD
   auto odd = odd_by_recorders(job);
   // One that has made a wrong call, or has left, will not catch up.
   const bool is_moving =

@@ -8,7 +8,7 @@
 
 /// Marks may come in a burst, and then only so often, which keeps their cost under a hundredth.
 enum { most_in_burst = 32, nanoseconds_a_mark = 400000 };
-enum { most_contexts = 32, page_bytes = 4096, portable_and_mapped = 3, no_memory_barrier = 1 };
+enum { most_contexts = 32, page_bytes = 4096, portable_and_mapped = 3 };
 
 static struct {
   int (*share)(void* memory, size_t size, unsigned flags);
@@ -79,6 +79,6 @@ void add_mark(struct Mark mark, const struct RingEntry* work) {
                                   .event = (uintptr_t)mark.word,
                                   .began = work->returned,
                                   .parameters = __atomic_add_fetch(&marks.count, 1, __ATOMIC_RELAXED)};
-  if (marks.write(work->stream, mark.on_device, (uint32_t)entry.parameters, no_memory_barrier) == 0)
+  if (marks.write(work->stream, mark.on_device, (uint32_t)entry.parameters, 0) == 0)
     add_entry(ring->entries, ring_entries, &ring->entry_count, &entry);
 }

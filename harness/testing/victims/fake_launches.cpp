@@ -106,9 +106,9 @@ int cuMemHostGetDevicePointer_v2(void** on_device, void* memory, unsigned /*flag
   return memory == device().shared ? 0 : 1;
 }
 
-int cuStreamWriteValue32_v2(std::uintptr_t /*stream*/, unsigned* word, unsigned value, unsigned /*flags*/) {
-  if (!device().is_busy) *word = value;
-  return 0;
+int cuStreamWriteValue32_v2(std::uintptr_t /*stream*/, unsigned* word, unsigned value, unsigned flags) {
+  if (!device().is_busy && flags == 0) *word = value;
+  return flags == 0 ? 0 : 1;
 }
 
 int cuFuncGetName(const char** name, const char* kernel) {
