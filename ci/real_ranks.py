@@ -182,6 +182,10 @@ def simulated_dumps() -> None:
         subprocess.run([*TORCHRUN, "job.py", str(steps)], check=True, capture_output=True)
         usual, odd = (pickle.loads(Path(f"real_{rank}").read_bytes()) for rank in (0, 1))
         for dump in usual, odd:
+            # fr_trace reads only those of NCCL.
+            for entry in dump["entries"]:
+                entry["profiling_name"] = entry["profiling_name"].replace("gloo", "nccl")
+                entry["state"] = "completed" if entry["retired"] else "scheduled"
             dump["pg_config"] = {"0": {"name": "0", "desc": "default_pg", "ranks": str(list(range(ranks)))}}
         folder = Path(f"dumps{ranks}")
         folder.mkdir()

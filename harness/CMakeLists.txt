@@ -55,9 +55,9 @@ crashrate_library(compile USES base model os environments NEEDS boost)
 crashrate_library(fence USES base model os NEEDS boost)
 crashrate_library(privacy USES base model os NEEDS boost json)
 # Layer 4
-crashrate_library(workload USES base model os compile environments explain shipped NEEDS boost json)
+crashrate_library(workload USES base model os compile environments explain inspect shipped NEEDS boost json)
 crashrate_library(operators USES base model os explain shipped workload NEEDS boost json)
-crashrate_library(cases USES base model os shipped workload NEEDS boost toml)
+crashrate_library(cases USES base model os shipped workload NEEDS boost json toml)
 crashrate_library(prepare USES base model os environments execute fence inspect privacy shipped workload NEEDS boost json)
 crashrate_library(supervise USES base model os explain fence inspect logs privacy snapshot NEEDS boost)
 crashrate_library(execute USES base model os inspect supervise NEEDS boost)
@@ -82,19 +82,20 @@ foreach(name cases environments compile prepare doctor document report searches 
   target_compile_options(crashrate_${name} PRIVATE $<$<CONFIG:Release>:-Og>)
 endforeach()
 
-# Trials preload these, so they have no sanitizer and need only libc.
+# Trials preload or run these, so they have no sanitizer and need only libc.
 file(GLOB recorder CONFIGURE_DEPENDS runtime/recorder/*.c)
 add_library(crashrate_provoker MODULE runtime/provoker.c)
 add_library(crashrate_recorder MODULE ${recorder})
 file(GLOB watcher CONFIGURE_DEPENDS runtime/watcher/*.c)
 add_library(crashrate_watcher MODULE ${watcher})
-foreach(name crashrate_recorder crashrate_watcher)
+add_executable(crashrate_server_host runtime/server_host.c)
+foreach(name crashrate_recorder crashrate_watcher crashrate_server_host)
   target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden UNITY_BUILD ON)
 endforeach()
 # It defines the functions that fortifying would replace, and its stacks for signals must stay untouched.
 target_compile_options(crashrate_watcher PRIVATE -U_FORTIFY_SOURCE -fno-stack-clash-protection)
-foreach(name crashrate_provoker crashrate_recorder crashrate_watcher)
+foreach(name crashrate_provoker crashrate_recorder crashrate_watcher crashrate_server_host)
   target_compile_options(${name} PRIVATE -O2 -g0)
   target_link_options(${name} PRIVATE LINKER:-z,now LINKER:-z,noseparate-code)
 endforeach()
@@ -107,9 +108,9 @@ list(TRANSFORM shipped PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE shipped_pa
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${shipped}" -DOUTPUT=embedded.cpp
-          "-DLIBRARIES=$<TARGET_FILE:crashrate_provoker>;$<TARGET_FILE:crashrate_recorder>;$<TARGET_FILE:crashrate_watcher>"
+          "-DLIBRARIES=$<TARGET_FILE:crashrate_provoker>;$<TARGET_FILE:crashrate_recorder>;$<TARGET_FILE:crashrate_watcher>;$<TARGET_FILE:crashrate_server_host>"
           -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker crashrate_recorder crashrate_watcher
+  DEPENDS ${shipped_paths} cmake/embed.cmake crashrate_provoker crashrate_recorder crashrate_watcher crashrate_server_host
   VERBATIM)
 target_sources(crashrate_shipped PRIVATE embedded.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

@@ -1,6 +1,7 @@
 #include "cases/targets.h"
 
 #include "base/error.h"
+#include "cases/ctest.h"
 #include "cases/origin.h"
 #include "os/files.h"
 #include "os/variables.h"
@@ -72,7 +73,11 @@ std::vector<Case> resolve_target(const std::string& target, Variants variants) {
   // A folder of cases is never hidden by a case of its name, and finding it needs no cache.
   if (!target.empty() && !case_files_in(target).empty()) return cases_in_folder(target, variants);
   if (const auto file = case_file_for(target)) return cases_in_file(*file, variants);
-  if (os::is_folder(target)) return cases_in_folder(target, variants);
+  if (os::is_folder(target))
+    return is_ctest_folder(target) ? ctest_cases(target) : cases_in_folder(target, variants);
+  if (const auto colon = target.find(':');
+      colon != std::string::npos && is_ctest_folder(target.substr(0, colon)))
+    return ctest_cases(target.substr(0, colon), target.substr(colon + 1));
   if (const auto colon = target.rfind(':'); colon != std::string::npos) {
     if (const auto file = case_file_for(target.substr(0, colon))) {
       return {variant_in_file(*file, target.substr(colon + 1))};

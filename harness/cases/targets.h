@@ -8,7 +8,8 @@ namespace crashrate {
 
 enum class Variants : bool { default_only, all };
 
-/// The cases that one TARGET stands for: a name, name:variant, a file or a folder. Throws InputError.
+/// The cases that one TARGET stands for: a name, name:variant, a file, a folder of cases, or CMake's build
+/// folder with perhaps :PATTERN. Throws InputError.
 std::vector<Case> resolve_target(const std::string& target, Variants variants = Variants::default_only);
 
 /// A command, to be run in the caller's folder.

@@ -164,7 +164,7 @@ std::vector<Case> chosen_cases(const Invocation& invocation, const Strings& targ
   for (auto& spec : cases) {
     if (spec.work.source.empty())
       throw InputError(
-          "only a .py or .cpp source takes arguments after --, and {} has a command; pass it a value with "
+          "only a source takes arguments after --, and {} has a command; pass it a value with "
           "--param",
           label(spec));
     spec.work.arguments = *invocation.command;

@@ -21,15 +21,16 @@ class ReduceCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.values("TARGET", "",
-                 "A script, notebook or case; or a command after --. With --imports it may be left out",
+                 "A source, notebook or case; or a command after --. With --imports it may be left out",
                  into(targets_));
-    flags.toggle("--lines", "Remove statements from a .py or .ipynb target", into(lines_));
-    flags.toggle("--tests", "Remove tests from the pytest command after --", into(tests_));
+    flags.toggle("--lines", "Remove statements from a " + source_extensions() + " target", into(lines_));
+    flags.toggle("--tests", "Remove tests from the pytest or GoogleTest command after --", into(tests_));
     flags.toggle("--operators", "Replay the torch operator that faults by itself, in Python and in C++",
                  into(operators_));
     declare_device_fault_cap(flags, operator_search_.plan.most_device_faults);
     flags.value("--items", "FILE",
-                "Remove lines of this file, which stand for the word {items} in the command", into(items_));
+                "Remove lines of this file, which stand for the word {items} in the command or the client",
+                into(items_));
     flags.value("-o,--output", "FILE",
                 "Where to write the result, and the best so far (in the store). With --operators, a folder",
                 into(output_));
@@ -56,7 +57,9 @@ class ReduceCommand final : public Command {
       plan_lines(spec);
     } else if (tests_) {
       if (kind_of(spec.work).unit() != Unit::tests)
-        throw InputError("--tests needs a pytest command, as in: reduce --tests -- python3 -m pytest tests");
+        throw InputError(
+            "--tests needs a pytest command or a GoogleTest program, as in: reduce --tests -- python3 -m "
+            "pytest tests");
       plan_.what = Unit::tests;
     } else if (!items_.empty()) {
       plan_items(spec);
@@ -130,7 +133,8 @@ class ReduceCommand final : public Command {
 
   void plan_lines(const Case& spec) {
     if (kind_of(spec.work).unit() != Unit::statements)
-      throw InputError("--lines needs a .py or .ipynb target, as in: reduce --lines train.py -- ARGUMENTS");
+      throw InputError("--lines needs a {} target, as in: reduce --lines train.py -- ARGUMENTS",
+                       source_extensions());
     plan_.what = Unit::statements;
   }
 
@@ -147,7 +151,7 @@ class ReduceCommand final : public Command {
           "file, or give fewer",
           items_, format_size(limit));
     plan_.pattern = spec.work.source.empty() ? spec.work.command : spec.work.arguments;
-    if (!contains(plan_.pattern, items_word))
+    if (!contains(plan_.pattern, items_word) && !contains(spec.work.serving.client, items_word))
       throw InputError("put {} in the command, as a word of its own; it becomes one argument for each line",
                        items_word);
     plan_.what = Unit::items;

@@ -45,9 +45,10 @@ std::string plan_text(const OpenedBundle& bundle, const Case& spec) {
   std::string text = fmt::format(
       "this bundle reports: {}\n{}\nIt would run up to {}, {} at a time, of\n  {}\n",
       one_line(bundle.replay.reported.title, 200), rights_sentence(spec.fence),
-      counted(planned_trials(spec).value_or(0), "trial"), spec.options.jobs,
-      whole(shell_join(spec.work.command.empty() ? concat({{spec.work.source}, spec.work.arguments})
-                                                 : Strings(spec.work.command))));
+      counted(planned_trials(spec).value_or(0), "trial"), spec.options.jobs, whole(command_line(spec.work)));
+  if (const Serving& serving = spec.work.serving; !serving.client.empty())
+    text += fmt::format("  as a server that is ready at {}, with the client\n  {}\n", whole(serving.ready),
+                        whole(client_line(serving)));
   if (const auto& build = spec.software.build)
     text += fmt::format("  after a build{}, by\n  {}\n",
                         spec.fence.is_up ? " that is fenced too but may use the network" : "",

@@ -20,12 +20,15 @@ enum class Product : std::uint8_t {
   c_program,  ///< Brings in no C++ runtime.
 };
 
-/// The standard, the ABI and the level of optimisation.
+/// The standard, the ABI and the level of optimisation; for nvcc, the card and line information too.
 Strings language_flags(const Sdk& sdk);
 
 /// Compiles the source, unless the cache holds a build of the same source, headers, flags, compiler and
-/// libraries. Throws CompileError with the compiler's messages.
-fs::path compile(const Compiler& compiler, const fs::path& source, const Sdk& sdk, Product product,
+/// libraries. What the compiler has said lies beside the result, with `messages_extension`. Throws
+/// CompileError.
+fs::path compile(const Compiler& compiler, const Workload& work, const Sdk& sdk, Product product,
                  const Notify& notify);
+
+inline constexpr auto messages_extension = ".messages";
 
 }  // namespace crashrate

@@ -21,7 +21,23 @@ void add_uses_of(const std::string& header, std::set<Use>& uses) {
 
 }  // namespace
 
-Includes scan_includes(const fs::path& source) {
+std::string heavy_includes_in(const std::string& text) {
+  static const Pattern harmless(R"(^\s*(#\s*(define\s.*[^\\]|include\s*<(.+)>\s*))?$)");
+  std::string heavy;
+  std::string macros;
+  for (const auto& line : split(text, "\n")) {
+    const auto found = harmless.search(line);
+    if (!found) break;
+    std::set<Use> uses;
+    add_uses_of(found->back(), uses);
+    if (found->at(2).starts_with("define")) macros += line + "\n";
+    if (!uses.empty()) heavy += std::exchange(macros, "") + line + "\n";
+  }
+  return heavy;
+}
+
+Includes scan_includes(const Workload& work) {
+  const fs::path& source = work.source;
   static const Pattern directive("^(\xEF\xBB\xBF)?\\s*#\\s*include\\s*([<\"])([^>\"]+)");
   std::vector files{source};
   std::set met{source};
@@ -30,7 +46,7 @@ Includes scan_includes(const fs::path& source) {
     for (const auto& line : split(os::read_file(files[next]), "\r\n")) {
       const auto found = directive.search(line);
       if (!found) continue;
-      const auto beside = files[next].parent_path() / found->back();
+      const auto beside = (next == 0 ? work.source_place() : files[next]).parent_path() / found->back();
       if (found->at(2) != "\"" || !os::is_file(beside)) {
         add_uses_of(found->back(), uses);
       } else if (const auto header = canonical(beside); met.insert(header).second) {

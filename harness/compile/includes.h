@@ -12,6 +12,9 @@ struct Includes {
   std::vector<Use> uses;
 };
 
-Includes scan_includes(const fs::path& source);
+Includes scan_includes(const Workload& work);
+
+/// The includes of torch or CUDA with which a source without comments starts, and the macros before them.
+std::string heavy_includes_in(const std::string& text);
 
 }  // namespace crashrate

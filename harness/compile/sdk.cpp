@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "model/machine.h"
+#include "os/command.h"
 #include "os/files.h"
 #include "os/variables.h"
 
@@ -147,7 +148,42 @@ void add_cuda(const std::vector<Use>& uses, const Paths& roots, Sdk& sdk) {
       "(nvidia-cuda-nvcc-cu12 for CUDA 12)");
 }
 
+/// A release that is older than the card compiles for an older card, and the driver translates that.
+int architecture_for(int capability, const Sdk& sdk, const Variables& variables) {
+  int best = 0;
+  for (const auto& name : split(os::run_command({{sdk.nvcc, "--list-gpu-arch"}, variables}).out, "\n")) {
+    const auto number = to_integer(name.substr(name.find('_') + 1));
+    if (number && number <= capability) best = std::max(best, static_cast<int>(*number));
+  }
+  if (best == 0 && capability != 0)
+    throw Unavailable("nvcc {} cannot compile for this card, which is sm_{}", sdk.versions.at("nvcc"),
+                      capability);
+  return best;
+}
+
 }  // namespace
+
+Sdk find_sdk_with_nvcc(const std::vector<Use>& uses, const Environment& environment, const PythonInfo& python,
+                       int capability) {
+  Paths roots = cuda_roots(environment, python.folders);
+  const auto root =
+      std::ranges::find_if(roots, [](const fs::path& one) { return os::is_executable(one / "bin/nvcc"); });
+  if (root == roots.end())
+    throw Unavailable(
+        "nvcc was not found in the environment or a CUDA toolkit; install the toolkit or the wheel "
+        "nvidia-cuda-nvcc, or set CUDA_HOME");
+  Sdk sdk{.standard = 17, .nvcc = *root / "bin/nvcc"};
+  const auto answer = os::run_command({{sdk.nvcc, "--version"}, environment.variables});
+  if (!answer.succeeded()) throw Unavailable("{} does not work ({})", sdk.nvcc.string(), answer.failure);
+  sdk.versions["nvcc"] = Pattern(", V([0-9.]+)").extract(answer.out);
+  if (to_integer(split(sdk.versions["nvcc"] + ".0", ".").front()) >= 12) sdk.standard = 20;
+  sdk.architecture = architecture_for(capability, sdk, environment.variables);
+  if (contains(uses, Use::torch)) add_torch(environment, python.folders, sdk);
+  // torch's wheels bring a runtime of their own, whose headers may be another release's.
+  std::rotate(roots.begin(), root, roots.end());
+  add_cuda(uses, roots, sdk);
+  return sdk;
+}
 
 Sdk find_sdk(const std::vector<Use>& uses, const Environment& environment, const PythonInfo& python) {
   Sdk sdk;

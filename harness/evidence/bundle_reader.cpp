@@ -129,6 +129,7 @@ BundledCase read_replay(std::string_view text) {
   spec.work = theirs.work;
   spec.work.imports.clear();
   spec.work.place.clear();
+  spec.work.draft = {};
   if (!spec.work.command.empty()) spec.work.source.clear();
   if (theirs.software.build) spec.software.build = {theirs.software.build->command};
   spec.options = theirs.options;

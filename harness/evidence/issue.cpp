@@ -157,6 +157,8 @@ Document repro_steps(const Evidence& evidence) {
   Strings notes{fmt::format("The loop counts exit codes{}.",
                             arm.tally.of(Outcome::crashed) > 0 ? ": 139 is SIGSEGV and 134 is SIGABRT" : "")};
   if (!flags_that_show_it(arm).empty()) notes = {"It takes crashrate to show this."};
+  if (!arm.spec.work.serving.client.empty())
+    notes = {"That starts the server, runs its client, and stops the server."};
   const auto is_unseen = [](const Group& group) {
     return group.ending.observed == Observed::descendant &&
            group.ending.exit_code != 128 + group.ending.signal;

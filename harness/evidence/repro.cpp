@@ -76,6 +76,8 @@ Strings without_entry_point(const Arm& arm, Strings command) {
 Workload portable_work(const Arm& arm, const Case& spec, const Layout& layout) {
   Workload work = spec.work;
   work.place.clear();
+  work.draft = {};
+  work.lists_tests = false;
   work.env = variables_to_set(arm);
   if (!spec.work.env.contains("PYTHONPATH")) work.env.erase("PYTHONPATH");
   edit_texts(work, [&](std::string& text) { text = with_case_folder(text, spec); });
@@ -135,7 +137,8 @@ void mask_work(Repro& repro, Mask& mask) {
   const Workload plain = std::exchange(work, mask.all(Case{.work = work}).work);
   std::tie(work.directory, work.source, work.input) = std::tie(plain.directory, plain.source, plain.input);
   repro.was_masked |= std::tie(work.command, work.arguments, work.params, work.env) !=
-                      std::tie(plain.command, plain.arguments, plain.params, plain.env);
+                          std::tie(plain.command, plain.arguments, plain.params, plain.env) ||
+                      client_line(work.serving) != client_line(plain.serving);
 }
 
 void add_files(const Collected& all, const Layout& layout, Mask& mask, Repro& repro) {

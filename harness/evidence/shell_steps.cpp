@@ -6,6 +6,7 @@
 #include "os/variables.h"
 #include "shipped/shipped.h"
 #include "workload/kind.h"
+#include "workload/server.h"
 
 namespace crashrate {
 namespace {
@@ -130,6 +131,9 @@ std::string plain_steps(const Evidence& evidence) {
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
   const std::string install = install_line(evidence);
+  if (!work.serving.client.empty())
+    return fmt::format("{}{}{}{}", install, install.empty() ? "" : "\n", set_up,
+                       serving_by_hand(trial, work.serving));
   if (const Strings flags = flags_that_show_it(arm); !flags.empty())
     return fmt::format("{}{}{}crashrate run -n {} {} -- sh -c {}\n", install, install.empty() ? "" : "\n",
                        set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), shell_join(flags),

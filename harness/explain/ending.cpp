@@ -5,6 +5,7 @@
 
 #include "base/signals.h"
 #include "explain/bug.h"
+#include "explain/googletest.h"
 #include "explain/hang.h"
 #include "explain/launches.h"
 #include "explain/log_ending.h"
@@ -173,6 +174,7 @@ Ending ending_of_processes(const Snapshot& job, bool root_only) {
   }
 
   if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
+  if (is_fault(ending.outcome) && ending.test.empty()) ending.test = running_googletest(job.output);
 
   if (job.source) ending.observed = job.source;
   identify(ending);

@@ -168,6 +168,7 @@ void add_launches(const std::vector<GpuWork>& processes, Ending& ending) {
     if (any_has_error && !work.has_error) continue;
     add_suspects(work, ending);
     if (work.dumped && ending.kernel.empty()) ending.kernel = work.dumped->name;
+    if (work.dumped) ending.kernel_line = work.dumped->line;
     if (!ending.launches.empty()) continue;
     for (const auto& launch : std::span(work.launches).last(std::min(work.launches.size(), listed_launches)))
       ending.launches.push_back(place_of_launch(launch, work.stacks));

@@ -62,7 +62,7 @@ std::optional<Location> place_in_code(const Ending& ending, const Conditions& co
 std::optional<Location> with_test(std::optional<Location> place, const Ending& ending) {
   const bool was_read = !ending.processes.empty() && !ending.processes.front().test.empty();
   const std::string& test = was_read ? ending.processes.front().test : ending.test;
-  if (!place && !test.empty()) place = {test.substr(0, test.find("::"))};
+  if (!place && !test.empty()) place = {contains(test, "::") ? test.substr(0, test.find("::")) : ""};
   if (place) place->test = test;
   return place;
 }

@@ -75,9 +75,17 @@ std::vector<Gpu> visible_gpus() {
     call_cuda("cuDeviceTotalMem_v2", &memory, device);
     std::array<unsigned char, 16> uuid{};
     call_cuda("cuDeviceGetUuid", uuid.data(), device);
+    const auto attribute = [&](int number) {
+      int value = 0;
+      call_cuda("cuDeviceGetAttribute", &value, number, device);
+      return value;
+    };
+    constexpr int major = 75;
+    constexpr int minor = 76;
     gpus.push_back({name.data(), index < std::ssize(selectors) ? selectors[index] : std::to_string(index),
                     static_cast<std::int64_t>(memory),
-                    fmt::format("GPU-{:02x}", fmt::join(std::span(uuid).first(4), ""))});
+                    fmt::format("GPU-{:02x}", fmt::join(std::span(uuid).first(4), "")),
+                    (10 * attribute(major)) + attribute(minor)});
   }
   return gpus;
 }

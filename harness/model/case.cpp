@@ -1,5 +1,7 @@
 #include "model/case.h"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "model/notebook.h"
 
 namespace crashrate {
@@ -22,7 +24,16 @@ fs::path path_named(const Case& spec, const std::string& word) {
   return !spec.file.empty() && fs::exists(beside, too_long) ? beside : home_folder(spec) / word;
 }
 
+std::string command_line(const Workload& work) {
+  return shell_join(work.command.empty() ? concat({{work.source}, work.arguments}) : Strings(work.command));
+}
+
+std::string client_line(const Serving& serving) {
+  return boost::replace_all_copy(std::string(serving.client), items_word, shell_join(serving.items));
+}
+
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {
+  if (!work.serving.client.empty()) edit(work.serving.client);
   for (auto* words : std::array<Strings*, 3>{&work.command, &work.arguments, &work.preload})
     std::ranges::for_each(*words, edit);
   for (auto* table : std::array<Variables*, 2>{&work.params, &work.env}) {

@@ -49,6 +49,22 @@ inline constexpr int most_jobs = 512;
 inline constexpr std::int64_t most_trials = 1'000'000'000;
 inline constexpr std::int64_t largest_seed = std::int64_t{1} << 62;
 
+/// How a candidate of a C++ reduction is built.
+struct DraftBuild {
+  fs::path folder;          ///< Takes the place of the cache. Empty for any other source.
+  UserCode prelude;         ///< Includes of the source's that are precompiled.
+  bool is_checked = false;  ///< With warnings and sanitizers.
+};
+
+/// What makes a workload a server.
+struct Serving {
+  UserCode client;    ///< For a shell. Empty for any other workload.
+  std::string ready;  ///< An address, or a text that the server prints.
+  UserCommand items;  ///< What `items_word` stands for in the client.
+};
+
+inline constexpr std::string_view items_word = "{items}";
+
 /// What a trial runs.
 struct Workload {
   fs::path directory;  ///< Where it runs. Empty for a fresh folder in each trial.
@@ -65,6 +81,9 @@ struct Workload {
   /// For a reduced source, which lies in the store: the path in the user's project at which it runs.
   fs::path place;
   Strings pinned;  ///< The names in `env` of seeds that a search has fixed.
+  Serving serving;
+  DraftBuild draft;
+  bool lists_tests = false;  ///< Its trials keep the names of the GoogleTest tests that they have begun.
 
   /// Where the source is, as its trials and its reports see it.
   [[nodiscard]] const fs::path& source_place() const { return place.empty() ? source : place; }
@@ -166,7 +185,13 @@ fs::path home_folder(const Case& spec);
 /// The path that a word of its command stands for: beside its case file, or else in that folder.
 fs::path path_named(const Case& spec, const std::string& word);
 
-/// Calls `edit` on each word of the command, and on each argument, parameter, variable and preload.
+/// Its command, or its source with its arguments, for a reader.
+std::string command_line(const Workload& work);
+/// The client's command as a user would type it, with its items.
+std::string client_line(const Serving& serving);
+
+/// Calls `edit` on each word of the command, on the client, and on each argument, parameter, variable and
+/// preload.
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit);
 
 /// Whether its fault is no surprise.

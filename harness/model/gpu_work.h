@@ -31,6 +31,7 @@ struct GpuLaunch {
 struct DumpedKernel {
   Identifier name;
   std::vector<std::uint32_t> sizes;  ///< Empty if its launch had ended by the time of the dump.
+  SourceLine line;                   ///< Of the instruction that faulted, if its code has line information.
 };
 
 struct GpuWork {

@@ -24,6 +24,10 @@ inline constexpr auto small_dump_flags =
 /// Among the shipped files. Its sitecustomize.py hooks into torch and CuPy, as variables ask.
 inline constexpr auto python_hooks_folder = "harness/python/recording";
 
+/// Among the shipped files too, with what it prints once its server is ready.
+inline constexpr auto server_host_file = "crashrate_server_host";
+inline constexpr auto server_is_ready = "crashrate: the server is ready";
+
 /// Everything needed to start any trial of one arm.
 struct Launch {
   Strings command;        ///< May hold {trial}, {seed} and {tmp}.
@@ -50,6 +54,8 @@ struct Launch {
   bool watches_files = false;      ///< Also where it is neither traced nor fenced.
   bool chooses_hash_seed = false;  ///< Its first Python gets the trial's seed for its hashes.
   std::string pinned_seed;         ///< Takes the place of each trial's own.
+  bool lists_tests = false;        ///< As in Workload.
+  bool is_server = false;          ///< Its first process is runtime/server_host.c.
 };
 
 /// How trials are sent to a cluster.

@@ -10,7 +10,8 @@ struct Gpu {
   std::string name;
   std::string selector;  ///< The value of CUDA_VISIBLE_DEVICES that picks it.
   std::int64_t memory_bytes = 0;
-  std::string uuid;  ///< Its start, as `nvidia-smi -L` shows it.
+  std::string uuid;    ///< Its start, as `nvidia-smi -L` shows it.
+  int capability = 0;  ///< Such as 90 for sm_90.
 };
 
 /// What the CUDA driver offers to a process with a given environment.

@@ -88,8 +88,10 @@ STORED_FIELDS(Build, command, folder, notes, unpacked)
 #define KEY(Type, key, ...) , key
 #define FIELDS_FROM(...) STORED_FIELDS(__VA_ARGS__)
 FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
+STORED_FIELDS(DraftBuild, folder, prelude, is_checked)
+STORED_FIELDS(Serving, client, ready, items)
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
-              input, place, pinned)
+              input, place, pinned, serving, draft, lists_tests)
 STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line, usual_output, has_own_output)
@@ -100,14 +102,14 @@ STORED_FIELDS(Finding, kind, problem, libraries, advice)
 STORED_FIELDS(Examination, libraries, findings)
 STORED_FIELDS(Source, path, text)
 STORED_FIELDS(UntracedCheck, run, faults, trials, differs)
-STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid)
+STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid, capability)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, provoker, keeping, input, project, fence, secrets, watches_files,
               chooses_hash_seed, pinned_seed, recorder, dumps_when_traced, traces_gpu, python_hooks,
-              usual_output)
+              usual_output, lists_tests, is_server)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -131,7 +133,7 @@ STORED_FIELDS(StickyError, name, line)
 STORED_FIELDS(CallStack, python, native)
 STORED_FIELDS(GpuLaunch, kind, name, stream, sizes, stack, backward_step, forward, has_ended, is_marked,
               has_dumped_parameters)
-STORED_FIELDS(DumpedKernel, name, sizes)
+STORED_FIELDS(DumpedKernel, name, sizes, line)
 STORED_FIELDS(GpuWork, pid, oldest_open, has_error, dumped, launches, in_graphs, has_all_in_graphs, stacks)
 STORED_FIELDS(MemoryUse, address, size, access)
 STORED_FIELDS(GpuStep, kind, number, context, stream, is_blocking, is_late, event, site, uses, launch)
@@ -151,7 +153,7 @@ STORED_FIELDS(RankPlace, ranks, stand)
 STORED_FIELDS(Ending, outcome, exit_code, signal, final_signal, observed, address, stack_overflow, phase,
               processes, cuda_error, message, signature, kernel, was_dumped, printed_python, was_sent, test,
               last_words, exception, sanitizer, own_code, bug, later, used, launches, suspects, checked_lines,
-              wrong_line, nan, ranks, rank_fault, places, shortage, is_secondhand)
+              wrong_line, nan, ranks, rank_fault, places, shortage, is_secondhand, kernel_line, tests_begun)
 STORED_FIELDS(CutTrial, number, duration, ending)
 STORED_FIELDS(BuildRecord, inputs, unread_sources, made, failure)
 STORED_FIELDS(Onset, green_run, red_run, green, red, differing, command)

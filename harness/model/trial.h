@@ -128,12 +128,14 @@ struct Ending {
   std::string message;                ///< The line of its output, or the reason, that best explains it.
   Identifier signature;               ///< Equal for trials that ended in the same way. Empty for a pass.
   std::string kernel;                 ///< Of a gpu_fault, if its output or the driver's dump names one.
+  SourceLine kernel_line;             ///< Within that kernel, if the dump has it.
   bool was_dumped = false;            ///< The driver reported the gpu_fault as it wrote a GPU core dump.
   std::vector<LaunchPlace> launches;  ///< The last before a gpu_fault was reported, oldest first.
   std::vector<LaunchPlace> suspects;  ///< Those that may have faulted, or have not ended; one for each place.
   std::vector<CodePlace> printed_python;  ///< The Python stack in its output, as in PythonThread.
   bool was_sent = false;                  ///< Its signal came from kill or raise, and not from a fault.
-  std::string test;                       ///< The pytest test that its output blames.
+  std::string test;                       ///< The test that its output blames, or shows to have been running.
+  Strings tests_begun;                    ///< In order, if its launch lists tests.
   std::string last_words;  ///< What it printed just before it aborted, if no line of that is of a known form.
   Identifier exception;    ///< The type of the one that ended it, in Python or C++.
   Identifier sanitizer;    ///< Such as "AddressSanitizer: heap-buffer-overflow", if that report is its crash.

@@ -42,6 +42,8 @@ Strings counting_rules(const Case& spec) {
 
 std::string workload_fingerprint(const Case& spec) {
   Strings texts = spec.work.command;
+  if (const Serving& serving = spec.work.serving; !serving.client.empty())
+    texts.insert(texts.end(), {client_line(serving), serving.ready});
   for (const auto& file : kind_of(spec.work).sources(spec))
     texts.push_back(source_text(file, os::read_file(file)));
   return fingerprint(texts);

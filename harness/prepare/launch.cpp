@@ -117,7 +117,8 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
                 .keeping = {.collect = spec.after_fault.collect,
                             .core = spec.after_fault.core,
                             .limit = spec.after_fault.keep_limit},
-                .input = spec.work.input};
+                .input = spec.work.input,
+                .lists_tests = spec.work.lists_tests};
   for (auto& word : launch.command) word = with_literal_paths(word, spec);
   for (const auto& [name, value] : variables_of(spec)) {
     if (contains(value, "{")) launch.per_trial[name] = value;

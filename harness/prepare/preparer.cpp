@@ -21,6 +21,7 @@
 #include "prepare/build.h"
 #include "prepare/launch.h"
 #include "workload/command.h"
+#include "workload/server.h"
 
 namespace crashrate {
 namespace {
@@ -35,7 +36,7 @@ const auto& remembered(Map& map, const typename Map::key_type& key, Make make) {
 bool depends_on_packages(const Case& spec) {
   const WorkloadKind& kind = kind_of(spec.work);
   return spec.software.needs || !spec.software.environment.empty() || kind.runs_python(spec) ||
-         !kind.uses(spec).empty();
+         !spec.work.serving.client.empty() || !kind.uses(spec).empty();
 }
 
 /// Most of the time to make a context goes into its queues. And each trial's idle OpenMP threads would spin
@@ -71,7 +72,8 @@ ArmDetails first_details(const Case& spec, const Host& host) {
   for (const auto& file : kind_of(spec.work).sources(spec)) {
     if (std::string text = source_text(file, os::read_file(file)); text.size() <= largest_source)
       details.sources.push_back(
-          {spec.work.place.empty() ? fs::canonical(file) : spec.work.place, std::move(text)});
+          {spec.work.place.empty() || file != spec.work.source ? fs::canonical(file) : spec.work.place,
+           std::move(text)});
   }
   if (kind_of(spec.work).takes_imports() && host.python.version.empty())
     details.notes.emplace_back(
@@ -162,6 +164,7 @@ Preparer::Survey Preparer::survey(const Case& spec) {
   if (!spec.work.imports.empty() && !kind.takes_imports())
     throw InputError("{}: imports need a .py target", label(spec));
   kind.check_settings(spec);
+  check_serving(spec);
   // Gigabytes are not installed for a case that would then be skipped.
   if (requirements_of(spec)) machine_for(spec, callers_variables(spec));
 
@@ -169,6 +172,8 @@ Preparer::Survey Preparer::survey(const Case& spec) {
   std::tie(found.host.environment, found.hold) = environment_for(spec);
   const Variables& variables = found.host.environment.variables;
   found.machine = machine_for(spec, variables);
+  if (const auto& gpus = found.machine.inventory.gpus; !gpus.empty())
+    found.host.capability = std::ranges::min(gpus, {}, &Gpu::capability).capability;
   for (const auto& library : spec.work.preload)
     found.host.preload.push_back(locate_library(library, variables));
   found.owner = packages_owner(spec, found.host.environment);
@@ -277,6 +282,9 @@ Prepared Preparer::prepare_in_place(const Case& spec) {
 
   ArmDetails details = first_details(spec, found.host);
   details.build_flags = found.starter.build_flags;
+  // A compiler does its work without being mapped.
+  if (conditions.built_with.contains("nvcc") && contains(spec.software.varied_package, "nvcc"))
+    details.own_libraries.clear();
   details.code = named_code(spec, found.host.preload, found.host.environment.variables);
   Launch launch = launch_for(spec, found.starter.command(dialogue_.notify), found.host.environment.variables,
                              conditions, found.machine);
@@ -289,6 +297,7 @@ Prepared Preparer::prepare_in_place(const Case& spec) {
   const auto reads_it = [](const Source& source) { return contains(source.text, "PYTHONHASHSEED"); };
   launch.chooses_hash_seed = launch.options.trace && !conditions.variables.contains("PYTHONHASHSEED") &&
                              std::ranges::none_of(details.sources, reads_it);
+  add_server_host(spec, launch);
   return {std::move(launch), std::move(conditions), std::move(details), found.hold};
 }
 

@@ -7,13 +7,13 @@ Answers the questions of `crashrate reduce` in JSON. At each line of its input i
 from __future__ import annotations
 
 import contextlib
-import json
 import sys
 import warnings
 from typing import Any, Callable
 
 import script_forms
 import script_values
+from answering import answer_requests
 from python_source import Source
 from script_edits import count_units, smaller
 
@@ -47,12 +47,7 @@ def main() -> None:
         script_values.with_probes,
         script_values.with_values,
     ]
-    for _ in sys.stdin:
-        with open(f"{sys.argv[1]}/request", encoding="utf-8") as request:
-            name, arguments = json.load(request)
-        with open(f"{sys.argv[1]}/reply", "w", encoding="utf-8") as reply:
-            json.dump(next(one for one in answers if one.__name__ == name)(**arguments), reply)
-        print(end="\0", flush=True)
+    answer_requests(answers)
 
 
 if __name__ == "__main__":

@@ -89,6 +89,8 @@ std::vector<Strings> condition_rows(const Arm& arm) {
       {"workload", work.command.empty() ? work.source.string() : shell_join(work.command)},
       {"base seed", std::to_string(arm.spec.schedule.seed.value_or(0))}};
   if (arm.stop == Stop::once) rows.pop_back();
+  if (!work.serving.client.empty())
+    rows.insert(rows.begin() + 1, {"client", one_line(client_line(work.serving), 1000)});
   // Of a job that was only inspected, the machine is not known.
   if (arm.stop == Stop::once && arm.conditions.cpus == 0) return rows;
   for_each_condition(arm.conditions, [&](const char*, const auto& value, const Shown& shown) {

@@ -40,10 +40,12 @@ std::string launch_phrase(const LaunchPlace& launch) {
 }
 
 /// Where on the GPU it happened; empty if nothing is known of that.
-std::string device_phrase(const std::string& kernel, const std::vector<LaunchPlace>& suspects) {
+std::string device_phrase(const std::string& kernel, const Ending& ending) {
+  const auto& suspects = ending.suspects;
   std::string text = "in work on the GPU";
   if (!kernel.empty())
     text = "in the kernel " + (contains(kernel, ".py:") ? "at " + kernel : one_line(plain_name(kernel), 120));
+  if (ending.kernel_line.line > 0) text += " at " + to_string(ending.kernel_line);
   if (suspects.empty()) return kernel.empty() ? "" : text;
   if (suspects.size() == 1) return text + ", launched " + launch_phrase(suspects.front());
   constexpr std::size_t most_shown = 6;
@@ -87,7 +89,7 @@ std::string where_phrase(const Explanation& explanation, const Ending& ending) {
   if (place && !place->test.empty()) parts.push_back("during the test " + place->test);
   std::string text =
       (was_only_noticed(explanation, ending) && !parts.empty() ? "noticed " : "") + join(parts, ", ");
-  const std::string device = device_phrase(explanation.kernel, ending.suspects);
+  const std::string device = device_phrase(explanation.kernel, ending);
   return device + (device.empty() || text.empty() ? "" : "; ") + text;
 }
 

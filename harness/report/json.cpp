@@ -72,10 +72,14 @@ Json package_json(const std::optional<InstalledPackage>& package) {
 
 Json location_json(const std::optional<Location>& place) {
   if (!place) return {};
-  return {{"file", place->file},
+  return {{"file", text_or_null(place->file)},
           {"line", place->line == 0 ? Json() : Json(place->line)},
           {"test", text_or_null(place->test)},
           {"cell", place->cell == 0 ? Json() : Json(place->cell)}};
+}
+
+Json source_json(const SourceLine& line) {
+  return line.line == 0 ? Json() : Json{{"file", line.file}, {"line", line.line}};
 }
 
 Json launches_json(const std::vector<LaunchPlace>& launches) {
@@ -127,6 +131,7 @@ Json explanation_json(const Arm& arm, const Group& group) {
             {"evidence", text_or_null(found.blame.evidence)}}},
           {"location", location_json(found.location)},
           {"noticed", location_json(found.noticed)},
+          {"kernel_line", source_json(group.ending.kernel_line)},
           {"kernel", text_or_null(found.kernel)},
           {"operator", found.call == nullptr ? Json() : operator_json(*found.call)},
           {"sides", sides_json(found.diagnosis)},

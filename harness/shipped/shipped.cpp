@@ -18,6 +18,10 @@ void unpack_shipped(const fs::path& folder) {
   for (const auto& file : embedded_files()) {
     fs::create_directories((folder / file.path).parent_path());
     os::write_file(folder / file.path, file.bytes);
+    if (file.bytes.starts_with("\177ELF"))
+      fs::permissions(folder / file.path,
+                      fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec,
+                      fs::perm_options::add);
   }
 }
 

@@ -1,10 +1,12 @@
 #include "snapshot/gpu_dump.h"
 
+#include <elfutils/libdw.h>
 #include <gelf.h>
 
 #include <cstring>
 #include <memory>
 
+#include "base/pattern.h"
 #include "inspect/elf_file.h"
 #include "os/files.h"
 
@@ -111,12 +113,52 @@ std::optional<std::uint64_t> grid_of_faulted_thread(const DumpFile& dump) {
   return std::nullopt;
 }
 
-/// A warp may have exited by the time that its fault is found. Its multiprocessor still has the address.
-std::string kernel_of_exited_warp(const DumpFile& dump) {
+/// A warp may have exited by the time that its fault is found. Its multiprocessor still has the address of
+/// the instruction. 0 if none has.
+std::uint64_t faulting_instruction(const DumpFile& dump) {
   for (const auto& processors : dump.tables(DumpPart::processors)) {
     for (std::size_t row = 0; row < processors.rows(); ++row) {
       if (processors.at<std::uint32_t>(row, processor_has_address_at) != 0)
-        return kernel_at(dump, processors.at<std::uint64_t>(row, processor_address_at));
+        return processors.at<std::uint64_t>(row, processor_address_at);
+    }
+  }
+  return 0;
+}
+
+/// Code that is inlined from the toolkit's headers, such as atomicAdd, comes just after the line that calls
+/// it.
+SourceLine line_among(Dwarf_Lines* lines, std::size_t count, std::uint64_t address) {
+  static const Pattern of_toolkit(R"(/bin/\.\./|^/usr/include/)");
+  SourceLine found;
+  for (std::size_t index = 0; index < count; ++index) {
+    Dwarf_Line* line = dwarf_onesrcline(lines, index);
+    Dwarf_Addr start = 0;
+    bool is_end = false;
+    dwarf_lineaddr(line, &start);
+    dwarf_lineendsequence(line, &is_end);
+    if (start > address) return found;
+    const char* file = dwarf_linesrc(line, nullptr, nullptr);
+    if (is_end || file == nullptr) {
+      found = {};
+    } else if (!of_toolkit.found_in(file)) {
+      found.file = file;
+      dwarf_lineno(line, &found.line);
+    }
+  }
+  return {};
+}
+
+SourceLine line_at(const DumpFile& dump, std::uint64_t address) {
+  for (const auto& code : dump.tables(DumpPart::code)) {
+    const OpenElf image(elf_memory(code.bytes.data(), code.bytes.size()), elf_end);
+    const std::unique_ptr<Dwarf, decltype(&dwarf_end)> debug(
+        dwarf_begin_elf(image.get(), DWARF_C_READ, nullptr), dwarf_end);
+    Dwarf_CU* unit = nullptr;
+    Dwarf_Lines* lines = nullptr;
+    std::size_t count = 0;
+    for (Dwarf_Off next = 0;
+         debug && dwarf_next_lines(debug.get(), next, &next, &unit, nullptr, nullptr, &lines, &count) == 0;) {
+      if (SourceLine line = line_among(lines, count, address); line.line > 0) return line;
     }
   }
   return {};
@@ -162,14 +204,17 @@ GpuDump dump_of_grid(const DumpFile& dump, const DumpTable& grids, std::size_t r
 std::optional<GpuDump> read_gpu_dump(const fs::path& file) {
   const DumpFile dump(file);
   const auto id = grid_of_faulted_thread(dump);
+  const std::uint64_t instruction = faulting_instruction(dump);
+  // A grid of that kernel that is still running may be a later one.
+  GpuDump found{{kernel_at(dump, instruction)}, "", exception_in(dump)};
   for (const auto& grids : id ? dump.tables(DumpPart::grids) : std::vector<DumpTable>{}) {
     for (std::size_t row = 0; row < grids.rows(); ++row) {
-      if (grids.at<std::uint64_t>(row, grid_id_at) == id) return dump_of_grid(dump, grids, row);
+      if (grids.at<std::uint64_t>(row, grid_id_at) == id) found = dump_of_grid(dump, grids, row);
     }
   }
-  // A grid of that kernel that is still running may be a later one.
-  const std::string name = kernel_of_exited_warp(dump);
-  return name.empty() ? std::nullopt : std::optional(GpuDump{{name}, "", exception_in(dump)});
+  if (found.kernel.name.empty() && found.kernel.sizes.empty()) return std::nullopt;
+  if (instruction != 0) found.kernel.line = line_at(dump, instruction);
+  return found;
 }
 
 }  // namespace crashrate

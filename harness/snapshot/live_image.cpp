@@ -56,6 +56,12 @@ void LiveImage::add_ties(Process& process) const {
   }
 }
 
+bool is_death_test(pid_t tid) {
+  // In each style, it is a child of the same program whose standard error GoogleTest has sent to this file.
+  return contains(os::proc::open_file(tid, 2), "captured_stream.") &&
+         os::is_same_file(os::proc::file(tid, "exe"), os::proc::file(os::proc::status(tid).parent, "exe"));
+}
+
 std::string LiveImage::hidden_output() const {
   constexpr std::streamoff most = 32768;
   std::string text;

@@ -40,4 +40,7 @@ class LiveImage : public ProcessImage {
   std::vector<os::proc::Mapping> mappings_;
 };
 
+/// Whether GoogleTest has started the process for a death test, and so expects it to die.
+bool is_death_test(pid_t tid);
+
 }  // namespace crashrate

@@ -1,5 +1,7 @@
 #include "supervise/capture.h"
 
+#include "explain/googletest.h"
+
 namespace crashrate {
 
 Capture::Capture(Strings watched_texts, const std::string& checked_lines)
@@ -7,7 +9,20 @@ Capture::Capture(Strings watched_texts, const std::string& checked_lines)
   if (!checked_lines.empty()) matching_.emplace(checked_lines);
 }
 
+void Capture::list_tests() {
+  constexpr std::size_t most_tests = 1 << 20;
+  tests_.emplace(test_begins, most_tests);
+}
+
+Strings Capture::take_tests() {
+  static const Pattern begins(test_begins);
+  Strings tests = tests_ ? std::move(*tests_).finish() : Strings{};
+  for (auto& line : tests) line = begins.extract(line);
+  return tests;
+}
+
 void Capture::add(std::string_view bytes) {
+  if (tests_) tests_->add(bytes);
   constexpr std::size_t longest_burst = 4096;
   if (bytes.empty()) return;
   burst_ = last_burst().append(bytes.substr(bytes.size() - std::min(bytes.size(), longest_burst)));

@@ -18,6 +18,9 @@ class Capture {
   explicit Capture(Strings watched_texts, const std::string& checked_lines = "");
 
   void add(std::string_view bytes);
+  /// From now on it notes each GoogleTest test that begins, for `take_tests`.
+  void list_tests();
+  [[nodiscard]] Strings take_tests();
   /// The end of what has come with no pause between, if it has only just ended.
   [[nodiscard]] std::string last_burst() const { return silence_.elapsed() < pause ? burst_ : ""; }
 
@@ -35,6 +38,7 @@ class Capture {
   Output output_;
   std::optional<StickyError> sticky_error_;
   std::optional<MatchingLines> matching_;
+  std::optional<MatchingLines> tests_;
   Strings seen_;
   std::string burst_;
   os::Stopwatch silence_;

@@ -26,7 +26,7 @@ void MatchingLines::end_line() {
   const std::string line = std::exchange(open_line_, {});
   if (line.empty() || !pattern_.found_in(line)) return;
   std::string kept = plain_text(start.extract(pattern_.part(line, "check")));
-  if (first_.size() < most_first) {
+  if (first_.size() < room_) {
     first_.push_back(std::move(kept));
     return;
   }

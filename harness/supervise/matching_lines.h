@@ -6,13 +6,14 @@
 
 namespace crashrate {
 
-/// Keeps the lines of a trial's output that match --check-output, in bounded memory.
+/// Keeps the lines of a trial's output that match an expression, in bounded memory.
 class MatchingLines {
  public:
   static constexpr std::size_t most_first = 4000;
   static constexpr std::size_t most_last = 1000;
 
-  explicit MatchingLines(const std::string& expression) : pattern_(expression) {}
+  explicit MatchingLines(const std::string& expression, std::size_t room = most_first)
+      : pattern_(expression), room_(room) {}
 
   void add(std::string_view bytes);
   /// One line stands for those between the first and the last, and says how many they are.
@@ -22,6 +23,7 @@ class MatchingLines {
   void end_line();
 
   Pattern pattern_;
+  std::size_t room_;  ///< For the first ones.
   std::string open_line_;
   bool has_returned_ = false;
   Strings first_;

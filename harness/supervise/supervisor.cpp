@@ -27,6 +27,7 @@
 #include "snapshot/launch_reader.h"
 #include "snapshot/nan_reader.h"
 #include "supervise/keep_files.h"
+#include "supervise/server_trial.h"
 #include "supervise/trial.h"
 #include "supervise/used_files.h"
 
@@ -114,6 +115,7 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
 
 /// Adds what only the launch, or the whole output, can tell.
 void complete(const Launch& launch, Snapshot& job) {
+  if (launch.is_server) keep_only_server(job);
   const auto text_of = std::bind_front(text_as_trial_saw_it, std::cref(launch));
   for (auto& process : job.alive) add_statements(process, text_of);
   for (auto& process : job.ranked) {
@@ -143,7 +145,9 @@ void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record
   if (!trial.start_failure) {
     ending = ending_of(job, launch.options.root_only);
     check_result(job, launch, ending);
+    if (ending.outcome != Outcome::passed) ending.tests_begun = trial.tests_begun;
   }
+  if (launch.is_server && !trial.start_failure) set_aside_unless_ready(job, trial.texts_seen, ending);
   const bool reached = launch.reached.empty() || contains(trial.texts_seen, launch.reached);
   if (!trial.start_failure && (reached || ending.outcome == Outcome::not_run || is_fault(ending.outcome) ||
                                selects(launch.match, record)))

@@ -158,7 +158,8 @@ void Tracer::on_signal(pid_t tid, int signal) {
 void Tracer::note_fault(const Fault& fault, bool reaches_handler) {
   constexpr std::size_t most_caught = 64;
   Tracee& process = processes_[process_of(fault.tid)];
-  if (process.fatal) return;
+  process.is_meant_to_die = process.is_meant_to_die || is_death_test(fault.tid);
+  if (process.fatal || process.is_meant_to_die) return;
   process.fault_order = ++clock_;
   // A handler such as faulthandler goes on to print more.
   if (fault.signal == SIGABRT && process.last_words.empty()) process.last_words = recent_output();
@@ -257,7 +258,7 @@ void Tracer::on_death(pid_t tid, const os::Exit& exit) {
   unreported_.erase(tid);
   awaited_.erase(tid);
   auto node = processes_.extract(tid);
-  if (!node) return;
+  if (!node || node.mapped().is_meant_to_die) return;
   Tracee& process = node.mapped();
 
   if (!process.caught.empty() && exit.code != 0) {

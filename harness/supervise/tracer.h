@@ -64,6 +64,7 @@ class Tracer {
     std::set<pid_t> ended_threads;
     std::deque<Fault> caught;      ///< The latest fault at each place, of those that went to a handler.
     bool may_call_ptrace = false;  ///< So it is stopped at each system call.
+    bool is_meant_to_die = false;
     std::optional<Fault> fatal;
     int fault_order = 0;
     std::string last_words;

@@ -18,6 +18,7 @@ constexpr Seconds patience_after_kill(30);
 Strings texts_to_watch(const Launch& launch) {
   Strings texts = launch.watched_texts;
   if (!launch.reached.empty()) texts.push_back(launch.reached);
+  if (launch.is_server) texts.emplace_back(server_is_ready);
   return texts;
 }
 
@@ -44,6 +45,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
   os::Pipe output = os::make_pipe();
   spawn.standard_output = spawn.standard_error = &output.write;
   Capture capture(texts_to_watch(launch), launch.options.check_output);
+  if (launch.lists_tests) capture.list_tests();
   const auto read_output = [&] {
     const std::string_view bytes = os::read_available(output.read);
     capture.add(bytes);
@@ -100,6 +102,7 @@ std::optional<FinishedTrial> run_trial(os::Spawn& spawn, const Launch& launch, c
   }
   trial.start_failure = root.start_failure();
   trial.job = std::move(observer).finish();
+  trial.tests_begun = capture.take_tests();
   trial.texts_seen = std::move(capture).finish(trial.job);
   trial.job.has_memory_kill = trial.job.exit.code != 0 && os::memory_kills() > earlier_kills;
   add_hidden_output(trial.job);

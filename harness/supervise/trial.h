@@ -16,6 +16,7 @@ struct Controls {
 struct FinishedTrial {
   Snapshot job;
   std::optional<std::string> start_failure;
+  Strings tests_begun;
   Strings texts_seen;
   Seconds duration{};
   bool was_cut = false;

@@ -96,7 +96,8 @@ const std::map<std::string, void (*)(Input)> parsers{
     {"names", read_names},
     {"sources",
      [](Input text) {
-       scan_includes(saved_as("x.cpp", text));
+       scan_includes({.source = saved_as("x.cpp", text)});
+       heavy_includes_in(text);
        python_with_imports(text, {"libx.so"}, {"torch"});
        Mask({.home = "/home/someone", .user = "someone", .host = "node.example"}).text(text);
      }},

@@ -15,6 +15,7 @@
 #include "os/process.h"
 #include "snapshot/job_parts.h"
 #include "snapshot/launch_reader.h"
+#include "snapshot/live_image.h"
 #include "snapshot/live_job.h"
 #include "watch/dying_process.h"
 #include "watch/progress.h"
@@ -73,7 +74,8 @@ class Keeper {
       const auto is_board = [&](const os::proc::Mapping& one) {
         return one.path.starts_with(board_.file().string());
       };
-      if (std::ranges::any_of(os::proc::mappings(notice.tid), is_board)) add_crash(notice);
+      if (std::ranges::any_of(os::proc::mappings(notice.tid), is_board) && !is_death_test(notice.tid))
+        add_crash(notice);
       std::atomic_ref(slot.state) = notice_free;
     }
   }

@@ -10,9 +10,11 @@
 // The first kind that takes a workload is its kind.
 #define EACH_KIND(KIND) \
   KIND(cpp_kind)        \
+  KIND(cuda_kind)       \
   KIND(script_kind)     \
   KIND(notebook_kind)   \
   KIND(pytest_kind)     \
+  KIND(googletest_kind) \
   KIND(command_kind)
 
 namespace crashrate {
@@ -126,7 +128,8 @@ bool is_test_module(const fs::path& file) {
 bool runs_in_its_place(const Case& spec) {
   // Where writes are real, the fence could not show a file without making one.
   const auto holds_it = [&](const std::string& folder) { return os::is_within(spec.work.place, folder); };
-  return !spec.work.place.empty() && spec.fence.is_up && std::ranges::none_of(spec.fence.writable, holds_it);
+  return !spec.work.place.empty() && !kind_of(spec.work).is_compiled() && spec.fence.is_up &&
+         std::ranges::none_of(spec.fence.writable, holds_it);
 }
 
 }  // namespace crashrate

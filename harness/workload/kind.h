@@ -9,8 +9,9 @@ namespace crashrate {
 /// Where a workload is to run.
 struct Host {
   Environment environment;
-  PythonInfo python;  ///< Empty unless the workload uses Python's packages.
-  Strings preload;    ///< The files that were found.
+  PythonInfo python;   ///< Empty unless the workload uses Python's packages.
+  Strings preload;     ///< The files that were found.
+  int capability = 0;  ///< The lowest of its GPUs.
 };
 
 /// How a workload is started on one host.
@@ -70,7 +71,7 @@ class WorkloadKind {
 const WorkloadKind& kind_of(const Workload& work);
 
 bool is_source(const fs::path& file);
-/// ".cpp, .py or .ipynb".
+/// ".cpp, .cu, .py or .ipynb".
 std::string source_extensions();
 /// Makes the file the case's workload. Throws InputError.
 void set_source(Case& spec, const fs::path& file);

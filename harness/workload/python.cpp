@@ -3,7 +3,9 @@
 #include "model/notebook.h"
 #include "model/serial.h"
 #include "os/files.h"
+#include "shipped/shipped.h"
 #include "workload/script_parser.h"
+#include "workload/server.h"
 
 namespace crashrate {
 
@@ -20,7 +22,10 @@ bool stays_outside(const ReductionSite& site, const std::string& variable) {
 
 nlohmann::json ask_parser(const ReductionSite& site, const std::string& function,
                           const nlohmann::json& arguments) {
-  if (!*site.parser) *site.parser = std::make_shared<ScriptParser>(site.launch());
+  if (!*site.parser)
+    *site.parser =
+        std::make_shared<ScriptParser>(without_server_host(site.launch()),
+                                       Strings{"-S", shipped_root() / "harness/python/reduce_script.py"});
   return (*site.parser)->ask(function, arguments);
 }
 

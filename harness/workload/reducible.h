@@ -44,8 +44,9 @@ struct Remains {
   std::int64_t left = 0;
   UserCode script;
   fs::path script_file;
-  UserCommand command;  ///< That runs it.
-  Strings needs;        ///< The user's files that a script still reads.
+  UserCommand command;        ///< That runs it.
+  Strings needs;              ///< The user's files that a script still reads.
+  bool is_unchecked = false;  ///< It is C++, and could not be built with sanitizers.
 };
 
 class ScriptParser;
@@ -57,8 +58,9 @@ struct ReductionSite {
   fs::path output;                        ///< Where the user wants the result. It may be empty.
   bool for_report = false;                ///< The result goes into a bundle, with the modules that it needs.
   std::function<const Launch&()> launch;  ///< The original's, once that has run.
-  std::function<void(const Case&)>
-      probe;  ///< Runs the case once, as a trial that showed the fault, and counts nothing.
+  /// Runs the case once, as a trial that showed the fault, and counts nothing.
+  std::function<TrialRecord(const Case&)> probe;
+  std::function<Launch(const Case&)> prepare;
   /// Started when it is first needed, for all copies of the site.
   std::shared_ptr<std::shared_ptr<ScriptParser>> parser = std::make_shared<std::shared_ptr<ScriptParser>>();
 };
@@ -82,6 +84,9 @@ class Reducible : public Editor {
   virtual Strings better_forms(const std::string& /*candidate*/) { return {}; }
   /// Whether a trial that failed in this way has still gone far enough to show the fault.
   [[nodiscard]] virtual bool is_harmless(const Ending& /*ending*/) const { return false; }
+  /// False if the candidate has a mistake that the original has not, which may be why it faults. This is
+  /// slow.
+  virtual bool is_sound(const std::string& /*candidate*/) { return true; }
   /// Whether its candidates are few enough to be arms of the run itself.
   [[nodiscard]] virtual bool lists_candidates() const { return false; }
 

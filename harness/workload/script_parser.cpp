@@ -11,17 +11,15 @@
 #include "os/process.h"
 #include "os/signals.h"
 #include "os/tree.h"
-#include "shipped/shipped.h"
 
 namespace crashrate {
 namespace {
 
-os::Spawn parser_for(const Launch& launch, const fs::path& folder, const os::Pipe& orders,
+os::Spawn parser_for(const Launch& launch, const Strings& words, const os::Pipe& orders,
                      const os::Pipe& replies) {
   Variables variables = helper_variables(launch.environment);
   variables.erase("PYTHONPATH");
-  return {.command = {expand_for_trial(launch.command.front(), "", "", ""), "-S",
-                      shipped_root() / "harness/python/reduce_script.py", folder},
+  return {.command = concat({{expand_for_trial(launch.command.front(), "", "", "")}, words}),
           .variables = variables,
           .standard_output = &replies.write,
           .standard_error = &replies.write,
@@ -30,8 +28,8 @@ os::Spawn parser_for(const Launch& launch, const fs::path& folder, const os::Pip
 
 }  // namespace
 
-ScriptParser::ScriptParser(const Launch& launch)
-    : child_(parser_for(launch, folder_.path(), orders_, replies_)) {
+ScriptParser::ScriptParser(const Launch& launch, const Strings& words)
+    : child_(parser_for(launch, concat({words, {folder_.path()}}), orders_, replies_)) {
   replies_.write.close();
 }
 

@@ -8,11 +8,12 @@
 
 namespace crashrate {
 
-/// python/reduce_script.py, under the Python of a workload. It stays running, since starting it takes longer
+/// python/reduce_script.py or reduce_cpp.py. It stays running, since starting it takes longer
 /// than many a trial.
 class ScriptParser {
  public:
-  explicit ScriptParser(const Launch& launch);
+  /// `launch` starts with the Python to use, and `words` are for that.
+  ScriptParser(const Launch& launch, const Strings& words);
   ScriptParser(const ScriptParser&) = delete;
   ScriptParser& operator=(const ScriptParser&) = delete;
   ~ScriptParser();

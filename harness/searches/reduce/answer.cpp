@@ -30,7 +30,7 @@ Strings list_sentences(const Reduction& answer) {
 /// pytest's ids start from its root, and the command's from the working folder.
 bool is_same_test(const std::string& a, const std::string& b) {
   const auto tail = [](const std::string& id) { return id.substr(id.rfind('/', id.find("::")) + 1); };
-  return tail(a) == tail(b);
+  return contains(b, "::") ? tail(a) == tail(b) : a == b;
 }
 
 std::string test_that_dies(const Reduction& answer, const Arm& fresh) {
@@ -45,7 +45,9 @@ Strings test_sentences(const Reduction& answer, const Arm& fresh) {
   const std::string dies = test_that_dies(answer, fresh);
   Strings blamed;
   for (const auto& item : answer.minimal) {
-    if (item != dies) blamed.push_back(contains(item, "::") ? item : "collecting " + item);
+    if (item != dies)
+      blamed.push_back(
+          contains(item, "::") || answer.left == std::ssize(answer.minimal) ? item : "collecting " + item);
   }
   Strings sentences{fmt::format("The fault needs {} of the {} that the process ran.", answer.left,
                                 counted(answer.size, "test"))};
@@ -61,6 +63,10 @@ Strings script_sentences(const Reduction& answer, const Arm& fresh) {
   Strings sentences{
       fmt::format("The same bug shows with {} of {}.", answer.left, counted(answer.size, "statement"))};
   if (!answer.needs.empty()) add_to(sentences, "The script still reads {}.", first_few(answer.needs));
+  if (answer.is_unchecked)
+    sentences.emplace_back(
+        "It could not be built with sanitizers, so check that the result has no undefined behaviour of its "
+        "own.");
   const Ending& ending = fresh.groups.front().ending;
   const Thread* culprit = culprit_of(ending);
   if (ending.outcome == Outcome::hung) {
@@ -122,6 +128,9 @@ Document Reduce::sections(const Run& run, Detail detail) const {
   if (plan.what == Unit::imports || plan.what == Unit::preloads)
     return is_short ? Document{arms_table(run)} : Document{};
   if (!answer.conclusive || detail == Detail::full) return {};
+  if (const Workload& work = run.arms.at(answer.fresh_arm).spec.work; !work.serving.items.empty())
+    return {doc::item("The server, and then its client:",
+                      {doc::Code{command_line(work) + "\n" + client_line(work.serving), "sh"}})};
   if (!answer.command.empty())
     return {doc::item("To run it:", {doc::Code{shell_join(answer.command), "sh"}})};
   if (plan.what != Unit::statements) return {};
@@ -129,7 +138,9 @@ Document Reduce::sections(const Run& run, Detail detail) const {
       is_notebook(answer.script_file) ? join(code_cells(answer.script), "\n\n") : std::string(answer.script);
   return std::ranges::count(code, '\n') > 40
              ? Document{}
-             : Document{doc::item("What is left:", {doc::Code{code, "python"}})};
+             : Document{doc::item(
+                   "What is left:",
+                   {doc::Code{code, is_compiled_source(answer.script_file.string()) ? "cpp" : "python"}})};
 }
 
 Strings Reduce::local_notes() const {

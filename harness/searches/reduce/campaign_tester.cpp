@@ -96,7 +96,7 @@ CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::op
   if (reducible.lists_candidates()) return;
   RunCases record;
   record.finished = true;  // Only its own run can take it further.
-  stage_.emplace(campaign.stage("candidates", record.stored()));
+  stage_.emplace(campaign.stage("candidates", record.stored())).skip_what_does_not_compile();
 }
 
 bool CampaignTester::shows_fault(const Observation& trial) const {

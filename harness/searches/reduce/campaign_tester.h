@@ -31,6 +31,7 @@ class CampaignTester final : public Tester {
 
   void run(const Strings& candidates, const Quota& quota) override;
   Seen seen(const std::string& candidate) const override;
+  bool is_sound(const std::string& candidate) override { return reducible_.is_sound(candidate); }
   int jobs() const override { return installs_ == nullptr ? slots() : 1; }
 
   [[nodiscard]] int original_arm() const { return original_; }

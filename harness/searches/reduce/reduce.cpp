@@ -120,16 +120,19 @@ void Reduce::reduce(Campaign& campaign) {
     return campaign.launch_of(arm);
   };
   std::int64_t faulting_trial = 1;
-  const auto probe = [&](const Case& spec) {
-    const Prepared prepared = campaign.world().prepare(spec);
-    campaign.run_aside(0, faulting_trial, prepared.launch);
+  // An environment stays in the cache while it is held.
+  std::vector<Prepared> prepared;
+  const auto prepare = [&](const Case& spec) {
+    return prepared.emplace_back(campaign.world().prepare(spec)).launch;
   };
+  const auto probe = [&](const Case& spec) { return campaign.run_aside(0, faulting_trial, prepare(spec)); };
   const ReductionSite site{where_built(plan.cases.at(0)),
                            campaign.files_folder(),
                            plan.output,
                            plan.for_report,
                            first_launch,
-                           probe};
+                           probe,
+                           prepare};
   const WorkloadKind& kind = kind_of(site.spec.work);
   const bool is_list = plan.what != kind.unit();
   const auto made = is_list ? reducible_list(plan, site) : kind.parts(site);
@@ -185,6 +188,7 @@ void Reduce::reduce(Campaign& campaign) {
       try_other_orders(reducer, answer);
     }
   } catch (const OutOfTime&) {
+    reducer.step_back_while_unsound();
     // A long list of tests would not fit a command line.
     if (answer.command.size() < 1000) shows_afresh();
     throw;

@@ -24,7 +24,6 @@ struct ReducePlan : Plan {
 };
 STORED_FIELDS(ReducePlan, what, output, items, pattern, for_report, pins, of_operators)
 
-inline constexpr std::string_view items_word = "{items}";
 Case with_items(Case spec, const Strings& pattern, const Strings& items);
 
 /// What the user agrees to before changed code runs without the fence.

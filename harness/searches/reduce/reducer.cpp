@@ -92,6 +92,20 @@ void Reducer::step_back_while_rare(std::int64_t faults) {
   }
 }
 
+void Reducer::step_back_while_unsound() {
+  if (accepted_.size() <= first_editable_ + 1 || tester_.is_sound(best())) return;
+  // Soundness can come back, so this is only some step that lost it.
+  std::size_t sound = first_editable_;
+  for (std::size_t unsound = accepted_.size() - 1; unsound - sound > 1;) {
+    const std::size_t middle = (sound + unsound) / 2;
+    (tester_.is_sound(accepted_[middle]) ? sound : unsound) = middle;
+  }
+  refused_.insert(accepted_[sound + 1]);
+  accepted_.resize(sound + 1);
+  has_drifted_ = true;
+  found_(best());
+}
+
 /// It goes from the end, since what comes first seldom needs what comes later.
 bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
   bool has_gained = false;
@@ -112,7 +126,8 @@ bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
         edited.candidates, [&](const auto& one) { return one && tester_.seen(*one).meets(quota); });
     if (winner == edited.candidates.end()) continue;
     end = stretches.at(winner - edited.candidates.begin()).first;
-    if (const std::string candidate = winner->value_or(""); confirm(candidate, effort)) {
+    if (const std::string candidate = winner->value_or("");
+        confirm(candidate, effort) && (!has_drifted_ || tester_.is_sound(candidate))) {
       accept(candidate);
       has_gained = true;
       end = std::min(end, editor_.edit(best(), pass, {}).units);
@@ -140,6 +155,7 @@ void Reducer::minimize() {
     while (take_quick_round()) {
     }
     const std::size_t steps = accepted_.size();
+    step_back_while_unsound();
     tester_.run({best()}, near_rate(recent_rate(), faults_for_a_rate));
     // The original may fault far more often than its first few trials have said.
     const stats::Count original = tester_.seen(accepted_.front()).faults;

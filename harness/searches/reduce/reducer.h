@@ -41,6 +41,8 @@ class Tester {
   /// Settles the candidates in their order, until one meets the quota. It may throw to end the search.
   virtual void run(const Strings& candidates, const Quota& quota) = 0;
   [[nodiscard]] virtual Seen seen(const std::string& candidate) const = 0;
+  /// As in Reducible.
+  virtual bool is_sound(const std::string& /*candidate*/) { return true; }
   [[nodiscard]] virtual int jobs() const { return 1; }
 };
 
@@ -54,6 +56,8 @@ class Reducer {
   bool adopt(const std::string& candidate);
   /// Goes on until no one unit can be removed.
   void minimize();
+  /// Goes back to before the step that has made the best candidate unsound, if one has.
+  void step_back_while_unsound();
   /// It is clean once passes() of its trials have passed. If others fail meanwhile, later candidates get
   /// more.
   Shows test(const std::string& candidate);
@@ -80,7 +84,8 @@ class Reducer {
   Strings accepted_;  ///< The original first.
   std::size_t first_editable_ = 0;
   std::set<std::string> refused_;
-  double usable_share_ = 1;  ///< The least among the candidates that test() found clean.
+  bool has_drifted_ = false;  ///< Until a step has been unsound, only the last of many is checked.
+  double usable_share_ = 1;   ///< The least among the candidates that test() found clean.
 };
 
 }  // namespace crashrate

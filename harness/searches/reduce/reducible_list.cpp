@@ -76,6 +76,10 @@ class Items final : public ReducibleList {
 
 Case with_items(Case spec, const Strings& pattern, const Strings& items) {
   Strings& words = spec.work.source.empty() ? spec.work.command : spec.work.arguments;
+  if (contains(spec.work.serving.client, items_word)) {
+    spec.work.serving.items.clear();
+    std::ranges::transform(items, std::back_inserter(spec.work.serving.items), escaped_for_trial);
+  }
   words.clear();
   for (const auto& word : pattern) {
     if (word != items_word) {

@@ -33,7 +33,8 @@ struct Reduction : Remains {
   std::vector<Refusal> refusals;
 };
 STORED_FIELDS(Reduction, items, conclusive, reason, minimal, unproven, order_matters, clean_order, signature,
-              passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs, refusals)
+              passes, script, script_file, bug, fresh_arm, size, left, trials, command, needs, refusals,
+              is_unchecked)
 
 /// For a list that the reducer has minimized: sets `unproven`.
 void find_unproven(Reducer& reducer, Reduction& reduction);

@@ -52,6 +52,12 @@ int cuDeviceGetUuid(unsigned char* uuid, int device) {
   return 0;
 }
 
+/// Its compute capability is 8.6.
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  *value = attribute == 75 ? 8 : 6;
+  return 0;
+}
+
 int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
   *bytes = std::size_t{4} << 30;
   return 0;
