@@ -112,6 +112,11 @@ class Compilation {
       if (fs::path built = inputs.parent_path() / build_for(inputs) / name; os::is_file(built)) return built;
     }
 
+    // A candidate that was compiled ahead would otherwise fail twice.
+    const fs::path was_tried = inputs.parent_path() / "tried";
+    if (os::is_file(was_tried)) throw CompileError("{} does not compile", work_.source.string());
+    if (!work_.draft.folder.empty()) os::write_file(was_tried, "");
+
     if (product_ != Product::c_program && work_.draft.folder.empty())
       notify(fmt::format("compiling {}{}", work_.source.filename().string(), against(sdk_)));
     const os::ScratchFolder scratch(inputs.parent_path());

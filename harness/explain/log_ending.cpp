@@ -339,6 +339,10 @@ LogAnswer explain_log(const LogRecord& log) {
     answer.symptom = sorted.first->symptom;
     answer.has_exception = sorted.first->event->kind == EventKind::exception;
     answer.has_rival = sorted.rival != nullptr;
+    answer.origin = sorted.first->event->origin;
+    answer.has_timeout = std::ranges::any_of(sorted.all, [](const Failure& one) {
+      return one.symptom == Symptom::timeout || one.symptom == Symptom::mismatch;
+    });
     answer.victims = victims_in(sorted);
   } else if (good_end_of(log) != nullptr) {
     answer.ending.exit_code = 0;

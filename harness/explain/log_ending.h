@@ -12,6 +12,8 @@ struct LogAnswer {
   std::optional<Symptom> symptom;  ///< Of the first failure, if there is one.
   bool has_exception = false;      ///< That failure is an exception.
   bool has_rival = false;          ///< Another may as well have been the first.
+  Origin origin;                   ///< Of that failure, as far as its own lines say.
+  bool has_timeout = false;        ///< Any rank reports one, or a mismatch.
   std::set<std::int64_t> victims;  ///< The ranks that report a timeout, a broken connection or a mismatch.
 };
 

@@ -19,6 +19,10 @@ bool has_ended_badly(const RankProcess& process) {
   return process.exit && (process.exit->signal != 0 || process.exit->code.value_or(0) != 0);
 }
 
+bool has_made_calls(const RankProcess& process) {
+  return process.flight && !process.flight->groups.empty();
+}
+
 bool has_exited_with_error(const RankProcess& process) {
   return has_ended_badly(process) && signal_in(*process.exit) == 0;
 }
@@ -56,8 +60,10 @@ class RankedJob {
  public:
   explicit RankedJob(const Snapshot& job) : job_(job), ranks_(ranks_in(job)) {
     if (ranks_.members.empty()) return;
-    if (job.log) logged_ = explain_log(*job.log);
-    has_timeout_ = logged_.symptom == Symptom::timeout || logged_.symptom == Symptom::mismatch;
+    // The first failure in the log would be that of the earlier ranks.
+    if (job.log && !ranks_.was_restarted) logged_ = explain_log(*job.log);
+    if (logged_.symptom == Symptom::own && logged_.has_exception) place_exception();
+    has_timeout_ = logged_.has_timeout;
     for (const auto& crash : job.crashes) {
       const auto rank = ranks_.rank_of(crash.process);
       if (!rank || symptom_of(crash) == Symptom::own) continue;
@@ -77,6 +83,9 @@ class RankedJob {
   }
 
   [[nodiscard]] Ending ending(Ending whole) const {
+    // The ranks are not known once all of them have left their group.
+    if (ranks_.members.empty() && !job_.ranked.empty() && symptom_in(whole.message, {}) == Symptom::lost_peer)
+      whole.is_secondhand = true;
     if (ranks_.members.empty() || whole.outcome == Outcome::not_run) return whole;
     const auto takes_part = [](const auto& one) {
       return !one.second.main.exit || has_ended_badly(one.second.main);
@@ -101,6 +110,44 @@ class RankedJob {
   }
 
  private:
+  /// Until a rank has joined a group, its lines have no prefix. After that, torch gives one to an exception
+  /// that ends the rank, so any other may have been handled.
+  void place_exception() {
+    auto& ranks = logged_.ending.ranks;
+    if (logged_.origin.rank) return;
+    if (const auto local = logged_.origin.local_rank; local && std::cmp_less(*local, ranks_.members.size())) {
+      ranks = {ranks_.members.begin()->first + *local};
+    } else if (std::ranges::all_of(ranks_.members,
+                                   [](const auto& one) { return has_made_calls(one.second.main); })) {
+      logged_.symptom.reset();
+      logged_.has_exception = false;
+    } else if (!logged_.has_rival && ranks.value_or(Ranks{}).empty()) {
+      ranks = lone_exit();
+    }
+  }
+
+  /// Ranks that have failed while another had for unusually long not begun their collective may have given up
+  /// on it, in words of their own.
+  void doubt_if_held_up(Ending& failure) const {
+    JobPart job{ranks_.size, ranks_.source};
+    for (const auto& [rank, members] : ranks_.members) {
+      const bool has_failed = contains(failure.ranks.value(), rank);
+      const Stand stand =
+          has_failed ? Stand{Activity::gave_up} : stand_of(members.stacks, members.main.flight);
+      RankRecord& record =
+          job.ranks.emplace_back(rank, stand, members.main.flight, was_stopped(members.main));
+      if (record.flight && has_failed) record.flight->idle.reset();
+    }
+    const RankVerdict verdict = judge_ranks(job);
+    if (!verdict.fault || verdict.fault->mistake != RankMistake::absent ||
+        verdict.fault->evidence != RankEvidence::recorder ||
+        !std::ranges::includes(verdict.fault->others, *failure.ranks))
+      return;
+    failure.ranks->clear();
+    failure.places = verdict.places;
+    failure.is_secondhand = true;
+  }
+
   /// multiprocessing prints one rank's error, with no rank, and drops those of the others.
   [[nodiscard]] bool has_given_up(std::int64_t rank, const RankProcess& main) const {
     if (!logged_.victims.empty()) return logged_.victims.contains(rank);
@@ -200,8 +247,6 @@ class RankedJob {
     Ending raised = within(whole, logged_.ending);
     if (!raised.ranks) raised.ranks.emplace();
     if (job_.has_memory_kill && logged_.ending.signal == SIGKILL) raised.shortage = Shortage::host_kill;
-    // Until it has joined a group, a rank's lines have no prefix.
-    if (raised.ranks->empty() && !logged_.has_rival) raised.ranks = lone_exit();
     // In a job that lives, it may be an error that was printed and survived.
     const auto is_over = [&](std::int64_t rank) {
       const auto members = ranks_.members.find(rank);
@@ -248,16 +293,25 @@ class RankedJob {
     return failed;
   }
 
-  [[nodiscard]] Ending first_failure(const RankVerdict& verdict, const Ending& whole) const {
-    if (auto own = own_failure(whole)) {
-      const bool is_disputed = has_wrong_call(verdict) &&
-                               std::ranges::find_first_of(*own->ranks, verdict.ranks) == own->ranks->end();
+  [[nodiscard]] Ending weighed_against(const RankVerdict& verdict, Ending own, const Ending& whole) const {
+    const bool is_on_way_out = own.outcome == Outcome::crashed && own.phase == Phase::exit;
+    if (is_on_way_out && !verdict.ranks.empty() && verdict.fault->evidence == RankEvidence::recorder)
+      return within(whole, hang(verdict));
+    if (has_wrong_call(verdict) &&
+        std::ranges::find_first_of(*own.ranks, verdict.ranks) == own.ranks->end()) {
       // A wrong call gives other ranks wrong data. But ranks that have failed may make one as they clean up.
-      if (is_disputed && own->ranks != verdict.fault->others) return within(whole, hang(verdict));
-      if (is_disputed) own->ranks->clear();
-      return *own;
+      if (own.ranks != verdict.fault->others) return within(whole, hang(verdict));
+      own.ranks->clear();
     }
-    if (const auto failed = silent_failure()) return within(whole, *failed);
+    if (!own.ranks->empty() && (own.processes.empty() || is_on_way_out) && own.shortage == Shortage::none)
+      doubt_if_held_up(own);
+    return own;
+  }
+
+  [[nodiscard]] Ending first_failure(const RankVerdict& verdict, const Ending& whole) const {
+    auto own = own_failure(whole);
+    if (const auto failed = own ? std::nullopt : silent_failure()) own = within(whole, *failed);
+    if (own) return weighed_against(verdict, *own, whole);
     const bool says_more_than_log = !verdict.ranks.empty() || (verdict.fault && !logged_.ending.rank_fault);
     if (says_more_than_log || whole.outcome == Outcome::hung) return within(whole, hang(verdict));
     const bool only_relays_crash = logged_.symptom == Symptom::relayed && !job_.crashes.empty();

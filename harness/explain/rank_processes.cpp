@@ -64,8 +64,9 @@ void drop_launchers(Ranked& ranked) {
   });
 }
 
-/// Nothing is left if two jobs run side by side, since their ranks cannot be told apart.
-void drop_earlier_jobs(Ranked& ranked) {
+/// Nothing is left if two jobs run side by side, since their ranks cannot be told apart. Returns whether
+/// an earlier job has failed.
+bool drop_earlier_jobs(Ranked& ranked) {
   std::map<int, std::int64_t> by_pid;
   for (const auto& process : ranked) by_pid[process.pid] = process.member.rank;
   std::set<std::int64_t> started;
@@ -79,7 +80,10 @@ void drop_earlier_jobs(Ranked& ranked) {
   }
   const bool all_ended =
       std::all_of(ranked.begin(), last_start, [](const RankProcess& one) { return one.exit.has_value(); });
+  const bool has_failed = std::any_of(ranked.begin(), last_start,
+                                      [](const RankProcess& one) { return one.exit && one.exit->code != 0; });
   ranked.erase(ranked.begin(), all_ended ? last_start : ranked.end());
+  return has_failed;
 }
 
 /// A loader's worker catches its launcher's SIGTERM, and raises it again.
@@ -105,8 +109,7 @@ JobRanks ranks_in(const Snapshot& job) {
   Ranked ranked = job.ranked.empty() ? spawned_in(job.alive) : job.ranked;
   recall_forgotten_ranks(ranked);
   drop_launchers(ranked);
-  drop_earlier_jobs(ranked);
-  JobRanks ranks;
+  JobRanks ranks{.was_restarted = drop_earlier_jobs(ranked)};
   for (const auto& process : ranked) {
     const auto& [rank, size, source] = process.member;
     ranks.size = std::max({ranks.size, size, rank + 1});

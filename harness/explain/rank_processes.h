@@ -15,6 +15,7 @@ struct JobRanks {
   RankSource source{};
   std::map<std::int64_t, RankMembers> members;  ///< Empty if the job has no ranks.
   std::map<int, std::int64_t> by_pid;
+  bool was_restarted = false;  ///< Earlier ranks have failed.
 
   /// A worker may have been told nothing, and then has its parent's.
   [[nodiscard]] std::optional<std::int64_t> rank_of(const Process& process) const;

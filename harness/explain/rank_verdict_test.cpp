@@ -153,6 +153,20 @@ TEST(Members, AKillIsForLackOfMemoryOnlyIfLinuxHasCountedOne) {
   EXPECT_EQ(ending_of(job).shortage, Shortage::host_kill);
 }
 
+TEST(Members, RanksThatFailWhileAnotherIsLateAreNotCalledFirst) {
+  Snapshot job{.exit = {1}, .is_traced = true};
+  for (const JobPart part = job_with({"aab", "aa"}); const auto& record : part.ranks) {
+    const bool is_late = record.rank == 1;
+    job.ranked.push_back(ranked(2 + is_late, 1, record.rank, RankSource::torch,
+                                is_late ? ExitStatus{{}, SIGTERM} : ExitStatus{9}));
+    job.ranked.back().flight = record.flight;
+  }
+  job.ranked[1].flight->idle = Seconds(60);
+  EXPECT_EQ(ending_of(job).ranks, Ranks{});
+  job.ranked[1].flight->idle = Seconds(0);
+  EXPECT_EQ(ending_of(job).ranks, Ranks{0});
+}
+
 TEST(Nodes, SlurmsShortFormIsSpeltOut) {
   EXPECT_THAT(nodes_in("gpu[09-10,7],login,r[1-2]n[1]"),
               ElementsAre("gpu09", "gpu10", "gpu7", "login", "r1n1", "r2n1"));

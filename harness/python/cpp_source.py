@@ -150,10 +150,37 @@ class Source:
         gone = [one for one in statements if not self.is_fixed(one)]
         while needed := [one for one in gone if any(not any(holds(other, use) for other in gone) for use in self.uses[one])]:
             gone = [one for one in gone if one not in needed]
-        edits = [edit for one in gone for edit in self.removal(one)]
-        return self.edited(edits + self._separators_left_by(edits)) if gone else None
+        return self.edited([edit for one in gone for edit in self.removal(one)]) if gone else None
 
-    def edited(self, edits: Iterable[Edit]) -> str:
+    def with_dependents(self, declaration: Node) -> list[Node]:
+        """It, each statement that names it, and so on."""
+        found = [declaration]
+        for one in found:
+            found += {next(filter(is_statement, ancestors(use))) for use in self.uses[one]} - set(found)
+        return found
+
+    def edited(self, edits: list[Edit]) -> str:
+        """Functions, types and members that the edits leave unused go too."""
+        idle = {self.name_of(one) for one in self._idle()}
+        text = self.spliced(edits + self._separators_left_by(edits))
+        source = Source(text)
+        freed = [edit for one in source._idle() if source.name_of(one) not in idle for edit in source.removal(one)]
+        return source.edited(freed) if freed else text
+
+    def name_of(self, declaration: Node) -> bytes:
+        return b",".join(map(text_of, self.declared[declaration]))
+
+    def _idle(self) -> list[Node]:
+        """Nothing names them. A constructor, an override and a variable may act all the same."""
+        return [
+            one
+            for one in self.statements
+            if self.declared[one] and not self.uses[one] and not self.is_fixed(one)
+            if one.type in TYPES or (one.type in ("function_definition", "field_declaration") and one.child_by_field_name("type"))
+            if not re.search(rb"\b(virtual|override|final)\b", text_of(one).partition(b"{")[0])
+        ]
+
+    def spliced(self, edits: Iterable[Edit]) -> str:
         """An edit within another is dropped, and a line that is emptied goes."""
         text, at = b"", 0
         for start, end, new in sorted(edits, key=lambda edit: (edit.start, -edit.end)):

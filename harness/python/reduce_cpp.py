@@ -17,7 +17,7 @@ parsed = lru_cache(maxsize=8)(Source)
 def without_comments(text: str) -> str:
     """Empty lines go too, unless they are in a string."""
     source = parsed(text)
-    source = parsed(source.edited(Edit(*one.byte_range) for one in source.nodes if one.type == "comment"))
+    source = parsed(source.spliced(Edit(*one.byte_range) for one in source.nodes if one.type == "comment"))
     gaps = []
     for node in source.nodes:
         end = node.prev_sibling.end_byte if node.prev_sibling else None
@@ -25,15 +25,13 @@ def without_comments(text: str) -> str:
             first, last = source.text.find(b"\n", end - 1, node.start_byte), source.text.rfind(b"\n", end, node.start_byte)
             if 0 <= first < last and not source.text[first:last].strip():
                 gaps.append(Edit(first, last + 1, b"\n"))
-    return source.edited(gaps).lstrip("\n")
+    return source.spliced(gaps).lstrip("\n")
 
 
 def statements_of(source: Source, kind: str) -> list[Node]:
     if kind == "includes":
         return [one for one in source.statements if one.type == "preproc_include"]
     others = [one for one in source.statements if one.type != "preproc_include" and not source.is_fixed(one)]
-    if kind == "unused":
-        return [one for one in others if source.declared[one] and not source.uses[one]]
     return [one for one in others if kind == f"depth {min(DEEPEST, sum(map(is_statement, ancestors(one))))}"]
 
 
@@ -91,19 +89,32 @@ def inlined_calls(source: Source) -> Iterator[list[Edit]]:
         before, after = source.text[statement.start_byte : call.start_byte], source.text[call.end_byte : statement.end_byte]
         value = b"".join(map(text_of, result))
         is_same_name = [text_of(one) for one in source.declared[statement]] == [value] and after == b";"
+        if result and result[0].type in ("binary_expression", "conditional_expression") and next(ancestors(call)).type.endswith("expression"):
+            value = b"(" + value + b")"
         last = [] if is_same_name or not (before or value) else [before + value + after]
         yield [in_place_of(statement, [*parts, *steps, *last]), *source.removal(function)]
 
 
-def shorter_expressions(source: Source) -> Iterator[list[Edit]]:
-    """An expression gives way to one of its operands, or a variable to its value, if that frees a declaration."""
+def constants(source: Source) -> Iterator[list[Edit]]:
+    """A variable or a member that is never assigned to gives way to its value, if that is one word."""
     for declaration in source.statements:
-        uses, declarator = source.uses[declaration], declaration.child_by_field_name("declarator")
-        value = declarator.child_by_field_name("value") if declarator else None
-        is_one_name = value is not None and len(source.declared[declaration]) == 1 and value.type != "argument_list"
-        if value and is_one_name and uses and (value.type in NAMES or value.type.endswith("_literal")):
+        declarator = declaration.child_by_field_name("declarator")
+        value = declaration.child_by_field_name("default_value") or (declarator and declarator.child_by_field_name("value"))
+        uses = [next(ancestors(use)) if use.type == "field_identifier" else use for use in source.uses[declaration]]
+        is_word = value and (value.type in NAMES or value.type.endswith("_literal"))
+        if value and is_word and uses and len(source.declared[declaration]) == 1 and not any(map(is_assigned, uses)):
             yield [*(Edit(*use.byte_range, text_of(value)) for use in uses), *source.removal(declaration)]
-            continue
+
+
+def is_assigned(node: Node) -> bool:
+    parent = next(ancestors(node))
+    return parent.type == "update_expression" or (parent.type == "assignment_expression" and parent.children[0] == node)
+
+
+def shorter_expressions(source: Source) -> Iterator[list[Edit]]:
+    """An expression gives way to one of its operands, if that frees a declaration."""
+    for declaration in source.statements:
+        uses = source.uses[declaration]
         for whole in ancestors(uses[0]) if uses else []:
             if is_statement(whole):
                 break
@@ -122,22 +133,38 @@ def operands_of(node: Node) -> list[Node]:
     return [*([owner] if owner else []), *node.named_children[-1].named_children[:1]]
 
 
-REWRITES = {"blocks": opened_blocks, "calls": inlined_calls, "parts": shorter_expressions}
+REWRITES = {"blocks": opened_blocks, "calls": inlined_calls, "constants": constants, "parts": shorter_expressions}
 
 
-def count_units(text: str, kind: str) -> int:
+def is_on_stack(statement: Node, crashing: list[str]) -> bool:
+    return any(line.encode() in text_of(statement) for line in crashing)
+
+
+def slices(source: Source, crashing: list[str]) -> list[list[Node]]:
+    """Each variable that the crashing lines do not need, with all that depends on it. The largest are last."""
+    variables = [one for one in source.statements if one.type == "declaration" and source.uses[one]]
+    found = map(source.with_dependents, variables)
+    return sorted((one for one in found if not any(source.is_fixed(part) or is_on_stack(part, crashing) for part in one)), key=len)
+
+
+def count_units(text: str, kind: str, crashing: list[str]) -> int:
     source = parsed(text)
     if kind in REWRITES:
         return len(list(REWRITES[kind](source)))
-    return len(source.statements if kind == "all" else statements_of(source, kind))
+    return len(source.statements if kind == "all" else slices(source, crashing) if kind == "variables" else statements_of(source, kind))
 
 
-def smaller(text: str, kind: str, ranges: list[tuple[int, int]]) -> list[str | None]:
+def smaller(text: str, kind: str, crashing: list[str], ranges: list[tuple[int, int]]) -> list[str | None]:
+    """`crashing` has the lines that were on the stack of the crash. They are only ever removed alone."""
     source = parsed(text)
     if kind in REWRITES:
         rewrites = list(REWRITES[kind](source))
-        return [source.edited(rewrites[first]) for first, _ in ranges]
-    return [source.without(statements_of(source, kind)[first:end]) for first, end in ranges]
+        return [source.edited([edit for edits in rewrites[first:end] for edit in edits]) for first, end in ranges]
+    units = slices(source, crashing) if kind == "variables" else [[one] for one in statements_of(source, kind)]
+    return [
+        source.without({one for unit in units[first:end] for one in unit if end - first == 1 or not is_on_stack(one, crashing)})
+        for first, end in ranges
+    ]
 
 
 if __name__ == "__main__":

@@ -49,10 +49,11 @@ std::vector<doc::Range> spans_of(const Ranks& ranks, std::int64_t size) {
 std::string ranks_sentence(const Ending& ending) {
   if (!ending.ranks || ending.outcome == Outcome::passed) return "";
   if (!ending.ranks->empty()) {
-    const bool is_by_stacks = ending.rank_fault && ending.rank_fault->evidence == RankEvidence::stacks;
-    return fmt::format(fmt::runtime(is_by_stacks ? "The suspect is {}, for not being where most are."
-                                                 : "It went wrong first on {}."),
-                       ranks_text(*ending.ranks));
+    const std::string ranks = ranks_text(*ending.ranks);
+    const auto& fault = ending.rank_fault;
+    if (fault && fault->evidence == RankEvidence::stacks)
+      return fmt::format("The suspect is {}, for not being where most are.", ranks);
+    return (fault && is_stall(*fault) ? "The others waited for " : "It went wrong first on ") + ranks + ".";
   }
   const auto moves = [](const RankPlace& place) { return place.stand.activity == Activity::moves; };
   return std::ranges::any_of(ending.places, moves)

@@ -93,6 +93,7 @@ class Keeper {
     crash->process.is_root = notice.pid == job_;
     if (notice.signal == SIGABRT) crash->last_words = before_faulthandler(board_.last_burst());
     if (!kinds_.insert(ending_of({.crashes = {*crash}}).signature).second && !crash->process.is_root) return;
+    if (crash->process.rank) update_roster();
     if (crashes.empty() && crash->process.rank && notice.signal == SIGABRT) read_other_ranks();
     crashes.push_back(std::move(*crash));
     outline_.more_variables.insert(variables);
@@ -101,7 +102,6 @@ class Keeper {
 
   /// A backend aborts a rank that has waited too long. The launcher then ends the one that it has waited for.
   void read_other_ranks() {
-    update_roster();
     Snapshot job = look_at_job(job_, quick_look, symbols_).job;
     for (auto& process : job.ranked) {
       const auto stack = std::ranges::find(job.alive, process.pid, &Process::pid);

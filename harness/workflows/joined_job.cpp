@@ -19,6 +19,11 @@ NodePart part_in(const std::string& answer) {
   return from_text<nlohmann::json>(answer).at("answer").value("part", NodePart{});
 }
 
+/// A clock that is wrong can keep the parts of one job apart, and they are then reported as missing.
+bool is_same_job(const NodePart& a, const NodePart& b) {
+  return a.job == b.job && (!a.ended || !b.ended || (a.began < b.ended && b.began < a.ended));
+}
+
 /// The part of the run that was asked for is the first.
 StoredParts parts_of_job(const Run& run, const NodePart& own, const std::vector<fs::path>& stores) {
   StoredParts parts{{stores.front(), run.id, own}};
@@ -27,7 +32,7 @@ StoredParts parts_of_job(const Run& run, const NodePart& own, const std::vector<
     Store::open(store).for_each_answer_with("watch", own.job,
                                             [&](const std::string& id, const std::string& answer) {
                                               if (!ids.insert(id).second) return;
-                                              if (NodePart part = part_in(answer); part.job == own.job)
+                                              if (NodePart part = part_in(answer); is_same_job(part, own))
                                                 parts.push_back({store, id, std::move(part)});
                                             });
   }

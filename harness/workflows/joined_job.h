@@ -2,7 +2,7 @@
 
 #include "model/run.h"
 
-// Joins the runs that `watch` has stored on the nodes of one job. No clock is compared with another.
+// Joins the runs that `watch` has stored on the nodes of one job. No clock says which failed first.
 namespace crashrate {
 
 struct JoinedJob {

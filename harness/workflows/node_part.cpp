@@ -28,20 +28,25 @@ void add_nodes(const std::string& form, Strings& nodes) {
 }  // namespace
 
 NodePart part_seen(const Sighting& seen, const Ending& ending, std::string job_name) {
-  if (job_name.empty()) job_name = job_name_in(seen.variables);
+  const bool is_named = !job_name.empty();
+  if (!is_named) job_name = job_name_in(seen.variables);
   for (const auto& variables : seen.more_variables) {
     if (job_name.empty()) job_name = job_name_in(variables);
   }
   JobPart ranks = job_name.empty() ? JobPart{} : part_of(seen.job);
   if (ranks.ranks.empty()) return {};
   const std::string slurms_name = os::lookup(seen.variables, "SLURMD_NODENAME");
+  const bool may_recur = !is_named && job_name.starts_with("torch");
+  const Seconds now = unix_now();
   return {.job = fingerprint({job_name}),
           .node = slurms_name.empty() ? os::host_name() : slurms_name,
           .all_nodes = os::lookup(seen.variables, "SLURM_STEP_NODELIST"),
           .ranks = std::move(ranks),
           .outcome = ending.outcome,
           .failed = ending.places.empty() && !ending.rank_fault ? ending.ranks.value_or(Ranks{}) : Ranks{},
-          .bug = ending.bug.id};
+          .bug = ending.bug.id,
+          .began = now - seen.duration,
+          .ended = may_recur ? std::optional(now) : std::nullopt};
 }
 
 Strings nodes_in(std::string_view list) {

@@ -14,10 +14,13 @@ struct NodePart {
   Outcome outcome = Outcome::passed;
   Ranks failed;    ///< Those with a failure of their own...
   Identifier bug;  ///< ...and what that was.
+  /// When it ran, by its node's clock, if an earlier job may have had the same name.
+  Seconds began{};
+  std::optional<Seconds> ended;
 };
 STORED_FIELDS(RankRecord, rank, stand, flight, was_stopped)
 STORED_FIELDS(JobPart, size, source, ranks)
-STORED_FIELDS(NodePart, job, node, all_nodes, ranks, outcome, failed, bug)
+STORED_FIELDS(NodePart, job, node, all_nodes, ranks, outcome, failed, bug, began, ended)
 
 /// `job_name` is the user's for the job; if that is empty, its launcher's is taken.
 NodePart part_seen(const Sighting& seen, const Ending& ending, std::string job_name);

@@ -145,6 +145,25 @@ TEST_F(ModelRanks, NodesAreJoinedAndAMissingOneIsNamed) {
   EXPECT_THAT(crashrate({"report", "--format", "html"}).out, HasSubstr("<svg"));
 }
 
+TEST_F(ModelRanks, AnEarlierJobAtTheSameAddressIsNotJoined) {
+  write("train.py", "import ctypes\nctypes.string_at(0)\n");
+  set_variable("MASTER_ADDR", "127.0.0.1");
+  for (const char* rank : {"0", "1"}) {
+    set_variable("RANK", rank);
+    crashrate({"watch", "--", "python3", "train.py"});
+  }
+  EXPECT_EQ(first_group(crashrate({"show", "--json", "-"}))["ranks"], json({1}));
+}
+
+TEST_F(ModelRanks, AFailureBeforeARestartIsNotTheAnswer) {
+  write("train.py", "import os, sys\nif os.environ['RANK'] == os.environ['ODD']: sys.exit(9)\n");
+  write("restarts",
+        "echo '[rank0]: Traceback (most recent call last):\n[rank0]:   File \"a.py\", line 1, in "
+        "<module>\n[rank0]: OSError: flaky'\n"
+        "ODD=0 sh launch 0 1 2 3; ODD=2 sh launch 0 1 2 3; exit 1");
+  EXPECT_EQ(run({"-n", "1", "--", "sh", "restarts"}).result()["failures"].at(0)["ranks"], json({2}));
+}
+
 TEST_F(ModelRanks, ALateRankIsLateWithItsFilesAndNoOtherIs) {
   // Only the lever can make it take this long.
   write("train.py", R"(import os, time

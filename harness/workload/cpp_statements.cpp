@@ -1,5 +1,6 @@
 #include "workload/cpp_statements.h"
 
+#include <boost/algorithm/string.hpp>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -9,6 +10,7 @@
 #include "explain/output.h"
 #include "model/stored_fields.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "shipped/shipped.h"
 #include "workload/script_parser.h"
 
@@ -62,7 +64,7 @@ class CppStatements final : public Reducible {
   ~CppStatements() override { os::remove_tree(scratch_); }
 
   std::vector<Pass> passes() const override {
-    std::vector<Pass> all{{"unused", true, false}};
+    std::vector<Pass> all{{"variables", true, false}, {"constants", true, false}};
     for (int depth = 0; depth <= 4; ++depth) all.push_back({fmt::format("depth {}", depth)});
     all.insert(all.end(),
                {{"blocks", false, false}, {"calls", false, false}, {"parts", false, false}, {"includes"}});
@@ -73,10 +75,14 @@ class CppStatements final : public Reducible {
               const std::vector<Stretch>& stretches) const override {
     auto ranges = nlohmann::json::array();
     for (const auto& [first, end] : stretches) ranges.push_back({first, end});
-    return {ask("count_units", {{"text", candidate}, {"kind", pass.name}}),
-            ask("smaller", {{"text", candidate}, {"kind", pass.name}, {"ranges", ranges}})
+    return {ask("count_units", {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}}),
+            ask("smaller",
+                {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}, {"ranges", ranges}})
                 .get<decltype(Edited::candidates)>()};
   }
+
+  /// A compile against torch takes about a gigabyte.
+  int made_at_once() const override { return std::min(os::usable_cpus(), 4); }
 
   Case case_for(const std::string& candidate) override {
     if (candidate == original()) return site_.spec;
@@ -87,8 +93,9 @@ class CppStatements final : public Reducible {
     return spec;
   }
 
-  Strings starts(const std::vector<TrialRecord>& /*faults*/) override {
+  Strings starts(const std::vector<TrialRecord>& faults) override {
     whole_ = plain_text(os::read_file(source_));
+    crashing_ = lines_on_stack(faults.front().ending);
     const std::string bare = ask("without_comments", {{"text", whole_}});
     prelude_ = heavy_includes_in(bare);
     return {bare, whole_};
@@ -107,7 +114,7 @@ class CppStatements final : public Reducible {
   }
 
   std::string describe(const std::string& candidate, Remains& answer) const override {
-    answer.left = ask("count_units", {{"text", candidate}, {"kind", "all"}});
+    answer.left = ask("count_units", {{"text", candidate}, {"kind", "all"}, {"crashing", crashing_}});
     answer.script = candidate;
     return source_.extension();
   }
@@ -135,6 +142,22 @@ class CppStatements final : public Reducible {
       *site_.parser = std::make_shared<ScriptParser>(
           python_with_parser(site_), Strings{shipped_root() / "harness/python/reduce_cpp.py"});
     return (*site_.parser)->ask(function, arguments);
+  }
+
+  /// Their code, without any comment.
+  [[nodiscard]] Strings lines_on_stack(const Ending& ending) const {
+    Strings all;
+    boost::split(all, whole_, boost::is_any_of("\n"));
+    Strings lines;
+    const Thread* culprit = culprit_of(ending);
+    for (const auto& frame : culprit == nullptr ? std::vector<Frame>{} : culprit->frames) {
+      const auto& [file, number] = frame.source;
+      if (number < 1 || number > std::ssize(all) || !os::is_same_file(file, source_)) continue;
+      const std::string& line = all[number - 1];
+      if (const auto code = trim(std::string_view(line).substr(0, line.find("//"))); code.size() > 2)
+        lines.emplace_back(code);
+    }
+    return lines;
   }
 
   /// The text is saved in `folder`, and finds its headers beside the original.
@@ -175,6 +198,7 @@ class CppStatements final : public Reducible {
   fs::path scratch_;
   std::string whole_;
   std::string prelude_;
+  Strings crashing_;
   std::map<std::string, Mistakes> mistakes_;
   bool is_unchecked_ = false;
 };

@@ -87,7 +87,7 @@ class GoogleTests final : public ReducibleList {
  private:
   /// The filter comes last. Shards would be dealt anew among the tests that it leaves.
   [[nodiscard]] Strings command_for(const Strings& tests) const {
-    static const Pattern replaced("^(--gtest_(filter|random_seed)|GTEST_(TOTAL_SHARDS|SHARD_INDEX))=");
+    static const Pattern replaced("^(--gtest_(filter|random_seed|brief)|GTEST_(TOTAL_SHARDS|SHARD_INDEX))=");
     Strings words = spec_.work.command;
     std::erase_if(words, [](const std::string& word) { return replaced.found_in(word); });
     if (is_sharded_)

@@ -36,6 +36,8 @@ class Editor {
   [[nodiscard]] virtual std::vector<Pass> passes() const = 0;
   [[nodiscard]] virtual Edited edit(const std::string& candidate, const Pass& pass,
                                     const std::vector<Stretch>& stretches) const = 0;
+  /// How many candidates are best prepared side by side, where that takes longer than their trials.
+  [[nodiscard]] virtual int made_at_once() const { return 1; }
 };
 
 /// What is left of a workload once it is reduced.

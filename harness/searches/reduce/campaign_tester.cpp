@@ -220,6 +220,11 @@ CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
 void CampaignTester::run(const Strings& candidates, const Quota& quota) {
   std::vector<FirstToFault::Entry> entries;
   Campaign* campaign = nullptr;
+  std::vector<Case> unbuilt;
+  for (const auto& candidate : reducible_.made_at_once() > 1 ? candidates : Strings{}) {
+    if (!records_.contains(candidate)) unbuilt.push_back(reducible_.case_for(candidate));
+  }
+  campaign_.world().compile_ahead(unbuilt);
   for (const auto& candidate : candidates) {
     if (seen(candidate).meets(quota)) break;
     if (seen(candidate).is_settled(quota)) continue;

@@ -111,22 +111,30 @@ bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
   bool has_gained = false;
   for (std::size_t end = editor_.edit(best(), pass, {}).units; end > 0;) {
     const Quota quota = quota_for(effort);
-    std::vector<Stretch> stretches;
-    for (; end > 0 && std::ssize(stretches) * quota.trials < tester_.jobs(); end = stretches.back().first)
-      stretches.push_back({end - std::min(end, chunk), end});
-
-    Edited edited = editor_.edit(best(), pass, stretches);
+    const auto wanted =
+        std::max<std::int64_t>(editor_.made_at_once(), (tester_.jobs() + quota.trials - 1) / quota.trials);
+    std::vector<Stretch> tried;
     Strings candidates;
-    for (auto& candidate : edited.candidates) {
-      if (candidate && (refused_.contains(*candidate) || contains(accepted_, *candidate))) candidate.reset();
-      if (candidate) candidates.push_back(*candidate);
+    while (end > 0 && std::ssize(candidates) < wanted) {
+      std::vector<Stretch> stretches;
+      for (; end > 0 && std::ssize(stretches) + std::ssize(candidates) < wanted; end = stretches.back().first)
+        stretches.push_back({end - std::min(end, chunk), end});
+      const Edited edited = editor_.edit(best(), pass, stretches);
+      for (auto stretch = stretches.begin(); const auto& candidate : edited.candidates) {
+        const bool is_open =
+            candidate && !refused_.contains(*candidate) && !contains(accepted_, *candidate) &&
+            (tester_.seen(*candidate).meets(quota) || !tester_.seen(*candidate).is_settled(quota));
+        if (is_open) candidates.push_back(*candidate);
+        if (is_open) tried.push_back(*stretch);
+        ++stretch;
+      }
     }
     tester_.run(candidates, quota);
-    const auto winner = std::ranges::find_if(
-        edited.candidates, [&](const auto& one) { return one && tester_.seen(*one).meets(quota); });
-    if (winner == edited.candidates.end()) continue;
-    end = stretches.at(winner - edited.candidates.begin()).first;
-    if (const std::string candidate = winner->value_or("");
+    const auto winner =
+        std::ranges::find_if(candidates, [&](const auto& one) { return tester_.seen(one).meets(quota); });
+    if (winner == candidates.end()) continue;
+    end = tried.at(winner - candidates.begin()).first;
+    if (const std::string& candidate = *winner;
         confirm(candidate, effort) && (!has_drifted_ || tester_.is_sound(candidate))) {
       accept(candidate);
       has_gained = true;

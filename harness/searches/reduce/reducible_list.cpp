@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "os/files.h"
 #include "searches/reduce/reduce.h"
 #include "workload/python.h"
 #include "workload/reducible.h"
@@ -62,7 +63,9 @@ class Items final : public ReducibleList {
   /// Long lists would all be cut to the same start, so they go by their size and a digest.
   [[nodiscard]] std::string name_for(const Strings& items) const {
     Strings names;
-    for (const auto& item : items) names.push_back(fs::path(item).filename());
+    for (const auto& item : items)
+      names.push_back(plan_.what == Unit::preloads || os::is_file(item) ? fs::path(item).filename().string()
+                                                                        : item);
     if (const std::string all = join(names, ","); all.size() <= 60) return all.empty() ? "(none)" : all;
     return fmt::format("{} of {} [{}]", items.size(), plan_.list().size(), fingerprint(items, 6));
   }

@@ -39,5 +39,8 @@ target_link_libraries(launcher_library PRIVATE fake_driver)
 target_link_options(launcher_library PRIVATE LINKER:-z,now,-z,relro)
 target_link_libraries(launcher PRIVATE fake_driver)
 
-add_custom_target(victims DEPENDS victim mistakes handover python_user fragile1 fragile2 fragile_stripped announce fake_driver
+add_executable(suite suite.cpp)
+target_link_libraries(suite PRIVATE GTest::gtest_main)
+
+add_custom_target(victims DEPENDS suite victim mistakes handover python_user fragile1 fragile2 fragile_stripped announce fake_driver
                   without_landlock launcher launcher_library own_loader fake_streams)

@@ -1,5 +1,5 @@
 // A model of the driver's dump: the few tables that say which kernel faulted. With FAKE_WARP_HAS_EXITED it
-// has no grid and no threads.
+// has no grid and no threads. With FAKE_CUBIN, the fault is at the fourth instruction of that file.
 
 #include "fake_dump.h"
 
@@ -62,8 +62,10 @@ void write_fake_dump(const FakeLaunch& faulting) {
   const Elf64_Sym symbol{1, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0x10, 1, entry, 256};
   const std::string code =
       elf_of({{SHT_SYMTAB, bytes_of(symbol), sizeof symbol, 2}, {SHT_STRTAB, '\0' + faulting.kernel + '\0'}});
+  const char* cubin = std::getenv("FAKE_CUBIN");
+  const std::uint64_t instruction = cubin == nullptr ? entry + 16 : 48;
   std::vector<Section> sections{{SHT_LOUSER + 7, code},
-                                {SHT_LOUSER + 11, padded(bytes_of(0, 0, 14, 1, entry + 16), 48), 48}};
+                                {SHT_LOUSER + 11, padded(bytes_of(0, 0, 14, 1, instruction), 48), 48}};
   if (std::getenv("FAKE_WARP_HAS_EXITED") == nullptr) {
     // The first grid is another stream's.
     const std::string grids =
@@ -75,6 +77,8 @@ void write_fake_dump(const FakeLaunch& faulting) {
                                      {SHT_LOUSER + 14, padded("", 32), 32, 5, 1},
                                      {SHT_LOUSER + 15, padded("", 32) + bytes_of(14, 0), 40, 6, 0}});
   }
+  if (std::ifstream image(cubin == nullptr ? "" : cubin); image)
+    sections.push_back({SHT_LOUSER + 7, std::string(std::istreambuf_iterator<char>(image), {})});
   std::ofstream(file) << elf_of(sections);
   std::fputs(
       "[1:2:3] coredump: Detected an exception of type CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS (14)\n"
