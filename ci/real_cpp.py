@@ -37,8 +37,10 @@ def suite() -> None:
     for flags in [], ["--gtest_shuffle"]:
         runs = [crashrate("reduce", "--tests", "--", "./suite", *flags) for _ in range(10)]
         found = [run.json()["minimal"] for run in runs]
-        print(f"500 tests {flags}: {found.count(['Sizes/Cache.Works/137', 'Sizes/Cache.Works/411'])} of 10 right, "
-              f"in at most {max(run.seconds for run in runs):.1f} s")
+        print(
+            f"500 tests {flags}: {found.count(['Sizes/Cache.Works/137', 'Sizes/Cache.Works/411'])} of 10 right, "
+            f"in at most {max(run.seconds for run in runs):.1f} s"
+        )
 
 
 def program() -> None:
@@ -63,9 +65,21 @@ def peer() -> None:
         "timeout 20 ./a.out; test $? = 139\n"
     )
     os.chmod("test.sh", 0o755)
-    done = measure("timeout", "-s", "INT", os.environ.get("PEER_TIME", "20m"), "cvise", "-n", "2", "test.sh", "align_images.cpp")
+    done = measure(
+        "timeout",
+        "-s",
+        "INT",
+        os.environ.get("PEER_TIME", "20m"),
+        "cvise",
+        "-n",
+        "2",
+        "test.sh",
+        "align_images.cpp",
+    )
     text = Path("align_images.cpp").read_text()
-    print(f"C-Vise: {len(text.splitlines())} lines and {len(text)} bytes after {done.seconds:.0f} s, exit {done.code}")
+    print(
+        f"C-Vise: {len(text.splitlines())} lines and {len(text)} bytes after {done.seconds:.0f} s, exit {done.code}"
+    )
 
 
 def server() -> None:
@@ -76,7 +90,16 @@ def server() -> None:
     requests[120], requests[555], requests[903] = "/new/scan/64/48", "/crop/scan/64/64", "/blur/scan/2"
     Path("requests.txt").write_text("\n".join(requests))
     done = crashrate(
-        *("reduce", "--yes", "--items", "requests.txt", "--environment", "server.txt", "--env", "IMAGES={tmp}"),
+        *(
+            "reduce",
+            "--yes",
+            "--items",
+            "requests.txt",
+            "--environment",
+            "server.txt",
+            "--env",
+            "IMAGES={tmp}",
+        ),
         *("--ready", "http://127.0.0.1:{port}/", "--client", "python3 send_requests.py {port} {items}"),
         *("--", "gunicorn", "--workers", "2", "--bind", "127.0.0.1:{port}", "image_server:app"),
     )
@@ -95,7 +118,11 @@ def cuda() -> None:
     done = measure(PROGRAM, "triage", "--yes", "--no-install", "stray_write.cu", "-o", "out")
     issue = Path("out/issue.md").read_text()
     print(done.out, issue)
-    line = next(at for at, text in enumerate(Path("stray_write.cu").read_text().splitlines(), 1) if "faults here" in text)
+    line = next(
+        at
+        for at, text in enumerate(Path("stray_write.cu").read_text().splitlines(), 1)
+        if "faults here" in text
+    )
     require("scatter" in issue and f"stray_write.cu:{line}," in issue, "the kernel and its line")
 
 

@@ -112,7 +112,10 @@ def torchrun() -> None:
         try_job("run", command, JOB, mistake)
         done = measure(PROGRAM, "watch", "--", *command, 3)
         Path("job.log").write_text(done.out + done.err.split("crashrate: what")[0])
-        watched, logged = first_group(crashrate("show"))["ranks"], first_group(crashrate("inspect", "job.log"))["ranks"]
+        watched, logged = (
+            first_group(crashrate("show"))["ranks"],
+            first_group(crashrate("inspect", "job.log"))["ranks"],
+        )
         print(f"  with a timeout of 3 s: watch {watched}, its log {logged}")
         require(all(ranks in ([1], []) for ranks in (watched, logged)), mistake)
 
@@ -151,7 +154,9 @@ def sharded() -> None:
 def lever() -> None:
     Path("job.py").write_text(RACING_JOB)
     for flags in [], ["--provoke=late-rank"]:
-        result = crashrate("run", "-n12", "--seed=1", "--match=outcome:failed", *flags, "--", *TORCHRUN, "job.py").result()
+        result = crashrate(
+            "run", "-n12", "--seed=1", "--match=outcome:failed", *flags, "--", *TORCHRUN, "job.py"
+        ).result()
         print(f"a missing barrier {flags}: {result['outcomes']['failed']} of {result['trials']} failed")
 
 
@@ -169,7 +174,9 @@ def simulated_nodes() -> None:
             answer = json.loads(store.execute("SELECT answer FROM runs").fetchone()[0])
             part = answer["answer"]["part"]
             usual, odd, _ = part["ranks"]["ranks"]
-            ranks = [{**(odd if rank == 1 else usual), "rank": rank} for rank in range(8 * node, 8 * node + 8)]
+            ranks = [
+                {**(odd if rank == 1 else usual), "rank": rank} for rank in range(8 * node, 8 * node + 8)
+            ]
             part.update(node=f"node{node}", ranks={**part["ranks"], "size": 4096, "ranks": ranks})
             store.execute("UPDATE runs SET answer = ?, id = id || ?", (json.dumps(answer), f"-{node}"))
         store.close()

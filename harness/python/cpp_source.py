@@ -11,7 +11,13 @@ from tree_sitter import Language, Node, Parser
 
 PARSER = Parser(Language(tree_sitter_cuda.language()))
 
-LISTS = {"translation_unit", "compound_statement", "declaration_list", "field_declaration_list", "case_statement"}
+LISTS = {
+    "translation_unit",
+    "compound_statement",
+    "declaration_list",
+    "field_declaration_list",
+    "case_statement",
+}
 CONDITIONALS = {"preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif"}
 NAMES = {"identifier", "type_identifier", "field_identifier", "namespace_identifier"}
 TYPES = {"struct_specifier", "class_specifier", "enum_specifier", "union_specifier"}
@@ -48,7 +54,11 @@ def holds(outer: Node | Edit, node: Node) -> bool:
 def is_statement(node: Node) -> bool:
     """Declarations and directives count too."""
     parent = node.parent
-    if parent is None or not node.is_named or node.type in ("comment", "access_specifier", "preproc_else", "preproc_elif"):
+    if (
+        parent is None
+        or not node.is_named
+        or node.type in ("comment", "access_specifier", "preproc_else", "preproc_elif")
+    ):
         return False
     is_heading = any(parent.child_by_field_name(field) == node for field in ("name", "condition", "value"))
     return parent.type in LISTS | CONDITIONALS and not is_heading
@@ -59,7 +69,9 @@ def names_declared_by(node: Node | None) -> list[Node]:
         return [node] if node else []
     if node.type in NAMED or (node.type in TYPES and node.child_by_field_name("body")):
         values = [one for one in nodes_in(node) if one.type == "enumerator" and node.type == "enum_specifier"]
-        return [name for one in [node, *values] for name in names_declared_by(one.child_by_field_name("name"))]
+        return [
+            name for one in [node, *values] for name in names_declared_by(one.child_by_field_name("name"))
+        ]
     if node.type == "structured_binding_declarator":
         return list(node.named_children)
     if node.type in ("template_declaration", "reference_declarator", "parenthesized_declarator"):
@@ -74,7 +86,11 @@ class Source:
         self.text = text.encode()
         self.nodes = list(nodes_in(PARSER.parse(self.text).root_node))
         self.statements = [node for node in self.nodes if is_statement(node)]
-        others = [node for node in self.nodes if node.type.endswith("parameter_declaration") or node.type == "for_range_loop"]
+        others = [
+            node
+            for node in self.nodes
+            if node.type.endswith("parameter_declaration") or node.type == "for_range_loop"
+        ]
         self.declared = {node: names_declared_by(node) for node in self.statements + others}
         names = {name for names in self.declared.values() for name in names}
         self.own_names = {text_of(name) for name in names}
@@ -94,21 +110,37 @@ class Source:
 
         def is_meant(mention: Node) -> bool:
             parent = mention.parent
-            owner = parent.child_by_field_name("scope") if parent and parent.type == "qualified_identifier" else None
+            owner = (
+                parent.child_by_field_name("scope")
+                if parent and parent.type == "qualified_identifier"
+                else None
+            )
             if holds(declaration, mention) or (owner and text_of(owner) not in self.own_names):
                 return False
             if mention.type == "field_identifier":
                 return is_member and parent is not None and parent.type != "field_initializer"
             if is_local:
                 return holds(scope, mention) and mention.start_byte > declaration.start_byte
-            return not is_member or holds(scope, mention) or owner is not None or self._is_outside_method(mention)
+            return (
+                not is_member
+                or holds(scope, mention)
+                or owner is not None
+                or self._is_outside_method(mention)
+            )
 
-        return [one for name in self.declared[declaration] for one in self.mentions.get(text_of(name), []) if is_meant(one)]
+        return [
+            one
+            for name in self.declared[declaration]
+            for one in self.mentions.get(text_of(name), [])
+            if is_meant(one)
+        ]
 
     @staticmethod
     def _is_outside_method(node: Node) -> bool:
         functions = (one for one in ancestors(node) if one.type == "function_definition")
-        return any(b"::" in text_of(one.child_by_field_name("declarator") or one).split(b"(")[0] for one in functions)
+        return any(
+            b"::" in text_of(one.child_by_field_name("declarator") or one).split(b"(")[0] for one in functions
+        )
 
     def is_fixed(self, statement: Node) -> bool:
         """Without these, it would not link, or a function would end with no value."""
@@ -140,7 +172,9 @@ class Source:
         for node in self.nodes:
             if node.type != "field_initializer_list" or any(holds(edit, node) for edit in edits):
                 continue
-            kept = [text_of(one) for one in node.named_children if not any(holds(edit, one) for edit in edits)]
+            kept = [
+                text_of(one) for one in node.named_children if not any(holds(edit, one) for edit in edits)
+            ]
             if len(kept) < node.named_child_count:
                 more.append(Edit(node.start_byte, node.end_byte, b": " + b", ".join(kept) if kept else b""))
         return more
@@ -148,7 +182,9 @@ class Source:
     def without(self, statements: Iterable[Node]) -> str | None:
         """Those that the rest still needs are kept. None if that is all of them."""
         gone = [one for one in statements if not self.is_fixed(one)]
-        while needed := [one for one in gone if any(not any(holds(other, use) for other in gone) for use in self.uses[one])]:
+        while needed := [
+            one for one in gone if any(not any(holds(other, use) for other in gone) for use in self.uses[one])
+        ]:
             gone = [one for one in gone if one not in needed]
         return self.edited([edit for one in gone for edit in self.removal(one)]) if gone else None
 
@@ -164,7 +200,9 @@ class Source:
         idle = {self.name_of(one) for one in self._idle()}
         text = self.spliced(edits + self._separators_left_by(edits))
         source = Source(text)
-        freed = [edit for one in source._idle() if source.name_of(one) not in idle for edit in source.removal(one)]
+        freed = [
+            edit for one in source._idle() if source.name_of(one) not in idle for edit in source.removal(one)
+        ]
         return source.edited(freed) if freed else text
 
     def name_of(self, declaration: Node) -> bytes:
@@ -176,7 +214,8 @@ class Source:
             one
             for one in self.statements
             if self.declared[one] and not self.uses[one] and not self.is_fixed(one)
-            if one.type in TYPES or (one.type in ("function_definition", "field_declaration") and one.child_by_field_name("type"))
+            if one.type in TYPES
+            or (one.type in ("function_definition", "field_declaration") and one.child_by_field_name("type"))
             if not re.search(rb"\b(virtual|override|final)\b", text_of(one).partition(b"{")[0])
         ]
 

@@ -7,10 +7,21 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from answering import answer_requests
-from cpp_source import NAMES, Edit, Source, ancestors, holds, is_statement, names_declared_by, nodes_in, text_of
+from cpp_source import (
+    NAMES,
+    Edit,
+    Source,
+    ancestors,
+    holds,
+    is_statement,
+    names_declared_by,
+    nodes_in,
+    text_of,
+)
 from tree_sitter import Node
 
 DEEPEST = 4
+LONGEST_LINE = 110
 parsed = lru_cache(maxsize=8)(Source)
 
 
@@ -22,7 +33,10 @@ def without_comments(text: str) -> str:
     for node in source.nodes:
         end = node.prev_sibling.end_byte if node.prev_sibling else None
         if end is not None and not text_of(node).isspace() and node.type != "raw_string_content":
-            first, last = source.text.find(b"\n", end - 1, node.start_byte), source.text.rfind(b"\n", end, node.start_byte)
+            first, last = (
+                source.text.find(b"\n", end - 1, node.start_byte),
+                source.text.rfind(b"\n", end, node.start_byte),
+            )
             if 0 <= first < last and not source.text[first:last].strip():
                 gaps.append(Edit(first, last + 1, b"\n"))
     return source.spliced(gaps).lstrip("\n")
@@ -38,7 +52,9 @@ def statements_of(source: Source, kind: str) -> list[Node]:
 def in_place_of(statement: Node, parts: list[Node | bytes]) -> Edit:
     """Each part gets a line, with the statement's indentation."""
     lines = [
-        one.decode() if isinstance(one, bytes) else textwrap.dedent(" " * one.start_point[1] + text_of(one).decode()).rstrip()
+        one.decode()
+        if isinstance(one, bytes)
+        else textwrap.dedent(" " * one.start_point[1] + text_of(one).decode()).rstrip()
         for one in parts
     ]
     text = textwrap.indent("\n".join(lines), " " * statement.start_point[1]).lstrip()
@@ -84,13 +100,18 @@ def inlined_calls(source: Source) -> Iterator[list[Edit]]:
         for parameter, argument in zip(parameters, arguments + [b""] * len(parameters)):
             name = b"".join(map(text_of, names_declared_by(parameter)))
             if name not in (b"", argument) and any(holds(body, one) for one in source.mentions.get(name, [])):
-                parts.append(text_of(parameter).split(b" =")[0] + b" = " + argument + b";" if argument else text_of(parameter) + b";")
+                parts.append(
+                    text_of(parameter).split(b" =")[0] + b" = " + argument + b";"
+                    if argument
+                    else text_of(parameter) + b";"
+                )
         statement = next(filter(is_statement, ancestors(call)))
-        before, after = source.text[statement.start_byte : call.start_byte], source.text[call.end_byte : statement.end_byte]
-        value = b"".join(map(text_of, result))
+        before, after = (
+            source.text[statement.start_byte : call.start_byte],
+            source.text[call.end_byte : statement.end_byte],
+        )
+        value = b"".join(operand(one, call) for one in result)
         is_same_name = [text_of(one) for one in source.declared[statement]] == [value] and after == b";"
-        if result and result[0].type in ("binary_expression", "conditional_expression") and next(ancestors(call)).type.endswith("expression"):
-            value = b"(" + value + b")"
         last = [] if is_same_name or not (before or value) else [before + value + after]
         yield [in_place_of(statement, [*parts, *steps, *last]), *source.removal(function)]
 
@@ -99,16 +120,60 @@ def constants(source: Source) -> Iterator[list[Edit]]:
     """A variable or a member that is never assigned to gives way to its value, if that is one word."""
     for declaration in source.statements:
         declarator = declaration.child_by_field_name("declarator")
-        value = declaration.child_by_field_name("default_value") or (declarator and declarator.child_by_field_name("value"))
-        uses = [next(ancestors(use)) if use.type == "field_identifier" else use for use in source.uses[declaration]]
+        value = declaration.child_by_field_name("default_value") or (
+            declarator and declarator.child_by_field_name("value")
+        )
+        uses = [
+            next(ancestors(use)) if use.type == "field_identifier" else use
+            for use in source.uses[declaration]
+        ]
         is_word = value and (value.type in NAMES or value.type.endswith("_literal"))
-        if value and is_word and uses and len(source.declared[declaration]) == 1 and not any(map(is_assigned, uses)):
+        if (
+            value
+            and is_word
+            and uses
+            and len(source.declared[declaration]) == 1
+            and not any(map(is_assigned, uses))
+        ):
             yield [*(Edit(*use.byte_range, text_of(value)) for use in uses), *source.removal(declaration)]
+
+
+def moved_values(source: Source) -> Iterator[list[Edit]]:
+    """A variable that is read once gives way to its value, if the line stays short enough to read."""
+    for declaration in source.statements:
+        declarator, uses = declaration.child_by_field_name("declarator"), source.uses[declaration]
+        value = declarator.child_by_field_name("value") if declarator else None
+        if (
+            value is None
+            or value.type.endswith("_list")
+            or len(uses) != 1
+            or len(source.declared[declaration]) != 1
+        ):
+            continue
+        line = source.text.split(b"\n")[uses[0].start_point[0]]
+        if len(line) + len(text_of(value)) <= LONGEST_LINE and not is_assigned(uses[0]):
+            yield [Edit(*uses[0].byte_range, operand(value, uses[0])), *source.removal(declaration)]
+
+
+def operand(value: Node, replaced: Node) -> bytes:
+    is_loose = value.type in (
+        "binary_expression",
+        "conditional_expression",
+        "unary_expression",
+        "pointer_expression",
+    )
+    return (
+        b"(%s)" % text_of(value)
+        if is_loose and next(ancestors(replaced)).type.endswith("expression")
+        else text_of(value)
+    )
 
 
 def is_assigned(node: Node) -> bool:
     parent = next(ancestors(node))
-    return parent.type == "update_expression" or (parent.type == "assignment_expression" and parent.children[0] == node)
+    return parent.type == "update_expression" or (
+        parent.type == "assignment_expression" and parent.children[0] == node
+    )
 
 
 def shorter_expressions(source: Source) -> Iterator[list[Edit]]:
@@ -118,7 +183,9 @@ def shorter_expressions(source: Source) -> Iterator[list[Edit]]:
         for whole in ancestors(uses[0]) if uses else []:
             if is_statement(whole):
                 break
-            if whole.type.endswith(("call_expression", "binary_expression")) and all(holds(whole, use) for use in uses):
+            if whole.type.endswith(("call_expression", "binary_expression")) and all(
+                holds(whole, use) for use in uses
+            ):
                 for part in operands_of(whole):
                     if not any(holds(part, use) for use in uses):
                         yield [Edit(*whole.byte_range, text_of(part)), *source.removal(declaration)]
@@ -133,7 +200,13 @@ def operands_of(node: Node) -> list[Node]:
     return [*([owner] if owner else []), *node.named_children[-1].named_children[:1]]
 
 
-REWRITES = {"blocks": opened_blocks, "calls": inlined_calls, "constants": constants, "parts": shorter_expressions}
+REWRITES = {
+    "blocks": opened_blocks,
+    "calls": inlined_calls,
+    "constants": constants,
+    "parts": shorter_expressions,
+    "values": moved_values,
+}
 
 
 def is_on_stack(statement: Node, crashing: list[str]) -> bool:
@@ -144,14 +217,27 @@ def slices(source: Source, crashing: list[str]) -> list[list[Node]]:
     """Each variable that the crashing lines do not need, with all that depends on it. The largest are last."""
     variables = [one for one in source.statements if one.type == "declaration" and source.uses[one]]
     found = map(source.with_dependents, variables)
-    return sorted((one for one in found if not any(source.is_fixed(part) or is_on_stack(part, crashing) for part in one)), key=len)
+    return sorted(
+        (
+            one
+            for one in found
+            if not any(source.is_fixed(part) or is_on_stack(part, crashing) for part in one)
+        ),
+        key=len,
+    )
 
 
 def count_units(text: str, kind: str, crashing: list[str]) -> int:
     source = parsed(text)
     if kind in REWRITES:
         return len(list(REWRITES[kind](source)))
-    return len(source.statements if kind == "all" else slices(source, crashing) if kind == "variables" else statements_of(source, kind))
+    return len(
+        source.statements
+        if kind == "all"
+        else slices(source, crashing)
+        if kind == "variables"
+        else statements_of(source, kind)
+    )
 
 
 def smaller(text: str, kind: str, crashing: list[str], ranges: list[tuple[int, int]]) -> list[str | None]:
@@ -159,10 +245,21 @@ def smaller(text: str, kind: str, crashing: list[str], ranges: list[tuple[int, i
     source = parsed(text)
     if kind in REWRITES:
         rewrites = list(REWRITES[kind](source))
-        return [source.edited([edit for edits in rewrites[first:end] for edit in edits]) for first, end in ranges]
-    units = slices(source, crashing) if kind == "variables" else [[one] for one in statements_of(source, kind)]
+        return [
+            source.edited([edit for edits in rewrites[first:end] for edit in edits]) for first, end in ranges
+        ]
+    units = (
+        slices(source, crashing) if kind == "variables" else [[one] for one in statements_of(source, kind)]
+    )
     return [
-        source.without({one for unit in units[first:end] for one in unit if end - first == 1 or not is_on_stack(one, crashing)})
+        source.without(
+            {
+                one
+                for unit in units[first:end]
+                for one in unit
+                if end - first == 1 or not is_on_stack(one, crashing)
+            }
+        )
         for first, end in ranges
     ]
 

@@ -128,7 +128,8 @@ std::uint64_t faulting_instruction(const DumpFile& dump) {
 /// Code that is inlined from the toolkit's headers, such as atomicAdd, comes just after the line that calls
 /// it.
 SourceLine line_among(Dwarf_Lines* lines, std::size_t count, std::uint64_t address) {
-  static const Pattern of_toolkit(R"(/bin/\.\./|^/usr/include/)");
+  static const Pattern of_toolkit(
+      R"(/bin/\.\./|^/usr/include/|/(cuda(-[0-9.]+)?|(targets|nvidia)/[^/]+)/include/)");
   SourceLine found;
   for (std::size_t index = 0; index < count; ++index) {
     Dwarf_Line* line = dwarf_onesrcline(lines, index);

@@ -66,8 +66,11 @@ class CppStatements final : public Reducible {
   std::vector<Pass> passes() const override {
     std::vector<Pass> all{{"variables", true, false}, {"constants", true, false}};
     for (int depth = 0; depth <= 4; ++depth) all.push_back({fmt::format("depth {}", depth)});
-    all.insert(all.end(),
-               {{"blocks", false, false}, {"calls", false, false}, {"parts", false, false}, {"includes"}});
+    all.insert(all.end(), {{"blocks", false, false},
+                           {"calls", false, false},
+                           {"parts", false, false},
+                           {"includes"},
+                           {"values", false, false}});
     return all;
   }
 

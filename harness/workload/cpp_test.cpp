@@ -1,3 +1,4 @@
+#include "base/pattern.h"
 #include "os/variables.h"
 #include "testing/sandbox.h"
 
@@ -60,9 +61,16 @@ TEST_F(CudaSources, AreBuiltOnceForTheCardThatIsPresent) {
 
 TEST_F(CudaSources, TheDumpGivesTheUsersLineInTheKernel) {
   write("add.cu", "__global__ void add(float* sum) {\n  atomicAdd(sum, 1.0F);\n}\n");
-  ASSERT_EQ(execute({"/usr/local/cuda/bin/nvcc", "-cubin", "-lineinfo", "-arch=sm_90", "add.cu"}).code, 0);
+  ASSERT_EQ(execute({"/usr/local/cuda/bin/nvcc", "-cubin", "-lineinfo", "-arch=sm_90", "-isystem",
+                     "/usr/local/cuda/include", "add.cu"})
+                .code,
+            0);
   pretend_gpus(1);
   set_variable("FAKE_CUDA", "13000");
+  const std::string rows = execute({"readelf", "--debug-dump=decodedline", "add.cubin"}).out;
+  const std::string in_header = Pattern(R"(_functions\.hpp +[0-9]+ +0x([0-9a-f]+))").extract(rows);
+  ASSERT_NE(in_header, "") << rows;
+  set_variable("FAKE_OFFSET", in_header);
   set_variable("FAKE_CUBIN", folder() / "add.cubin");
   const auto fault = run({"-n", "1", "--", victim_path("launcher")}).result()["signatures"].at(0);
   EXPECT_EQ(fault["kernel_line"], nlohmann::json({{"file", (folder() / "add.cu").string()}, {"line", 2}}));

@@ -1,5 +1,5 @@
 // A model of the driver's dump: the few tables that say which kernel faulted. With FAKE_WARP_HAS_EXITED it
-// has no grid and no threads. With FAKE_CUBIN, the fault is at the fourth instruction of that file.
+// has no grid and no threads. With FAKE_CUBIN, the fault is at $FAKE_OFFSET in that file.
 
 #include "fake_dump.h"
 
@@ -63,7 +63,8 @@ void write_fake_dump(const FakeLaunch& faulting) {
   const std::string code =
       elf_of({{SHT_SYMTAB, bytes_of(symbol), sizeof symbol, 2}, {SHT_STRTAB, '\0' + faulting.kernel + '\0'}});
   const char* cubin = std::getenv("FAKE_CUBIN");
-  const std::uint64_t instruction = cubin == nullptr ? entry + 16 : 48;
+  const char* offset = std::getenv("FAKE_OFFSET");
+  const std::uint64_t instruction = offset == nullptr ? entry + 16 : std::strtoull(offset, nullptr, 16);
   std::vector<Section> sections{{SHT_LOUSER + 7, code},
                                 {SHT_LOUSER + 11, padded(bytes_of(0, 0, 14, 1, instruction), 48), 48}};
   if (std::getenv("FAKE_WARP_HAS_EXITED") == nullptr) {
