@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Usage: ci/real_cpp.py [PART...]
 
-Measures the figures of docs/cpp-and-servers.md. `program` needs torch, `peer` C-Vise too, and `cuda` a GPU, which
-it faults once.
+Measures the figures of docs/cpp-and-servers.md. `program` needs torch, `peer` C-Vise too, and `cuda` a
+GPU, which it faults once.
 """
 
 from __future__ import annotations
@@ -37,10 +37,8 @@ def suite() -> None:
     for flags in [], ["--gtest_shuffle"]:
         runs = [crashrate("reduce", "--tests", "--", "./suite", *flags) for _ in range(10)]
         found = [run.json()["minimal"] for run in runs]
-        print(
-            f"500 tests {flags}: {found.count(['Sizes/Cache.Works/137', 'Sizes/Cache.Works/411'])} of 10 right, "
-            f"in at most {max(run.seconds for run in runs):.1f} s"
-        )
+        right = found.count(["Sizes/Cache.Works/137", "Sizes/Cache.Works/411"])
+        print(f"500 tests {flags}: {right} of 10 right, in at most {max(run.seconds for run in runs):.1f} s")
 
 
 def program() -> None:
@@ -53,10 +51,10 @@ def program() -> None:
 
 
 def peer() -> None:
-    """C-Vise gets a precompiled header too, and 20 minutes. It only asks for the same signal."""
+    """C-Vise gets a precompiled header too, and 14 minutes. It only asks for the same signal."""
     shutil.copy(SOURCES / "align_images.cpp", ".")
     torch = measure(sys.executable, "-c", "import torch; print(torch.__path__[0], end='')").out
-    compiler = f"c++ -std=c++20 -I{torch}/include -I{torch}/include/torch/csrc/api/include"
+    compiler = f"c++ -std=c++20 -isystem {torch}/include -isystem {torch}/include/torch/csrc/api/include"
     Path("prelude.h").write_text("#include <torch/torch.h>\n")
     subprocess.run(f"{compiler} prelude.h -o prelude.h.gch", shell=True, check=True)
     Path("test.sh").write_text(
@@ -69,17 +67,16 @@ def peer() -> None:
         "timeout",
         "-s",
         "INT",
-        os.environ.get("PEER_TIME", "20m"),
+        "14m",
         "cvise",
         "-n",
         "2",
         "test.sh",
         "align_images.cpp",
     )
+    require("INITIAL PASSES" in done.out + done.err, done.out + done.err)
     text = Path("align_images.cpp").read_text()
-    print(
-        f"C-Vise: {len(text.splitlines())} lines and {len(text)} bytes after {done.seconds:.0f} s, exit {done.code}"
-    )
+    print(f"C-Vise: {len(text.splitlines())} lines and {len(text)} bytes after {done.seconds:.0f} s")
 
 
 def server() -> None:
@@ -105,12 +102,12 @@ def server() -> None:
     )
     require(done.code == 0, done.err)
     print(f"1,000 requests to {done.json()['minimal']} in {done.seconds:.0f} s")
-    print(measure(PROGRAM, "report").out)
     os.mkdir("empty")
     require(measure(PROGRAM, "report", "-o", "empty/bundle.zip").code == 0, "no bundle")
     os.chdir("empty")
     replay = measure(PROGRAM, "replay", "--yes", "bundle.zip")
-    print(replay.out, replay.code)
+    require("Reproduced" in replay.out, replay.out + replay.err)
+    print("Its bundle shows the crash in an empty folder.")
 
 
 def cuda() -> None:

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Usage: ci/real_ranks.py [PART...]
 
-Measures the figures of docs/ranks.md. It needs torch, NumPy and Open MPI on the path, and no GPU. The jobs are real,
-and each mistake in them is planted.
+Measures the figures of docs/ranks.md. It needs torch, NumPy and Open MPI on the path, and no GPU. The jobs
+are real, and each mistake in them is planted.
 """
 
 from __future__ import annotations
@@ -49,7 +49,8 @@ dist.init_process_group("gloo")
 rank, mistake = dist.get_rank(), sys.argv[1]
 layers = torch.nn.Sequential(*(torch.nn.Linear(8 + 4 * at, 12 + 4 * at) for at in range(3)))
 if mistake == "stage":
-    stages = ScheduleGPipe(PipelineStage(layers[rank], rank, 3, torch.device("cpu")), 2, lambda out, _: out.sum())
+    stage = PipelineStage(layers[rank], rank, 3, torch.device("cpu"))
+    stages = ScheduleGPipe(stage, 2, lambda out, _: out.sum())
 else:
     for part in [*layers, layers]:
         fully_shard(part, mesh=init_device_mesh("cpu", (3,)))

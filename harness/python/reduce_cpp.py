@@ -214,7 +214,7 @@ def is_on_stack(statement: Node, crashing: list[str]) -> bool:
 
 
 def slices(source: Source, crashing: list[str]) -> list[list[Node]]:
-    """Each variable that the crashing lines do not need, with all that depends on it. The largest are last."""
+    """Each variable that the crashing lines do not need, and all that depends on it. The largest are last."""
     variables = [one for one in source.statements if one.type == "declaration" and source.uses[one]]
     found = map(source.with_dependents, variables)
     return sorted(
@@ -241,7 +241,7 @@ def count_units(text: str, kind: str, crashing: list[str]) -> int:
 
 
 def smaller(text: str, kind: str, crashing: list[str], ranges: list[tuple[int, int]]) -> list[str | None]:
-    """`crashing` has the lines that were on the stack of the crash. They are only ever removed alone."""
+    """`crashing` has the lines that were on the crash's stack. They are only ever removed alone."""
     source = parsed(text)
     if kind in REWRITES:
         rewrites = list(REWRITES[kind](source))

@@ -21,7 +21,9 @@ namespace {
 Launch python_with_parser(const ReductionSite& site) {
   Case spec{.name = "the parser of C++", .work = {.directory = site.folder, .command = {"python3"}}};
   try {
-    if (find_modules(activate({}), {"tree_sitter", "tree_sitter_cuda"}).size() < 2)
+    Environment callers = activate({});
+    callers.variables.erase("PYTHONPATH");
+    if (find_modules(callers, {"tree_sitter", "tree_sitter_cuda"}).size() < 2)
       spec.software.needs = {.pip = {"tree-sitter>=0.23,<0.26", "tree-sitter-cuda>=0.21,<0.22"}};
     return site.prepare(spec);
   } catch (const Error& error) {

@@ -108,15 +108,13 @@ class GoogleTestKind final : public CommandKind {
  public:
   /// A program that is yet to be built is known only by its flags.
   bool takes(const Workload& work) const override {
-    return std::ranges::any_of(work.command,
-                               [&](const std::string& word) {
-                                 return word.starts_with("--gtest_") ||
-                                        (contains(word, "/") && word.size() < 4096 &&
-                                         is_googletest_program(work.directory / word));
-                               }) ||
-           (!work.command.empty() &&
-            is_googletest_program(
-                os::find_program(work.command.front(), os::current_variables()).value_or("")));
+    // A few words may come first, as those of env or mpirun do.
+    const auto start = std::span(work.command).first(std::min<std::size_t>(work.command.size(), 12));
+    return std::ranges::any_of(start, [&](const std::string& word) {
+      if (contains(word, "/")) return is_googletest_program(work.directory / word);
+      if (&word != start.data()) return word.starts_with("--gtest_");
+      return is_googletest_program(os::find_program(word, os::current_variables()).value_or(""));
+    });
   }
   std::optional<Unit> unit() const override { return Unit::tests; }
   std::unique_ptr<Reducible> parts(const ReductionSite& site) const override {

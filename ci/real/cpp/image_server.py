@@ -1,4 +1,4 @@
-"""Keeps images, and edits them on request. Pillow 10.4 crashes when it blurs one that was cropped to no width."""
+"""Keeps images, and edits them on request. Pillow 10.4 crashes when it blurs one of no width."""
 
 import os
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 Usage: ranks_job.py MISTAKE [ODD_RANK [TIMEOUT]]
 
-Under a launcher it is one rank. Without one, it forks three. The timeout holds from the step before the mistake.
+Under a launcher it is one rank. Without one, it forks three. The timeout holds from step 2 on.
 """
 
 import ctypes
