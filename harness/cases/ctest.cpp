@@ -21,7 +21,7 @@ bool apply_property(const std::string& name, const nlohmann::json& value, Case& 
       spec.work.env[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
   } else if (name == "SKIP_REGULAR_EXPRESSION" && value.size() == 1 && contains(value.dump(), "  SKIPPED ")) {
     // gtest_discover_tests sets this.
-    spec.counting.reached = "[       OK ]";
+    spec.counting.skipped = "[  SKIPPED ]";
   } else {
     return contains(
         Strings{"LABELS", "COST", "PROCESSORS", "RUN_SERIAL", "RESOURCE_LOCK", "DEPENDS", "DEF_SOURCE_LINE"},
@@ -45,7 +45,9 @@ std::optional<Case> case_of_test(const nlohmann::json& test, const fs::path& fol
       return std::nullopt;
     is_plain &= apply_property(key, property.at("value"), spec);
   }
+  edit_texts(spec.work, [](std::string& text) { text = escaped_for_trial(text); });
   if (is_plain) return spec;
+  spec.counting.skipped = "***Skipped";
   spec.work.command = {"ctest",     "--test-dir", folder,
                        "--verbose", "-R",         "^" + special.replace(name, R"(\\\0)") + "$"};
   return spec;

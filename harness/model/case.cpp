@@ -29,7 +29,7 @@ std::string command_line(const Workload& work) {
 }
 
 std::string client_line(const Serving& serving) {
-  return boost::replace_all_copy(std::string(serving.client), items_word, shell_join(serving.items));
+  return boost::replace_all_copy(serving.client, items_word, shell_join(serving.items));
 }
 
 void edit_texts(Workload& work, const std::function<void(std::string&)>& edit) {

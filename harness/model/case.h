@@ -58,9 +58,9 @@ struct DraftBuild {
 
 /// What makes a workload a server.
 struct Serving {
-  UserCode client;    ///< For a shell. Empty for any other workload.
-  std::string ready;  ///< An address, or a text that the server prints.
-  UserCommand items;  ///< What `items_word` stands for in the client.
+  std::string client;  ///< For a shell. Empty for any other workload.
+  std::string ready;   ///< An address, or a text that the server prints.
+  UserCommand items;   ///< What `items_word` stands for in the client.
 };
 
 inline constexpr std::string_view items_word = "{items}";
@@ -142,6 +142,7 @@ struct Counting {
   std::vector<Match> match;
   std::vector<Match> allow;
   std::string reached;
+  std::string skipped;  ///< A trial that passes and has printed this was not run.
   /// The line of Python that once crashed, by its file's name. Many fixes make it raise an exception instead,
   /// so that counts as a pass.
   SourceLine suspect_line;

@@ -54,6 +54,7 @@ struct Launch {
   bool watches_files = false;      ///< Also where it is neither traced nor fenced.
   bool chooses_hash_seed = false;  ///< Its first Python gets the trial's seed for its hashes.
   std::string pinned_seed;         ///< Takes the place of each trial's own.
+  std::string skipped;             ///< As in Counting.
   bool lists_tests = false;        ///< As in Workload.
   bool is_server = false;          ///< Its first process is runtime/server_host.c.
 };

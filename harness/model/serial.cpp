@@ -94,7 +94,7 @@ STORED_FIELDS(Workload, directory, source, command, params, env, imports, preloa
               input, place, pinned, serving, draft, lists_tests)
 STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
-STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line, usual_output, has_own_output)
+STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line, usual_output, has_own_output, skipped)
 STORED_FIELDS(AfterFault, diagnose, collect, core, repeat_device_faults, keep_limit)
 STORED_FIELDS(Fencing, is_wanted, is_up, writable, allows_network, fills_caches, kind)
 STORED_FIELDS(FencePlan, kind, writable, allows_network, project, shown_file, shown_place)
@@ -109,7 +109,7 @@ STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, provoker, keeping, input, project, fence, secrets, watches_files,
               chooses_hash_seed, pinned_seed, recorder, dumps_when_traced, traces_gpu, python_hooks,
-              usual_output, lists_tests, is_server)
+              usual_output, lists_tests, is_server, skipped)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)

@@ -118,6 +118,7 @@ Launch launch_for(const Case& spec, Strings command, const Variables& variables,
                             .core = spec.after_fault.core,
                             .limit = spec.after_fault.keep_limit},
                 .input = spec.work.input,
+                .skipped = spec.counting.skipped,
                 .lists_tests = spec.work.lists_tests};
   for (auto& word : launch.command) word = with_literal_paths(word, spec);
   for (const auto& [name, value] : variables_of(spec)) {

@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 enum Word { host = 1, port, path, text, client, count, items };
-enum { milliseconds_between_tries = 10, longest_read = 1 << 16 };
+enum { milliseconds_between_tries = 10, milliseconds_to_finish = 100, longest_read = 1 << 16 };
 
 static char** words;
 static int output;  ///< The server's, which is passed on.
@@ -129,10 +129,10 @@ static bool await(int connection, short events) {
 }
 
 /// The first digit of its status, or 0. A connection that is only accepted counts as 2.
-static int answer_at(const struct addrinfo* address) {
+static int answer_at(const struct addrinfo* address, bool asks) {
   const int connection = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   int digit = connect(connection, address->ai_addr, address->ai_addrlen) == 0 ? 2 : 0;
-  if (digit != 0 && words[path][0] != '\0') {
+  if (digit != 0 && asks && words[path][0] != '\0') {
     char reply[sizeof "HTTP/1.1 2"] = "";
     dprintf(connection, "GET %s HTTP/1.1\r\nHost: %s:%s\r\nConnection: close\r\n\r\n", words[path],
             words[host], words[port]);
@@ -140,27 +140,28 @@ static int answer_at(const struct addrinfo* address) {
                            recv(connection, reply, sizeof reply - 1, MSG_WAITALL) == sizeof reply - 1;
     digit = has_reply ? reply[sizeof reply - 2] - '0' : 0;
     // A server may report a client that leaves early.
-    while (await(connection, POLLIN) && recv(connection, reply, sizeof reply, 0) > 0) {
+    for (struct pollfd rest = {connection, POLLIN};
+         poll(&rest, 1, milliseconds_to_finish) > 0 && recv(connection, reply, sizeof reply, 0) > 0;) {
     }
   }
   close(connection);
   return digit;
 }
 
-static int answer(void) {
+static int answer(bool asks) {
   struct addrinfo* addresses = NULL;
   if (getaddrinfo(words[host], words[port], &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses) != 0)
     return 0;
   int digit = 0;
   for (const struct addrinfo* one = addresses; one != NULL && digit == 0; one = one->ai_next)
-    digit = answer_at(one);
+    digit = answer_at(one, asks);
   freeaddrinfo(addresses);
   return digit;
 }
 
 /// A server that is still loading answers 503.
 static bool is_ready(void) {
-  const int digit = words[text][0] != '\0' ? 2 * has_printed_text : answer();
+  const int digit = words[text][0] != '\0' ? 2 * has_printed_text : answer(true);
   return digit > 0 && digit < 5;
 }
 
@@ -195,6 +196,11 @@ int main(int argc, char** argv) {
   fill_in_port(words, number);
   fill_in_port(environ, number);
 
+  if (words[text][0] == '\0' && answer(false) != 0) {
+    printf("error: something else already listens at %s:%s\n", words[host], words[port]);
+    return 1;
+  }
+
   sigset_t blocked;
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGCHLD);
@@ -213,7 +219,7 @@ int main(int argc, char** argv) {
   puts("crashrate: the server is ready");
   run_client(item_count);
   // A client that has failed may have given up on a server that hangs.
-  while (code_of(client_shell) != 0 && words[text][0] == '\0' && !server.has_ended && answer() == 0)
+  while (code_of(client_shell) != 0 && words[text][0] == '\0' && !server.has_ended && answer(true) == 0)
     wait_a_while(milliseconds_between_tries, -1, 0);
   const bool was_stopped = !server.has_ended;
   stop_server();

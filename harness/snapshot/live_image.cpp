@@ -6,7 +6,9 @@
 #include <csignal>
 #include <fstream>
 
+#include "inspect/elf_file.h"
 #include "os/files.h"
+#include "snapshot/process_memory.h"
 
 namespace crashrate {
 
@@ -58,8 +60,21 @@ void LiveImage::add_ties(Process& process) const {
 
 bool is_death_test(pid_t tid) {
   // In each style, it is a child of the same program whose standard error GoogleTest has sent to this file.
-  return contains(os::proc::open_file(tid, 2), "captured_stream.") &&
-         os::is_same_file(os::proc::file(tid, "exe"), os::proc::file(os::proc::status(tid).parent, "exe"));
+  const fs::path program = os::proc::file(tid, "exe");
+  const auto status = os::proc::status(tid);
+  if (!contains(os::proc::open_file(tid, 2), "captured_stream.") ||
+      !os::is_same_file(program, os::proc::file(status.parent, "exe")))
+    return false;
+  if (!os::proc::is_fork(status.process))
+    return contains(join(os::proc::command_line(tid), " "), "--gtest_internal_run_death_test");
+  // A test may capture its output and fork by itself. Only a program with all its symbols tells the two
+  // apart.
+  const auto flag = offset_of_hidden_variable(
+      program, [](std::string_view name) { return name.ends_with("g_in_fast_death_test_childE"); });
+  const LiveImage image(status.process, tid);
+  std::error_code gone;
+  return !flag || image.read(ProcessMemory(image).base_of(fs::read_symlink(program, gone)) + *flag, 1) !=
+                      std::string(1, '\0');
 }
 
 std::string LiveImage::hidden_output() const {

@@ -15,10 +15,7 @@ void Capture::list_tests() {
 }
 
 Strings Capture::take_tests() {
-  static const Pattern begins(test_begins);
-  Strings tests = tests_ ? std::move(*tests_).finish() : Strings{};
-  for (auto& line : tests) line = begins.extract(line);
-  return tests;
+  return tests_ ? tests_begun_in(std::move(*tests_).finish()) : Strings{};
 }
 
 void Capture::add(std::string_view bytes) {

@@ -115,7 +115,10 @@ Variables notebooks_in(const Launch& launch, const os::Spawn& spawn) {
 
 /// Adds what only the launch, or the whole output, can tell.
 void complete(const Launch& launch, Snapshot& job) {
-  if (launch.is_server) keep_only_server(job);
+  if (launch.is_server) tell_client_from_server(job);
+  // It waits for its test in a way that does not show for whom.
+  if (launch.command.front() == "ctest" && job.alive.size() > 1)
+    std::erase_if(job.alive, std::mem_fn(&Process::is_root));
   const auto text_of = std::bind_front(text_as_trial_saw_it, std::cref(launch));
   for (auto& process : job.alive) add_statements(process, text_of);
   for (auto& process : job.ranked) {
@@ -148,6 +151,10 @@ void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record
     if (ending.outcome != Outcome::passed) ending.tests_begun = trial.tests_begun;
   }
   if (launch.is_server && !trial.start_failure) set_aside_unless_ready(job, trial.texts_seen, ending);
+  if (ending.outcome == Outcome::passed && contains(trial.texts_seen, launch.skipped)) {
+    ending = {.outcome = Outcome::not_run, .exit_code = 0, .message = "the test was skipped"};
+    identify(ending);
+  }
   const bool reached = launch.reached.empty() || contains(trial.texts_seen, launch.reached);
   if (!trial.start_failure && (reached || ending.outcome == Outcome::not_run || is_fault(ending.outcome) ||
                                selects(launch.match, record)))

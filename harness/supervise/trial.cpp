@@ -18,6 +18,7 @@ constexpr Seconds patience_after_kill(30);
 Strings texts_to_watch(const Launch& launch) {
   Strings texts = launch.watched_texts;
   if (!launch.reached.empty()) texts.push_back(launch.reached);
+  if (!launch.skipped.empty()) texts.push_back(launch.skipped);
   if (launch.is_server) texts.emplace_back(server_is_ready);
   return texts;
 }

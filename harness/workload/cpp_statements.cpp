@@ -80,10 +80,14 @@ class CppStatements final : public Reducible {
               const std::vector<Stretch>& stretches) const override {
     auto ranges = nlohmann::json::array();
     for (const auto& [first, end] : stretches) ranges.push_back({first, end});
-    return {ask("count_units", {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}}),
-            ask("smaller",
-                {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}, {"ranges", ranges}})
-                .get<decltype(Edited::candidates)>()};
+    Edited edited{ask("count_units", {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}}),
+                  ask("smaller",
+                      {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}, {"ranges", ranges}})
+                      .get<decltype(Edited::candidates)>()};
+    for (auto& smaller : edited.candidates) {
+      if (smaller && !contains(*smaller, faulting_line_)) smaller.reset();
+    }
+    return edited;
   }
 
   /// A compile against torch takes about a gigabyte.
@@ -101,6 +105,11 @@ class CppStatements final : public Reducible {
   Strings starts(const std::vector<TrialRecord>& faults) override {
     whole_ = plain_text(os::read_file(source_));
     crashing_ = lines_on_stack(faults.front().ending);
+    if (!crashing_.empty()) faulting_line_ = crashing_.front();
+    if (!std::ranges::all_of(
+            faults, [&](const TrialRecord& one) { return is_same_fault([&] { return one.ending; }); }))
+      faulting_line_.clear();
+    always_faults_ = faults.back().request.number == std::ssize(faults);
     const std::string bare = ask("without_comments", {{"text", whole_}});
     prelude_ = heavy_includes_in(bare);
     return {bare, whole_};
@@ -108,6 +117,12 @@ class CppStatements final : public Reducible {
 
   std::string why_no_start() const override {
     return "a copy of it does not show the fault; it may depend on its own path";
+  }
+
+  /// A bug's id does not tell one line of a function from another.
+  bool is_same_fault(const std::function<Ending()>& load) const override {
+    return faulting_line_.empty() ||
+           concat({lines_on_stack(load()), {""}}).front().starts_with(faulting_line_);
   }
 
   bool is_sound(const std::string& candidate) override {
@@ -149,18 +164,19 @@ class CppStatements final : public Reducible {
     return (*site_.parser)->ask(function, arguments);
   }
 
-  /// Their code, without any comment.
+  /// Those of the source or of a candidate, innermost first, and without any comment.
   [[nodiscard]] Strings lines_on_stack(const Ending& ending) const {
-    Strings all;
-    boost::split(all, whole_, boost::is_any_of("\n"));
+    static const Pattern comment(R"(/[/*].*)");
     Strings lines;
-    const Thread* culprit = culprit_of(ending);
+    const Thread* culprit = ending.outcome == Outcome::crashed ? culprit_of(ending) : nullptr;
     for (const auto& frame : culprit == nullptr ? std::vector<Frame>{} : culprit->frames) {
       const auto& [file, number] = frame.source;
-      if (number < 1 || number > std::ssize(all) || !os::is_same_file(file, source_)) continue;
-      const std::string& line = all[number - 1];
-      if (const auto code = trim(std::string_view(line).substr(0, line.find("//"))); code.size() > 2)
-        lines.emplace_back(code);
+      if (fs::path(file).filename() != source_.filename()) continue;
+      Strings all;
+      boost::split(all, plain_text(os::read_or_empty(file)), boost::is_any_of("\n"));
+      if (number < 1 || number > std::ssize(all)) continue;
+      if (const std::string code(trim(comment.replace(all[number - 1], ""))); code.size() > 2)
+        lines.push_back(code);
     }
     return lines;
   }
@@ -192,6 +208,8 @@ class CppStatements final : public Reducible {
       for (const auto& file : os::glob(folder, std::string("builds/*/*/*") + messages_extension))
         found.merge(warnings_in(os::read_file(file)));
       for (const auto& report : sanitizer_errors_in(trial.output)) found.insert(report);
+      // ASan fills new memory, so this is what becomes of a crash that needs it to be zero.
+      if (always_faults_ && !is_fault(trial.ending.outcome)) found.insert("no fault");
     } catch (const CompileError&) {
       known->second.reset();
     }
@@ -204,6 +222,8 @@ class CppStatements final : public Reducible {
   std::string whole_;
   std::string prelude_;
   Strings crashing_;
+  std::string faulting_line_;  ///< Empty if it is not known, or varies.
+  bool always_faults_ = false;
   std::map<std::string, Mistakes> mistakes_;
   bool is_unchecked_ = false;
 };

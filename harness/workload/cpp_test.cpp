@@ -39,6 +39,18 @@ TEST_F(CppSources, GainNoUndefinedBehaviourOfTheirOwn) {
               HasSubstr("at = 1;"));
 }
 
+TEST_F(CppSources, KeepTheLineThatFaults) {
+  EXPECT_THAT(reduced("int one, *first, *second;\nint main() {\n  first = &one;\n  int sum = *first;\n  "
+                      "return sum + *second;\n}\n"),
+              testing::AllOf(HasSubstr("first = &one;"), HasSubstr("*second;")));
+}
+
+TEST_F(CppSources, KeepAnInitialiserThoughNewMemoryIsZero) {
+  EXPECT_THAT(reduced("struct Job {\n  int parts;\n};\nint share(Job* job) {\n  return 100 / job->parts;\n}\n"
+                      "int main() {\n  Job* job = new Job;\n  job->parts = 0;\n  return share(job);\n}\n"),
+              HasSubstr("parts = 0;"));
+}
+
 class CudaSources : public Sandbox {
  protected:
   void SetUp() override {

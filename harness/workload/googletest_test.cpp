@@ -31,6 +31,17 @@ TEST_F(GoogleTestSuites, MayHaveDeathTests) {
   }
 }
 
+TEST_F(GoogleTestSuites, AChildOfTheTestsOwnIsNoDeathTest) {
+  const Reply reply = run(
+      {"-n", "1", "--", victim_path("suite"), "--gtest_also_run_disabled_tests", "--gtest_filter=*.Forks"});
+  EXPECT_EQ(reply.result()["outcomes"]["crashed"], 1);
+}
+
+TEST_F(GoogleTestSuites, ASuiteThatDiesAsItIsSetUpIsKept) {
+  EXPECT_EQ(reduced({"--gtest_also_run_disabled_tests", "--gtest_filter=Typed*:Late.*"})["minimal"],
+            nlohmann::json::array({"Typed/1.Resets", "Late.*"}));
+}
+
 TEST_F(GoogleTestSuites, EndAtTheTwoTestsThoughOnlyOneTrialInFiveCrashes) {
   set_variable("ONE_IN", "5");
   const auto answer = reduced({"--gtest_brief=1"});
@@ -55,6 +66,11 @@ set_tests_properties(sound PROPERTIES ENVIRONMENT WORD=yes)
 add_test(crashes "{}" segv)
 add_test([[fails.(on purpose)]] false)
 set_tests_properties([[fails.(on purpose)]] PROPERTIES WILL_FAIL TRUE)
+add_test(asserts false)
+add_test(skips echo "[  SKIPPED ]")
+set_tests_properties(asserts skips PROPERTIES SKIP_REGULAR_EXPRESSION [[\[  SKIPPED \] ?]])
+add_test(leaves sh -c "exit 9")
+set_tests_properties(leaves PROPERTIES SKIP_RETURN_CODE 9)
 add_test(off false)
 set_tests_properties(off PROPERTIES DISABLED TRUE)
 )",
@@ -64,8 +80,12 @@ set_tests_properties(off PROPERTIES DISABLED TRUE)
   Variables verdicts;
   for (const auto results = reply.json()["results"]; const auto& result : results)
     verdicts[result["case"]] = result["verdict"];
-  EXPECT_EQ(verdicts,
-            (Variables{{"sound", "clean"}, {"crashes", "faults"}, {"fails.(on purpose)", "clean"}}));
+  EXPECT_EQ(verdicts, (Variables{{"sound", "clean"},
+                                 {"crashes", "faults"},
+                                 {"asserts", "failed"},
+                                 {"skips", "skipped"},
+                                 {"leaves", "skipped"},
+                                 {"fails.(on purpose)", "clean"}}));
   EXPECT_EQ(run({"-n", "1", "my build:^sound"}).code, 0);
   EXPECT_THAT(run({"my build:nothing"}).err, HasSubstr("has no test that matches nothing"));
 }

@@ -3,6 +3,7 @@
 #include "model/notebook.h"
 #include "model/serial.h"
 #include "os/files.h"
+#include "os/variables.h"
 #include "shipped/shipped.h"
 #include "workload/script_parser.h"
 #include "workload/server.h"
@@ -12,9 +13,9 @@ namespace crashrate {
 namespace {
 
 /// A kernel cannot start itself again with other variables. And a report sets seeds and paths in its
-/// commands.
+/// commands. A server's port is filled in only from outside.
 bool stays_outside(const ReductionSite& site, const std::string& variable) {
-  return is_notebook(site.spec.work.source) ||
+  return is_notebook(site.spec.work.source) || contains(os::lookup(site.spec.work.env, variable), "{port}") ||
          (site.for_report && (contains(site.spec.work.pinned, variable) || variable.ends_with("PATH")));
 }
 
@@ -32,7 +33,7 @@ nlohmann::json ask_parser(const ReductionSite& site, const std::string& function
 std::string written_out(const ReductionSite& site, const Case& spec, const Strings& path) {
   const Variables values = placeholders_of(spec);
   Workload work = spec.work;
-  work.arguments = arguments_of(work);
+  work.arguments = work.serving.client.empty() ? arguments_of(work) : Strings{};
   edit_texts(work, [&](std::string& text) {
     text = with_literal_paths(expand(with_case_folder(text, spec), values), spec);
   });
@@ -56,7 +57,9 @@ Case case_for_written(const ReductionSite& site, Case spec, const fs::path& file
   Workload& work = spec.work;
   std::erase_if(work.env, [&](const auto& variable) { return !stays_outside(site, variable.first); });
   work.source = file;
-  work.arguments = work.imports = work.preload = {};
+  work.imports = work.preload = {};
+  if (!work.serving.client.empty()) return spec;
+  work.arguments.clear();
   work.params.clear();
   return spec;
 }

@@ -86,6 +86,8 @@ class Reducible : public Editor {
   virtual Strings better_forms(const std::string& /*candidate*/) { return {}; }
   /// Whether a trial that failed in this way has still gone far enough to show the fault.
   [[nodiscard]] virtual bool is_harmless(const Ending& /*ending*/) const { return false; }
+  /// False for a fault with the original's bug that is yet known to be another.
+  [[nodiscard]] virtual bool is_same_fault(const std::function<Ending()>& /*load*/) const { return true; }
   /// False if the candidate has a mistake that the original has not, which may be why it faults. This is
   /// slow.
   virtual bool is_sound(const std::string& /*candidate*/) { return true; }

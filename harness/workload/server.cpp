@@ -30,10 +30,13 @@ void check_serving(const Case& spec) {
         label(spec));
   const std::string expanded = expand(ready, placeholders_of(spec));
   const auto address = address_in(expanded);
-  if (Pattern("^(https?|tcp)://").found_in(expanded) &&
+  if (Pattern(R"(^((https?|tcp)://|[\w.]+:([0-9]+|\{port\})/))").found_in(expanded) &&
       (!address || (address->at(1) == "tcp" && address->at(3).empty())))
     throw InputError("{}: \"{}\" is no address; write it like http://127.0.0.1:{{port}}/health", label(spec),
                      ready);
+  if (address && address->at(3) != "{port}" && spec.options.jobs != 1)
+    throw InputError("{}: trials at once would share the server's port; write {{port}} for it, or use -j 1",
+                     label(spec));
   if (!client.empty() && spec.options.root_only)
     throw InputError("{}: a server is not its trial's first process, so --root-only would hide its crashes",
                      label(spec));

@@ -74,6 +74,36 @@ TEST_F(Servers, AClientThatFailsIsNoFault) {
   EXPECT_THAT(run({"--client", "true", "--ready", "http://", "--", "true"}).err, HasSubstr("is no address"));
 }
 
+TEST_F(Servers, TheirClientsAreNotTakenForThem) {
+  const auto with_client = [&](const std::string& client, const std::string& timeout) {
+    return crashrate({"run", "-n", "1", "--timeout", timeout, "--ready", "go", "--client", client, "--", "sh",
+                      "-c", "echo go; exec sleep 100"})
+        .words();
+  };
+  EXPECT_THAT(with_client("sleep 99", "3s"), HasSubstr("the stacks are the client's"));
+  EXPECT_THAT(with_client("kill -SEGV $$", "1m"), HasSubstr("It was the client that crashed"));
+}
+
+TEST_F(Servers, OneThatIsAlreadyThereIsNotTakenForTheTarget) {
+  write("outer.sh",
+        R"(exec "$1" run -n 1 --store inner --ready tcp://127.0.0.1:$2 --client true -- sleep 100)");
+  run({"-n", "1", "--trace", "off", "--ready", "listening", "--client",
+       "sh outer.sh " + shell_join(Strings{program_path()}) + " {port}", "--", "python3", "-c",
+       "import socket, time; s = socket.create_server(('127.0.0.1', {port})); print('listening', "
+       "flush=True); time.sleep(99)"});
+  EXPECT_THAT(crashrate({"show", "--store", "inner"}).words(), HasSubstr("something else already listens"));
+  EXPECT_THAT(run({"-j", "2", "--ready", "http://127.0.0.1:1/", "--client", "true", "--", "true"}).err,
+              HasSubstr("would share"));
+}
+
+TEST_F(Servers, AScriptKeepsItsPortAndAClientItsSecrets) {
+  write("server.py", "import ctypes, sys\nunused = 1\nctypes.string_at(0 * int(sys.argv[1]))\n");
+  const Reply reply = crashrate({"reduce", "--lines", "server.py", "--ready", "never", "--client",
+                                 "curl -H 'X-Api-Key: SEKRETheader9Z'", "--", "{port}"});
+  EXPECT_EQ(reply.code, 0) << reply.words();
+  EXPECT_THAT(crashrate({"report"}).out, testing::AllOf(HasSubstr("X-Api-Key"), Not(HasSubstr("SEKRET"))));
+}
+
 TEST_F(Servers, TrafficIsCutToTheRequestsThatMatterAndReplays) {
   write("requests.txt", "/a\r\n/free\r\n/$(touch${IFS}obeyed);'\r\n/use\r\n/b\r\n");
   const Reply reply = crashrate(concat(

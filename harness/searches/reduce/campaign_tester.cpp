@@ -173,7 +173,7 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   Seconds longest{};
   Seconds total{};
   for (const auto& trial : sample.trials) {
-    count(trial, record.seen);
+    count(campaign_, trial, record.seen);
     needs_lever_ |=
         shows_fault(trial) && trial.outcome == Outcome::failed && acts_on_gpu(spec.options.provoke);
     if (shows_fault(trial)) faulting_.push_back(record.seen.faults.n);
@@ -187,8 +187,14 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   reserve_ = std::min(campaign_.time_left() / 3, Seconds(40 * total / sample.trials.size() / slots()));
 }
 
-void CampaignTester::count(const Observation& trial, Seen& seen) const {
-  const bool is_the_fault = shows_fault(trial);
+void CampaignTester::count(Campaign& campaign, const Observation& trial, Seen& seen) const {
+  const auto with_stacks = [&] {
+    return campaign.store()
+        .load_trial(campaign.stored(), trial.arm, trial.groups.front().first_trial)
+        .value()
+        .ending;
+  };
+  const bool is_the_fault = shows_fault(trial) && reducible_.is_same_fault(with_stacks);
   seen.faults = seen.faults + stats::Count{is_the_fault ? 1 : 0, 1};
   if (is_the_fault || trial.shows == Shows::no_fault || is_harmless(trial)) return;
   ++(trial.outcome == Outcome::crashed ? seen.other_crashes : seen.failures);
@@ -235,7 +241,7 @@ void CampaignTester::run(const Strings& candidates, const Quota& quota) {
       entries.push_back({record.arm, &record.seen, record.seen.faults.n});
   }
   if (entries.empty()) return;
-  FirstToFault policy(entries, quota, std::bind_front(&CampaignTester::count, this));
+  FirstToFault policy(entries, quota, std::bind_front(&CampaignTester::count, this, std::ref(*campaign)));
   campaign->drive(policy, slots(), {.budget = campaign_.time_left() - reserve_});
   for (const auto& entry : entries) campaign->stop_arm(entry.arm, Stop::adaptive);
   reducible_.clear_away();

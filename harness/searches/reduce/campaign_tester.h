@@ -63,7 +63,7 @@ class CampaignTester final : public Tester {
   std::int64_t follow_commonest_bug(const std::vector<Observation>& trials);
   void learn_fault(std::optional<std::int64_t> cap);
   Record& prepared(const std::string& candidate);
-  void count(const Observation& trial, Seen& seen) const;
+  void count(Campaign& campaign, const Observation& trial, Seen& seen) const;
 
   Campaign& campaign_;
   Reducible& reducible_;

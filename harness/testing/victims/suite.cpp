@@ -2,6 +2,8 @@
 // $ONE_IN.
 
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -34,5 +36,18 @@ INSTANTIATE_TEST_SUITE_P(Sizes, Cache, testing::Range(0, 497));
 TEST(ADeathTest, Aborts) {
   EXPECT_DEATH(std::abort(), "");
 }
+
+TEST(DISABLED_Captured, Forks) {
+  testing::internal::CaptureStderr();
+  if (fork() == 0) std::abort();
+  wait(nullptr);
+  testing::internal::GetCapturedStderr();
+}
+
+class Late : public testing::Test {
+ public:
+  static void SetUpTestSuite() { ++*shared; }
+};
+TEST_F(Late, DISABLED_Follows) {}
 
 }  // namespace
