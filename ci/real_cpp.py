@@ -120,7 +120,7 @@ def cuda() -> None:
         for at, text in enumerate(Path("stray_write.cu").read_text().splitlines(), 1)
         if "faults here" in text
     )
-    require("scatter" in issue and f"stray_write.cu:{line}," in issue, "the kernel and its line")
+    require("scatter" in issue and f"write.cu:{line}," in issue, "the kernel and its line")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,12 @@ TEST_P(Repro, EndsAsItsCaseExpects) {
 
   EXPECT_EQ(reply.result()["trials"], 2) << reply.result()["reason"];
   // A known crash need not show in two trials, but any ending that its case does not expect gives exit 1.
-  EXPECT_EQ(reply.code, 0) << reply.err;
+  // If both end in a way that it allows, that is inconclusive.
+  const auto is_allowed = [](const nlohmann::json& group) { return group["role"] == "allowed"; };
+  const auto failures = reply.result()["failures"];
+  const bool is_all_allowed =
+      reply.result()["outcomes"]["failed"] == 2 && std::ranges::all_of(failures, is_allowed);
+  EXPECT_EQ(reply.code, is_all_allowed ? 3 : 0) << reply.err;
   if (reply.result()["expect"] == "clean") {
     EXPECT_THAT(output_of_trial(), HasSubstr(" right"));
   }

@@ -63,14 +63,7 @@ class ShowCommand final : public Command {
     if (case_.empty()) document += search->document(run, detail);
     for (const auto& arm : shown.arms) {
       if (!case_.empty()) document.push_back(arm_section(arm, run.confidence, detail));
-      if (arm.stop == Stop::skipped) continue;
-      if (conditions_)
-        document.push_back(doc::section(
-            label(arm.spec), {conditions_table(arm), doc::folded_code("packages", packages_list(arm))}));
-      if (libraries_)
-        document.push_back(
-            doc::item(fmt::format("{}: {} mapped", label(arm.spec), arm.conditions.libraries.size()),
-                      {doc::Code{libraries_list(arm)}}));
+      if (arm.stop != Stop::skipped) add_lists(arm, document);
     }
     present(invocation, to_terminal(document), store, run, fields);
     for (const int arm : trials_ ? arms : std::vector<int>{}) {
@@ -84,6 +77,16 @@ class ShowCommand final : public Command {
   }
 
  private:
+  void add_lists(const Arm& arm, Document& document) const {
+    if (conditions_)
+      document.push_back(doc::section(
+          label(arm.spec), {conditions_table(arm), doc::folded_code("packages", packages_list(arm))}));
+    if (libraries_)
+      document.push_back(
+          doc::item(fmt::format("{}: {} mapped", label(arm.spec), arm.conditions.libraries.size()),
+                    {doc::Code{libraries_list(arm)}}));
+  }
+
   static std::string heading(const Run& run, const Search& search) {
     return fmt::format("Run {}, started {}{}", run.id, format_time(run.started),
                        search.commit() ? ", at " + describe(*search.commit()) : "");

@@ -136,6 +136,11 @@ void add_message(const Snapshot& job, const Crash* crash, Ending& ending) {
     ending.exception = exception_in(job.output);
 }
 
+void add_printed_place(const Output& output, Ending& ending) {
+  add_python_report(output, ending);
+  if (is_fault(ending.outcome) && ending.test.empty()) ending.test = running_googletest(output);
+}
+
 /// The output of a job counts only if it shows a failure, and nothing better was seen.
 std::optional<Ending> ending_in_log(const Snapshot& job) {
   if (!job.log || job.is_traced || !job.crashes.empty() || !job.alive.empty()) return std::nullopt;
@@ -173,8 +178,7 @@ Ending ending_of_processes(const Snapshot& job, bool root_only) {
     add_stack(crash, ending);
   }
 
-  if (ending.outcome != Outcome::passed) add_python_report(job.output, ending);
-  if (is_fault(ending.outcome) && ending.test.empty()) ending.test = running_googletest(job.output);
+  if (ending.outcome != Outcome::passed) add_printed_place(job.output, ending);
 
   if (job.source) ending.observed = job.source;
   identify(ending);

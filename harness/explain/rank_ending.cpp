@@ -62,6 +62,9 @@ class RankedJob {
     if (ranks_.members.empty()) return;
     // The first failure in the log would be that of the earlier ranks.
     if (job.log && !ranks_.was_restarted) logged_ = explain_log(*job.log);
+    // A launcher's word on how a rank has ended adds nothing to what was seen, even as an exception.
+    const bool is_of_exit = !logged_.has_exception || logged_.ending.signal != 0;
+    if (job.is_traced && logged_.symptom == Symptom::own && is_of_exit) set_log_aside();
     if (logged_.symptom == Symptom::own && logged_.has_exception) place_exception();
     has_timeout_ = logged_.has_timeout;
     for (const auto& crash : job.crashes) {
@@ -110,6 +113,11 @@ class RankedJob {
   }
 
  private:
+  void set_log_aside() {
+    logged_.symptom.reset();
+    logged_.has_exception = false;
+  }
+
   /// Until a rank has joined a group, its lines have no prefix. After that, torch gives one to an exception
   /// that ends the rank, so any other may have been handled.
   void place_exception() {
@@ -119,8 +127,7 @@ class RankedJob {
       ranks = {ranks_.members.begin()->first + *local};
     } else if (std::ranges::all_of(ranks_.members,
                                    [](const auto& one) { return has_made_calls(one.second.main); })) {
-      logged_.symptom.reset();
-      logged_.has_exception = false;
+      set_log_aside();
     } else if (!logged_.has_rival && ranks.value_or(Ranks{}).empty()) {
       ranks = lone_exit();
     }
@@ -242,8 +249,7 @@ class RankedJob {
   [[nodiscard]] std::optional<Ending> own_failure(Ending whole) const {
     if (whole.ranks = crashed_first(whole); !whole.ranks->empty()) return whole;
     if (const auto killed = killed_first()) return within(whole, *killed);
-    // A launcher's list of exits adds nothing to those that were seen.
-    if (logged_.symptom != Symptom::own || (job_.is_traced && !logged_.has_exception)) return {};
+    if (logged_.symptom != Symptom::own) return {};
     Ending raised = within(whole, logged_.ending);
     if (!raised.ranks) raised.ranks.emplace();
     if (job_.has_memory_kill && logged_.ending.signal == SIGKILL) raised.shortage = Shortage::host_kill;

@@ -157,7 +157,7 @@ TEST(Members, RanksThatFailWhileAnotherIsLateAreNotCalledFirst) {
   Snapshot job{.exit = {1}, .is_traced = true};
   for (const JobPart part = job_with({"aab", "aa"}); const auto& record : part.ranks) {
     const bool is_late = record.rank == 1;
-    job.ranked.push_back(ranked(2 + is_late, 1, record.rank, RankSource::torch,
+    job.ranked.push_back(ranked(is_late ? 3 : 2, 1, record.rank, RankSource::torch,
                                 is_late ? ExitStatus{{}, SIGTERM} : ExitStatus{9}));
     job.ranked.back().flight = record.flight;
   }

@@ -382,7 +382,7 @@ TEST(Logs, HaveTheirRanksStoredAndReported) {
   EXPECT_THAT(failure.at("cause").at("explanation").get<std::string>(),
               HasSubstr("ranks 0 and 2 in a collective at train.py:36"));
   EXPECT_THAT(doc::to_terminal(group_items(arm, 0.95, Detail::full)),
-              HasSubstr("Rank: It went wrong first on rank 1."));
+              HasSubstr("Rank: The others waited for rank 1."));
 }
 
 }  // namespace

@@ -64,16 +64,12 @@ static void* find_next(const char* name) {
   return found != NULL ? found : dlsym(RTLD_NEXT, name);
 }
 
+// clang-format off
 #define EACH_WRAPPED(DO)                                                                                \
-  DO(malloc)                                                                                            \
-  DO(free)                                                                                              \
-  DO(syscall)                                                                                           \
-  DO(sem_post)                                                                                          \
-  DO(open)                                                                                              \
-  DO(open64)                                                                                            \
-  DO(fopen) DO(fopen64) DO(mkdir) DO(rename) DO(unlink) DO(connect) DO(pthread_create)                  \
-      DO(pthread_mutex_lock) DO(pthread_mutex_trylock) DO(pthread_mutex_unlock) DO(pthread_cond_signal) \
-          DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
+  DO(malloc) DO(free) DO(syscall) DO(sem_post) DO(open) DO(open64) DO(fopen) DO(fopen64) DO(mkdir)      \
+  DO(rename) DO(unlink) DO(connect) DO(pthread_create) DO(pthread_mutex_lock) DO(pthread_mutex_trylock) \
+  DO(pthread_mutex_unlock) DO(pthread_cond_signal) DO(pthread_cond_broadcast) DO(pthread_cond_timedwait)
+// clang-format on
 #define DECLARE(name) static __typeof__(name)* next_##name;
 EACH_WRAPPED(DECLARE)
 

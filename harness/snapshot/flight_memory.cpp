@@ -94,7 +94,7 @@ class FlightReader {
   /// Of a c10::SmallVector.
   [[nodiscard]] std::string numbers_at(std::string_view bytes, std::size_t at) const {
     return image_.read(value_in<std::uint64_t>(bytes, at),
-                       8 * std::min(value_in<std::uint32_t>(bytes, at + 8), 4096U));
+                       8 * std::min<std::size_t>(value_in<std::uint32_t>(bytes, at + 8), 4096));
   }
 
   [[nodiscard]] bool is_entry(std::string_view bytes, std::size_t name) const {

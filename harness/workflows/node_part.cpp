@@ -15,7 +15,10 @@ constexpr std::size_t most_nodes = 1 << 16;
 void add_nodes(const std::string& form, Strings& nodes) {
   static const Pattern bracketed(R"(^([^\[]*)\[([0-9,-]+)\](.*)$)");
   const auto parts = bracketed.search(form);
-  if (!parts) return nodes.push_back(form);
+  if (!parts) {
+    nodes.push_back(form);
+    return;
+  }
   for (const auto& range : split(parts->at(2), ",")) {
     const Strings ends = split(range, "-");
     if (ends.empty()) continue;

@@ -17,7 +17,7 @@ with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as server:
     print("listening", flush=True)
     while True:
         with server.accept()[0] as client:
-            path = client.recv(4096).split()[1].decode()
+            path = client.recv(4096).decode()[4:].partition(" ")[0]
             if path == "/use" and "/free" in seen: ctypes.string_at(0)
             if path == "/stall": os.read(os.pipe()[0], 1)
             seen.add(path)
@@ -88,9 +88,8 @@ TEST_F(Servers, OneThatIsAlreadyThereIsNotTakenForTheTarget) {
   write("outer.sh",
         R"(exec "$1" run -n 1 --store inner --ready tcp://127.0.0.1:$2 --client true -- sleep 100)");
   run({"-n", "1", "--trace", "off", "--ready", "listening", "--client",
-       "sh outer.sh " + shell_join(Strings{program_path()}) + " {port}", "--", "python3", "-c",
-       "import socket, time; s = socket.create_server(('127.0.0.1', {port})); print('listening', "
-       "flush=True); time.sleep(99)"});
+       "sh outer.sh " + shell_join(Strings{program_path()}) + " {port}", "--", "python3", "server.py",
+       "{port}"});
   EXPECT_THAT(crashrate({"show", "--store", "inner"}).words(), HasSubstr("something else already listens"));
   EXPECT_THAT(run({"-j", "2", "--ready", "http://127.0.0.1:1/", "--client", "true", "--", "true"}).err,
               HasSubstr("would share"));

@@ -106,29 +106,39 @@ void Reducer::step_back_while_unsound() {
   found_(best());
 }
 
+/// Enough to keep the tester busy, from `end` downwards. Those that are known to be clean are left out.
+Reducer::Batch Reducer::next_batch(const Pass& pass, std::size_t chunk, const Quota& quota,
+                                   std::size_t& end) const {
+  const auto wanted =
+      std::max<std::int64_t>(editor_.made_at_once(), (tester_.jobs() + quota.trials - 1) / quota.trials);
+  const auto is_open = [&](const std::string& candidate) {
+    const Seen seen = tester_.seen(candidate);
+    return !refused_.contains(candidate) && !contains(accepted_, candidate) &&
+           (seen.meets(quota) || !seen.is_settled(quota));
+  };
+  Batch batch;
+  while (end > 0 && std::ssize(batch.candidates) < wanted) {
+    std::vector<Stretch> stretches;
+    for (; end > 0 && std::ssize(stretches) + std::ssize(batch.candidates) < wanted;
+         end = stretches.back().first)
+      stretches.push_back({end - std::min(end, chunk), end});
+    const Edited edited = editor_.edit(best(), pass, stretches);
+    for (std::size_t index = 0; index < edited.candidates.size(); ++index) {
+      const auto& candidate = edited.candidates[index];
+      if (!candidate || !is_open(*candidate)) continue;
+      batch.candidates.push_back(*candidate);
+      batch.stretches.push_back(stretches[index]);
+    }
+  }
+  return batch;
+}
+
 /// It goes from the end, since what comes first seldom needs what comes later.
 bool Reducer::sweep(const Pass& pass, std::size_t chunk, Effort effort) {
   bool has_gained = false;
   for (std::size_t end = editor_.edit(best(), pass, {}).units; end > 0;) {
     const Quota quota = quota_for(effort);
-    const auto wanted =
-        std::max<std::int64_t>(editor_.made_at_once(), (tester_.jobs() + quota.trials - 1) / quota.trials);
-    std::vector<Stretch> tried;
-    Strings candidates;
-    while (end > 0 && std::ssize(candidates) < wanted) {
-      std::vector<Stretch> stretches;
-      for (; end > 0 && std::ssize(stretches) + std::ssize(candidates) < wanted; end = stretches.back().first)
-        stretches.push_back({end - std::min(end, chunk), end});
-      const Edited edited = editor_.edit(best(), pass, stretches);
-      for (auto stretch = stretches.begin(); const auto& candidate : edited.candidates) {
-        const bool is_open =
-            candidate && !refused_.contains(*candidate) && !contains(accepted_, *candidate) &&
-            (tester_.seen(*candidate).meets(quota) || !tester_.seen(*candidate).is_settled(quota));
-        if (is_open) candidates.push_back(*candidate);
-        if (is_open) tried.push_back(*stretch);
-        ++stretch;
-      }
-    }
+    const auto [candidates, tried] = next_batch(pass, chunk, quota, end);
     tester_.run(candidates, quota);
     const auto winner =
         std::ranges::find_if(candidates, [&](const auto& one) { return tester_.seen(one).meets(quota); });

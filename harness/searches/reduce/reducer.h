@@ -69,6 +69,12 @@ class Reducer {
  private:
   enum class Effort : bool { quick, full };
 
+  struct Batch {
+    Strings candidates;
+    std::vector<Stretch> stretches;  ///< What each has lost.
+  };
+
+  Batch next_batch(const Pass& pass, std::size_t chunk, const Quota& quota, std::size_t& end) const;
   bool sweep(const Pass& pass, std::size_t chunk, Effort effort);
   bool take_quick_round();
   bool confirm(const std::string& candidate, Effort effort);
