@@ -130,18 +130,15 @@ std::string plain_steps(const Evidence& evidence) {
   if (!work.input.empty()) trial += " <" + shell_join(Strings{from_directory(work.input)});
   if (recipe == mixed_recipe)
     boost::replace_all(trial, "{recipe}", R"('"${recipes[CRASHRATE_SEED % ${#recipes[@]}]}"')");
-  const std::string install = install_line(evidence);
-  if (!work.serving.client.empty())
-    return fmt::format("{}{}{}{}", install, install.empty() ? "" : "\n", set_up,
-                       serving_by_hand(trial, work.serving));
+  if (const std::string install = install_line(evidence); !install.empty()) set_up = install + "\n" + set_up;
+  if (!work.serving.client.empty()) return set_up + serving_by_hand(trial, work.serving);
+  const auto trials = std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000);
   if (const Strings flags = flags_that_show_it(arm); !flags.empty())
-    return fmt::format("{}{}{}crashrate run -n {} {} -- sh -c {}\n", install, install.empty() ? "" : "\n",
-                       set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000), shell_join(flags),
+    return fmt::format("{}crashrate run -n {} {} -- sh -c {}\n", set_up, trials, shell_join(flags),
                        shell_join(Strings{trial}));
   return fmt::format(
-      "{}{}{}for i in $(seq {}); do {}{} >/dev/null 2>&1; echo \"exit $?\"; done | sort | uniq -c\n", install,
-      install.empty() ? "" : "\n", set_up, std::clamp<std::int64_t>(arm.tally.trials(), 10, 1000),
-      exports_for(evidence, trial), trial);
+      "{}for i in $(seq {}); do {}{} >/dev/null 2>&1; echo \"exit $?\"; done | sort | uniq -c\n", set_up,
+      trials, exports_for(evidence, trial), trial);
 }
 
 }  // namespace crashrate

@@ -66,12 +66,11 @@ class RankedJob {
     const bool is_of_exit = !logged_.has_exception || logged_.ending.signal != 0;
     if (job.is_traced && logged_.symptom == Symptom::own && is_of_exit) set_log_aside();
     if (logged_.symptom == Symptom::own && logged_.has_exception) place_exception();
-    has_timeout_ = logged_.has_timeout;
     for (const auto& crash : job.crashes) {
       const auto rank = ranks_.rank_of(crash.process);
       if (!rank || symptom_of(crash) == Symptom::own) continue;
       logged_.victims.insert(*rank);
-      has_timeout_ |= symptom_of(crash) != Symptom::lost_peer;
+      logged_.has_timeout |= symptom_of(crash) != Symptom::lost_peer;
     }
   }
 
@@ -163,7 +162,7 @@ class RankedJob {
     };
     const bool has_lost_peer =
         logged_.symptom == Symptom::lost_peer && std::ranges::any_of(ranks_.members, ended_before);
-    return has_exited_with_error(main) && (has_timeout_ || has_lost_peer);
+    return has_exited_with_error(main) && (logged_.has_timeout || has_lost_peer);
   }
 
   /// By its launcher, or with the whole job.
@@ -181,7 +180,7 @@ class RankedJob {
                                                      : Stand{Activity::gave_up};
     if (!was_stopped(members.main)) return members.main.exit ? Stand{Activity::ended} : last;
     // Unless others have waited for it, a rank that is behind as the job is ended may only be the slowest.
-    return has_timeout_ && !members.stacks.empty() ? last : Stand{Activity::stopped};
+    return logged_.has_timeout && !members.stacks.empty() ? last : Stand{Activity::stopped};
   }
 
   [[nodiscard]] Ending with_faulting_ranks(Ending whole) const {
@@ -290,7 +289,8 @@ class RankedJob {
   [[nodiscard]] std::optional<Ending> silent_failure() const {
     const bool has_unplaced_error = logged_.has_exception && logged_.victims.empty();
     const Ranks exited = lone_exit();
-    if (exited.empty() || has_timeout_ || has_unplaced_error || std::ssize(ranks_.members) < ranks_.size)
+    if (exited.empty() || logged_.has_timeout || has_unplaced_error ||
+        std::ssize(ranks_.members) < ranks_.size)
       return {};
     const auto code = ranks_.members.at(exited.front()).main.exit.value_or(ExitStatus{}).code;
     Ending failed{.outcome = Outcome::failed, .exit_code = code, .ranks = exited};
@@ -341,8 +341,7 @@ class RankedJob {
 
   const Snapshot& job_;
   JobRanks ranks_;
-  LogAnswer logged_;
-  bool has_timeout_ = false;  ///< A rank has waited for the others until it gave up.
+  LogAnswer logged_;  ///< With the victims and timeouts that only crashes show.
 };
 
 }  // namespace

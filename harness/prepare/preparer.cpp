@@ -203,8 +203,7 @@ bool Preparer::check(const Case& spec) {
 }
 
 void Preparer::compile_ahead(const std::vector<Case>& cases) {
-  // A compile against torch takes about a gigabyte.
-  const std::size_t at_once = std::min(os::usable_cpus(), 4);
+  const std::size_t at_once = compiles_at_once();
   std::deque<std::future<Strings>> compiles;
   std::set<fs::path> sources;
   std::mutex speaking;

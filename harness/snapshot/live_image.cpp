@@ -60,11 +60,10 @@ void LiveImage::add_ties(Process& process) const {
 
 bool is_death_test(pid_t tid) {
   // In each style, it is a child of the same program whose standard error GoogleTest has sent to this file.
+  if (!contains(os::proc::open_file(tid, 2), "captured_stream.")) return false;
   const fs::path program = os::proc::file(tid, "exe");
   const auto status = os::proc::status(tid);
-  if (!contains(os::proc::open_file(tid, 2), "captured_stream.") ||
-      !os::is_same_file(program, os::proc::file(status.parent, "exe")))
-    return false;
+  if (!os::is_same_file(program, os::proc::file(status.parent, "exe"))) return false;
   if (!os::proc::is_fork(status.process))
     return contains(join(os::proc::command_line(tid), " "), "--gtest_internal_run_death_test");
   // A test may capture its output and fork by itself. Only a program with all its symbols tells the two

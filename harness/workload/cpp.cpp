@@ -23,21 +23,17 @@ std::string build_steps(const Arm& arm, const std::string& source) {
         "-Wl,-rpath,\"$TORCH/lib\""
         " \\\n  -Wl,--no-as-needed -ltorch -ltorch_cpu -lc10";
   }
-  if (libraries.contains("nvcc")) {
+  const bool has_nvcc = libraries.contains("nvcc");
+  if (has_nvcc) {
     boost::replace_all(flags, "-Wl,", "-Xlinker ");
-    for (const char* name : {"cudnn", "cufft"})
-      flags += libraries.contains(name) ? std::string(" -l") + name : "";
-    return steps + fmt::format("nvcc {} -o repro{}\n",
-                               shell_join(concat({{source}, arm.details.build_flags})), flags);
-  }
-  if (libraries.contains("cuda")) {
+  } else if (libraries.contains("cuda")) {
     flags +=
         " \\\n  -I\"$CUDA_HOME/include\" -L\"$CUDA_HOME/lib64\" -Wl,-rpath,\"$CUDA_HOME/lib64\" -lcudart";
-    for (const char* name : {"cudnn", "cufft"})
-      flags += libraries.contains(name) ? std::string(" -l") + name : "";
   }
-  return steps +
-         fmt::format("c++ {} -o repro{}\n", shell_join(concat({{source}, arm.details.build_flags})), flags);
+  for (const char* name : {"cudnn", "cufft"})
+    flags += libraries.contains(name) ? std::string(" -l") + name : "";
+  return steps + fmt::format("{} {} -o repro{}\n", has_nvcc ? "nvcc" : "c++",
+                             shell_join(concat({{source}, arm.details.build_flags})), flags);
 }
 
 /// A C++ source with a `main`, which is compiled against the environment under test.

@@ -10,8 +10,8 @@
 #include "explain/output.h"
 #include "model/stored_fields.h"
 #include "os/files.h"
-#include "os/machine.h"
 #include "shipped/shipped.h"
+#include "workload/kind.h"
 #include "workload/script_parser.h"
 
 namespace crashrate {
@@ -78,20 +78,19 @@ class CppStatements final : public Reducible {
 
   Edited edit(const std::string& candidate, const Pass& pass,
               const std::vector<Stretch>& stretches) const override {
+    Edited edited{units_of(candidate, pass.name)};
+    if (stretches.empty()) return edited;
     auto ranges = nlohmann::json::array();
     for (const auto& [first, end] : stretches) ranges.push_back({first, end});
-    Edited edited{ask("count_units", {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}}),
-                  ask("smaller",
-                      {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}, {"ranges", ranges}})
-                      .get<decltype(Edited::candidates)>()};
+    ask("smaller", {{"text", candidate}, {"kind", pass.name}, {"crashing", crashing_}, {"ranges", ranges}})
+        .get_to(edited.candidates);
     for (auto& smaller : edited.candidates) {
       if (smaller && !contains(*smaller, faulting_line_)) smaller.reset();
     }
     return edited;
   }
 
-  /// A compile against torch takes about a gigabyte.
-  int made_at_once() const override { return std::min(os::usable_cpus(), 4); }
+  int made_at_once() const override { return compiles_at_once(); }
 
   Case case_for(const std::string& candidate) override {
     if (candidate == original()) return site_.spec;
@@ -134,7 +133,7 @@ class CppStatements final : public Reducible {
   }
 
   std::string describe(const std::string& candidate, Remains& answer) const override {
-    answer.left = ask("count_units", {{"text", candidate}, {"kind", "all"}, {"crashing", crashing_}});
+    answer.left = static_cast<std::int64_t>(units_of(candidate, "all"));
     answer.script = candidate;
     return source_.extension();
   }
@@ -162,6 +161,10 @@ class CppStatements final : public Reducible {
       *site_.parser = std::make_shared<ScriptParser>(
           python_with_parser(site_), Strings{shipped_root() / "harness/python/reduce_cpp.py"});
     return (*site_.parser)->ask(function, arguments);
+  }
+
+  [[nodiscard]] std::size_t units_of(const std::string& candidate, const std::string& kind) const {
+    return ask("count_units", {{"text", candidate}, {"kind", kind}, {"crashing", crashing_}});
   }
 
   /// Those of the source or of a candidate, innermost first, and without any comment.

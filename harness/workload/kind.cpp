@@ -6,6 +6,7 @@
 
 #include "os/cache.h"
 #include "os/files.h"
+#include "os/machine.h"
 
 // The first kind that takes a workload is its kind.
 #define EACH_KIND(KIND) \
@@ -40,6 +41,11 @@ bool WorkloadKind::takes(const Workload& work) const {
 
 const WorkloadKind& kind_of(const Workload& work) {
   return **std::ranges::find_if(all_kinds(), [&](const auto& kind) { return kind->takes(work); });
+}
+
+int compiles_at_once() {
+  // A compile against torch takes about a gigabyte.
+  return std::min(os::usable_cpus(), 4);
 }
 
 bool is_source(const fs::path& file) {

@@ -70,6 +70,9 @@ class WorkloadKind {
 
 const WorkloadKind& kind_of(const Workload& work);
 
+/// How many sources are compiled side by side.
+int compiles_at_once();
+
 bool is_source(const fs::path& file);
 /// ".cpp, .cu, .py or .ipynb".
 std::string source_extensions();

@@ -23,7 +23,8 @@ constexpr std::size_t host_words = 7;
 
 void check_serving(const Case& spec) {
   const auto& [client, ready, items] = spec.work.serving;
-  if (client.empty() != ready.empty())
+  if (client.empty() && ready.empty()) return;
+  if (client.empty() || ready.empty())
     throw InputError(
         "{}: a server needs both --client 'COMMAND' and --ready, with an address that answers or a text that "
         "it prints",
@@ -37,7 +38,7 @@ void check_serving(const Case& spec) {
   if (address && address->at(3) != "{port}" && spec.options.jobs != 1)
     throw InputError("{}: trials at once would share the server's port; write {{port}} for it, or use -j 1",
                      label(spec));
-  if (!client.empty() && spec.options.root_only)
+  if (spec.options.root_only)
     throw InputError("{}: a server is not its trial's first process, so --root-only would hide its crashes",
                      label(spec));
 }
