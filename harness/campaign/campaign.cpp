@@ -107,13 +107,13 @@ int Campaign::place_for(const Case& spec) {
   return static_cast<int>(index);
 }
 
-int Campaign::add_arm(const Case& spec) {
+int Campaign::add_arm(const Case& spec, const Adjustment& adjust) {
   const int arm = place_for(spec);
-  prepare(arm);
+  prepare(arm, adjust);
   return arm;
 }
 
-void Campaign::prepare(int arm) {
+void Campaign::prepare(int arm, const Adjustment& adjust) {
   Arm& record = run_.arms.at(arm);
   ArmState& state = states_[arm];
   const bool has_trials = state.stored_up_to > 0 || state.started > 0;
@@ -130,6 +130,7 @@ void Campaign::prepare(int arm) {
   if (const Strings changed = code_->changed_files(); !changed.empty()) stop_for_changes(changed);
   try {
     Prepared prepared = prepare_case();
+    if (adjust) adjust(prepared);
     if (has_trials) {
       require_unchanged(record, prepared.conditions);
     } else {
@@ -273,19 +274,23 @@ void Campaign::drive_as_it_is(Policy& policy, int jobs, Limits limits) {
   limits.budget = std::min(limits.budget, time_left());
   under_way_ = 0;
   held_.clear();
-  const auto executor = world_.executor(jobs);
+  auto executor =
+      resting_.contains(jobs) ? std::move(resting_.extract(jobs).mapped()) : world_.executor(jobs);
+  std::optional<std::vector<TrialRecord>> recalled;
   const auto wind_up = [&] {
     listener_.paused();
-    record(executor->cancel());
+    record(recalled ? std::move(*recalled) : executor->cancel());
   };
   try {
     run_trials(policy, *executor, jobs, limits);
     if (!policy.decided() && is_stalled(*executor)) executor->cut_longest();
+    if (keeps_slots_) recalled = executor->recall();
   } catch (...) {
     wind_up();
     throw;
   }
   wind_up();
+  if (recalled) resting_[jobs] = std::move(executor);
   report_in_order(policy);
   for (const auto& [sequence, trial] : std::exchange(unreported_, {})) {
     if (trial.result && policy.decided()) store_.leave_uncounted(stored(), trial.request);

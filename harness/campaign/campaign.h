@@ -44,6 +44,9 @@ struct Limits {
   bool others_wait = false;         ///< So after the turn, a trial that may have hung is cut short.
 };
 
+/// Changes how an arm is launched, in ways that no case can ask for.
+using Adjustment = std::function<void(Prepared&)>;
+
 /// One run: it prepares arms, lets a policy choose their trials, and stores each trial as it finishes.
 ///
 /// To resume a run, the same code is run again over it. An arm that is added again takes its old place, and a
@@ -57,7 +60,10 @@ class Campaign {
   void require_same_code();
 
   /// Prepares the case as an arm, and returns its index. If this machine cannot run it, it is skipped.
-  int add_arm(const Case& spec);
+  int add_arm(const Case& spec, const Adjustment& adjust = {});
+
+  /// From now on, slots stay from one `drive` to the next, with their symbols and their warm hosts.
+  void keep_slots() { keeps_slots_ = true; }
 
   /// From now on, a repro that does not compile only skips its arm, as when it does not suit one version.
   void skip_what_does_not_compile() { skips_compile_errors_ = true; }
@@ -67,7 +73,7 @@ class Campaign {
 
   /// Adds an arm without preparing it, for a search that prepares and releases arms as it needs them.
   int place_for(const Case& spec);
-  void prepare(int arm);
+  void prepare(int arm, const Adjustment& adjust = {});
   void release(int arm);
   [[nodiscard]] bool is_prepared(int arm) const { return states_.at(arm).launch != nullptr; }
 
@@ -168,6 +174,8 @@ class Campaign {
   Strings changed_files_;
   bool is_resumed_ = false;  ///< It, or the run that it is a stage of, had trials in the store.
   bool skips_compile_errors_ = false;
+  bool keeps_slots_ = false;
+  std::map<int, std::unique_ptr<Executor>> resting_;  ///< By their jobs.
   bool provokes_ = false;
   bool has_device_fault_ = false;
   std::string obstacle_;

@@ -155,7 +155,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      "--tolerate", "P", "A gate for a known crash: fail if its rate nears P. Use five times the usual rate"},
 #define OPTION(Type, key, initial, parser, flag, value_name, help, ...) \
     {#key, std::string_view(value_name).empty() ? Shape::toggle : Shape::single, \
-     [](Case& c, const Given& g) { c.options.key = parser(g.one()); }, flag, value_name, help},
+     [](Case& c, const Given& g) { c.options.key = parser(g.one()); c.work.has_given_jobs |= std::string_view(#key) == "jobs"; }, \
+     flag, value_name, help},
     CRASHRATE_TRIAL_OPTIONS(OPTION)
 #undef OPTION
     {"spread", Shape::toggle, [](Case& c, const Given& g) { c.schedule.spread = on_or_off(g.one()); },

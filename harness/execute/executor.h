@@ -27,6 +27,9 @@ class Executor {
 
   /// Ends every trial under way, for good. Returns those that finished first.
   virtual std::vector<TrialRecord> cancel() = 0;
+
+  /// Like `cancel`, but it can then start more. Nothing if it cannot do that. Throws as `wait` does.
+  virtual std::optional<std::vector<TrialRecord>> recall() { return std::nullopt; }
 };
 
 }  // namespace crashrate

@@ -38,6 +38,7 @@ LocalSlots::Slot& LocalSlots::idle_slot() {
 }
 
 void LocalSlots::start(const TrialRequest& request, const std::shared_ptr<const Launch>& launch) {
+  if (!suspend_catcher_) suspend_catcher_.emplace();
   Slot& slot = idle_slot();
   // If the supervisor has died, the sends fail and `wait` reports it.
   if (slot.launch != launch) std::ignore = slot.channel.send(message::launch, to_wire(*launch));
@@ -81,8 +82,8 @@ void LocalSlots::receive_from(Slot& slot) {
     throw Error("a supervisor (pid {}) was killed, so its trial has no result", slot.supervisor);
   }
   if (reply->kind == message::error) throw Error("a supervisor failed: {}", reply->body);
-  finished_.push_back(from_wire<TrialRecord>(reply->body));
-  slot.busy = false;
+  if (reply->kind == message::record) finished_.push_back(from_wire<TrialRecord>(reply->body));
+  slot.busy = slot.is_recalled &= reply->kind != message::recall;
 }
 
 void LocalSlots::suspend() const {
@@ -93,6 +94,15 @@ void LocalSlots::suspend() const {
 
 std::vector<TrialRecord> LocalSlots::cancel() {
   shut_down();
+  return std::exchange(finished_, {});
+}
+
+std::optional<std::vector<TrialRecord>> LocalSlots::recall() {
+  for (auto& slot : slots_) slot.is_recalled = slot.busy && slot.channel.send(message::recall, "");
+  for (auto& slot : slots_) {
+    while (slot.busy) receive_from(slot);
+  }
+  suspend_catcher_.reset();
   return std::exchange(finished_, {});
 }
 

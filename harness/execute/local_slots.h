@@ -25,6 +25,7 @@ class LocalSlots final : public Executor {
   Seconds longest_running() const override;
   void cut_longest() override;
   std::vector<TrialRecord> cancel() override;
+  std::optional<std::vector<TrialRecord>> recall() override;
 
  private:
   struct Slot {
@@ -32,7 +33,8 @@ class LocalSlots final : public Executor {
     os::Channel channel;
     std::shared_ptr<const Launch> launch;  ///< The last one that it was sent.
     bool busy = false;
-    os::Stopwatch age;  ///< Of its trial.
+    bool is_recalled = false;  ///< It is busy until it has answered that.
+    os::Stopwatch age;         ///< Of its trial.
   };
 
   Slot& idle_slot();
@@ -44,7 +46,7 @@ class LocalSlots final : public Executor {
   std::size_t jobs_;
   std::vector<pid_t> strangers_;  ///< Children that the harness inherited, such as a shell's `tee`.
   os::ScratchFolder scratch_;
-  os::SuspendCatcher suspend_catcher_;
+  std::optional<os::SuspendCatcher> suspend_catcher_;  ///< Not while all slots rest.
   std::vector<Slot> slots_;
   std::vector<TrialRecord> finished_;
 };

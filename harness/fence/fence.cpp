@@ -82,25 +82,43 @@ std::string obstacle_to_fencing(const Fencing& fence) {
 }
 
 Fence::Fence(const FencePlan& plan, const fs::path& tmp) : kind_(plan.kind) {
+  const Strings writable = find_writable(plan, tmp);
+  if (kind_ == FenceKind::landlock) {
+    auto allowed = harmless_devices();
+    allowed.insert(allowed.end(), writable.begin(), writable.end());
+    allowed.insert(allowed.end(), {copies_.emplace(canonical(os::tmp_folder())).path(), "/proc"});
+    confinement_.landlock = os::landlock_rules(allowed);
+  }
+  set_guards(plan, writable);
+}
+
+void Fence::start_over(const FencePlan& plan, const fs::path& tmp) {
+  for (const auto& part : os::glob(copies_.value().path(), "{*,.[!.]*}")) os::remove_tree(part);
+  refusals_.clear();
+  missing_.clear();
+  set_guards(plan, find_writable(plan, tmp));
+}
+
+Strings Fence::find_writable(const FencePlan& plan, const fs::path& tmp) {
   Strings writable;
   for (const auto& path : concat({plan.writable, {tmp}})) {
     std::error_code ignored;
     const fs::path real = fs::weakly_canonical(path, ignored);
     (exists(real, ignored) ? writable : missing_).push_back(real);
   }
+  return writable;
+}
+
+void Fence::set_guards(const FencePlan& plan, Strings writable) {
   const NoteRefusal note_refusal = std::bind_front(&Fence::note, this);
-  if (kind_ == FenceKind::namespaces) {
-    files_ = Overlays::make(plan, std::move(writable), note_refusal, confinement_);
-  } else {
-    const fs::path real_tmp = canonical(os::tmp_folder());
-    const fs::path& store = copies_.emplace(real_tmp).path();
-    auto allowed = harmless_devices();
-    allowed.insert(allowed.end(), writable.begin(), writable.end());
-    allowed.insert(allowed.end(), {store, "/proc"});
-    confinement_.landlock = os::landlock_rules(allowed);
-    auto copy = std::make_unique<ScratchCopy>(FileView(store, real_tmp), std::move(writable), note_refusal);
+  if (copies_) {
+    const fs::path& store = copies_->path();
+    auto copy = std::make_unique<ScratchCopy>(FileView(store, store.parent_path()), std::move(writable),
+                                              note_refusal);
     if (!plan.shown_file.empty()) copy->show(plan.shown_file, plan.shown_place);
     files_ = std::move(copy);
+  } else {
+    files_ = Overlays::make(plan, std::move(writable), note_refusal, confinement_);
   }
   sockets_ = std::make_unique<SocketGuard>(*files_, plan.allows_network, note_refusal);
 }

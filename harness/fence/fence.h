@@ -29,6 +29,10 @@ class Fence {
   Fence& operator=(const Fence&) = delete;
   ~Fence();
 
+  /// For the next trial among the same processes, whose `tmp` lies within the first one's. All changes so far
+  /// are dropped. Only a fence of Landlock can do this.
+  void start_over(const FencePlan& plan, const fs::path& tmp);
+
   /// Has the trial start behind it. Every call that then waits must get its `answer`.
   void enclose(os::Spawn& spawn) const;
   os::CallAnswer answer(const os::WaitingCall& waiting, const std::optional<FileCall>& file);
@@ -38,6 +42,8 @@ class Fence {
   [[nodiscard]] std::vector<Refusal> refusals() const;
 
  private:
+  void set_guards(const FencePlan& plan, Strings writable);
+  Strings find_writable(const FencePlan& plan, const fs::path& tmp);
   os::CallAnswer answer_signal(const os::WaitingCall& waiting);
   void note(Refusal refusal);
 

@@ -83,7 +83,8 @@ struct Workload {
   Strings pinned;  ///< The names in `env` of seeds that a search has fixed.
   Serving serving;
   DraftBuild draft;
-  bool lists_tests = false;  ///< Its trials keep the names of the GoogleTest tests that they have begun.
+  bool lists_tests = false;     ///< Its trials keep the names of the GoogleTest tests that they have begun.
+  bool has_given_jobs = false;  ///< So no search runs more of its trials at once.
 
   /// Where the source is, as its trials and its reports see it.
   [[nodiscard]] const fs::path& source_place() const { return place.empty() ? source : place; }

@@ -49,6 +49,7 @@ struct Shown {
 #define CRASHRATE_FOUND_CONDITIONS(CONDITION) \
   CONDITION(int, gpus_spread_over, "spread over", "over {} GPUs") \
   CONDITION(bool, slurm, "Slurm", "on Slurm") \
+  CONDITION(bool, warm, "warm starts", "started warm") \
   CONDITION(std::string, fence, "fence", "fenced by {}") /* Its kind. */ \
   CONDITION(std::string, gpu, .label = "GPU", .phrase = "{}", .otherwise = "no GPU", .splits_history = false) \
   CONDITION(int, gpus, "GPUs") \

@@ -28,6 +28,18 @@ inline constexpr auto python_hooks_folder = "harness/python/recording";
 inline constexpr auto server_host_file = "crashrate_server_host";
 inline constexpr auto server_is_ready = "crashrate: the server is ready";
 
+/// What one trial took to run.
+struct Footprint {
+  Strings modules;          ///< The files of Python modules that it looked for, in order.
+  std::int64_t memory = 0;  ///< In bytes, as if each of its processes had been as large as the largest.
+};
+
+/// Has each trial forked from a Python that has imported the installed modules of a Footprint.
+struct WarmStart {
+  fs::path host;  ///< python/warm_host.py.
+  fs::path footprint;
+};
+
 /// Everything needed to start any trial of one arm.
 struct Launch {
   Strings command;        ///< May hold {trial}, {seed} and {tmp}.
@@ -57,6 +69,8 @@ struct Launch {
   std::string skipped;             ///< As in Counting.
   bool lists_tests = false;        ///< As in Workload.
   bool is_server = false;          ///< Its first process is runtime/server_host.c.
+  fs::path footprint;              ///< The first trial that faults writes its Footprint there.
+  std::optional<WarmStart> warm;
 };
 
 /// How trials are sent to a cluster.

@@ -91,7 +91,7 @@ FIELDS_FROM(TrialOptions CRASHRATE_TRIAL_OPTIONS(KEY))
 STORED_FIELDS(DraftBuild, folder, prelude, is_checked)
 STORED_FIELDS(Serving, client, ready, items)
 STORED_FIELDS(Workload, directory, source, command, params, env, imports, preload, uses, gpu, arguments,
-              input, place, pinned, serving, draft, lists_tests)
+              input, place, pinned, serving, draft, lists_tests, has_given_jobs)
 STORED_FIELDS(Software, environment, python, varied_package, varied_files, checkout, build)
 STORED_FIELDS(Schedule, trials, until_fault, gate, searched, extended, time_budget, seed, spread, impatient)
 STORED_FIELDS(Counting, expect, match, allow, reached, suspect_line, usual_output, has_own_output, skipped)
@@ -106,10 +106,12 @@ STORED_FIELDS(Gpu, name, selector, memory_bytes, uuid, capability)
 STORED_FIELDS(GpuInventory, gpus, driver, cuda_version, problem)
 STORED_FIELDS(Machine, name, inventory, kernel, cpu, cpus, load, trace_refusal)
 STORED_FIELDS(KeptFileRules, folder, collect, core, limit, spool)
+STORED_FIELDS(Footprint, modules, memory)
+STORED_FIELDS(WarmStart, host, footprint)
 STORED_FIELDS(Launch, command, environment, per_trial, directory, options, reached, match, watched_texts,
               gpus, has_gpu, provoker, keeping, input, project, fence, secrets, watches_files,
               chooses_hash_seed, pinned_seed, recorder, dumps_when_traced, traces_gpu, python_hooks,
-              usual_output, lists_tests, is_server, skipped)
+              usual_output, lists_tests, is_server, skipped, footprint, warm)
 STORED_FIELDS(TrialRequest, sequence, arm, number, seed)
 STORED_FIELDS(Batch, jobs, launches, trials)
 STORED_FIELDS(Output, head, omitted, tail)
@@ -280,6 +282,7 @@ template nlohmann::json from_text(std::string_view);
 SENT(GpuInventory);
 SENT(Machine);
 SENT(Launch);
+SENT(Footprint);
 SENT(Batch);
 SENT(BuildRecord);
 SENT(TrialRequest);

@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -35,29 +36,49 @@ std::string cpu_model() {
 
 namespace {
 
-/// Version 1 of control groups has a tree for each controller. In a container, the group may be the root.
-std::string memory_events_file() {
-  std::vector<std::string> files;
+/// The files of that name in this process's control group and in those above it, the nearest first. Version 1
+/// has other names, and a tree for each controller. In a container, the group may be the root.
+std::vector<fs::path> memory_files(const char* name, const char* old_name) {
+  std::vector<fs::path> files;
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    const std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);
-    for (const std::string& folder : {group, std::string()}) {
-      if (line.starts_with("0::")) files.push_back("/sys/fs/cgroup" + folder + "/memory.events");
-      if (line.find(":memory:") != std::string::npos)
-        files.push_back("/sys/fs/cgroup/memory" + folder + "/memory.oom_control");
+    const bool is_old = line.find(":memory:") != std::string::npos;
+    if (!is_old && !line.starts_with("0::")) continue;
+    const std::string top = is_old ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+    for (fs::path folder = top + line.substr(line.find(':', line.find(':') + 1) + 1); is_within(folder, top);
+         folder = folder.parent_path()) {
+      if (const fs::path file = folder / (is_old ? old_name : name); is_file(file)) files.push_back(file);
     }
   }
-  const auto found = std::ranges::find_if(files, is_file);
-  return found == files.end() ? "" : *found;
+  return files;
+}
+
+/// The number that follows the key; 0 if there is none.
+std::int64_t number_in(const fs::path& file, std::string_view key) {
+  const std::string text = read_or_empty(file);
+  const auto place = text.find(key);
+  return place == std::string::npos ? 0 : std::strtoll(text.c_str() + place + key.size(), nullptr, 10);
 }
 
 }  // namespace
 
 std::int64_t memory_kills() {
-  static const std::string file = memory_events_file();
-  const std::string events = read_or_empty(file);
-  const auto count = events.find("\noom_kill ");
-  return count == std::string::npos ? 0 : std::strtoll(events.c_str() + events.find(' ', count), nullptr, 10);
+  static const std::vector<fs::path> files = memory_files("memory.events", "memory.oom_control");
+  return files.empty() ? 0 : number_in(files.front(), "\noom_kill ");
+}
+
+std::int64_t free_memory() {
+  std::int64_t bytes = number_in("/proc/meminfo", "MemAvailable:") << 10;
+  for (const auto& file : memory_files("memory.max", "memory.limit_in_bytes")) {
+    if (const std::int64_t limit = number_in(file, ""); limit > 0) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+std::int64_t largest_child_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return usage.ru_maxrss << 10;
 }
 
 std::string kernel_release() {

@@ -27,6 +27,12 @@ unsigned user_id();
 /// How many processes of this one's control group Linux has killed for lack of memory; 0 if it does not tell.
 std::int64_t memory_kills();
 
+/// In bytes: what the machine has available, or the limit of this process's control group if that is less.
+std::int64_t free_memory();
+
+/// In bytes: the most that any one of the descendants that have been reaped had in memory.
+std::int64_t largest_child_memory();
+
 /// Over the last minute.
 double load_average();
 

@@ -69,8 +69,8 @@ void send_signal(pid_t pid, int signal) {
   kill(pid, signal);
 }
 
-void signal_descendants(int signal) {
-  for (const pid_t pid : descendants()) send_signal(pid, signal);
+void signal_descendants(int signal, std::span<const pid_t> spared) {
+  for (const pid_t pid : descendants(spared)) send_signal(pid, signal);
 }
 
 void unpin_descendants() {

@@ -22,7 +22,7 @@ bool is_descendant(pid_t tid);
 
 void send_signal(pid_t pid, int signal);
 
-void signal_descendants(int signal);
+void signal_descendants(int signal, std::span<const pid_t> spared = {});
 
 /// Lets every thread of theirs run on all the processors that this process may use.
 void unpin_descendants();

@@ -20,6 +20,11 @@ CallWatch::CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn
   if (!spawn.call_filter.empty()) uses_.emplace(launch);
 }
 
+void CallWatch::start_over(const Launch& launch, const fs::path& tmp) {
+  if (fence_) fence_->start_over(launch.fence.value(), tmp);
+  if (uses_) uses_.emplace(launch);
+}
+
 void CallWatch::answer_next() {
   const auto waiting = listener_.receive();
   if (!waiting) return;

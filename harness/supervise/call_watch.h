@@ -15,6 +15,9 @@ class CallWatch {
   /// traced nor fenced gets no filter. Throws Unavailable if its fence cannot be had.
   CallWatch(const Launch& launch, const fs::path& tmp, os::Spawn& spawn);
 
+  /// For the next trial among the same processes; see Fence.
+  void start_over(const Launch& launch, const fs::path& tmp);
+
   void listen(os::Child& child) { listener_ = os::CallListener(child.take_listener()); }
   /// Readable when a call waits.
   [[nodiscard]] const os::Fd& fd() const { return listener_.fd(); }

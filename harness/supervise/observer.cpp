@@ -4,9 +4,9 @@
 
 namespace crashrate {
 
-Observer::Observer(const os::Child& root, const os::SignalQueue& signals, StackTools& tools)
-    : root_(root.pid()), signals_(signals) {
-  if (!root.is_traced()) return;
+Observer::Observer(pid_t root, bool is_traced, const os::SignalQueue& signals, StackTools& tools)
+    : root_(root), signals_(signals) {
+  if (!is_traced) return;
   tracer_.emplace(root_, tools, [this] { take_signals(); });
   tracer_->recent_output = [this] { return recent_output(); };
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "os/child.h"
 #include "os/deadline.h"
 #include "os/signals.h"
 #include "supervise/tracer.h"
@@ -18,7 +17,7 @@ class Observer {
   };
 
   /// `signals` must have SIGCHLD.
-  Observer(const os::Child& root, const os::SignalQueue& signals, StackTools& tools);
+  Observer(pid_t root, bool is_traced, const os::SignalQueue& signals, StackTools& tools);
 
   std::vector<Input> inputs;
   std::function<void(int)> on_other_signal = [](int) {};
@@ -43,6 +42,7 @@ class Observer {
 
   [[nodiscard]] bool has_ended() const { return exit_.has_value(); }
   [[nodiscard]] bool is_cancelled() const { return is_cancelled_; }
+  [[nodiscard]] int most_processes() const { return tracer_ ? tracer_->most_processes() : 1; }
   [[nodiscard]] Seconds age() const { return clock_.elapsed(); }
 
   /// How the job ended is settled now. Whatever the owner does to it later is not its fault.

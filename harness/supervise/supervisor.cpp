@@ -19,6 +19,7 @@
 #include "model/serial.h"
 #include "os/child.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/scratch.h"
 #include "os/tree.h"
 #include "os/variables.h"
@@ -30,6 +31,7 @@
 #include "supervise/server_trial.h"
 #include "supervise/trial.h"
 #include "supervise/used_files.h"
+#include "supervise/warm_host.h"
 
 namespace crashrate {
 namespace {
@@ -166,10 +168,22 @@ void judge(const FinishedTrial& trial, const Launch& launch, TrialRecord& record
   identify(ending);
 }
 
+void note_footprint(const fs::path& file, const os::Spawn& spawn, const FinishedTrial& trial,
+                    const CallWatch& calls) {
+  if (file.empty() || os::is_file(file)) return;
+  Footprint footprint{.memory = os::largest_child_memory() * trial.most_processes};
+  if (calls.uses() && python_call_in(spawn))
+    std::ranges::copy_if(
+        calls.uses()->read, std::back_inserter(footprint.modules),
+        [](const std::string& path) { return path.ends_with(".pyc") || path.ends_with(".so"); });
+  fs::create_directories(file.parent_path());
+  os::publish_file(file, to_wire(footprint));
+}
+
 class Supervisor {
  public:
   Supervisor(const os::Channel& coordinator, int slot, const fs::path& scratch)
-      : coordinator_(coordinator), slot_(slot), tmp_(scratch), used_files_(scratch) {}
+      : coordinator_(coordinator), slot_(slot), scratch_(scratch), tmp_(scratch), used_files_(scratch) {}
 
   void serve() {
     os::adopt_orphans();
@@ -179,12 +193,18 @@ class Supervisor {
         launch_ = from_wire<Launch>(order->body);
         continue;
       }
+      if (order->kind == message::recall) {
+        std::ignore = coordinator_.send(message::recall, "");
+        continue;
+      }
       // The coordinator asks for a trial only once it has stored the last.
       last_record.clear();
-      const auto record = run(from_wire<TrialRequest>(order->body));
-      if (!record) return;
-      last_record = to_wire(*record);
-      if (!coordinator_.send(message::record, last_record)) break;
+      if (const auto record = run(from_wire<TrialRequest>(order->body))) {
+        last_record = to_wire(*record);
+        if (!coordinator_.send(message::record, last_record)) break;
+      } else if (!os::wait_readable(std::array{&coordinator_.fd()}, {})[0]) {
+        return;  // A signal has cancelled it.
+      }
       tmp_.renew();
     }
     if (!last_record.empty() && !coordinator_.send(message::farewell, "")) spool(last_record);
@@ -207,15 +227,26 @@ class Supervisor {
       const std::string& seed = spawn.variables["PYTHONHASHSEED"] = "0" + hash_seed_for(request.seed);
       tools_.hash_seed = "PYTHONHASHSEED=" + seed;
     }
+    const Controls controls{signals_, coordinator_.fd()};
+    if (host_ && (!launch_.warm || host_->has_died())) host_.reset();
+    if (launch_.warm) {
+      if (!host_) host_.emplace(launch_, spawn, scratch_);
+      auto trial = host_->run_trial(spawn, launch_, tmp_.path(), controls, tools_);
+      return trial ? std::optional(record_of(*trial, spawn, host_->calls(), std::move(record)))
+                   : std::nullopt;
+    }
     CallWatch calls(launch_, tmp_.path(), spawn);
-    auto trial = run_trial(spawn, launch_, {signals_, coordinator_.fd()}, calls, tools_);
-    if (!trial) return std::nullopt;
+    auto trial = run_trial(spawn, launch_, controls, calls, tools_);
+    return trial ? std::optional(record_of(*trial, spawn, calls, std::move(record))) : std::nullopt;
+  }
 
-    complete(launch_, trial->job);
-    if (trial->job.gpu_error) trial->job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
-    if (launch_.options.check_nan) trial->job.nans = read_nan_reports(tmp_.path());
+  TrialRecord record_of(FinishedTrial& trial, const os::Spawn& spawn, const CallWatch& calls,
+                        TrialRecord record) {
+    complete(launch_, trial.job);
+    if (trial.job.gpu_error) trial.job.gpu_work = read_gpu_work(tmp_.path(), tools_.symbols);
+    if (launch_.options.check_nan) trial.job.nans = read_nan_reports(tmp_.path());
     if (launch_.traces_gpu) record.gpu_traces = read_gpu_traces(tmp_.path(), tools_.symbols);
-    judge(*trial, launch_, record);
+    judge(trial, launch_, record);
     used_files_.after_trial(launch_, calls.uses(), record);
     if (record.ending.used) record.ending.own_code = own_code_in(launch_, *record.ending.used);
     const auto& fence = calls.fence();
@@ -227,6 +258,7 @@ class Supervisor {
         return fence ? fence->written_in(folder) : folder;
       };
       keep_files(launch_.keeping, {spawn.directory, tmp_.path(), written_in}, record);
+      note_footprint(launch_.footprint, spawn, trial, calls);
     }
     hide_in_output(launch_.secrets, record);
 
@@ -238,23 +270,25 @@ class Supervisor {
       record.obstacle = fmt::format(
           "the GPU does not work after the fault in trial {} ({}), so further trials would mean nothing. "
           "Look for Xid errors in `dmesg` and `nvidia-smi -q`; the GPU may need a reset",
-          request.number, *trouble);
-    } else if (!trial->survivors.empty()) {
+          record.request.number, *trouble);
+    } else if (!trial.survivors.empty()) {
       record.obstacle = fmt::format(
           "trial {} left processes that SIGKILL does not end (pid {}). They may be stuck in a driver, or "
           "belong to another user; check them with ps before running more",
-          request.number, fmt::join(trial->survivors, ", "));
+          record.request.number, fmt::join(trial.survivors, ", "));
     }
     return record;
   }
 
   const os::Channel& coordinator_;
   int slot_;
+  fs::path scratch_;
   os::TemporaryFolder tmp_;
   UsedFileFinder used_files_;
   os::SignalQueue signals_{SIGCHLD, SIGTSTP, SIGCONT, SIGTERM, SIGINT, cut_signal};
   Launch launch_;
   StackTools tools_;
+  std::optional<WarmHost> host_;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ inline constexpr int cut_signal = SIGUSR1;
 namespace message {
 inline constexpr char launch = 'L';    ///< To it: the Launch for the trials that follow.
 inline constexpr char request = 'T';   ///< To it: a TrialRequest.
+inline constexpr char recall = 'C';    ///< To it: drop any trial under way. From it: that is done.
 inline constexpr char record = 'R';    ///< From it: the TrialRecord.
 inline constexpr char farewell = 'F';  ///< From it, at its end. If that fails, the coordinator has died.
 inline constexpr char error = 'E';     ///< From it: why it cannot go on.

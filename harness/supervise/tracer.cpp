@@ -97,6 +97,7 @@ void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
                        .parent = parent,
                        .threads_at_fork = os::proc::status(parent).threads,
                        .may_call_ptrace = any_may_call_ptrace_};
+    most_processes_ = std::max(most_processes_, processes_.size());
   }
   if (const auto awaited = awaited_.extract(tid)) {
     reader_of(tid).add_thread(tid, awaited.mapped());
@@ -307,16 +308,16 @@ void Tracer::read_work_of_hang() {
 }
 
 void Tracer::start_reading_hang() {
-  constexpr std::size_t most_processes = 512;
+  constexpr std::size_t most_read = 512;
   std::map<int, pid_t> oldest;
   for (const auto& [pid, process] : processes_) {
     if (!process.fatal) oldest.emplace(process.birth, pid);
   }
-  if (oldest.size() > most_processes)
-    job_.notes.insert(fmt::format("Only the {} oldest processes of a hang were read.", most_processes));
+  if (oldest.size() > most_read)
+    job_.notes.insert(fmt::format("Only the {} oldest processes of a hang were read.", most_read));
   hanging_.clear();
   for (const auto& [birth, pid] : oldest) {
-    if (hanging_.size() < most_processes) hanging_.push_back(pid);
+    if (hanging_.size() < most_read) hanging_.push_back(pid);
   }
   for (const auto& [tid, pid] : threads_) {
     if (!contains(hanging_, process_of(tid))) continue;

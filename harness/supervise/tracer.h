@@ -49,6 +49,7 @@ class Tracer {
   /// only the work that has got no further.
   void read_work_of_hang();
   [[nodiscard]] std::size_t threads_to_read() const { return awaited_.size(); }
+  [[nodiscard]] int most_processes() const { return static_cast<int>(most_processes_); }
 
   /// What the harness's own signals provoke from now on is not the trial's fault.
   void stop_judging() { judging_ = false; }
@@ -99,6 +100,7 @@ class Tracer {
   bool any_may_call_ptrace_ = false;
   bool root_has_started_ = false;
   bool has_run_python_ = false;
+  std::size_t most_processes_ = 1;  ///< At one time.
   int clock_ = 0;
   bool judging_ = true;
   std::map<int, Crash> crashes_;       ///< By the order of their faults.

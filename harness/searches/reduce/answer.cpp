@@ -80,6 +80,27 @@ Strings script_sentences(const Reduction& answer, const Arm& fresh) {
   return sentences;
 }
 
+Strings shortcut_sentences(const ShortcutUse& use) {
+  Strings sentences;
+  if (!use.why_not_warm.empty()) add_to(sentences, "Warm starts were not used: {}.", use.why_not_warm);
+  Strings ways;
+  if (use.way.is_warm) ways.emplace_back("with the imports already done");
+  if (use.way.jobs > 0) add_to(ways, "{} at a time", use.way.jobs);
+  if (!ways.empty())
+    add_to(sentences, "The search ran its trials {}{}", join(ways, ", "),
+           use.has_misled ? "; they misled it, so it stepped back and went on without them."
+                          : ", and then checked the result with ordinary ones.");
+  return sentences;
+}
+
+Json shortcut_json(const ShortcutUse& use) {
+  return {{"warm", use.way.is_warm},
+          {"jobs", use.way.jobs > 0 ? Json(use.way.jobs) : Json()},
+          {"trials", use.trials},
+          {"misled", use.has_misled},
+          {"why_not_warm", text_or_null(use.why_not_warm)}};
+}
+
 }  // namespace
 
 int Reduce::subject(const Run& run) const {
@@ -99,7 +120,7 @@ Strings Reduce::summary(const Run& run) const {
          "A part counts as needed if without it the rest fails, faults far more rarely, or is clean in {} "
          "trials.",
          answer.passes);
-  return sentences;
+  return concat({sentences, shortcut_sentences(answer.shortcut)});
 }
 
 Strings Reduce::findings(const Run& run) const {
@@ -168,6 +189,7 @@ Json Reduce::fields(const Run& run) const {
                {"command", answer.command.empty() ? Json() : Json(answer.command)},
                {"needs", answer.needs},
                {"trials", trials_in(run) + answer.trials},
+               {"shortcut", shortcut_json(answer.shortcut)},
                {"verified",
                 answer.fresh_arm < 0 ? Json() : result_json(run.arms.at(answer.fresh_arm), run.confidence)}});
   if (plan.what == Unit::tests)

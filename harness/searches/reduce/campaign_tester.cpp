@@ -6,10 +6,13 @@
 #include "explain/bug.h"
 #include "explain/usual_output.h"
 #include "model/provocation.h"
+#include "model/serial.h"
+#include "os/files.h"
 #include "report/phrases.h"
 #include "searches/reduce/reduction.h"
 #include "searches/run/run_cases.h"
 #include "searches/untraced.h"
+#include "shipped/shipped.h"
 
 namespace crashrate {
 namespace {
@@ -93,10 +96,59 @@ CampaignTester::CampaignTester(Campaign& campaign, Reducible& reducible, std::op
                                DiskBudget* installs)
     : campaign_(campaign), reducible_(reducible), installs_(installs) {
   learn_fault(cap);
-  if (reducible.lists_candidates()) return;
+  if (!reducible.lists_candidates()) open_stage("candidates");
+}
+
+CampaignTester::CampaignTester(const CampaignTester& plain, Shortcut shortcut)
+    : campaign_(plain.campaign_),
+      reducible_(plain.reducible_),
+      installs_(nullptr),
+      shortcut_(shortcut),
+      original_(plain.original_),
+      bug_(plain.bug_),
+      needs_lever_(plain.needs_lever_),
+      timeout_(plain.timeout_),
+      reserve_(plain.reserve_) {
+  open_stage(fmt::format("{}-{}", shortcut.is_warm ? "warm" : "candidates", slots()));
+}
+
+void CampaignTester::open_stage(const std::string& name) {
   RunCases record;
   record.finished = true;  // Only its own run can take it further.
-  stage_.emplace(campaign.stage("candidates", record.stored())).skip_what_does_not_compile();
+  stage_.emplace(campaign_.stage(name, record.stored()));
+  stage_->skip_what_does_not_compile();
+  stage_->keep_slots();
+}
+
+Footprint CampaignTester::footprint() const {
+  const auto bytes = os::try_read_file(footprint_file());
+  return bytes ? from_wire<Footprint>(*bytes) : Footprint{};
+}
+
+Seconds CampaignTester::time_taken() const {
+  Seconds time{};
+  for (const auto& [candidate, record] : records_)
+    time += record.campaign == &campaign_ ? Seconds{} : record.seen.time;
+  return time;
+}
+
+int CampaignTester::add_candidate(Campaign& campaign, Case spec) const {
+  if (shortcut_.jobs > 0) {
+    spec.options.jobs = shortcut_.jobs;
+    // Each must see the GPUs that the original saw.
+    spec.schedule.spread = false;
+    // Otherwise each one's idle threads would spin on the processors that the others need.
+    spec.work.env.try_emplace("OMP_WAIT_POLICY", "PASSIVE");
+  }
+  if (!shortcut_.is_warm) return campaign.add_arm(spec);
+  spec.fence.kind = FenceKind::landlock;
+  return campaign.add_arm(spec, [&](Prepared& prepared) {
+    prepared.conditions.warm = true;
+    prepared.launch.warm = {shipped_root() / "harness/python/warm_host.py", footprint_file()};
+    // These are settled once, when a process starts.
+    prepared.launch.chooses_hash_seed = false;
+    prepared.launch.recorder.clear();
+  });
 }
 
 bool CampaignTester::shows_fault(const Observation& trial) const {
@@ -139,7 +191,9 @@ Case CampaignTester::looking_for_fault(Case spec) const {
 void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
   Case spec = reducible_.case_for(reducible_.original());
   spec.fence.fills_caches = spec.fence.is_up;
-  const int arm = original_ = campaign_.add_arm(spec);
+  const int arm = original_ = campaign_.add_arm(spec, [&](Prepared& prepared) {
+    if (!reducible_.lists_candidates() && installs_ == nullptr) prepared.launch.footprint = footprint_file();
+  });
   if (!campaign_.is_prepared(arm))
     throw Inconclusive("the case with the fault cannot run: {}", campaign_.run().arms[arm].reason);
 
@@ -196,6 +250,7 @@ void CampaignTester::count(Campaign& campaign, const Observation& trial, Seen& s
   };
   const bool is_the_fault = shows_fault(trial) && reducible_.is_same_fault(with_stacks);
   seen.faults = seen.faults + stats::Count{is_the_fault ? 1 : 0, 1};
+  seen.time += trial.duration / slots();
   if (is_the_fault || trial.shows == Shows::no_fault || is_harmless(trial)) return;
   ++(trial.outcome == Outcome::crashed ? seen.other_crashes : seen.failures);
 }
@@ -210,7 +265,7 @@ CampaignTester::Record& CampaignTester::prepared(const std::string& candidate) {
     // Where the fault follows from the seed, seeds that do not show it would fail every quick test.
     spec.schedule.seed = spec.schedule.seed.value_or(0) + (std::ssize(records_) * 1009);
     record.campaign = stage_ ? &*stage_ : &campaign_;
-    record.arm = installs_ == nullptr ? record.campaign->add_arm(spec) : campaign_.place_for(spec);
+    record.arm = installs_ == nullptr ? add_candidate(*record.campaign, spec) : campaign_.place_for(spec);
   }
   if (installs_ != nullptr) installs_->prepare_alone(record.arm);
   if (is_new && needs_lever_ && record.campaign->is_prepared(record.arm)) {

@@ -28,6 +28,8 @@ class CampaignTester final : public Tester {
   /// `installs`, each candidate is another build of the code, and only one is installed at a time.
   CampaignTester(Campaign& campaign, Reducible& reducible, std::optional<std::int64_t> cap,
                  DiskBudget* installs = nullptr);
+  /// One that follows the same bug with other trials, in a stage of its own.
+  CampaignTester(const CampaignTester& plain, Shortcut shortcut);
 
   void run(const Strings& candidates, const Quota& quota) override;
   Seen seen(const std::string& candidate) const override;
@@ -35,12 +37,17 @@ class CampaignTester final : public Tester {
   int jobs() const override { return installs_ == nullptr ? slots() : 1; }
 
   [[nodiscard]] int original_arm() const { return original_; }
+  [[nodiscard]] const Arm& original() const { return campaign_.run().arms.at(original_); }
+  /// Of a trial of the original that showed the fault. It is empty where candidates are few, or installed.
+  [[nodiscard]] Footprint footprint() const;
   /// The original's trials that showed the fault.
   [[nodiscard]] std::vector<TrialRecord> faulting_trials() const;
   /// How the candidate's trials ended that neither passed nor were the fault; empty if there were none.
   [[nodiscard]] std::string failure_of(const std::string& candidate) const;
   /// The trials of the candidates that are no arms of the run.
   [[nodiscard]] std::int64_t trials_apart() const { return stage_ ? trials_in(stage_->run()) : 0; }
+  /// How long the trials of all candidates but the original have kept its slots busy.
+  [[nodiscard]] Seconds time_taken() const;
   /// Gives the answer the bug that is followed, and its commonest signature.
   void name_fault(Reduction& answer) const;
   [[nodiscard]] Case looking_for_fault(Case spec) const;
@@ -54,8 +61,10 @@ class CampaignTester final : public Tester {
     Seen seen;
   };
 
-  [[nodiscard]] const Arm& original() const { return campaign_.run().arms.at(original_); }
-  [[nodiscard]] int slots() const { return original().conditions.options.jobs; }
+  [[nodiscard]] int slots() const { return std::max(shortcut_.jobs, original().conditions.options.jobs); }
+  [[nodiscard]] fs::path footprint_file() const { return campaign_.files_folder() / "footprint"; }
+  void open_stage(const std::string& name);
+  int add_candidate(Campaign& campaign, Case spec) const;
   [[nodiscard]] bool is_harmless(const Observation& trial) const {
     return !trial.groups.empty() && reducible_.is_harmless(trial.groups.front().ending);
   }
@@ -68,6 +77,7 @@ class CampaignTester final : public Tester {
   Campaign& campaign_;
   Reducible& reducible_;
   DiskBudget* installs_;
+  Shortcut shortcut_;
   int original_ = 0;
   std::optional<Campaign> stage_;  ///< Holds the candidates, where there can be hundreds.
   std::map<std::string, Record> records_;

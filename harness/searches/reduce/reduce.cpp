@@ -5,7 +5,7 @@
 #include "environments/checkout.h"
 #include "os/files.h"
 #include "os/landlock.h"
-#include "searches/reduce/campaign_tester.h"
+#include "searches/reduce/shortcut_tester.h"
 #include "searches/run/policies.h"
 #include "workload/kind.h"
 #include "workload/reducible.h"
@@ -44,6 +44,15 @@ void try_other_orders(Reducer& reducer, Reduction& answer) {
     answer.clean_order = order;
     return;
   }
+}
+
+/// Thirty, unless they are slow and fewer can be expected to give ten faults.
+std::int64_t trials_for_a_rate(const Seen& result, const Seen& original) {
+  constexpr Seconds short_wait(10);
+  const double for_ten_faults = 10.0 * static_cast<double>(result.faults.n) /
+                                static_cast<double>(std::max<std::int64_t>(1, result.faults.k));
+  const double in_short_wait = short_wait * original.faults.n / std::max(original.time, Seconds(0.001));
+  return std::llround(std::clamp(std::max(for_ten_faults, in_short_wait), 10.0, 30.0));
 }
 
 /// One trial of the case, without crashrate.
@@ -149,8 +158,10 @@ void Reduce::reduce(Campaign& campaign) {
   }
   answer.refusals = tester.refusals();
   tester.name_fault(answer);
-  Reducer reducer(reducible, tester, reducible.original(),
-                  [&](const std::string& best) { write_best(campaign, reducible, best); });
+  ShortcutTester quicker(tester, reducible);
+  Reducer reducer(reducible, quicker, reducible.original(), [&](const std::string& best) {
+    if (!quicker.is_guess(best)) write_best(campaign, reducible, best);
+  });
   const auto faults = tester.faulting_trials();
   faulting_trial = faults.at(0).request.number;
   const auto adopts_any = [&](const Strings& forms) {
@@ -164,9 +175,11 @@ void Reduce::reduce(Campaign& campaign) {
                            : "its copy ended in another way before anything was removed: " + failure);
   }
 
-  const auto shows_afresh = [&] {
-    answer.trials = tester.trials_apart();
-    verify(campaign, tester.looking_for_fault(reducible.case_for_result(answer)), reducer.passes());
+  const auto shows_afresh = [&](std::int64_t fresh_trials) {
+    quicker.leave_shortcut();
+    answer.trials = quicker.trials_apart();
+    answer.shortcut = quicker.use();
+    verify(campaign, tester.looking_for_fault(reducible.case_for_result(answer)), fresh_trials);
     const Run run = campaign.stored_run();
     const Arm& fresh = run.arms.at(answer.fresh_arm);
     if (fresh.faults() == 0) return false;
@@ -178,22 +191,36 @@ void Reduce::reduce(Campaign& campaign) {
         answer);
     return true;
   };
+  const auto trials_to_verify = [&] {
+    return std::max(reducer.passes(),
+                    trials_for_a_rate(quicker.seen(reducer.best()), tester.seen(reducible.original())));
+  };
+  std::int64_t fresh_trials = 0;
   try {
+    quicker.try_shortcuts(reducer.best(), site.spec, campaign.world());
     reducer.minimize();
     // Each better form has one module or variable less, so this ends.
     while (adopts_any(reducible.better_forms(reducer.best()))) reducer.minimize();
     answer.passes = reducer.passes();
+    fresh_trials = trials_to_verify();
+    // What is said of a list, such as that its order matters, needs the full count of fresh trials.
+    if (quicker.leave_warm_starts() && (is_list || reducer.trim())) {
+      reducer.minimize();
+      answer.passes = reducer.passes();
+      fresh_trials = trials_to_verify();
+    }
     if (is_list) {
       find_unproven(reducer, answer);
       try_other_orders(reducer, answer);
     }
   } catch (const OutOfTime&) {
-    reducer.step_back_while_unsound();
+    // There is no time to bear out a guess, and none has been written.
+    if (!quicker.is_guess(reducer.best())) reducer.step_back_while_unsound();
     // A long list of tests would not fit a command line.
-    if (answer.command.size() < 1000) shows_afresh();
+    if (answer.command.size() < 1000) shows_afresh(trials_to_verify());
     throw;
   }
-  const bool has_fault = shows_afresh();
+  const bool has_fault = shows_afresh(fresh_trials);
   if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
   if (!has_fault)
     throw Inconclusive("the result did not show the fault when it was run afresh; {}",
@@ -202,7 +229,7 @@ void Reduce::reduce(Campaign& campaign) {
 }
 
 /// A candidate that was accepted for its faults has no fair rate until it is run again.
-void Reduce::verify(Campaign& campaign, Case spec, std::int64_t passes) {
+void Reduce::verify(Campaign& campaign, Case spec, std::int64_t trials) {
   spec.schedule.seed = fresh_seed(spec);
   const int arm = campaign.add_arm(spec);
   if (!campaign.is_prepared(arm)) throw Inconclusive("{}", campaign.run().arms[arm].reason);
@@ -211,7 +238,7 @@ void Reduce::verify(Campaign& campaign, Case spec, std::int64_t passes) {
     answer.script = shell_script(spec, campaign.launch_of(arm));
     write_result(campaign, ".sh");
   }
-  RepeatPolicy policy(arm, std::max<std::int64_t>(30, passes));
+  RepeatPolicy policy(arm, trials);
   campaign.drive(policy, campaign.run().arms[arm].conditions.options.jobs);
   campaign.stop_arm(arm, policy.decided() ? Stop::planned : Stop::time_budget);
 }

@@ -67,7 +67,7 @@ class Reduce final : public SearchOf<Reduce, ReducePlan, Reduction> {
   void write_result(const Campaign& campaign, const std::string& extension);
   /// In the store, unless one was asked for that holds nothing else.
   fs::path place_for_result(const Campaign& campaign, const std::string& extension) const;
-  void verify(Campaign& campaign, Case spec, std::int64_t passes);
+  void verify(Campaign& campaign, Case spec, std::int64_t trials);
 
   fs::path own_file_;  ///< The last that it wrote, also before a `resume`.
 };

@@ -10,18 +10,16 @@ namespace {
 
 constexpr std::int64_t faults_for_a_rate = 10;
 
-/// A little under k / n, so that a few faults in a row do not make it 1.
+}  // namespace
+
 double cautious_rate(stats::Count count) {
   return static_cast<double>(std::max<std::int64_t>(1, count.k)) /
          (static_cast<double>(std::max<std::int64_t>(1, count.n)) + 0.5);
 }
 
-/// That many faults, at a quarter of the rate or more.
 Quota near_rate(double rate, std::int64_t faults) {
   return {std::llround(4 * static_cast<double>(faults) / rate), faults, 10};
 }
-
-}  // namespace
 
 Reducer::Reducer(const Editor& editor, Tester& tester, std::string original,
                  std::function<void(const std::string&)> found)
@@ -31,7 +29,7 @@ double Reducer::recent_rate() const {
   stats::Count count;
   for (const auto& candidate : std::span(accepted_).last(std::min<std::size_t>(accepted_.size(), 5)))
     count = count + tester_.seen(candidate).faults;
-  return cautious_rate(count);
+  return cautious_rate(count.k < 3 ? count + tester_.seen(accepted_.front()).faults : count);
 }
 
 std::int64_t Reducer::passes() const {
@@ -77,7 +75,7 @@ void Reducer::accept(const std::string& candidate) {
 }
 
 bool Reducer::adopt(const std::string& candidate) {
-  if (!keeps_rate(candidate, 3)) return false;
+  if (!keeps_rate(candidate, 3) || !tester_.is_borne_out(candidate)) return false;
   if (candidate != best()) accepted_.push_back(candidate);
   first_editable_ = accepted_.size() - 1;
   found_(candidate);
@@ -93,12 +91,16 @@ void Reducer::step_back_while_rare(std::int64_t faults) {
 }
 
 void Reducer::step_back_while_unsound() {
-  if (accepted_.size() <= first_editable_ + 1 || tester_.is_sound(best())) return;
+  if (accepted_.size() <= first_editable_ + 1) return;
+  if (stands(best())) {
+    found_(best());
+    return;
+  }
   // Soundness can come back, so this is only some step that lost it.
   std::size_t sound = first_editable_;
   for (std::size_t unsound = accepted_.size() - 1; unsound - sound > 1;) {
     const std::size_t middle = (sound + unsound) / 2;
-    (tester_.is_sound(accepted_[middle]) ? sound : unsound) = middle;
+    (stands(accepted_[middle]) ? sound : unsound) = middle;
   }
   refused_.insert(accepted_[sound + 1]);
   accepted_.resize(sound + 1);
@@ -163,6 +165,7 @@ bool Reducer::take_quick_round() {
       if (!sweep(pass, chunk, Effort::quick)) continue;
       has_gained = true;
       step_back_while_rare(3);
+      if (tester_.is_due_for_check()) step_back_while_unsound();
     }
   }
   return has_gained;
@@ -184,6 +187,12 @@ void Reducer::minimize() {
     for (const Pass& pass : editor_.passes())
       has_changed = has_changed || (pass.removes && sweep(pass, 1, Effort::full));
   }
+}
+
+bool Reducer::trim() {
+  bool has_gained = false;
+  for (const Pass& pass : editor_.passes()) has_gained |= pass.removes && sweep(pass, 1, Effort::quick);
+  return has_gained;
 }
 
 Shows Reducer::test(const std::string& candidate) {

@@ -28,12 +28,22 @@ struct Seen {
   stats::Count faults;
   std::int64_t failures = 0;  ///< It raised an error or hung, and so may never have reached the fault.
   std::int64_t other_crashes = 0;
+  Seconds time{};  ///< Of all its trials, divided by how many ran at once.
 
+  friend Seen operator+(const Seen& a, const Seen& b) {
+    return {a.faults + b.faults, a.failures + b.failures, a.other_crashes + b.other_crashes, a.time + b.time};
+  }
   [[nodiscard]] bool meets(const Quota& quota) const { return faults.k >= quota.faults; }
   [[nodiscard]] bool is_settled(const Quota& quota) const {
     return meets(quota) || faults.n >= quota.trials || (failures >= quota.failures && failures == faults.n);
   }
 };
+
+/// A little under k / n, so that a few faults in a row do not make it 1.
+double cautious_rate(stats::Count count);
+
+/// That many faults, at a quarter of the rate or more.
+Quota near_rate(double rate, std::int64_t faults);
 
 class Tester {
  public:
@@ -44,6 +54,11 @@ class Tester {
   /// As in Reducible.
   virtual bool is_sound(const std::string& /*candidate*/) { return true; }
   [[nodiscard]] virtual int jobs() const { return 1; }
+
+  /// For a tester that takes a shortcut: whether ordinary trials bear out the faults that it has seen.
+  virtual bool is_borne_out(const std::string& /*candidate*/) { return true; }
+  /// Whether so much rests on the shortcut that it is time to ask that.
+  [[nodiscard]] virtual bool is_due_for_check() const { return false; }
 };
 
 class Reducer {
@@ -56,7 +71,9 @@ class Reducer {
   bool adopt(const std::string& candidate);
   /// Goes on until no one unit can be removed.
   void minimize();
-  /// Goes back to before the step that has made the best candidate unsound, if one has.
+  /// Tries once more, briefly, to remove each unit. Returns whether any went.
+  bool trim();
+  /// Goes back to before the step that has made the best candidate unsound, or that only a shortcut showed.
   void step_back_while_unsound();
   /// It is clean once passes() of its trials have passed. If others fail meanwhile, later candidates get
   /// more.
@@ -80,6 +97,9 @@ class Reducer {
   bool confirm(const std::string& candidate, Effort effort);
   bool keeps_rate(const std::string& candidate, std::int64_t faults);
   void step_back_while_rare(std::int64_t faults);
+  bool stands(const std::string& candidate) {
+    return tester_.is_borne_out(candidate) && tester_.is_sound(candidate);
+  }
   void accept(const std::string& candidate);
   [[nodiscard]] double recent_rate() const;
   [[nodiscard]] Quota quota_for(Effort effort) const;
