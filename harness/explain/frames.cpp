@@ -1,5 +1,7 @@
 #include "explain/frames.h"
 
+#include <unordered_map>
+
 #include "model/library.h"
 
 namespace crashrate {
@@ -56,9 +58,16 @@ std::string plain_name(std::string_view function) {
   const auto keep_type = [](const Strings& found) {
     return found[2].empty() ? "." + found[3] : found[2] + "<";
   };
-  const std::string whole(function);
-  return suffix.replace(
-      name_with_suffix(whole.starts_with("<unnamed>") ? whole : method.replace(whole, keep_type)), "");
+  // Each rule asks this of each frame, and the same frames come in trial after trial.
+  constexpr std::size_t most_known = 2048;
+  thread_local std::unordered_map<std::string, std::string> known;
+  if (known.size() == most_known) known.clear();
+  const auto [entry, is_new] = known.try_emplace(std::string(function));
+  const std::string& whole = entry->first;
+  if (is_new)
+    entry->second = suffix.replace(
+        name_with_suffix(whole.starts_with("<unnamed>") ? whole : method.replace(whole, keep_type)), "");
+  return entry->second;
 }
 
 std::string place_of(const Frame& frame) {

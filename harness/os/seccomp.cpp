@@ -53,6 +53,10 @@ std::string compile_filter(std::span<const CallRule> rules, bool is_strict) {
                                                                  seccomp_release);
   check(seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH,
                          is_strict ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_ALLOW));
+  // At each start the kernel runs the filter for every call's number, which a tree makes far quicker than a
+  // list. libseccomp built wrong trees before 2.5.4, so no fence rests on one.
+  constexpr std::uint32_t as_tree = 2;
+  if (!is_strict) check(seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_OPTIMIZE, as_tree));
   for (const CallRule& rule : rules) {
     const scmp_arg_cmp test = rule.when == CallRule::When::is_not_null
                                   ? scmp_arg_cmp{rule.argument, SCMP_CMP_NE, 0, 0}

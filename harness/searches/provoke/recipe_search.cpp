@@ -28,6 +28,9 @@ class RecipeSearch {
       first.push_back({target, ""});
     }
     if (const auto sure = sure_gpu_recipe(targets)) return *sure;
+    // Where the fault's stack is known, a lever that is aimed at it often leaves nothing more to gain.
+    for (int target = 0; hurried_ && target < targets; ++target)
+      std::ranges::copy(aimed(target), std::back_inserter(first));
     for (std::size_t place = 0; place <= standard_recipes().size() + gpu_recipes.size() + 3; ++place) {
       for (int target = 0; target < targets; ++target) {
         if (const Strings recipes = starters(target); place < recipes.size())
@@ -38,8 +41,9 @@ class RecipeSearch {
     // The plain trials may lead only by luck, and an aimed lever can work where the same one did not unaimed.
     if (best.recipe.empty() && runner_.score(best).faults.k > 0) {
       Candidates second = aimed(best.target);
-      std::ranges::copy_if(first, std::back_inserter(second),
-                           [&](const Candidate& one) { return !one.recipe.empty(); });
+      std::ranges::copy_if(first, std::back_inserter(second), [&](const Candidate& one) {
+        return !one.recipe.empty() && !contains(second, one);
+      });
       best = race(second, 8, is_common(best) ? 0 : 0.45, 0.5);
     }
     if (best.recipe.empty() || runner_.score(best).faults.k == 0)

@@ -90,8 +90,13 @@ class ReleaseSearch {
         fmt::format(" Installed in the same way, {} {} still crashes.", package_.name, version);
     BisectVersions search;
     search.plan.cases = {ours, releases_.end()};
+    if (!is_clean(newest) && !narrow_to_clean_end(search.plan.cases)) {
+      Stage stage = done(state + controlled + " No one release was shown to fix it.");
+      if (is_cut_short_) stage.end = StageEnd::unfinished;
+      return stage;
+    }
     // With only two, there is nothing to search.
-    std::string first_good = releases_.back().variant;
+    std::string first_good = search.plan.cases.back().variant;
     if (search.plan.cases.size() > 2) {
       run_ = stages_.run_stage(search, "bisect", stages_.time_left() * 0.7).id;
       const Bisection& found = search.answer;
@@ -161,6 +166,25 @@ class ReleaseSearch {
     return run.arms.at(0);
   }
 
+  /// The first of the range has the bug, and the last tells nothing. What keeps the repro from running in one
+  /// release usually does so in all later ones, so this halves the range until its last is clean.
+  bool narrow_to_clean_end(std::vector<Case>& range) {
+    while (range.size() > 2) {
+      const auto middle = range.begin() + (std::ssize(range) / 2);
+      const Arm arm = try_release(*middle);
+      if (shows_bug(arm)) {
+        range.erase(range.begin(), middle);
+      } else if (arm.stop == Stop::skipped) {
+        range.erase(middle);
+      } else {
+        range.erase(middle + 1, range.end());
+        is_cut_short_ = is_cut_short(arm);
+        if (is_cut_short_ || is_clean(arm)) return !is_cut_short_;
+      }
+    }
+    return false;
+  }
+
   /// Which older release brought it, if one of the last few did.
   std::string since(std::vector<Case>::const_iterator ours) {
     BisectVersions search;
@@ -193,6 +217,7 @@ class ReleaseSearch {
   bool damages_heap_;
   std::int64_t trials_;
   std::string run_;
+  bool is_cut_short_ = false;
 };
 
 }  // namespace

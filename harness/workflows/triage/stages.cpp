@@ -50,7 +50,8 @@ class FirstLook final : public Policy {
   }
 
   bool decided() const override {
-    const bool is_long = !cap_ && count_.n >= 30 && time_ > Seconds(60);
+    // One fault is enough to aim a lever at.
+    const bool is_long = !cap_ && count_.n >= 30 && time_ > Seconds(count_.k > 0 ? 10 : 60);
     return must_stop_ || count_.k >= faults_wanted_ || count_.n >= cap_.value_or(300) || is_long ||
            limit_.is_reached();
   }

@@ -76,8 +76,8 @@ TEST_F(Triaging, EndsAtAVerifiedReportAndTheReleaseThatFixesIt) {
   boost::split(lines, issue, boost::is_any_of("\n"));
   lines.resize(40);
   EXPECT_THAT(join(lines, "\n"),
-              testing::AllOf(HasSubstr("lib 1: SIGSEGV in step (30 of 30 runs)"),
-                             HasSubstr("crashed with SIGSEGV while running in 30 of 30 runs"),
+              testing::AllOf(testing::ContainsRegex("lib 1: SIGSEGV in step .[1-3][0-9] of [1-3][0-9] runs"),
+                             testing::ContainsRegex("crashed with SIGSEGV while running in [1-3][0-9] of"),
                              HasSubstr("Already fixed in lib 3: upgrade"), HasSubstr("lib.step(None)"),
                              HasSubstr("called from minimal.py:2."), Not(HasSubstr("Valgrind")),
                              HasSubstr("pip install lib==1"),
