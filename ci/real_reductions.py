@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Usage: ci/real_reductions.py [scripts] [suite]
+"""Usage: ci/real_reductions.py [frozen_features] [pruned_heads] [spread_embeddings] [suite]
 
 Times `reduce` on real crashes in torch 2.11, which python3 must have, with pytest. They need no GPU.
 """
@@ -29,9 +29,20 @@ def reduce(name: str, *arguments: object) -> None:
     )
 
 
-def scripts() -> None:
-    for name in ("frozen_features.py", "pruned_heads.py", "spread_embeddings.py"):
-        reduce(name, "--lines", shutil.copy(ROOT / "ci/real/operators" / name, "."), "-o", "left_" + name)
+def script(name: str) -> None:
+    reduce(name, "--lines", shutil.copy(ROOT / "ci/real/operators" / name, "."), "-o", "left.py")
+
+
+def frozen_features() -> None:
+    script("frozen_features.py")
+
+
+def pruned_heads() -> None:
+    script("pruned_heads.py")
+
+
+def spread_embeddings() -> None:
+    script("spread_embeddings.py")
 
 
 def suite() -> None:
@@ -48,4 +59,4 @@ def suite() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([scripts, suite], usual=2)
+    run_parts([frozen_features, pruned_heads, spread_embeddings, suite], usual=4)

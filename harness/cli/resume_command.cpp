@@ -28,6 +28,7 @@ class ResumeCommand final : public Command {
     auto flagged = cases;
     case_flags_.apply(flagged);
     for (std::size_t index = 0; index < flagged.size(); ++index) {
+      flagged[index].work.has_given_jobs = cases[index].work.has_given_jobs;
       if (const Strings changed = differing_fields(cases[index], flagged[index]); !changed.empty()) {
         throw InputError(
             "a run keeps its settings, since rates under different ones are never pooled, and the flags "

@@ -172,10 +172,7 @@ void note_footprint(const fs::path& file, const os::Spawn& spawn, const Finished
                     const CallWatch& calls) {
   if (file.empty() || os::is_file(file)) return;
   Footprint footprint{.memory = os::largest_child_memory() * trial.most_processes};
-  if (calls.uses() && python_call_in(spawn))
-    std::ranges::copy_if(
-        calls.uses()->read, std::back_inserter(footprint.modules),
-        [](const std::string& path) { return path.ends_with(".pyc") || path.ends_with(".so"); });
+  if (calls.uses() && python_call_in(spawn)) footprint.modules = calls.uses()->modules;
   fs::create_directories(file.parent_path());
   os::publish_file(file, to_wire(footprint));
 }

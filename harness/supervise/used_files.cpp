@@ -221,7 +221,9 @@ Touched touched_by(const FileUses& uses, Project& project, const Launch& launch,
 }  // namespace
 
 FileUses::FileUses(const Launch& launch)
-    : project(launch.project), bytecode_mirror(os::lookup(launch.environment, "PYTHONPYCACHEPREFIX")) {}
+    : project(launch.project),
+      bytecode_mirror(os::lookup(launch.environment, "PYTHONPYCACHEPREFIX")),
+      notes_modules(!launch.footprint.empty()) {}
 
 void FileUses::add(const FileCall& call) {
   const bool alters = call.action == FileAction::rename ||
@@ -249,6 +251,7 @@ void FileUses::add(const FileCall& call) {
   }
   if (!met.insert(path).second || !opens_file || is_replaced || is_new) return;
   read.push_back(path);
+  if (notes_modules && (path.ends_with(".pyc") || path.ends_with(".so"))) modules.push_back(path);
   if (std::ranges::none_of(project, [&](const std::string& top) { return path.starts_with(top); })) return;
   const fs::path source = source_of_bytecode(path, bytecode_mirror);
   identities.try_emplace(source.empty() ? path : source.string(),

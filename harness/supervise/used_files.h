@@ -15,8 +15,10 @@ struct FileUses {
 
   const Strings& project;
   std::string bytecode_mirror;
-  Variables identities;           ///< Of the project's files, as they were first opened.
-  Strings read;                   ///< In order, without those that it wrote first.
+  bool notes_modules;
+  Variables identities;  ///< Of the project's files, as they were first opened.
+  Strings read;          ///< In order, without those that it wrote first.
+  Strings modules;       ///< The compiled ones that Python looked for, in order, if a footprint is wanted.
   std::set<std::string> written;  ///< Files.
   std::set<std::string> created;  ///< Folders and links.
   std::set<std::string> altered;  ///< What it removed, moved away or cut short.

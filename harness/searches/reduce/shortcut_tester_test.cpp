@@ -12,7 +12,7 @@ class Shortcuts : public Sandbox {
   void SetUp() override {
     if (!os::has_landlock()) GTEST_SKIP() << "warm starts behind the fence need Landlock";
     ASSERT_EQ(execute({"python3", "-m", "venv", "--without-pip", "venv"}).code, 0);
-    install("slow", "import time\ntime.sleep(0.5)\n");
+    install("slow", "import time\ntime.sleep(0.3)\n");
   }
 
   void install(const std::string& name, const std::string& text) const {
