@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Usage: ci/benchmark.py [empty] [crash] [reading] [nights] [fence] [gpu] [cold]
+"""Usage: ci/benchmark.py [empty] [crash] [nights] [fence] [gpu] [cold]
 
 Measures build/bin/crashrate, or $CRASHRATE, beside its peers, with stacks and storage on. Rivals take turns,
 and each figure is a median. `crash` needs gdb and cc, and `fence` bubblewrap and torch. `gpu` and `cold`
@@ -72,38 +72,6 @@ def crash() -> None:
     print(
         f"a crash with its stack: {1e3 * ours:.2f} ms, gdb {1e3 * gdb:.0f} ms: {gdb / ours:.0f} times faster"
     )
-
-
-def grow_store(store: str, thousands: int) -> None:
-    """A real run of 1,000 trials, one in ten a crash, with its rows repeated."""
-    crashrate(
-        "run", "--store", store, "-n", 1000, "--", "sh", "-c", "[ $(({trial} % 10)) != 0 ] || kill -SEGV $$"
-    )
-    database = sqlite3.connect(f"{store}/store.db")
-    for table in ("trials", "details"):
-        database.execute(f"CREATE TEMP TABLE more_{table} AS SELECT * FROM {table}")
-        for _ in range(thousands - 1):
-            database.execute(f"UPDATE more_{table} SET number = number + 1000")
-            database.execute(f"INSERT INTO {table} SELECT * FROM more_{table}")
-    database.commit()
-    database.close()
-    require(crashrate("show", "--store", store).result()["trials"] == 1000 * thousands, store)
-
-
-def reading() -> None:
-    grow_store("small", 100)
-    grow_store("large", 1000)
-
-    def read(command: str, store: str) -> Finished:
-        turns = [succeeded(measure(PROGRAM, *command.split(), "--store", store)) for _ in range(5)]
-        return sorted(turns, key=lambda turn: turn.seconds)[2]
-
-    for command in ("show", "report", "report -o x.html", "report -o x.zip", "history -o x.html"):
-        small, large = read(command, "small"), read(command, "large")
-        print(
-            f"{command}: {large.seconds:.2f} s for 1,000,000 trials, "
-            f"{large.seconds / small.seconds:.1f} times that for 100,000; {large.megabytes:.0f} MB"
-        )
 
 
 def nights() -> None:
@@ -191,4 +159,4 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([empty, crash, reading, nights, fence, gpu, cold], usual=5)
+    run_parts([empty, crash, nights, fence, gpu, cold], usual=4)

@@ -37,7 +37,8 @@ class CampaignTester final : public Tester {
   int jobs() const override { return installs_ == nullptr ? slots() : 1; }
 
   [[nodiscard]] int original_arm() const { return original_; }
-  [[nodiscard]] const Arm& original() const { return campaign_.run().arms.at(original_); }
+  /// With its groups.
+  [[nodiscard]] Arm stored_original() const { return campaign_.stored_run().arms.at(original_); }
   /// Of a trial of the original that showed the fault. It is empty where candidates are few, or installed.
   [[nodiscard]] Footprint footprint() const;
   /// The original's trials that showed the fault.
@@ -61,6 +62,7 @@ class CampaignTester final : public Tester {
     Seen seen;
   };
 
+  [[nodiscard]] const Arm& original() const { return campaign_.run().arms.at(original_); }
   [[nodiscard]] int slots() const { return std::max(shortcut_.jobs, original().conditions.options.jobs); }
   [[nodiscard]] fs::path footprint_file() const { return campaign_.files_folder() / "footprint"; }
   void open_stage(const std::string& name);

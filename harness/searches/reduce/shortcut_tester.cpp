@@ -1,5 +1,6 @@
 #include "searches/reduce/shortcut_tester.h"
 
+#include "explain/cause.h"
 #include "os/landlock.h"
 #include "os/machine.h"
 
@@ -9,7 +10,7 @@ namespace {
 /// Where a fault comes sooner than this, trying a shortcut takes about as long as it could save.
 constexpr Seconds slow_enough(0.25);
 
-/// Checks with ordinary trials take at most about one part in this many of a search's time.
+/// Each kind of check with ordinary trials takes about one part in this many of a search's time.
 constexpr int parts_for_one_check = 10;
 
 Seconds time_for_a_fault(const Seen& seen) {
@@ -28,19 +29,35 @@ int jobs_for_width(Case spec, const Footprint& footprint, const World& world) {
   return jobs > 1 ? static_cast<int>(jobs) : 0;
 }
 
+/// What damage to the heap hits depends on where each block lies, and so on all that was done before.
+bool depends_on_imports(const Arm& arm, const Group& fault) {
+  const auto imports_package = [](const CodePlace& place) {
+    return place.function == "<module>" && contains(place.file, "-packages/") &&
+           !place.file.ends_with("/__main__.py");
+  };
+  const auto cause = cause_of(arm, fault);
+  const auto& processes = fault.ending.processes;
+  return (cause && cause->kind == CauseKind::heap_corruption) ||
+         (!processes.empty() &&
+          std::ranges::any_of(processes.front().python, [&](const PythonThread& thread) {
+            return std::ranges::any_of(thread.frames, imports_package);
+          }));
+}
+
 /// A lever, and each check of results, is set up as the process starts.
 bool may_start_warm(const Arm& original, const Footprint& footprint) {
   const Case& spec = original.spec;
   const bool has_fence =
       !spec.fence.is_up || (os::has_landlock() && spec.fence.kind != FenceKind::namespaces);
   return has_fence && !footprint.modules.empty() && spec.options.provoke.empty() &&
-         spec.options.check_output.empty() && !spec.options.check_nan;
+         spec.options.check_output.empty() && !spec.options.check_nan &&
+         std::ranges::none_of(original.groups, std::bind_front(depends_on_imports, std::cref(original)));
 }
 
 }  // namespace
 
 std::vector<Shortcut> ShortcutTester::shortcuts(const Case& given, const World& world) const {
-  const Arm& original = plain_.original();
+  const Arm original = plain_.stored_original();
   // Faults on the device are run one at a time.
   if (time_for_a_fault(usual()) < slow_enough || original.conditions.slurm ||
       original.tally.of(Outcome::gpu_fault) > 0)
@@ -99,7 +116,7 @@ bool ShortcutTester::leave_warm_starts() {
 void ShortcutTester::leave_shortcut() {
   if (quick_) use_.trials += std::exchange(quick_, nullptr)->trials_apart();
   is_warm_ = false;
-  checked_at_ = {};
+  checked_at_ = sampled_at_ = {};
 }
 
 void ShortcutTester::run(const Strings& candidates, const Quota& quota) {
@@ -113,6 +130,26 @@ void ShortcutTester::run(const Strings& candidates, const Quota& quota) {
     if (seen.faults.k > 0) guesses_.insert(candidate);
     if (is_warm_ && seen.failures == seen.faults.n) failed_[candidate] = seen;
   }
+  const auto has_passed = [&](const std::string& candidate) {
+    const Seen seen = quick_->seen(candidate);
+    return seen.faults.n > 0 && seen.faults.k == 0 && seen.failures == 0;
+  };
+  const auto passed = std::ranges::find_if(candidates, has_passed);
+  if (passed != candidates.end() && is_long_since(sampled_at_)) sample(*passed);
+}
+
+/// A shortcut that hides the fault in some candidates keeps a search from ever getting far.
+void ShortcutTester::sample(const std::string& clean) {
+  sampled_at_ = quick_->time_taken();
+  const Quota quota{std::llround(1 / cautious_rate(usual().faults))};
+  plain_.run({clean}, quota);
+  if (!plain_.seen(clean).meets(quota)) return;
+  // A quick test of a rare fault can miss it by chance.
+  const Quota thorough = near_rate(cautious_rate(usual().faults), 1);
+  quick_->run({clean}, thorough);
+  if (quick_->seen(clean).meets(thorough)) return;
+  use_.has_misled = true;
+  leave_shortcut();
 }
 
 Seen ShortcutTester::seen(const std::string& candidate) const {
@@ -141,8 +178,8 @@ bool ShortcutTester::is_borne_out(const std::string& candidate) {
   return false;
 }
 
-bool ShortcutTester::is_due_for_check() const {
-  return quick_ && quick_->time_taken() - checked_at_ > 2 * parts_for_one_check * time_for_a_fault(usual());
+bool ShortcutTester::is_long_since(Seconds check) const {
+  return quick_ && quick_->time_taken() - check > parts_for_one_check * time_for_a_fault(usual());
 }
 
 }  // namespace crashrate

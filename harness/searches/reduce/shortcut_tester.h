@@ -24,7 +24,7 @@ class ShortcutTester final : public Tester {
   bool is_sound(const std::string& candidate) override { return plain_.is_sound(candidate); }
   int jobs() const override { return quick_ ? quick_->jobs() : plain_.jobs(); }
   bool is_borne_out(const std::string& candidate) override;
-  bool is_due_for_check() const override;
+  bool is_due_for_check() const override { return is_long_since(checked_at_); }
 
   /// Whether only a shortcut has shown its fault.
   [[nodiscard]] bool is_guess(const std::string& candidate) const;
@@ -37,6 +37,8 @@ class ShortcutTester final : public Tester {
  private:
   [[nodiscard]] std::vector<Shortcut> shortcuts(const Case& given, const World& world) const;
   std::string obstacle_to(CampaignTester& quick, const std::string& candidate) const;
+  void sample(const std::string& clean);
+  [[nodiscard]] bool is_long_since(Seconds check) const;
   [[nodiscard]] Seen usual() const { return plain_.seen(original_); }
 
   CampaignTester& plain_;
@@ -48,7 +50,9 @@ class ShortcutTester final : public Tester {
   bool is_warm_ = false;
   ShortcutUse use_;
   std::int64_t vain_trials_ = 0;  ///< Of the shortcuts that were refused.
+  /// The time that the shortcut had taken when a fault of its was last checked, and when a pass was.
   Seconds checked_at_{};
+  Seconds sampled_at_{};
 };
 
 }  // namespace crashrate

@@ -54,7 +54,7 @@ TEST_F(Shortcuts, ACrashThatComesOfTheOrderOfImportsStaysFresh) {
   const auto answer = reduce_script("import json\nimport slow\nimport second\n");
   EXPECT_EQ(answer["script_text"], "import slow\nimport second\n");
   EXPECT_EQ(answer["shortcut"]["warm"], false);
-  EXPECT_EQ(answer["shortcut"]["why_not_warm"], "its imports alone do not end well");
+  EXPECT_TRUE(answer["shortcut"]["why_not_warm"].is_null());
 }
 
 TEST_F(Shortcuts, ACrashThatNeedsAThreadFromImportTimeStaysFresh) {
@@ -88,6 +88,15 @@ TEST_F(Shortcuts, AModuleRunsWarmAndSeveralAtOnceUnlessTheJobsAreGiven) {
   EXPECT_EQ(answer["minimal"].get<Strings>(), Strings{"b"});
   EXPECT_EQ(answer["shortcut"]["warm"], true) << answer["shortcut"];
   EXPECT_GT(answer["shortcut"]["jobs"], 1);
+}
+
+TEST_F(Shortcuts, DamageToTheHeapIsNeverReducedWarm) {
+  install("twice",
+          "import ctypes, slow\nlibc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p\n"
+          "block = ctypes.c_void_p(libc.malloc(64))\ndef free(): libc.free(block); libc.free(block)\n");
+  const auto answer = reduce_script("__import__('twice').free()\n");
+  EXPECT_EQ(answer["shortcut"]["warm"], false);
+  EXPECT_TRUE(answer["shortcut"]["why_not_warm"].is_null());
 }
 
 }  // namespace
