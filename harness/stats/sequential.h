@@ -28,7 +28,6 @@ class ToleranceTest {
 
 /// How strongly the trials suggest that A faults more often than B, from the pairs in which only one of them
 /// did. If A is no worse, the chance that this ever reaches 1 / α is at most α, however long one goes on.
-/// `b_is_clean` is the part of the stake that is bet on B never faulting. Any choice is valid.
-double paired_e_value(std::int64_t only_a, std::int64_t only_b, double b_is_clean = 1.0 / 3);
+double paired_e_value(std::int64_t only_a, std::int64_t only_b);
 
 }  // namespace crashrate::stats

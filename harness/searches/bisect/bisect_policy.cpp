@@ -1,15 +1,6 @@
 #include "searches/bisect/bisect_policy.h"
 
 namespace crashrate {
-namespace {
-
-/// A rare fault that comes twice in a row may be one event, so the second must not help to confirm a change.
-bool may_be_in_streak(const stats::Streaks& so_far) {
-  constexpr double rare = 0.3;
-  return so_far.last && static_cast<double>(so_far.count.k) < rare * static_cast<double>(so_far.count.n);
-}
-
-}  // namespace
 
 BisectPolicy::BisectPolicy(const BisectPlan& plan, double alpha, Bisection& result)
     : rows_(result.versions),
@@ -30,7 +21,7 @@ std::optional<Edge> BisectPolicy::edge_to_check() const {
   if (search_.usable() < 2) return std::nullopt;
   // The pairs are evidence for the posterior too, so a check that begins early does much of the search's
   // work.
-  constexpr double worth_checking = 0.5;
+  constexpr double worth_checking = 0.8;
   const auto likeliest = search_.likeliest();
   if (likeliest.posterior < std::min(worth_checking, gamma_)) return std::nullopt;
   const auto edge = unconfirmed(likeliest.edges);
@@ -53,9 +44,9 @@ void BisectPolicy::plan_trials() {
   if (!planned_.empty()) return;
   if (const auto edge = edge_to_check()) {
     const int check = checks_.begin(*edge, target_.tells_faults_apart);
-    planned_ = {{edge->before, check, !edge->rises}, {edge->after, check, edge->rises}};
-    if (random_() % 2 == 0) std::swap(planned_.front(), planned_.back());
-    planned_.back().ends_pair = true;
+    const bool swapped = random_() % 2 == 0;
+    planned_ = {{swapped ? edge->after : edge->before, check},
+                {swapped ? edge->before : edge->after, check, true}};
   } else {
     planned_ = {{search_.choose()}};
   }
@@ -85,13 +76,12 @@ std::optional<int> BisectPolicy::next() {
 void BisectPolicy::observe(const Observation& trial) {
   const auto version =
       static_cast<int>(std::ranges::find(rows_, trial.arm, &VersionRow::arm) - rows_.begin());
-  const bool is_repeat = trial.shows == Shows::fault && may_be_in_streak(counts_.at(version).streaks());
-  counts_[version].add(trial);
+  counts_.at(version).add(trial);
   // A trial from before the run was resumed is not under way.
   if (!under_way_.empty()) {
     const Planned done = under_way_.front();
     under_way_.pop_front();
-    const Shows shows = done.is_on_faulting_side && is_repeat ? Shows::nothing : target_.judge(trial);
+    const Shows shows = target_.judge(trial);
     if (done.ends_pair)
       checks_.add_pair(done.check, version, shows, first_of_pair_, come_in_streaks(counts_));
     first_of_pair_ = shows;

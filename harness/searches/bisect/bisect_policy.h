@@ -74,7 +74,6 @@ class BisectPolicy final : public Policy {
   struct Planned {
     int version = 0;
     int check = -1;  ///< If it is half of a pair.
-    bool is_on_faulting_side = false;
     bool ends_pair = false;
   };
 

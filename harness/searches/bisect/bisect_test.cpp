@@ -233,7 +233,7 @@ TEST_F(BisectValues, TheTableHidesNoOtherEndingAndTheAnswerSaysWhatItCanMiss) {
 }
 
 TEST_F(BisectValues, RunningOutOfTimeIsNotFailingToConfirm) {
-  const Reply reply = bisect("*:4) sleep 600;; [6-8]:*) exit 139;;",
+  const Reply reply = bisect("*:7) sleep 600;; [6-8]:*) exit 139;;",
                              {"--known", "5=0/50", "--known", "6=50/50", "--time-budget", "2s"});
   EXPECT_THAT(reply.json()["reason"], testing::StartsWith("the time budget ran out"));
   EXPECT_EQ(reply.json()["complete"], false);

@@ -41,11 +41,8 @@ void BoundaryChecks::add_pair(int check, int version, Shows own, Shows other, bo
   const bool rises = checks_[check].rises;
   const auto [with, against] =
       rises ? std::pair(pairing.only_b, pairing.only_a) : std::pair(pairing.only_a, pairing.only_b);
-  // The search has already found one side to be quiet, and in most changes that side has no fault at all.
-  constexpr double other_is_clean = 0.65;
   // A window has two edges, so the first two share the lowest bar, which is that of `compare`.
-  if (stats::paired_e_value(with, against, other_is_clean) >=
-      std::pow(2 / alpha_ * std::max(1, check), in_streaks ? 2 : 1))
+  if (stats::paired_e_value(with, against) >= std::pow(2 / alpha_ * std::max(1, check), in_streaks ? 2 : 1))
     pairing.verdict = rises ? CompareVerdict::b_worse : CompareVerdict::a_worse;
 }
 
