@@ -24,7 +24,10 @@ THREADS = """
 static void* rest(void* none) { pause(); return none; }
 int main(int count, char** words) {
   pthread_t thread;
-  for (int left = atoi(words[count - 1]); left > 0; --left) pthread_create(&thread, 0, rest, 0);
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, 1 << 18);
+  for (int left = atoi(words[count - 1]); left > 0; --left) pthread_create(&thread, &small, rest, 0);
   return *(volatile int*)0;
 }
 """
@@ -36,7 +39,7 @@ def row(name: str, small: int, unit: str, ours: Command, peer: tuple[str, Comman
     require(all(run.code in (0, 1, 139) for run in runs), runs)
     beside = f"{peer[0]}: {measure(*peer[1](10 * small)).seconds:.2f} s" if peer else ""
     times = " | ".join(f"{run.seconds:.2f} s" for run in runs)
-    print(f"| {name} | {small:,} {unit} | {times} | {runs[1].megabytes:.0f} MB | {beside} |", flush=True)
+    print(f"| {name} | {small:,} {unit} | {times} | {beside} |", flush=True)
 
 
 def ours(*words: object) -> list[object]:
@@ -83,6 +86,7 @@ def running() -> None:
 
     Path("crashrate").symlink_to(PROGRAM)
     shutil.copy(ROOT / "harness/python/pytest_crashrate.py", "conftest.py")
+    shutil.copy(ROOT / "harness/python/crashrate_tests.py", ".")
 
     def pytest(trials: int) -> list[object]:
         mark = f"@pytest.mark.crashrate(trials={trials})\n" if trials else ""
@@ -100,7 +104,7 @@ def searching() -> None:
         "`compare`",
         20,
         "trials to a fault",
-        lambda n: ours("compare", "-n", 5000, "--", "sh", "-c", one_in(n), "--", "true"),
+        lambda n: ours("compare", "-n", 5000, "-a", f"sh -c '{one_in(n)}'", "-b", "true"),
     )
 
     def versions(n: int) -> list[object]:
@@ -185,20 +189,7 @@ def explaining() -> None:
     )
 
     def core(n: int) -> str:
-        measure(
-            "sh",
-            "-c",
-            'ulimit -s 64; exec "$@"',
-            "sh",
-            *gdb,
-            "-ex",
-            "run",
-            "-ex",
-            f"gcore core-{n}",
-            "--args",
-            "./threads",
-            n,
-        )
+        measure(*gdb, "-ex", "run", "-ex", f"gcore core-{n}", "--args", "./threads", n)
         return f"core-{n}"
 
     row(
@@ -269,7 +260,7 @@ def reading() -> None:
     row("`list`", 100, "cases", cases)
     row("`stats`", 1_000_000, "trials", lambda n: ours("stats", n // 10, n))
     for command in ("doctor", "cache", "manual"):
-        print(f"| `{command}` | | {measure(PROGRAM, command).seconds:.2f} s | | | |")
+        print(f"| `{command}` | | {measure(PROGRAM, command).seconds:.2f} s | | |")
 
 
 if __name__ == "__main__":
