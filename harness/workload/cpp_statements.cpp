@@ -139,7 +139,7 @@ class CppStatements final : public Reducible {
   }
 
   Case case_for_result(const Remains& answer) override {
-    Case spec = placed(answer.script, site_.folder / "result");
+    Case spec = placed(answer.script, site_.folder_of_result(answer));
     spec.name = answer.script_file.stem();
     spec.variant = default_variant;
     return spec;
@@ -148,7 +148,8 @@ class CppStatements final : public Reducible {
   void note_fresh_fault(const Ending& /*ending*/, Remains& answer) const override {
     answer.is_unchecked = is_unchecked_;
     const auto files =
-        scan_includes({.source = site_.folder / "result" / source_.filename(), .place = source_}).files;
+        scan_includes({.source = site_.folder_of_result(answer) / source_.filename(), .place = source_})
+            .files;
     for (const auto& header : std::span(files).subspan(1))
       answer.needs.push_back(header.lexically_relative(source_.parent_path()));
   }

@@ -65,6 +65,11 @@ struct ReductionSite {
   std::function<Launch(const Case&)> prepare;
   /// Started when it is first needed, for all copies of the site.
   std::shared_ptr<std::shared_ptr<ScriptParser>> parser = std::make_shared<std::shared_ptr<ScriptParser>>();
+
+  /// A search that is resumed may end with another result, and the first one's trials stay.
+  [[nodiscard]] fs::path folder_of_result(const Remains& answer) const {
+    return folder / ("result-" + fingerprint({answer.script}, 6));
+  }
 };
 
 /// What is being reduced: how its candidates are made, run and written down.

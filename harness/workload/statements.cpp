@@ -105,7 +105,7 @@ class Statements final : public Reducible {
     if (!is_source(name) || files_.contains(source_.parent_path() / name))
       name =
           source_.filename().replace_extension(answer.script_file.extension() == ".ipynb" ? ".ipynb" : ".py");
-    Case spec = placed(answer.script, site_.folder / "result", name);
+    Case spec = placed(answer.script, site_.folder_of_result(answer), name);
     spec.name = answer.script_file.stem();
     spec.variant = default_variant;
     return spec;

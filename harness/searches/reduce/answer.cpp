@@ -82,7 +82,8 @@ Strings script_sentences(const Reduction& answer, const Arm& fresh) {
 
 Strings shortcut_sentences(const ShortcutUse& use) {
   Strings sentences;
-  if (!use.why_not_warm.empty()) add_to(sentences, "Warm starts were not used: {}.", use.why_not_warm);
+  if (!use.why_not_warm.empty())
+    add_to(sentences, "Warm starts were tried and given up: {}.", use.why_not_warm);
   Strings ways;
   if (use.way.is_warm) ways.emplace_back("with the imports already done");
   if (use.way.jobs > 0) add_to(ways, "{} at a time", use.way.jobs);

@@ -49,6 +49,8 @@ class CampaignTester final : public Tester {
   [[nodiscard]] std::int64_t trials_apart() const { return stage_ ? trials_in(stage_->run()) : 0; }
   /// How long the trials of all candidates but the original have kept its slots busy.
   [[nodiscard]] Seconds time_taken() const;
+  /// Lets candidates have half of the time that was kept for the fresh trials of the result.
+  void share_reserve() { reserve_ /= 2; }
   /// Gives the answer the bug that is followed, and its commonest signature.
   void name_fault(Reduction& answer) const;
   [[nodiscard]] Case looking_for_fault(Case spec) const;

@@ -55,6 +55,11 @@ std::int64_t trials_for_a_rate(const Seen& result, const Seen& original) {
   return std::llround(std::clamp(std::max(for_ten_faults, in_short_wait), 10.0, 30.0));
 }
 
+void settle_in_haste(Reducer& reducer) try { reducer.step_back_while_unsound(); } catch (const OutOfTime&) {
+  // A guess is never written, so the last candidate that was checked stands.
+  return;
+}
+
 /// One trial of the case, without crashrate.
 std::string shell_script(const Case& spec, const Launch& launch) {
   const auto for_first_trial = [&](const std::string& text) {
@@ -214,8 +219,8 @@ void Reduce::reduce(Campaign& campaign) {
       try_other_orders(reducer, answer);
     }
   } catch (const OutOfTime&) {
-    // There is no time to bear out a guess, and none has been written.
-    if (!quicker.is_guess(reducer.best())) reducer.step_back_while_unsound();
+    tester.share_reserve();
+    settle_in_haste(reducer);
     // A long list of tests would not fit a command line.
     if (answer.command.size() < 1000) shows_afresh(trials_to_verify());
     throw;

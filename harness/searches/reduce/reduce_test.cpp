@@ -102,6 +102,14 @@ TEST_F(ReduceCli, ItemsAreLinesAndStayText) {
   EXPECT_THAT(reduce({"--items", "my list.txt", "--", "true"}).err, HasSubstr("put {items} in the command"));
 }
 
+TEST_F(ReduceCli, ASearchThatRanOutOfTimeIsResumedToAnotherResult) {
+  write("x.py", "import os, time\ntime.sleep(0.2)\nprint(1)\nos.abort()\n");
+  EXPECT_EQ(reduce({"--lines", "x.py", "--time-budget", "2s"}).code, 3);
+  const Reply resumed = crashrate({"resume", "--time-budget", "10m", "--json", "-"});
+  ASSERT_EQ(resumed.code, 0) << resumed.words();
+  EXPECT_EQ(resumed.json()["script_text"], "import os\nos.abort()\n");
+}
+
 TEST_F(ReduceCli, ACommandThatOnlyRunsAScriptIsThatScript) {
   write("x.py", "import os, sys\nprint(1)\nif sys.argv[1] == 'go':\n    os.abort()\n");
   const auto answer = reduce({"--lines", "--", "python3", "x.py", "go"}).json();

@@ -126,9 +126,7 @@ void ShortcutTester::run(const Strings& candidates, const Quota& quota) {
   }
   quick_->run(candidates, quota);
   for (const auto& candidate : candidates) {
-    const Seen seen = quick_->seen(candidate);
-    if (seen.faults.k > 0) guesses_.insert(candidate);
-    if (is_warm_ && seen.failures == seen.faults.n) failed_[candidate] = seen;
+    if (quick_->seen(candidate).faults.k > 0) guesses_.insert(candidate);
   }
   const auto has_passed = [&](const std::string& candidate) {
     const Seen seen = quick_->seen(candidate);
@@ -153,10 +151,7 @@ void ShortcutTester::sample(const std::string& clean) {
 }
 
 Seen ShortcutTester::seen(const std::string& candidate) const {
-  const Seen seen = (quick_ && candidate != original_ ? *quick_ : plain_).seen(candidate);
-  // To raise an error again would take time, and could at most keep a part from staying in the result.
-  const bool has_failed = seen.faults.n == 0 && !use_.has_misled && failed_.contains(candidate);
-  return has_failed ? failed_.at(candidate) : seen;
+  return (quick_ && candidate != original_ ? *quick_ : plain_).seen(candidate);
 }
 
 bool ShortcutTester::is_guess(const std::string& candidate) const {

@@ -44,8 +44,7 @@ class ShortcutTester final : public Tester {
   CampaignTester& plain_;
   std::string original_;
   std::unique_ptr<CampaignTester> quick_;
-  std::set<std::string> guesses_;       ///< The candidates that have faulted under a shortcut.
-  std::map<std::string, Seen> failed_;  ///< Those whose warm trials have done nothing but fail.
+  std::set<std::string> guesses_;  ///< The candidates that have faulted under a shortcut.
   std::set<std::string> borne_out_;
   bool is_warm_ = false;
   ShortcutUse use_;

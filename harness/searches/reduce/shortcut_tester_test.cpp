@@ -99,5 +99,14 @@ TEST_F(Shortcuts, DamageToTheHeapIsNeverReducedWarm) {
   EXPECT_TRUE(answer["shortcut"]["why_not_warm"].is_null());
 }
 
+TEST_F(Shortcuts, APartStaysOnlyIfAFreshTrialNeedsIt) {
+  install(
+      "lock",
+      "import ctypes, slow\nis_held = False\ndef go():\n    assert not is_held\n    ctypes.string_at(0)\n");
+  install("holder", "import lock\nlock.is_held = True\n");
+  const auto answer = reduce_script("import lock\nimport holder\nlock.is_held = False\nlock.go()\n");
+  EXPECT_EQ(answer["script_text"], "import lock\nlock.go()\n");
+}
+
 }  // namespace
 }  // namespace crashrate
