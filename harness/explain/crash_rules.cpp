@@ -22,10 +22,12 @@ Found reported_by_sanitizer(const Facts& facts) {
 
 Found overflowed_stack(const Facts& facts) {
   if (facts.ending.outcome != Outcome::crashed || !facts.ending.stack_overflow) return {};
-  constexpr std::size_t deep = 100;
   // The walk of a stack may end early in a JIT's code.
   const bool is_whole = facts.culprit != nullptr && !facts.culprit->frames.back().path.empty();
-  if (is_whole && facts.culprit->frames.size() < deep)
+  const bool is_shallow = is_whole && facts.culprit->frames.size() < deep_stack;
+  // ctypes makes room on the stack for as many arguments as a freed callback seems to have.
+  if (is_shallow && is_entering_callback(facts.ending)) return {};
+  if (is_shallow)
     return Cause{stack_overflow, "The thread ran out of stack.",
                  fmt::format("The fault is just past the end of its stack, after only {}, so one of them is "
                              "very large or the stack is small.",
@@ -165,7 +167,7 @@ Found refused_instruction(const Facts& facts) {
   const Frame& top = facts.culprit->frames.front();
   if (is_trap)
     return Cause{
-        deliberate_trap, "The code stopped itself with an illegal instruction that is meant as a trap.",
+        deliberate_trap, "The code stopped itself with an instruction that is meant as a trap.",
         fmt::format("Compilers put one where a check fails or where the code should never get to, and this "
                     "one is in {}.",
                     short_name(top)),

@@ -261,6 +261,7 @@ TEST_F(Launches, ADumpThatWasCutShortNamesNothing) {
 }
 
 TEST_F(Launches, ABackwardKernelIsTracedToItsForward) {
+  if (!use_torch()) GTEST_SKIP() << "torch is not installed";
   const std::string torch = os::variable("CRASHRATE_TEST_ENVIRONMENT");
   // The hook is a library's, and stands for the kernel of that step.
   write("site-packages/hooks.py", "from gpu import launch\ndef faulting(grad): launch('add', -1)\n");

@@ -91,8 +91,9 @@ bool is_in_generated_code(const Ending& ending) {
 
 bool is_entering_callback(const Ending& ending) {
   const Thread* culprit = culprit_of(ending);
-  if (culprit == nullptr || ending.signal != SIGSEGV || ending.stack_overflow) return false;
+  if (culprit == nullptr || ending.signal != SIGSEGV) return false;
   const auto& frames = culprit->frames;
+  if (ending.stack_overflow && frames.size() >= deep_stack) return false;
   const auto caller = std::ranges::find_if(frames, [](const Frame& frame) {
     return runs_python_code(frame) || (!frame.path.empty() && !is_interpreter(frame));
   });

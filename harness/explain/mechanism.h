@@ -7,6 +7,9 @@
 // How a process came to die, as far as its stacks and last words show.
 namespace crashrate {
 
+/// A stack that overflows with this many frames is in a recursion.
+inline constexpr std::size_t deep_stack = 100;
+
 /// Whether the fault touched the first 64 KiB, which Linux leaves unmapped so that null pointers fault.
 bool is_near_null(const Ending& ending);
 

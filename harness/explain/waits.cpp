@@ -24,7 +24,10 @@ std::string python_pool_in(const Process& process, const Thread& thread, std::si
 }  // namespace
 
 bool is_in_openmp(const Thread& thread) {
-  return !thread.frames.empty() && is_openmp(thread.frames.front());
+  // On some processors, libgomp waits through libc.
+  const auto first =
+      std::ranges::find_if(thread.frames, [](const Frame& frame) { return frame.function != "syscall"; });
+  return first != thread.frames.end() && is_openmp(*first);
 }
 
 const Thread* thread_with_id(const Process& process, int id) {

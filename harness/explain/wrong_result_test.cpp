@@ -9,6 +9,10 @@ namespace {
 /// On torch for the CPU.
 class CheckNan : public Sandbox {
  protected:
+  void SetUp() override {
+    if (!use_torch()) GTEST_SKIP() << "torch is not installed";
+  }
+
   Reply check(const std::string& script) {
     write("job.py", "import torch\n" + script + "\n");
     const std::string torch = os::variable("CRASHRATE_TEST_ENVIRONMENT");

@@ -55,6 +55,7 @@ struct Shown {
   CONDITION(int, gpus, "GPUs") \
   CONDITION(std::string, driver, .label = "driver", .phrase = "driver {}", .splits_history = false) \
   CONDITION(int, driver_cuda, "") /* As in GpuInventory. */ \
+  CONDITION(std::string, architecture, "architecture") /* As in os/processor.h. */ \
   CONDITION(std::string, cpu, "CPU") \
   CONDITION(int, cpus, "CPUs") \
   CONDITION(double, load, "load at start") /* Not part of the id. */ \

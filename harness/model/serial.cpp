@@ -204,13 +204,17 @@ void visit_texts(Conditions& conditions, TextVisitor& visitor) {
                      [&](const char*, auto& value, const Shown&) { visit_texts(value, visitor); });
 }
 
+/// What conditions that name none were measured on.
+constexpr auto first_architecture = "x86-64";
+
 void to_json(nlohmann::json& out, const Conditions& conditions) {
   out = {{"packages", conditions.packages}, {"libraries", conditions.libraries}};
   for_each_condition(conditions, [&](const char* key, const auto& value, const Shown&) { out[key] = value; });
 }
 
 void from_json(const nlohmann::json& in, Conditions& conditions) {
-  conditions = {.packages = in.value("packages", std::vector<Package>{}),
+  conditions = {.architecture = first_architecture,
+                .packages = in.value("packages", std::vector<Package>{}),
                 .libraries = in.value("libraries", std::vector<Library>{})};
   for_each_condition(conditions,
                      [&](const char* key, auto& value, const Shown&) { value = in.value(key, value); });
@@ -333,6 +337,7 @@ std::string id_of(const Conditions& conditions) {
   for (const auto& key : differing_fields(conditions, Conditions{})) {
     if (key != "load") hashed[key] = actual.at(key);
   }
+  if (conditions.architecture == first_architecture) hashed.erase("architecture");
   for (auto& package : hashed["packages"]) {
     if (package["source"].get_ref<const std::string&>().empty()) package.erase("source");
   }

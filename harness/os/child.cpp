@@ -110,9 +110,9 @@ __attribute__((no_sanitize("address", "undefined"))) int become_program(void* ar
   raw_call(SYS_setsid);
   raw_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
   raw_call(SYS_setrlimit, RLIMIT_CORE, &given.core);
-  raw_call(SYS_dup2, given.input, STDIN_FILENO);
-  raw_call(SYS_dup2, given.output, STDOUT_FILENO);
-  raw_call(SYS_dup2, given.errors, STDERR_FILENO);
+  raw_call(SYS_dup3, given.input, STDIN_FILENO);
+  raw_call(SYS_dup3, given.output, STDOUT_FILENO);
+  raw_call(SYS_dup3, given.errors, STDERR_FILENO);
 
   // Ignored signals and the blocked mask survive exec. The kernel reads zeros as the default and as none.
   static constexpr struct sigaction zeros{};

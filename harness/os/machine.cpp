@@ -27,9 +27,14 @@ int usable_cpus() {
 
 std::string cpu_model() {
   std::ifstream info("/proc/cpuinfo");
+  std::string maker;
   for (std::string line; std::getline(info, line);) {
-    const auto value = line.find(": ");
-    if (line.starts_with("model name") && value != std::string::npos) return line.substr(value + 2);
+    const std::string value = line.find(": ") == std::string::npos ? "" : line.substr(line.find(": ") + 2);
+    if (line.starts_with("model name")) return value;
+    // Arm has only numbers, which `lscpu` can name.
+    if (line.starts_with("CPU implementer")) maker = value;
+    if (line.starts_with("CPU part"))
+      return maker.append(" part ").append(value).insert(0, "Arm implementer ");
   }
   return "";
 }

@@ -20,24 +20,6 @@ namespace {
 /// The others stand still while one is awaited.
 constexpr Seconds patience(0.1);
 
-/// What the kernel says of a thread that is blocked: its call, the arguments, and then its sp and pc.
-std::optional<PausedThread> as_it_sleeps(pid_t tid) {
-  std::istringstream fields(read_or_empty(proc::file(tid, "syscall")));
-  SystemCall call;
-  if (!(fields >> call.number >> std::hex)) return std::nullopt;
-  for (auto& argument : std::span(call.arguments).first(call.number < 0 ? 0 : call.arguments.size()))
-    fields >> argument;
-  std::uint64_t sp = 0;
-  std::uint64_t pc = 0;
-  if (!(fields >> sp >> pc) || pc == 0) return std::nullopt;
-  PausedThread thread{.id = tid, .call = call};
-  thread.registers.set_sp(sp);
-  thread.registers.set_pc(pc);
-  std::size_t size = 0;
-  syscall(SYS_get_robust_list, tid, &thread.registers.thread_pointer, &size);
-  return thread;
-}
-
 /// A stop would make it return with only a part of its bytes done, and few programs are ready for that.
 bool is_amid_transfer(const SystemCall& call) {
   constexpr std::array sending{SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_splice};
@@ -56,7 +38,7 @@ class Pause {
       if (asleep && (is_amid_transfer(*asleep->call) || proc::status(tid).state == 'D')) {
         threads.push_back(*asleep);
       } else {
-        wanted.push_back({tid, !asleep});
+        wanted.push_back({.id = tid, .was_running = !asleep, .call = asleep ? asleep->call : std::nullopt});
       }
     }
     // The kernel does not say which call a running thread is in. One that fills a pipe soon has to wait.
@@ -95,7 +77,8 @@ class Pause {
     if (info.si_code != CLD_TRAPPED || !registers) return true;
     const bool is_for_signal = info.si_status >> 8 == 0;
     stopped_.emplace_back(thread.id, is_for_signal ? info.si_status : 0);
-    if ((info.si_status & 0xff) == SIGTRAP && !is_for_signal) ptrace::undo_interruption(thread.id);
+    if ((info.si_status & 0xff) == SIGTRAP && !is_for_signal)
+      ptrace::undo_interruption(thread.id, thread.call);
     thread.registers = *registers;
     thread.call = ptrace::system_call(thread.id);
     threads.push_back(thread);
@@ -106,6 +89,24 @@ class Pause {
 };
 
 }  // namespace
+
+/// The file has its call, the arguments, and then its sp and pc.
+std::optional<PausedThread> as_it_sleeps(pid_t tid) {
+  std::istringstream fields(read_or_empty(proc::file(tid, "syscall")));
+  SystemCall call;
+  if (!(fields >> call.number >> std::hex)) return std::nullopt;
+  for (auto& argument : std::span(call.arguments).first(call.number < 0 ? 0 : call.arguments.size()))
+    fields >> argument;
+  std::uint64_t sp = 0;
+  std::uint64_t pc = 0;
+  if (!(fields >> sp >> pc) || pc == 0) return std::nullopt;
+  PausedThread thread{.id = tid, .call = call};
+  thread.registers.set_sp(sp);
+  thread.registers.set_pc(pc);
+  std::size_t size = 0;
+  syscall(SYS_get_robust_list, tid, &thread.registers.thread_pointer, &size);
+  return thread;
+}
 
 std::optional<Registers> registers_of(pid_t id, const std::vector<PausedThread>& threads) {
   const auto found = std::ranges::find(threads, id, &PausedThread::id);

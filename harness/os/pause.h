@@ -18,6 +18,9 @@ struct PausedThread {
   std::optional<SystemCall> call;
 };
 
+/// What the kernel says of a thread that is blocked, without stopping it.
+std::optional<PausedThread> as_it_sleeps(pid_t tid);
+
 /// Nothing if the thread is not among them.
 std::optional<Registers> registers_of(pid_t id, const std::vector<PausedThread>& threads);
 std::optional<SystemCall> call_of(pid_t id, const std::vector<PausedThread>& threads);

@@ -27,6 +27,21 @@ std::optional<unsigned long> event_message(pid_t tid) {
   return request(PTRACE_GETEVENTMSG, tid, &message) ? std::optional(message) : std::nullopt;
 }
 
+template <typename Set>
+bool transfer(__ptrace_request what, pid_t tid, std::uint32_t kind, Set& set) {
+  iovec place{&set, sizeof set};
+  return ::ptrace(what, tid, std::uintptr_t{kind}, &place) == 0;
+}
+
+std::optional<user_regs_struct> raw_registers(pid_t tid) {
+  user_regs_struct raw{};
+  return transfer(PTRACE_GETREGSET, tid, NT_PRSTATUS, raw) ? std::optional(raw) : std::nullopt;
+}
+
+ReadWord memory_of(pid_t tid) {
+  return std::bind_front(read_word, tid);
+}
+
 }  // namespace
 
 bool seize(pid_t pid) {
@@ -39,16 +54,13 @@ bool seize_and_interrupt(pid_t tid) {
   return request(PTRACE_SEIZE, tid, 0L) && request(PTRACE_INTERRUPT, tid, 0L);
 }
 
-void undo_interruption(pid_t tid) {
-  // The kernel's own code, which becomes EINTR only if a handler runs.
-  constexpr long restart_unless_handled = -514;
-  user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw) || -result_of_call(raw) != EINTR) return;
+void undo_interruption(pid_t tid, const std::optional<SystemCall>& as_it_began) {
+  auto raw = raw_registers(tid);
+  if (!raw || !has_ended_with_eintr(*raw)) return;
   // These have had their effect all the same.
-  if (const int call = system_call_in(raw).number; call < 0 || call == SYS_close || call == SYS_connect)
-    return;
-  result_of_call(raw) = restart_unless_handled;
-  request(PTRACE_SETREGS, tid, &raw);
+  const int call = interrupted_call(*raw, memory_of(tid)).number;
+  if (call >= 0 && call != SYS_close && call != SYS_connect && repeat_ended_call(*raw, as_it_began))
+    transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, *raw);
 }
 
 std::optional<std::string> refusal() {
@@ -86,9 +98,9 @@ void detach(pid_t tid, int signal) {
 }
 
 std::optional<pid_t> wanted_for_tracing(pid_t tid) {
-  user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw)) return std::nullopt;
-  const auto [number, arguments] = system_call_in(raw);
+  const auto raw = raw_registers(tid);
+  if (!raw) return std::nullopt;
+  const auto [number, arguments] = call_being_made(*raw);
   const std::uint64_t what = arguments[0];
   const std::uint64_t target = arguments[1];
   if (number != SYS_ptrace) return std::nullopt;
@@ -98,25 +110,24 @@ std::optional<pid_t> wanted_for_tracing(pid_t tid) {
 }
 
 std::optional<SystemCall> system_call(pid_t tid) {
-  user_regs_struct raw{};
-  return request(PTRACE_GETREGS, tid, &raw) ? std::optional(system_call_in(raw)) : std::nullopt;
+  const auto raw = raw_registers(tid);
+  return raw ? std::optional(interrupted_call(*raw, memory_of(tid))) : std::nullopt;
 }
 
 void restart_interrupted_call(pid_t tid, const std::function<bool(const SystemCall&)>& wanted) {
-  // The kernel's own codes: the first becomes EINTR for a handler without SA_RESTART, and the second never.
-  constexpr long may_restart = -512;
-  constexpr long must_restart = -513;
-  user_regs_struct raw{};
-  if (!request(PTRACE_GETREGS, tid, &raw)) return;
-  const auto result = static_cast<long>(result_of_call(raw));
-  if (result != may_restart || !wanted(system_call_in(raw))) return;
-  result_of_call(raw) = must_restart;
-  request(PTRACE_SETREGS, tid, &raw);
+  auto raw = raw_registers(tid);
+  if (!raw) return;
+  const SystemCall call = interrupted_call(*raw, memory_of(tid));
+  if (repeat_after_handler(*raw, memory_of(tid)) && wanted(call))
+    transfer(PTRACE_SETREGSET, tid, NT_PRSTATUS, *raw);
 }
 
 std::optional<Registers> registers(pid_t tid) {
-  user_regs_struct raw{};
-  return request(PTRACE_GETREGS, tid, &raw) ? std::optional(Registers::from(raw)) : std::nullopt;
+  const auto raw = raw_registers(tid);
+  if (!raw) return std::nullopt;
+  Registers registers = Registers::from(*raw);
+  if (thread_pointer_note) transfer(PTRACE_GETREGSET, tid, *thread_pointer_note, registers.thread_pointer);
+  return registers;
 }
 
 Delivery delivery_of(const siginfo_t& info) {

@@ -21,7 +21,8 @@ namespace crashrate::os::ptrace {
 [[nodiscard]] bool seize_and_interrupt(pid_t tid);
 
 /// At that stop: a call that the kernel has ended with EINTR for it, as it does epoll_wait, is made again.
-void undo_interruption(pid_t tid);
+/// Some processors need what was seen of the call before the stop.
+void undo_interruption(pid_t tid, const std::optional<SystemCall>& as_it_began);
 
 /// Why this process cannot trace its children; nothing if it can.
 std::optional<std::string> refusal();

@@ -4,6 +4,7 @@
 
 #include "model/notebook.h"
 #include "os/files.h"
+#include "os/processor.h"
 #include "prepare/launch.h"
 
 namespace crashrate {
@@ -72,6 +73,7 @@ Conditions conditions_for(const Case& spec, const Environment& environment, cons
           .gpus = gpus,
           .driver = inventory.driver,
           .driver_cuda = inventory.cuda_version,
+          .architecture = os::processor_name,
           .cpu = machine.cpu,
           .cpus = machine.cpus,
           .load = machine.load,

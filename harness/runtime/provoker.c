@@ -179,7 +179,8 @@ static bool is_in_aim(Micros time) {
   const uintptr_t room = depth < 65536 ? depth : 4096 - ((uintptr_t)word % 4096);
   const uintptr_t wanted = aim.offset != 0 ? 8192 : 512;
   for (uintptr_t left = (room < wanted ? room : wanted) / sizeof *word; left > 0; --left) {
-    if (holds(&aim, *word++)) return true;
+    // Arm may keep a signature in the top bits.
+    if (holds(&aim, *word++ << 16 >> 16)) return true;
   }
   return false;
 }

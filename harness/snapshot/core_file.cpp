@@ -42,7 +42,8 @@ CoreFile::CoreFile(const fs::path& file, const std::string& name)
       const auto note = value_in<Elf64_Nhdr>(bytes);
       const std::uint64_t body = sizeof note + ((note.n_namesz + 3ULL) & ~3ULL);
       const std::string_view content = part_of(bytes, body, note.n_descsz);
-      if (part_of(bytes, sizeof note, 4) == "CORE" && content.size() == note.n_descsz)
+      const std::string_view owner = note.n_type == os::thread_pointer_note ? "LINUX" : "CORE";
+      if (part_of(bytes, sizeof note, owner.size()) == owner && content.size() == note.n_descsz)
         read_note(note.n_type, content);
       bytes = part_of(bytes, body + ((note.n_descsz + 3ULL) & ~3ULL), bytes.size());
     }
@@ -60,8 +61,10 @@ void CoreFile::read_note(std::uint32_t type, std::string_view bytes) {
     const auto status = value_in<elf_prstatus>(bytes);
     const auto raw = value_in<user_regs_struct>(bytes, offsetof(elf_prstatus, pr_reg));
     if (threads.empty()) signal = status.pr_cursig;
-    const os::SystemCall call = os::system_call_in(raw);
-    threads.push_back({status.pr_pid, call.number < 0, os::Registers::from(raw), call});
+    threads.push_back({.id = status.pr_pid, .registers = os::Registers::from(raw)});
+    raw_registers[status.pr_pid] = raw;
+  } else if (type == os::thread_pointer_note && !threads.empty()) {
+    threads.back().registers.thread_pointer = value_in<std::uint64_t>(bytes);
   } else if (type == NT_PRPSINFO) {
     const auto info = value_in<elf_prpsinfo>(bytes);
     pid = info.pr_pid;

@@ -30,7 +30,8 @@ class CoreFile {
 
   pid_t pid = 0;
   Strings command;                        ///< Empty if it was too long for the core's note.
-  std::vector<os::PausedThread> threads;  ///< The one that took the signal is first.
+  std::vector<os::PausedThread> threads;  ///< The one that took the signal is first. They have no calls.
+  std::map<pid_t, user_regs_struct> raw_registers;
   int signal = 0;
   os::ptrace::Delivery delivery;
   std::vector<os::proc::Mapping> files;

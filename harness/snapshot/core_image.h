@@ -18,7 +18,8 @@ class CoreImage final : public ProcessImage {
     return os::registers_of(thread, core_.threads);
   }
   std::optional<os::SystemCall> system_call(int thread) const override {
-    return os::call_of(thread, core_.threads);
+    return os::interrupted_call(core_.raw_registers.at(thread),
+                                [this](std::uint64_t at) { return read_word(at); });
   }
   const std::vector<os::proc::Mapping>& mappings() const override { return mappings_; }
   Process outline() const override {

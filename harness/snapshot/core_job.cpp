@@ -79,7 +79,8 @@ Sighting read_process_core(const fs::path& file, const std::string& name, Second
   Symbols symbols;
   ProcessReader reader(image, symbols);
   const bool has_crashed = is_crash_signal(core.signal);
-  for (const auto& thread : core.threads) reader.add_thread(thread.id, !has_crashed && thread.was_running);
+  for (const auto& thread : core.threads)
+    reader.add_thread(thread.id, !has_crashed && image.system_call(thread.id).value().number < 0);
   const auto& first = core.threads.front();
   const auto& [now_exiting, address, sender] = core.delivery;
   if (has_crashed)

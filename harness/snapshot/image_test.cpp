@@ -14,11 +14,7 @@ class CopiedStack final : public ProcessImage {
   [[gnu::noinline]] void copy_own_stack() {
     ucontext_t context{};
     getcontext(&context);
-    const auto& r = context.uc_mcontext.gregs;
-    std::ranges::copy(std::array{r[REG_RAX], r[REG_RDX], r[REG_RCX], r[REG_RBX], r[REG_RSI], r[REG_RDI],
-                                 r[REG_RBP], r[REG_RSP]},
-                      registers_.values.begin());
-    registers_.set_pc(r[REG_RIP]);
+    registers_ = os::Registers::from(context.uc_mcontext);
     stack_ = os::ptrace::read_bytes(getpid(), registers_.sp(), 1 << 16);
   }
 

@@ -66,8 +66,7 @@ void note_futex_wait(const ProcessImage& image, const os::SystemCall& call, Thre
   }
 }
 
-void note_wait(const ProcessImage& image, Thread& thread) {
-  const auto call = image.system_call(thread.ids.front()).value_or(os::SystemCall{-1});
+void note_wait(const ProcessImage& image, const os::SystemCall& call, Thread& thread) {
   const auto first = static_cast<int>(call.arguments[0]);
   if (call.number == SYS_futex) {
     note_futex_wait(image, call, thread);
@@ -92,7 +91,7 @@ std::vector<Unwinder::Step> recursion_on_stack(const ProcessImage& image, const 
   constexpr std::size_t repeats = 128;
   std::map<std::uint64_t, std::size_t> counts;
   for (std::uint64_t at = registers.sp() & ~7ULL; at < registers.sp() + (16 * near); at += sizeof at) {
-    const std::uint64_t word = image.read_word(at).value_or(0);
+    const std::uint64_t word = os::without_signature(image.read_word(at).value_or(0));
     if (word - registers.pc() + near < 2 * near && ++counts[word] == repeats) return {repeats, {word}};
   }
   return {};
@@ -129,7 +128,7 @@ Thread ProcessReader::thread_from(int id, std::span<const Unwinder::Step> steps)
           .frames = without_our_preloads(unwinder_.describe(steps, crash_.process.build_ids))};
 }
 
-void ProcessReader::add_thread(int id, bool running) {
+void ProcessReader::add_thread(int id, bool running, const std::optional<os::SystemCall>& call) {
   constexpr std::size_t most_stacks = 128;
   const auto registers = image_.registers(id);
   if (!registers) return;
@@ -142,7 +141,7 @@ void ProcessReader::add_thread(int id, bool running) {
   }
   Thread thread = thread_from(id, unwinder_.walk(*registers));
   thread.running = running;
-  note_wait(image_, thread);
+  note_wait(image_, call ? *call : image_.system_call(id).value_or(os::SystemCall{-1}), thread);
   const auto twin = std::ranges::find_if(crash_.process.threads, [&](const Thread& other) {
     return other.lock_holder == thread.lock_holder && other.waits_for_thread == thread.waits_for_thread &&
            other.wait == thread.wait && other.frames == thread.frames;
@@ -239,8 +238,10 @@ void ProcessReader::read_circumstances(const Thread& culprit) {
   crash_.hidden_output = image_.hidden_output();
   if (crash_.signal == SIGABRT) crash_.abort_message = memory.abort_message();
   if (crash_.signal == SIGBUS && crash_.address) process.mapped_file = memory.file_at(*crash_.address);
-  if (const auto bytes =
-          crash_.signal == SIGILL && crash_.address ? image_.read_word(*crash_.address) : std::nullopt)
+  // On Arm, a compiler's trap is a breakpoint.
+  const bool is_refused = (crash_.signal == SIGILL || crash_.signal == SIGTRAP) && crash_.address;
+  if (const auto bytes = is_refused ? image_.read_word(*crash_.address) : std::nullopt;
+      bytes && (crash_.signal == SIGILL || os::is_trap_instruction(*bytes)))
     process.instruction = {os::is_trap_instruction(*bytes), os::instruction_family(*bytes)};
   const auto top = std::span(culprit.frames).first(std::min<std::size_t>(culprit.frames.size(), 16));
   if (std::ranges::any_of(top, [](const Frame& frame) { return freeing.found_in(frame.function); }))

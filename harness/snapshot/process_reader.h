@@ -23,7 +23,8 @@ class ProcessReader {
  public:
   ProcessReader(const ProcessImage& image, Symbols& symbols);
 
-  void add_thread(int id, bool running = false);
+  /// `call` is the one that it was in just before it was stopped, which on Arm the stop itself can hide.
+  void add_thread(int id, bool running = false, const std::optional<os::SystemCall>& call = {});
 
   /// Finds the fault that led to `last`, and makes its thread the culprit. A handler that re-raises, aborts
   /// or exits hides the fault that it was called for; a fault that was handled and left behind is no cause.

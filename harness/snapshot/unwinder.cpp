@@ -52,13 +52,14 @@ struct Unwinder::Callbacks {
 
   static bool read_memory(Dwfl*, Dwarf_Addr address, Dwarf_Word* result, void* argument) {
     const auto word = self(argument).image_.read_word(address);
-    *result = word.value_or(0);
+    *result = os::without_signature(word.value_or(0));
     return word.has_value();
   }
 
   static bool set_registers(Dwfl_Thread* thread, void* argument) {
-    const auto& values = self(argument).registers_.values;
-    return dwfl_thread_state_registers(thread, 0, static_cast<unsigned>(values.size()), values.data());
+    const os::Registers& registers = self(argument).registers_;
+    dwfl_thread_state_register_pc(thread, registers.pc());
+    return dwfl_thread_state_registers(thread, 0, os::Registers::in_dwarf, registers.values.data());
   }
 
   static int add_step(Dwfl_Frame* frame, void* argument) {
@@ -95,28 +96,60 @@ Unwinder::~Unwinder() {
   dwfl_end(session_);
 }
 
-std::vector<Unwinder::Step> Unwinder::walk(const os::Registers& registers, bool is_executing) {
+std::vector<Unwinder::Step> Unwinder::walk_from(const os::Registers& registers, bool is_executing) {
   registers_ = registers;
   std::vector<Step> steps;
   // A call through a bad pointer leaves nothing to unwind by, so the walk starts from its caller.
   const auto caller = registers.before_call([&](std::uint64_t at) { return image_.read_word(at); });
   const bool is_in_no_file = module_at(registers.pc()) == nullptr;
   // Above a JIT's code, the walk would take whatever lies on the stack for callers.
-  if (is_in_no_file && is_executing) return {{registers.pc(), true}};
-  const bool lost = is_in_no_file && module_at(caller.pc()) != nullptr;
+  if (is_in_no_file && is_executing) return {{registers.pc(), true, 0, registers.sp()}};
+  // So does one from a vDSO without tables, most of whose functions have no frame.
+  const bool is_in_bare_code = !os::vdso_has_tables && is_in_vdso(registers.pc()) && !is_in_vdso(caller.pc());
+  const bool lost = (is_in_no_file || is_in_bare_code) && module_at(caller.pc()) != nullptr;
   if (lost) {
-    steps.push_back({registers.pc(), true});
+    steps.push_back({registers.pc(), true, 0, registers.sp()});
     registers_ = caller;
     registers_.set_pc(caller.pc() - 1);
   }
   dwfl_getthread_frames(session_, any_id, Callbacks::add_step, &steps);
   if (lost && steps.size() > 1) steps[1] = {caller.pc(), false};
   if (steps.empty()) steps.push_back({registers.pc(), true});
+  return steps;
+}
+
+/// What libdw finds beyond such a return lacks the very instruction that the signal interrupted.
+void Unwinder::walk_past_handlers(std::vector<Step>& steps) {
+  constexpr int most_handlers = 64;
+  const auto returns_from_handler = [&](const Step& step) {
+    return is_in_vdso(step.pc) && os::is_opaque_signal_return(image_.read_word(step.pc).value_or(0));
+  };
+  for (std::size_t from = 0, left = most_handlers; left > 0; --left) {
+    const auto way_back = std::find_if(steps.begin() + from, steps.end(), returns_from_handler);
+    if (way_back == steps.end()) return;
+    const std::string context = image_.read(way_back->sp + os::context_in_signal_frame, sizeof(ucontext_t));
+    steps.erase(way_back + 1, steps.end());
+    from = steps.size();
+    const auto interrupted =
+        os::Registers::from(value_in<mcontext_t>(context, offsetof(ucontext_t, uc_mcontext)));
+    std::ranges::copy(walk_from(interrupted, false), std::back_inserter(steps));
+  }
+}
+
+std::vector<Unwinder::Step> Unwinder::walk(const os::Registers& registers, bool is_executing) {
+  std::vector<Step> steps = walk_from(registers, is_executing);
+  walk_past_handlers(steps);
   if (steps.size() > inner_steps + outer_steps) {
     const std::size_t skipped = steps.size() - inner_steps - outer_steps;
     steps.erase(steps.begin() + inner_steps, steps.end() - outer_steps)->skipped = skipped;
   }
   return steps;
+}
+
+bool Unwinder::is_in_vdso(std::uint64_t address) const {
+  const char* file =
+      dwfl_module_info(module_at(address), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return file != nullptr && std::string_view(file) == "[vdso]";
 }
 
 Dwfl_Module* Unwinder::module_at(std::uint64_t address) const {

@@ -36,6 +36,9 @@ class Unwinder {
  private:
   struct Callbacks;
 
+  std::vector<Step> walk_from(const os::Registers& registers, bool is_executing);
+  void walk_past_handlers(std::vector<Step>& steps);
+  [[nodiscard]] bool is_in_vdso(std::uint64_t address) const;
   [[nodiscard]] Dwfl_Module* module_at(std::uint64_t address) const;
 
   const ProcessImage& image_;

@@ -47,8 +47,8 @@ class OldStore : public Wheelhouse {
     run(concat({{"--store", "probe", "--yes", "-n", "1"}, flags, {"--", "true"}}));
     const auto store = database();
     store.execute("ATTACH ? AS probe", (folder() / "probe/store.db").string());
-    for (const char* name : {"$.kernel", "$.cpu", "$.cpus", "$.gpu", "$.gpus", "$.driver", "$.driver_cuda",
-                             "$.variables", "$.environment", "$.packages", "$.preload"}) {
+    for (const char* name : {"$.kernel", "$.architecture", "$.cpu", "$.cpus", "$.gpu", "$.gpus", "$.driver",
+                             "$.driver_cuda", "$.variables", "$.environment", "$.packages", "$.preload"}) {
       store.execute(
           "UPDATE main.arms SET conditions = json_set(conditions, ?1, "
           "(SELECT conditions -> ?1 FROM probe.arms ORDER BY run DESC)) WHERE run = ?2",

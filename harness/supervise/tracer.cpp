@@ -100,7 +100,7 @@ void Tracer::on_stop(pid_t tid, const os::Stop& stop) {
     most_processes_ = std::max(most_processes_, processes_.size());
   }
   if (const auto awaited = awaited_.extract(tid)) {
-    reader_of(tid).add_thread(tid, awaited.mapped());
+    reader_of(tid).add_thread(tid, awaited.mapped().was_running, awaited.mapped().call);
     if (judging_ && process_of(tid) == tid) reader_of(tid).add_ties();
   }
 
@@ -321,7 +321,8 @@ void Tracer::start_reading_hang() {
   }
   for (const auto& [tid, pid] : threads_) {
     if (!contains(hanging_, process_of(tid))) continue;
-    awaited_[tid] = os::proc::status(tid).state == 'R';
+    awaited_[tid] = os::as_it_sleeps(tid).value_or(os::PausedThread{});
+    awaited_[tid].was_running = os::proc::status(tid).state == 'R';
     os::ptrace::interrupt(tid);
   }
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <set>
 
+#include "os/pause.h"
 #include "snapshot/live_image.h"
 #include "snapshot/process_reader.h"
 
@@ -92,9 +93,9 @@ class Tracer {
   std::function<void()> take_signals_;
   std::map<pid_t, pid_t> threads_;  ///< The process of each, or 0 until that is needed.
   std::map<pid_t, Tracee> processes_;
-  std::map<pid_t, int> unreported_;  ///< Crash signals that a SIGCHLD has named, and wait has not.
-  std::map<pid_t, bool> awaited_;  ///< Threads of a hang that are yet to stop, and whether each was running.
-  std::map<pid_t, pid_t> creators_;   ///< Those that are held, by the thread that each has made.
+  std::map<pid_t, int> unreported_;            ///< Crash signals that a SIGCHLD has named, and wait has not.
+  std::map<pid_t, os::PausedThread> awaited_;  ///< Threads of a hang that are yet to stop.
+  std::map<pid_t, pid_t> creators_;            ///< Those that are held, by the thread that each has made.
   std::map<pid_t, pid_t> attachers_;  ///< Those that are held, by the thread that each is about to trace.
   std::vector<pid_t> hanging_;
   bool any_may_call_ptrace_ = false;

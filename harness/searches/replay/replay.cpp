@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "environments/packages.h"
+#include "os/processor.h"
 #include "report/conditions.h"
 #include "report/estimate.h"
 #include "report/phrases.h"
@@ -100,6 +101,12 @@ bool Replay::search(Campaign& campaign) {
 
 Strings Replay::summary(const Run& run) const {
   Strings sentences = result_sentences(run);
+  const std::string& theirs = plan.reported.conditions.architecture;
+  if (!theirs.empty() && theirs != os::processor_name)
+    add_to(sentences,
+           "The report is from {}, and this machine is {}, which runs other builds of every package and "
+           "orders memory in another way.",
+           theirs, os::processor_name);
   if (!plan.own.empty()) add_to(sentences, "It used your own {}.", first_few(plan.own));
   if (!plan.doubt.empty()) add_to(sentences, "That says nothing of your sources, since {}.", plan.doubt);
   if (!plan.bundled.empty())

@@ -3,6 +3,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/victims)
 set(CMAKE_UNITY_BUILD OFF)
 add_compile_options(-O0 -g)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Return addresses are then signed, as in newer distributions.
+  add_compile_options(-mbranch-protection=standard)
+endif()
 
 add_executable(victim victim.cpp races.cpp)
 target_link_libraries(victim PRIVATE pthread ${CMAKE_DL_LIBS})

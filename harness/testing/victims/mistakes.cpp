@@ -224,7 +224,6 @@ const std::map<std::string, void (*)()> all{
        });
      }},
     {"free-wild", [] { free_innocently(nowhere + 0x48d0); }},
-    {"not-an-instruction", [] { asm volatile(".byte 6"); }},
     {"join-thread-at-exit", join_thread_at_exit},
     {"wait-for-thread-at-exit", wait_for_thread_at_exit},
     {"free-twice-beside-thread", free_twice_beside_thread},
@@ -246,8 +245,15 @@ const std::map<std::string, void (*)()> all{
     {"cut-file", cut_file},
     {"fill-file", fill_file},
     {"raise-bus", [] { std::raise(SIGBUS); }},
+#ifdef __x86_64__
+    {"not-an-instruction", [] { asm volatile(".byte 6"); }},
     // Of AMD's 3DNow!, which no processor has had since 2012.
     {"old-instruction", [] { asm volatile("femms"); }},
+#else
+    {"not-an-instruction", [] { asm volatile(".inst 0"); }},
+    // Of SME, which needs a mode that is off.
+    {"old-instruction", [] { asm volatile(".inst 0x80800000"); }},
+#endif
     {"trap", [] { __builtin_trap(); }},
     {"raise-ill", [] { std::raise(SIGILL); }},
     {"throw", throw_error},

@@ -156,8 +156,13 @@ const std::map<std::string, void (*)(Text)> modes{
     {"lose-to-exit", [](Text) { fault_and_lose_to_exit(); }},
     {"segv", [](Text) { write_to_null(); }},
     {"bus", [](Text) { read_past_end_of_file(); }},
-    {"fpe", [](Text) { zero = getpid() / zero; }},
+    // Dividing by zero does not trap on Arm.
+    {"fpe", [](Text) { zero = getpid() / zero, std::raise(SIGFPE); }},
+#ifdef __x86_64__
     {"ill", [](Text) { __builtin_trap(); }},
+#else
+    {"ill", [](Text) { asm volatile(".inst 0"); }},
+#endif
     {"throw", [](Text message) { throw std::runtime_error(message); }},
     {"hang", [](Text) { sleep_for_ever(); }},
     {"every",
