@@ -129,7 +129,8 @@ class Bisector {
     const std::int64_t before = trials_in(campaign_.run());
     campaign_.drive(policy_, arm_at(rows_[version].arm).conditions.options.jobs);
     trials_.add(clock.elapsed(), trials_in(campaign_.run()) - before);
-    if (plan_.git || plan_.cases.front().software.needs) policy_.set_cost_of_new(builds_.mean() / trials_.mean());
+    if (plan_.git || plan_.cases.front().software.needs)
+      policy_.set_cost_of_new(builds_.mean() / trials_.mean());
   }
 
   /// If the answer could be a merge, half of the doubt that is still allowed is kept for the search within
