@@ -36,8 +36,8 @@ TEST_P(Repro, EndsAsItsCaseExpects) {
   // If both end in a way that it allows, that is inconclusive.
   const auto is_allowed = [](const nlohmann::json& group) { return group["role"] == "allowed"; };
   const auto failures = reply.result()["failures"];
-  const bool is_all_allowed =
-      reply.result()["outcomes"]["failed"] == 2 && std::ranges::all_of(failures, is_allowed);
+  const bool is_all_allowed = reply.result()["outcomes"]["failed"] == 2 && !failures.empty() &&
+                              std::ranges::all_of(failures, is_allowed);
   EXPECT_EQ(reply.code, is_all_allowed ? 3 : 0) << reply.err;
   if (reply.result()["expect"] == "clean") {
     EXPECT_THAT(output_of_trial(), HasSubstr(" right"));

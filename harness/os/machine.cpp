@@ -29,7 +29,7 @@ std::string cpu_model() {
   std::ifstream info("/proc/cpuinfo");
   std::string maker;
   for (std::string line; std::getline(info, line);) {
-    const std::string value = line.find(": ") == std::string::npos ? "" : line.substr(line.find(": ") + 2);
+    std::string value = line.find(": ") == std::string::npos ? "" : line.substr(line.find(": ") + 2);
     if (line.starts_with("model name")) return value;
     // Arm has only numbers, which `lscpu` can name.
     if (line.starts_with("CPU implementer")) maker = value;

@@ -50,7 +50,7 @@ struct SystemCall {
   std::array<std::uint64_t, 6> arguments{};
 };
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 inline constexpr auto processor_name = "x86-64";
 /// Debian's folder of libraries, and the tag by which `ldconfig -p` lists them.
@@ -148,7 +148,7 @@ inline bool repeat_ended_call(user_regs_struct& r, const std::optional<SystemCal
 inline bool repeat_after_handler(user_regs_struct& r, const ReadWord& /*read_word*/) {
   constexpr long may_restart = -512;
   constexpr long must_restart = -513;
-  if (static_cast<long>(r.rax) != may_restart) return false;
+  if (const auto result = static_cast<long>(r.rax); result != may_restart) return false;
   r.rax = must_restart;
   return true;
 }

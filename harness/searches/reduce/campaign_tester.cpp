@@ -188,15 +188,19 @@ Case CampaignTester::looking_for_fault(Case spec) const {
   return spec;
 }
 
-void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
+int CampaignTester::add_original() {
   Case spec = reducible_.case_for(reducible_.original());
   spec.fence.fills_caches = spec.fence.is_up;
-  const int arm = original_ = campaign_.add_arm(spec, [&](Prepared& prepared) {
+  const int arm = campaign_.add_arm(spec, [&](Prepared& prepared) {
     if (!reducible_.lists_candidates() && installs_ == nullptr) prepared.launch.footprint = footprint_file();
   });
   if (!campaign_.is_prepared(arm))
     throw Inconclusive("the case with the fault cannot run: {}", campaign_.run().arms[arm].reason);
+  return arm;
+}
 
+void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
+  const int arm = original_ = add_original();
   Sampling sample(arm, cap.value_or(usual_baseline_cap));
   sample.is_enough = [&] { return follow_commonest_bug(sample.trials) >= 3; };
   sample.is_harmless = [&](const Observation& trial) { return is_harmless(trial); };
@@ -223,6 +227,7 @@ void CampaignTester::learn_fault(std::optional<std::int64_t> cap) {
     throw TooFewTrials("one fault in {} trials leaves the rate too uncertain to call any part clean",
                        sample.trials.size());
 
+  const Case& spec = original().spec;
   Record& record = records_[reducible_.original()] = {&campaign_, arm};
   Seconds longest{};
   Seconds total{};

@@ -68,6 +68,7 @@ class CampaignTester final : public Tester {
   [[nodiscard]] int slots() const { return std::max(shortcut_.jobs, original().conditions.options.jobs); }
   [[nodiscard]] fs::path footprint_file() const { return campaign_.files_folder() / "footprint"; }
   void open_stage(const std::string& name);
+  int add_original();
   int add_candidate(Campaign& campaign, Case spec) const;
   [[nodiscard]] bool is_harmless(const Observation& trial) const {
     return !trial.groups.empty() && reducible_.is_harmless(trial.groups.front().ending);

@@ -55,6 +55,12 @@ std::int64_t trials_for_a_rate(const Seen& result, const Seen& original) {
   return std::llround(std::clamp(std::max(for_ten_faults, in_short_wait), 10.0, 30.0));
 }
 
+std::string why_none_shows(const Strings& starts, const Reducible& reducible, const CampaignTester& tester) {
+  const std::string failure = starts.empty() ? "" : tester.failure_of(starts.back());
+  return failure.empty() ? reducible.why_no_start()
+                         : "its copy ended in another way before anything was removed: " + failure;
+}
+
 void settle_in_haste(Reducer& reducer) try { reducer.step_back_while_unsound(); } catch (const OutOfTime&) {
   // A guess is never written, so the last candidate that was checked stands.
   return;
@@ -172,19 +178,14 @@ void Reduce::reduce(Campaign& campaign) {
   const auto adopts_any = [&](const Strings& forms) {
     return std::ranges::any_of(forms, std::bind_front(&Reducer::adopt, &reducer));
   };
-  if (const Strings starts = reducible.starts(faults); !adopts_any(starts)) {
-    const std::string failure = starts.empty() ? "" : tester.failure_of(starts.back());
-    throw Inconclusive("the fault cannot be reduced, because {}",
-                       failure.empty()
-                           ? reducible.why_no_start()
-                           : "its copy ended in another way before anything was removed: " + failure);
-  }
+  if (const Strings starts = reducible.starts(faults); !adopts_any(starts))
+    throw Inconclusive("the fault cannot be reduced, because {}", why_none_shows(starts, reducible, tester));
 
-  const auto shows_afresh = [&](std::int64_t fresh_trials) {
+  const auto shows_afresh = [&](std::int64_t trials) {
     quicker.leave_shortcut();
     answer.trials = quicker.trials_apart();
     answer.shortcut = quicker.use();
-    verify(campaign, tester.looking_for_fault(reducible.case_for_result(answer)), fresh_trials);
+    verify(campaign, tester.looking_for_fault(reducible.case_for_result(answer)), trials);
     const Run run = campaign.stored_run();
     const Arm& fresh = run.arms.at(answer.fresh_arm);
     if (fresh.faults() == 0) return false;
@@ -200,20 +201,19 @@ void Reduce::reduce(Campaign& campaign) {
     return std::max(reducer.passes(),
                     trials_for_a_rate(quicker.seen(reducer.best()), tester.seen(reducible.original())));
   };
-  std::int64_t fresh_trials = 0;
+  std::int64_t last_trials = 0;
+  const auto minimize = [&] {
+    reducer.minimize();
+    answer.passes = reducer.passes();
+    last_trials = trials_to_verify();
+  };
   try {
     quicker.try_shortcuts(reducer.best(), site.spec, campaign.world());
-    reducer.minimize();
+    minimize();
     // Each better form has one module or variable less, so this ends.
-    while (adopts_any(reducible.better_forms(reducer.best()))) reducer.minimize();
-    answer.passes = reducer.passes();
-    fresh_trials = trials_to_verify();
+    while (adopts_any(reducible.better_forms(reducer.best()))) minimize();
     // What is said of a list, such as that its order matters, needs the full count of fresh trials.
-    if (quicker.leave_warm_starts() && (is_list || reducer.trim())) {
-      reducer.minimize();
-      answer.passes = reducer.passes();
-      fresh_trials = trials_to_verify();
-    }
+    if (quicker.leave_warm_starts() && (is_list || reducer.trim())) minimize();
     if (is_list) {
       find_unproven(reducer, answer);
       try_other_orders(reducer, answer);
@@ -225,7 +225,7 @@ void Reduce::reduce(Campaign& campaign) {
     if (answer.command.size() < 1000) shows_afresh(trials_to_verify());
     throw;
   }
-  const bool has_fault = shows_afresh(fresh_trials);
+  const bool has_fault = shows_afresh(last_trials);
   if (campaign.run().arms[answer.fresh_arm].tally.finished() < 10) throw OutOfTime();
   if (!has_fault)
     throw Inconclusive("the result did not show the fault when it was run afresh; {}",
