@@ -63,7 +63,9 @@ std::vector<Shortcut> ShortcutTester::shortcuts(const Case& given, const World& 
       original.tally.of(Outcome::gpu_fault) > 0)
     return {};
   const Footprint footprint = plain_.footprint();
-  const int width = jobs_for_width(given, footprint, world);
+  // Provoked work stops at its first fault on the device, which must then be the only one.
+  const bool may_provoke_gpu = !given.options.provoke.empty() && original.conditions.gpus > 0;
+  const int width = may_provoke_gpu ? 0 : jobs_for_width(given, footprint, world);
   std::vector<Shortcut> ways;
   if (may_start_warm(original, footprint)) ways = {{true, width}};
   if (!ways.empty() && width > 0) ways.push_back({true});
