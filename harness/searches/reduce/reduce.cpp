@@ -197,7 +197,7 @@ void Reduce::reduce(Campaign& campaign) {
         answer);
     return true;
   };
-  const auto trials_to_verify = [&] {
+  const auto enough_trials = [&] {
     return std::max(reducer.passes(),
                     trials_for_a_rate(quicker.seen(reducer.best()), tester.seen(reducible.original())));
   };
@@ -205,7 +205,7 @@ void Reduce::reduce(Campaign& campaign) {
   const auto minimize = [&] {
     reducer.minimize();
     answer.passes = reducer.passes();
-    last_trials = trials_to_verify();
+    last_trials = enough_trials();
   };
   try {
     quicker.try_shortcuts(reducer.best(), site.spec, campaign.world());
@@ -222,7 +222,7 @@ void Reduce::reduce(Campaign& campaign) {
     tester.share_reserve();
     settle_in_haste(reducer);
     // A long list of tests would not fit a command line.
-    if (answer.command.size() < 1000) shows_afresh(trials_to_verify());
+    if (answer.command.size() < 1000) shows_afresh(enough_trials());
     throw;
   }
   const bool has_fault = shows_afresh(last_trials);
