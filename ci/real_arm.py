@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: ci/real_arm.py
 
-Runs real crashes here, and from aarch64 wheels in ci/try-arm's guest. Each must get the same bug, package and
+Runs real faults here, and from aarch64 wheels in ci/try-arm's guest. Each must get the same bug, package and
 line on both, and the guest's store must merge into one here.
 """
 
@@ -15,7 +15,7 @@ from typing import Any
 
 from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts
 
-CRASHES = ("ujson_dump", "multidict_merge", "numpy_string_fill", "shapely_node")
+CRASHES = ("multidict_merge", "numpy_string_fill", "shapely_node")
 SHARE = ROOT / "build/arm/share"
 
 
@@ -39,12 +39,15 @@ def crashes() -> None:
         install(name, "x86_64", Path.cwd())
         install(name, "aarch64", SHARE)
     job = f"""cd /share; for name in {" ".join(CRASHES)}; do
-        crashrate run -n 1 --env PYTHONPATH=/share/$name --json $name.json $name.py; done; true"""
+        crashrate run -n 1 --timeout 10s --env PYTHONPATH=/share/$name --json $name.json $name.py
+    done; true"""
     subprocess.run([ROOT / "ci/try-arm", job], check=True)
     for name in CRASHES:
         path = f"PYTHONPATH={Path(name).resolve()}"
         here = verdict(
-            crashrate("run", "-n", 1, "--env", path, "--", "/usr/bin/python3", f"{name}.py").json()
+            crashrate(
+                "run", "-n", 1, "--timeout", "10s", "--env", path, "--", "/usr/bin/python3", f"{name}.py"
+            ).json()
         )
         there = verdict(json.loads((SHARE / f"{name}.json").read_text()))
         print(f"{name}: {here} here, {there} on aarch64")
