@@ -83,7 +83,8 @@ void LocalSlots::receive_from(Slot& slot) {
   }
   if (reply->kind == message::error) throw Error("a supervisor failed: {}", reply->body);
   if (reply->kind == message::record) finished_.push_back(from_wire<TrialRecord>(reply->body));
-  slot.busy = slot.is_recalled &= reply->kind != message::recall;
+  if (reply->kind == message::recall) slot.is_recalled = false;
+  slot.busy = slot.is_recalled;
 }
 
 void LocalSlots::suspend() const {

@@ -104,7 +104,7 @@ std::vector<Unwinder::Step> Unwinder::walk_from(const os::Registers& registers, 
   const bool is_in_no_file = module_at(registers.pc()) == nullptr;
   // Above a JIT's code, the walk would take whatever lies on the stack for callers.
   if (is_in_no_file && is_executing) return {{registers.pc(), true, 0, registers.sp()}};
-  // So does one from a vDSO without tables, most of whose functions have no frame.
+  // A vDSO without tables is left by its caller too, since most of its functions have no frame.
   const bool is_in_bare_code = !os::vdso_has_tables && is_in_vdso(registers.pc()) && !is_in_vdso(caller.pc());
   const bool lost = (is_in_no_file || is_in_bare_code) && module_at(caller.pc()) != nullptr;
   if (lost) {
@@ -138,7 +138,7 @@ void Unwinder::walk_past_handlers(std::vector<Step>& steps) {
 
 std::vector<Unwinder::Step> Unwinder::walk(const os::Registers& registers, bool is_executing) {
   std::vector<Step> steps = walk_from(registers, is_executing);
-  walk_past_handlers(steps);
+  if (!os::vdso_has_tables) walk_past_handlers(steps);
   if (steps.size() > inner_steps + outer_steps) {
     const std::size_t skipped = steps.size() - inner_steps - outer_steps;
     steps.erase(steps.begin() + inner_steps, steps.end() - outer_steps)->skipped = skipped;

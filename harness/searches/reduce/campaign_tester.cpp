@@ -127,8 +127,7 @@ Footprint CampaignTester::footprint() const {
 
 Seconds CampaignTester::time_taken() const {
   Seconds time{};
-  for (const auto& [candidate, record] : records_)
-    time += record.campaign == &campaign_ ? Seconds{} : record.seen.time;
+  for (const auto& [candidate, record] : records_) time += record.seen.time;
   return time;
 }
 

@@ -47,7 +47,7 @@ class CampaignTester final : public Tester {
   [[nodiscard]] std::string failure_of(const std::string& candidate) const;
   /// The trials of the candidates that are no arms of the run.
   [[nodiscard]] std::int64_t trials_apart() const { return stage_ ? trials_in(stage_->run()) : 0; }
-  /// How long the trials of all candidates but the original have kept its slots busy.
+  /// How long the trials of its candidates have kept its slots busy.
   [[nodiscard]] Seconds time_taken() const;
   /// Lets candidates have half of the time that was kept for the fresh trials of the result.
   void share_reserve() { reserve_ /= 2; }

@@ -88,29 +88,26 @@ class ReleaseSearch {
                                   : fmt::format("{} tells nothing: {}", of_newest, obstacle(newest));
     const std::string controlled =
         fmt::format(" Installed in the same way, {} {} still crashes.", package_.name, version);
+    const auto without_fix = [&](bool can_go_on) {
+      Stage stage = done(state + controlled + " No one release was shown to fix it.");
+      if (can_go_on) stage.end = StageEnd::unfinished;
+      return stage;
+    };
     BisectVersions search;
     search.plan.cases = {ours, releases_.end()};
-    if (!is_clean(newest) && !narrow_to_clean_end(search.plan.cases)) {
-      Stage stage = done(state + controlled + " No one release was shown to fix it.");
-      if (is_cut_short_) stage.end = StageEnd::unfinished;
-      return stage;
-    }
+    if (!is_clean(newest) && !narrow_to_clean_end(search.plan.cases)) return without_fix(is_cut_short_);
     // With only two, there is nothing to search.
     std::string first_good = search.plan.cases.back().variant;
     if (search.plan.cases.size() > 2) {
       run_ = stages_.run_stage(search, "bisect", stages_.time_left() * 0.7).id;
       const Bisection& found = search.answer;
-      if (found.verdict != BisectVerdict::fixed) {
-        Stage stage = done(state + controlled + " No one release was shown to fix it.");
-        if (!search.finished) stage.end = StageEnd::unfinished;
-        return stage;
-      }
+      if (found.verdict != BisectVerdict::fixed) return without_fix(!search.finished);
       first_good = found.versions.at(found.changes.at(0).after).name;
     }
     const std::string search_run = run_;
     const Arm fixed = try_release(*std::ranges::find(releases_, first_good, &Case::variant));
     run_ = search_run;
-    if (!is_clean(fixed)) return done(state + controlled + " No one release was shown to fix it.");
+    if (!is_clean(fixed)) return without_fix(false);
     answer_.fixed_in = first_good;
     answer_.release_matters_in = package_.name;
     return done(fmt::format(
