@@ -61,6 +61,17 @@ TEST_F(Nights, MergeKeepsIdsAndFilesAndTakesNothingTwice) {
   EXPECT_EQ(os::read_file(shown["trial"]["files"][0].get<std::string>()), "kept\n");
 }
 
+TEST_F(Nights, MergeFindsTheFilesOfAStoreThatWasMoved) {
+  run({"--store", "there", "-n", "1", "--collect", "{tmp}/log", "--", "sh", "-c",
+       "echo kept > '{tmp}/log'; exit 139"});
+  fs::rename(folder() / "there", folder() / "brought home");
+  EXPECT_EQ(crashrate({"merge", "brought home"}).code, 0);
+  fs::remove_all(folder() / "brought home");
+  const auto files = crashrate({"show", "--trial", "1", "--json", "-"}).json()["trial"]["files"];
+  ASSERT_EQ(files.size(), 1);
+  EXPECT_EQ(os::read_file(files[0].get<std::string>()), "kept\n");
+}
+
 TEST_F(Nights, MergeCatchesUpWithARunThatWasResumed) {
   run({"--store", "a", "-n", "4", "--time-budget", "300ms", "--", "sh", "-c",
        "[ {trial} != 3 -o -e go ] || sleep 600"});

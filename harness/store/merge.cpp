@@ -29,7 +29,8 @@ Store::Merged Store::merge(const Store& source) {
       continue;
     }
     ++(ours ? merged.updated : merged.added);
-    copy_run(run.key, ours, their_files, files_folder(run.id));
+    const std::string whole = split(run.id, ".").front();
+    copy_run(run.key, ours, source.recorded_files_folder(run.key, whole), files_folder(whole));
     if (os::is_folder(their_files)) {
       using fs::copy_options;
       create_directories(files_folder(run.id));
@@ -62,6 +63,18 @@ bool Store::has_other_trials(RunKey ours, RunKey theirs) const {
       .next();
 }
 
+/// Records name kept files by their whole paths, and the store may have been moved since.
+std::string Store::recorded_files_folder(RunKey run, const std::string& id) const {
+  const std::string ending = "/files/" + id;
+  auto row = database_.query(
+      "SELECT atom FROM (SELECT files AS record FROM details WHERE run = ?1 UNION ALL SELECT spec FROM arms "
+      "WHERE run = ?1 UNION ALL SELECT insights FROM arms WHERE run = ?1), "
+      "json_tree(iif(instr(record, ?2) AND json_valid(record), record, NULL)) "
+      "WHERE atom LIKE '/%' AND instr(atom, ?2)",
+      run, ending);
+  return row.next() ? row.text(0).substr(0, row.text(0).find(ending)) + ending : files_folder(id).string();
+}
+
 void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::string& their_files,
                      const std::string& our_files) {
   const RunKey old = ours.value_or(RunKey{});
@@ -72,8 +85,8 @@ void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::strin
       old, theirs);
   const RunKey key{database_.last_row()};
   database_.execute(
-      "INSERT INTO main.arms SELECT ?1, arm, spec, conditions, stop, reason, replace(insights, ?3, ?4) "
-      "FROM source.arms WHERE run = ?2",
+      "INSERT INTO main.arms SELECT ?1, arm, replace(spec, ?3, ?4), conditions, stop, reason, "
+      "replace(insights, ?3, ?4) FROM source.arms WHERE run = ?2",
       key, theirs, their_files, our_files);
   database_.execute(
       "INSERT INTO main.trials SELECT ?, arm, number, sequence, counted, seed, started, duration, slot, "
