@@ -1,7 +1,9 @@
 #include <csignal>
+#include <cstring>
 
 #include "execute/local_slots.h"
 #include "os/files.h"
+#include "os/machine.h"
 #include "os/proc.h"
 #include "testing/fenced_sandbox.h"
 
@@ -88,7 +90,17 @@ for seed in range(12):
     print([(top, sorted(files)) for top, _, files in sorted(os.walk(f"tree/{seed}"))])
 )";
 
+TEST_P(FencedTrials, ReplaceAFolderOrSayThatTheFenceRefused) {
+  write("old/file", "");
+  const TrialRecord record = trial("import os, shutil; shutil.rmtree('old'); os.mkdir('old')");
+  EXPECT_EQ(refused(record),
+            record.ending.outcome == Outcome::passed ? Strings{} : Strings{folder() / "old"});
+  EXPECT_TRUE(fs::exists(folder() / "old/file"));
+}
+
 TEST_P(FencedTrials, SeeTheirOwnChangesAsWithoutAFenceAndLeaveNone) {
+  if (GetParam() == FenceKind::namespaces && strverscmp(os::kernel_release().c_str(), "6.6") < 0)
+    GTEST_SKIP() << "overlays in memory cannot remove a folder before Linux 6.6";
   for (int seed = 0; seed < 12; ++seed) {
     for (const char* name : {"a/a", "a/b/c", "a/d", "b/a/a", "b/e", "c", "d"})
       write(fmt::format("tree/{}/{}", seed, name), name);

@@ -204,6 +204,7 @@ std::optional<FileCall> read_file_call(pid_t tid, const os::SystemCall& call) {
   const int at_flags = flags_in(file, 'a');
   file.open_flags = name == "creat" ? O_WRONLY | O_CREAT | O_TRUNC : flags_in(file, 'o');
   file.rename_flags = flags_in(file, 'r');
+  file.makes_folder = name == "mkdir" || name == "mkdirat";
   file.removes_folder = name == "rmdir" || (name == "unlinkat" && (at_flags & AT_REMOVEDIR) != 0);
   const bool wants_link_itself = (at_flags & AT_SYMLINK_NOFOLLOW) != 0 ||
                                  (file.open_flags & O_NOFOLLOW) != 0 ||

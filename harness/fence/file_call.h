@@ -30,6 +30,7 @@ struct FileCall {
   bool follows_link = true;  ///< If the first path ends in one.
   int open_flags = 0;
   int rename_flags = 0;
+  bool makes_folder = false;
   bool removes_folder = false;
   bool is_by_descriptor = false;  ///< Its path is then the one in /proc.
 

@@ -4,7 +4,9 @@
 #include <linux/nsfs.h>
 #include <mntent.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -65,6 +67,14 @@ Strings folders_to_cover(const Strings& wanted) {
     covered.insert(folder);
   }
   return {covered.begin(), covered.end()};
+}
+
+/// An overlay hides a real folder's entries by a mark in memory, which has no place for one before Linux 6.6.
+bool can_hide_folders() {
+  static const bool answer =
+      fsetxattr(os::Fd(memfd_create("mark", MFD_CLOEXEC), "make a file in memory").get(), "user.mark", "y", 1,
+                0) == 0;
+  return answer;
 }
 
 Strings bubblewrap_command(const FencePlan& plan, const Strings& covered, const Strings& writable) {
@@ -163,6 +173,12 @@ os::CallAnswer Overlays::change(const FileCall& call, const std::vector<FoundFil
   if (call.action == FileAction::rename && first.type == S_IFDIR && !is_writable(first.path) &&
       !has_created(first.path) && os::is_folder(first.path))
     return refuse(first.path, EXDEV);
+  // The kernel would answer with an I/O error, and the user would not learn that the fence was the cause.
+  std::error_code ignored;
+  if (!can_hide_folders() && !is_writable(first.path) &&
+      ((call.removes_folder && os::is_folder(first.path) && !fs::is_empty(first.path, ignored)) ||
+       (call.makes_folder && first.type == 0 && fs::exists(fs::symlink_status(first.path, ignored)))))
+    return refuse(first.path);
   for (const FoundFile& file : std::span(files).subspan(call.action == FileAction::link ? 1 : 0)) {
     // Removing a file does not copy it.
     const bool is_removed = call.action == FileAction::remove;
