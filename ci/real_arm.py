@@ -15,7 +15,16 @@ from typing import Any
 
 from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts
 
-CRASHES = ("multidict_merge", "numpy_string_fill", "shapely_node")
+CRASHES = (
+    "multidict_merge",
+    "numpy_string_fill",
+    "shapely_node",
+    "sparse_product",
+    "jsonyx_none",
+    "memmap_samples",
+    "pydantic_alias",
+    "tree_sitter_lines",
+)
 SHARE = ROOT / "build/arm/share"
 
 

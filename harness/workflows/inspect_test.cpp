@@ -21,12 +21,12 @@ libc, poll, (source, sink) = ctypes.CDLL(None), select.epoll(), os.pipe()
 def wait():
     print("woken", libc.epoll_wait(poll.fileno(), ctypes.create_string_buffer(64), 1, -1))
 def pour():
-    print("wrote", os.write(sink, bytes(1 << 20)))
+    print("wrote", os.write(sink, bytes(1 << 22)))
 threads = [threading.Thread(target=wait, name="wärter"), threading.Thread(target=pour)]
 for thread in threads: thread.start()
 open("ready", "w").write(str(os.getpid()))
 open("go").read()
-os.fdopen(source, "rb").read(1 << 20)
+os.fdopen(source, "rb").read(1 << 22)
 threads[1].join()
 poll.register(sink)
 )");
@@ -43,7 +43,7 @@ poll.register(sink)
   EXPECT_GT(reply.json()["paused"], 0);
   EXPECT_THAT(reply.words(), HasSubstr("Python thread \"wärter\""));
   write("go", "");
-  EXPECT_EQ(job.finish().out, "wrote 1048576\nwoken 1\n");
+  EXPECT_EQ(job.finish().out, "wrote 4194304\nwoken 1\n");
 }
 
 TEST_F(Inspecting, ADeadlockUnderAShellSaysWhoWaitsAndAStoppedProcessStaysSo) {

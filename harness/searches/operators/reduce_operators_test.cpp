@@ -1,4 +1,3 @@
-#include "os/variables.h"
 #include "testing/sandbox.h"
 
 namespace crashrate {
@@ -7,12 +6,13 @@ namespace {
 /// On torch for the CPU.
 class Operators : public Sandbox {
  protected:
+  void SetUp() override {
+    if (!use_torch()) GTEST_SKIP() << "torch is not installed";
+  }
+
   Reply reduce(const std::string& script, const Strings& flags = {}) {
     write("job.py", "import torch\n" + script + "\n");
-    const std::string torch = os::variable("CRASHRATE_TEST_ENVIRONMENT");
-    return crashrate(concat({{"reduce", "--operators", "job.py", "-o", "out", "--json", "-"},
-                             flags,
-                             torch.empty() ? Strings{} : Strings{"--environment", torch}}));
+    return crashrate(concat({{"reduce", "--operators", "job.py", "-o", "out", "--json", "-"}, flags}));
   }
 
   /// Compiling takes longer than all the rest.

@@ -166,7 +166,7 @@ volatile char* mapped_file(int& file) {
 void cut_file() {
   int file = 0;
   const volatile char* bytes = mapped_file(file);
-  if (ftruncate(file, 100) == 0) small_block = bytes[8192] == 0 ? 0 : 1;
+  if (ftruncate(file, 100) == 0) small_block = bytes[getpagesize()] == 0 ? 0 : 1;
 }
 
 void fill_file() {
