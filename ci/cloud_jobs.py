@@ -71,7 +71,8 @@ def bundle() -> None:
     with aws():
         job = apply(bundle="my bundle.zip")
         run_to_its_end(job, 120)
-        require(tofu("destroy", "-auto-approve").code != 0, "results were destroyed")
+        refused = tofu("destroy", "-auto-approve")
+        require(refused.code != 0 and job["results"].split("/")[2] in refused.err, refused.err)
         results = bring_home(job)
     require_ending(results, "crashrate exited with 0", "same")
     [crash] = merged(results)["results"][0]["signatures"]
@@ -136,11 +137,36 @@ def taken_back() -> None:
     print("taken_back: a machine that was killed in mid-job had saved its three trials")
 
 
+def require_deadline(job: dict[str, str], minutes: int) -> None:
+    """The mock fires no schedule, so this follows each link from the schedule to the machine."""
+    group = client("scheduler").get_schedule_group(Name=job["results"].split("/")[2])
+    schedule = client("scheduler").get_schedule(Name="deadline", GroupName=group["Name"])
+    require(
+        schedule["State"] == "ENABLED" and schedule["ScheduleExpression"] == f"at({job['deadline']})",
+        schedule,
+    )
+    left = datetime.fromisoformat(job["deadline"] + "+00:00") - datetime.now(timezone.utc)
+    require(timedelta(minutes=minutes + 10) < left <= timedelta(minutes=minutes + 15), left)
+    target = schedule["Target"]
+    require(target["Arn"].endswith(":aws-sdk:ec2:terminateInstances"), target)
+    require(json.loads(target["Input"]) == {"InstanceIds": [job["instance"]]}, target)
+    iam, role = client("iam"), {"RoleName": target["RoleArn"].split("/")[-1]}
+    [trust] = iam.get_role(**role)["Role"]["AssumeRolePolicyDocument"]["Statement"]
+    require(trust["Principal"] == {"Service": "scheduler.amazonaws.com"}, trust)
+    require(trust["Condition"] == {"StringEquals": {"aws:SourceArn": group["Arn"]}}, trust)
+    [policy] = iam.list_role_policies(**role)["PolicyNames"]
+    [right] = iam.get_role_policy(**role, PolicyName=policy)["PolicyDocument"]["Statement"]
+    tags = {f"aws:ResourceTag/{tag['Key']}": tag["Value"] for tag in describe(job["instance"])["Tags"]}
+    require(
+        right["Action"] == "ec2:TerminateInstances" and right["Condition"] == {"StringEquals": tags}, right
+    )
+
+
 def settings() -> None:
     """What AWS is told, apart from the job."""
     Path("case.toml").write_text('command = ["true"]\nenv.HF_TOKEN = "a-made-up-token"\n')
     with aws():
-        job = apply(files=["case.toml"], arguments=["case.toml"], minutes=45)
+        job = apply(files=["./*.toml"], arguments=["case.toml"], minutes=45)
         ec2, machine, bucket = client("ec2"), describe(job["instance"]), job["results"].split("/")[2]
         require(machine["ImageId"] == "ami-00000000000000001", "not the newest image for its processor")
         require(
@@ -168,13 +194,6 @@ def settings() -> None:
                 )
                 require((copy.returncode == 0) == is_allowed, copy)
 
-        def require_deadline(job: dict[str, str], minutes: int) -> None:
-            schedule = client("scheduler").get_schedule(Name="deadline", GroupName=bucket)
-            require(schedule["ScheduleExpression"] == f"at({job['deadline']})", schedule)
-            left = datetime.fromisoformat(job["deadline"] + "+00:00") - datetime.now(timezone.utc)
-            require(timedelta(minutes=minutes + 10) < left <= timedelta(minutes=minutes + 15), left)
-            require(json.loads(schedule["Target"]["Input"]) == {"InstanceIds": [job["instance"]]}, schedule)
-
         require_deadline(job, 45)
         require(apply() == job, "applying again disturbed the job")
         other = apply(files=["case.toml"], arguments=["case.toml"], minutes=300)
@@ -189,6 +208,8 @@ def bad_input() -> None:
         "no file at `bundle`": {"bundle": "absent.zip"},
         "No file is at absent": {"arguments": ["a"], "files": ["absent"]},
         "relative path below": {"arguments": ["a"], "files": ["../a"]},
+        "seems to hold": {"arguments": ["a.py", "--", "--token", "a"]},
+        "gives --store": {"arguments": ["a", "--store=b"]},
         "hold a secret": {"arguments": ["a", "--env", "HF_TOKEN=a"]},
         "wheel for aarch64": {
             "arguments": ["a"],

@@ -82,7 +82,7 @@ def aws() -> Iterator[None]:
 def tofu(command: str, *options: str, **variables: object) -> Finished:
     if variables:
         Path("ci/cloud/terraform.tfvars.json").write_text(json.dumps(variables))
-    # The provider puts the account's number before the address of one service. So all that it sends goes to the mock.
+    # The provider puts the account's number before one service's address. This sends that to the mock too.
     proxies = [f"{scheme}_PROXY={os.environ['AWS_ENDPOINT_URL']}" for scheme in ("HTTP", "HTTPS")]
     return measure("env", *proxies, "tofu", "-chdir=ci/cloud", command, "-no-color", *options)
 
@@ -141,32 +141,12 @@ def boot(instance: str, is_taken_back: Callable[[], object] = lambda: False) -> 
     shutdowns = root / "shutdowns"
     shutdowns.touch()
     # It reaches packages as this machine does.
-    shared = [PROGRAMS, "/etc/resolv.conf", "/usr/local/share/ca-certificates", "/etc/pip.conf"]
+    shared = [str(PROGRAMS), "/etc/resolv.conf", "/usr/local/share/ca-certificates", "/etc/pip.conf"]
     passed = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "PIP_", "SSL_"))}
     with rights_of(instance) as keys, open("console", "w") as console:
-        command = [
-            "bwrap",
-            "--bind",
-            root,
-            "/",
-            "--dev",
-            "/dev",
-            "--proc",
-            "/proc",
-            "--ro-bind",
-            "/sys",
-            "/sys",
-        ]
+        command = f"bwrap --bind {root} / --dev /dev --proc /proc --ro-bind /sys /sys --cap-add ALL".split()
         command += [word for path in shared for word in ("--ro-bind-try", path, path)]
-        command += [
-            "--unshare-pid",
-            "--die-with-parent",
-            "--cap-add",
-            "ALL",
-            "sh",
-            "-c",
-            "/user-data; sleep inf",
-        ]
+        command += ["--unshare-pid", "--die-with-parent", "sh", "-c", "/user-data; sleep inf"]
         variables = passed | keys | {"PATH": "/usr/sbin:/usr/bin"}
         machine = subprocess.Popen(command, env=variables, stdout=console, stderr=console)
         try:

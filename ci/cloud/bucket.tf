@@ -7,7 +7,7 @@ locals {
     name => startswith(pathexpand(file), "/") ? pathexpand(file) : "${path.cwd}/${file}" if file != null
   }
   wheel   = try(local.given.wheel, "${local.build}/${one(fileset(local.build, "packages*/*_${local.processor}.whl"))}", "none")
-  matches = { for name in toset(var.files) : name => setunion(fileset(path.cwd, name), try(fileset(path.cwd, "${name}/**"), [])) }
+  matches = { for name in toset(var.files) : name => fileset(path.cwd, length(fileset(path.cwd, name)) > 0 ? name : "${name}/**") }
   input = merge(
     { for file in setunion([], values(local.matches)...) : file => "${path.cwd}/${file}" },
     { for name, file in local.given : "bundle.zip" => file if name == "bundle" },
@@ -45,6 +45,7 @@ resource "aws_s3_bucket_public_access_block" "job" {
   block_public_policy     = true
   ignore_public_acls      = true
   restrict_public_buckets = true
+  skip_destroy            = true # It lasts as long as the bucket.
 }
 
 # The state holds each file's path and hash, and not its content.

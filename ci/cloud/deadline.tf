@@ -30,6 +30,24 @@ resource "aws_iam_role_policy" "deadline" {
   })
 }
 
+# The deadline needs the machine's id. With this, someone who may not set one finds out before there is a machine.
+resource "aws_scheduler_schedule" "rehearsal" {
+  name                = "rehearsal"
+  group_name          = aws_scheduler_schedule_group.deadline.name
+  schedule_expression = "rate(1 day)"
+  state               = "DISABLED"
+
+  flexible_time_window {
+    mode = "OFF"
+  }
+
+  target {
+    arn      = "arn:aws:scheduler:::aws-sdk:ec2:terminateInstances"
+    role_arn = aws_iam_role.deadline.arn
+    input    = jsonencode({ InstanceIds = ["i-00000000000000000"] })
+  }
+}
+
 resource "aws_scheduler_schedule" "deadline" {
   name                = "deadline"
   group_name          = aws_scheduler_schedule_group.deadline.name

@@ -3,7 +3,7 @@
 terraform {
   required_version = ">= 1.5"
   required_providers {
-    aws = { source = "hashicorp/aws", version = "~> 6.0" }
+    aws = { source = "hashicorp/aws", version = "~> 6.46" }
   }
 }
 
@@ -112,8 +112,7 @@ resource "aws_instance" "job" {
     }
   }
 
-  # Someone who may not set a deadline finds out before there is a machine.
-  depends_on = [aws_iam_role_policy.deadline, aws_scheduler_schedule_group.deadline]
+  depends_on = [aws_iam_role_policy.deadline, aws_scheduler_schedule.rehearsal]
 
   # A new image is no reason to end a job.
   lifecycle {

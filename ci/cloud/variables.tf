@@ -12,8 +12,13 @@ variable "arguments" {
   default     = []
 
   validation {
-    condition     = !can(regex("(?i)(token|secret|password|credentials?|_key)=|://[^/ ]*@", join(" ", var.arguments)))
+    condition     = !can(regex("(TOKEN|SECRET|PASSW|CREDENTIAL|KEY)\\w*=|(?i:(token|secret|password|api[-_]?key)[= ])|://[^/ ]*@", join(" ", var.arguments)))
     error_message = "An argument seems to hold a secret, and arguments are kept in the state and the boot data. Put it under [env] in a case file, and name that in `files`."
+  }
+
+  validation {
+    condition     = !anytrue([for word in var.arguments : can(regex("^--(store|json)(=|$)", word))])
+    error_message = "The machine gives --store and --json itself, so that it can save them."
   }
 }
 
@@ -58,7 +63,7 @@ variable "disk_gib" {
 }
 
 variable "subnet" {
-  description = "The id of a subnet that reaches the internet. The default is one of the default VPC."
+  description = "The id of a subnet that gives public addresses, or has NAT. The default is one of the default VPC."
   type        = string
   default     = null
 }

@@ -61,15 +61,21 @@ TEST_F(Nights, MergeKeepsIdsAndFilesAndTakesNothingTwice) {
   EXPECT_EQ(os::read_file(shown["trial"]["files"][0].get<std::string>()), "kept\n");
 }
 
-TEST_F(Nights, MergeFindsTheFilesOfAStoreThatWasMoved) {
-  run({"--store", "there", "-n", "1", "--collect", "{tmp}/log", "--", "sh", "-c",
-       "echo kept > '{tmp}/log'; exit 139"});
+TEST_F(Nights, MergeFindsTheFilesOfAStoreThatWasMovedInMidRun) {
+  Running first =
+      start({"run", "--store", "there", "-n", "2", "--collect", "{tmp}/log", "--", "sh", "-c",
+             "[ {trial} = 1 -o -e go ] || { touch go; sleep 600; }; echo {trial} > '{tmp}/log'; exit 139"});
+  wait_until([&] { return fs::exists(folder() / "go"); });
+  kill(first.pid(), SIGTERM);
+  first.finish();
   fs::rename(folder() / "there", folder() / "brought home");
-  EXPECT_EQ(crashrate({"merge", "brought home"}).code, 0);
+  crashrate({"resume", "--store", "brought home"});
+  EXPECT_EQ(crashrate({"merge", "brought home", "--store", "\"all\""}).code, 0);
   fs::remove_all(folder() / "brought home");
-  const auto files = crashrate({"show", "--trial", "1", "--json", "-"}).json()["trial"]["files"];
-  ASSERT_EQ(files.size(), 1);
-  EXPECT_EQ(os::read_file(files[0].get<std::string>()), "kept\n");
+  for (const std::string trial : {"1", "2"}) {
+    const auto shown = crashrate({"show", "--store", "\"all\"", "--trial", trial, "--json", "-"}).json();
+    EXPECT_EQ(os::read_file(shown["trial"]["files"].at(0).get<std::string>()), trial + "\n");
+  }
 }
 
 TEST_F(Nights, MergeCatchesUpWithARunThatWasResumed) {

@@ -1,6 +1,7 @@
 // Store's members that take in and drop whole runs.
 
 #include "base/error.h"
+#include "model/serial.h"
 #include "store/store.h"
 
 namespace crashrate {
@@ -29,8 +30,7 @@ Store::Merged Store::merge(const Store& source) {
       continue;
     }
     ++(ours ? merged.updated : merged.added);
-    const std::string whole = split(run.id, ".").front();
-    copy_run(run.key, ours, source.recorded_files_folder(run.key, whole), files_folder(whole));
+    adopt_paths(copy_run(run.key, ours), split(run.id, ".").front());
     if (os::is_folder(their_files)) {
       using fs::copy_options;
       create_directories(files_folder(run.id));
@@ -63,20 +63,7 @@ bool Store::has_other_trials(RunKey ours, RunKey theirs) const {
       .next();
 }
 
-/// Records name kept files by their whole paths, and the store may have been moved since.
-std::string Store::recorded_files_folder(RunKey run, const std::string& id) const {
-  const std::string ending = "/files/" + id;
-  auto row = database_.query(
-      "SELECT atom FROM (SELECT files AS record FROM details WHERE run = ?1 UNION ALL SELECT spec FROM arms "
-      "WHERE run = ?1 UNION ALL SELECT insights FROM arms WHERE run = ?1), "
-      "json_tree(iif(instr(record, ?2) AND json_valid(record), record, NULL)) "
-      "WHERE atom LIKE '/%' AND instr(atom, ?2)",
-      run, ending);
-  return row.next() ? row.text(0).substr(0, row.text(0).find(ending)) + ending : files_folder(id).string();
-}
-
-void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::string& their_files,
-                     const std::string& our_files) {
+RunKey Store::copy_run(RunKey theirs, std::optional<RunKey> ours) {
   const RunKey old = ours.value_or(RunKey{});
   database_.execute("DELETE FROM main.runs WHERE key = ?", old);
   database_.execute(
@@ -85,17 +72,49 @@ void Store::copy_run(RunKey theirs, std::optional<RunKey> ours, const std::strin
       old, theirs);
   const RunKey key{database_.last_row()};
   database_.execute(
-      "INSERT INTO main.arms SELECT ?1, arm, replace(spec, ?3, ?4), conditions, stop, reason, "
-      "replace(insights, ?3, ?4) FROM source.arms WHERE run = ?2",
-      key, theirs, their_files, our_files);
+      "INSERT INTO main.arms SELECT ?, arm, spec, conditions, stop, reason, insights FROM source.arms WHERE "
+      "run = ?",
+      key, theirs);
   database_.execute(
       "INSERT INTO main.trials SELECT ?, arm, number, sequence, counted, seed, started, duration, slot, "
       "node, gpu, role, outcome, signal, signature, texts_seen FROM source.trials WHERE run = ?",
       key, theirs);
   database_.execute(
-      "INSERT INTO main.details SELECT ?1, arm, number, ending, head, omitted, tail, replace(files, ?3, ?4) "
-      "FROM source.details WHERE run = ?2",
-      key, theirs, their_files, our_files);
+      "INSERT INTO main.details SELECT ?, arm, number, ending, head, omitted, tail, files FROM "
+      "source.details "
+      "WHERE run = ?",
+      key, theirs);
+  return key;
+}
+
+/// Records name kept files by their whole paths, as of wherever their store was when each was written.
+void Store::adopt_paths(RunKey run, const std::string& id) {
+  Strings folders;
+  for (auto rows = database_.query(
+           "SELECT DISTINCT substr(atom, 1, instr(atom, ?2) - 1) || ?2 AS folder FROM (SELECT files AS "
+           "record "
+           "FROM main.details WHERE run = ?1 UNION ALL SELECT spec FROM main.arms WHERE run = ?1 UNION ALL "
+           "SELECT insights FROM main.arms WHERE run = ?1), "
+           "json_tree(iif(instr(record, ?2) AND json_valid(record), record, NULL)) "
+           "WHERE atom LIKE '/%' AND instr(atom, ?2) ORDER BY length(folder) DESC",
+           run, "/files/" + id);
+       rows.next();)
+    folders.push_back(rows.text(0));
+  if (folders.empty()) return;
+  const auto replace = [&](const std::string& from, const std::string& to) {
+    database_.execute("UPDATE main.details SET files = replace(files, ?2, ?3) WHERE run = ?1", run, from, to);
+    database_.execute(
+        "UPDATE main.arms SET spec = replace(spec, ?2, ?3), insights = replace(insights, ?2, ?3) WHERE run = "
+        "?1",
+        run, from, to);
+  };
+  const auto in_json = [](const std::string& text) {
+    const std::string list = to_text(Strings{text});
+    return list.substr(2, list.size() - 4);
+  };
+  // One folder's path can be the end of another's, so each first becomes a byte that JSON never has.
+  for (const auto& folder : folders) replace(in_json(folder), "\1");
+  replace("\1", in_json(files_folder(id)));
 }
 
 Strings Store::remove(const std::vector<RunEntry>& doomed) {

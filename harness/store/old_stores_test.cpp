@@ -140,8 +140,8 @@ TEST_F(OldStore, ATriageKeepsItsStagesAndItsDiagnosisAndGoesOn) {
   EXPECT_THAT(crashrate({"report", id_at(4)}).words(), HasSubstr("Valgrind blames parse."));
 
   move_here(6, {});
-  const auto resumed = crashrate({"resume", id_at(6), "--json", "-"}).json();
-  EXPECT_EQ(resumed["verdict"], "reported") << resumed["stages"];
+  const Reply resumed = crashrate({"resume", id_at(6), "--json", "-"});
+  EXPECT_EQ(resumed.json()["verdict"], "reported") << resumed.err;
 }
 
 }  // namespace

@@ -137,9 +137,8 @@ class Store {
   void count_trials(RunKey run, int index, Arm& arm) const;
   [[nodiscard]] bool is_behind(RunKey ours, RunKey theirs) const;
   [[nodiscard]] bool has_other_trials(RunKey ours, RunKey theirs) const;
-  [[nodiscard]] std::string recorded_files_folder(RunKey run, const std::string& id) const;
-  void copy_run(RunKey theirs, std::optional<RunKey> ours, const std::string& their_files,
-                const std::string& our_files);
+  RunKey copy_run(RunKey theirs, std::optional<RunKey> ours);
+  void adopt_paths(RunKey run, const std::string& id);
 
   fs::path folder_;
   sqlite::Database database_;
