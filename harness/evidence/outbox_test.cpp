@@ -200,6 +200,14 @@ TEST_F(Outputs, OfATriageReplaceOnlyAScriptThatIsAsOneLeftIt) {
   EXPECT_EQ(os::read_file(own), "mine");
 }
 
+TEST_F(Outputs, ReplaceABundleWhoseHeaderHasTheBytesOfALineEnd) {
+  run({"-n", "1", "--", "sh", "-c", "exit 139"});
+  ASSERT_EQ(crashrate({"report", "-o", "b.zip"}).code, 0);
+  // This is the size of its first file.
+  write("b.zip", os::read_file(folder() / "b.zip").replace(22, 2, "\r\n"));
+  EXPECT_EQ(crashrate({"report", "-o", "b.zip"}).code, 0);
+}
+
 TEST_F(Outputs, OfOneCaseHoldNothingOfTheOthersOfItsNight) {
   write("cases/first.toml", R"(command = ["sh", "-c", "echo words-of-first; exit 139"])");
   write("cases/second.toml", R"(command = ["sh", "-c", "echo words-of-second; exit 134"])");

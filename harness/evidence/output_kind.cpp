@@ -14,7 +14,8 @@ bool is_of_kind(const fs::path& file, OutputKind kind) {
   static const Pattern junit(R"(\A(<\?xml[^>]*>)?\s*<testsuites?\b)");
   static const Pattern issue(R"(\A.{0,20}Suggested title: )");
   os::Fd source = os::try_open(file);
-  const std::string start = plain_text(os::read_available(source).substr(0, 4096));
+  const std::string bytes(os::read_available(source).substr(0, 4096));
+  const std::string start = plain_text(bytes);
   switch (kind) {
     case OutputKind::json:
       return json.found_in(start);
@@ -28,7 +29,7 @@ bool is_of_kind(const fs::path& file, OutputKind kind) {
   }
   // A zip starts with its first file, and a bundle's are in the order of their names.
   constexpr std::size_t place_of_first_name = 30;
-  const bool is_bundle = start.starts_with("PK") && start.find(bundle::case_file) == place_of_first_name;
+  const bool is_bundle = bytes.starts_with("PK") && bytes.find(bundle::case_file) == place_of_first_name;
   return is_bundle || issue.found_in(start) || start.starts_with(doc::page_start);
 }
 
