@@ -20,9 +20,7 @@ CRASHES = (
     "numpy_string_fill",
     "shapely_node",
     "sparse_product",
-    "jsonyx_none",
     "memmap_samples",
-    "pydantic_alias",
     "tree_sitter_lines",
 )
 SHARE = ROOT / "build/arm/share"

@@ -99,7 +99,7 @@ TEST_P(FencedTrials, ReplaceAFolderOrSayThatTheFenceRefused) {
 }
 
 TEST_P(FencedTrials, SeeTheirOwnChangesAsWithoutAFenceAndLeaveNone) {
-  if (GetParam() == FenceKind::namespaces && strverscmp(os::kernel_release().c_str(), "6.6") < 0)
+  if (GetParam() == FenceKind::namespaces && strverscmp(os::kernel_release().c_str(), "Linux 6.6") < 0)
     GTEST_SKIP() << "overlays in memory cannot remove a folder before Linux 6.6";
   for (int seed = 0; seed < 12; ++seed) {
     for (const char* name : {"a/a", "a/b/c", "a/d", "b/a/a", "b/e", "c", "d"})

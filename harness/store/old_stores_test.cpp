@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "store/sqlite.h"
 #include "testing/wheelhouse.h"
 
@@ -140,6 +141,9 @@ TEST_F(OldStore, ATriageKeepsItsStagesAndItsDiagnosisAndGoesOn) {
   EXPECT_THAT(crashrate({"report", id_at(4)}).words(), HasSubstr("Valgrind blames parse."));
 
   move_here(6, {});
+  // The dump has no kept files, and this compiler's program is not that of the fixture.
+  database().execute("UPDATE details SET ending = json_set(ending, '$.used.read[0].digest', ?) WHERE run = 6",
+                     sha256(os::read_file(folder() / "crash")));
   const Reply resumed = crashrate({"resume", id_at(6), "--json", "-"});
   EXPECT_EQ(resumed.json()["verdict"], "reported") << resumed.err;
 }
