@@ -249,7 +249,7 @@ def cdk() -> None:
 
 
 def founding() -> None:
-    """With no GPU, all but the TensorFlow report are skipped. It downloads some gigabytes."""
+    """With no GPU, only the TensorFlow report and its controls must run. It downloads some gigabytes."""
     option = "-var-file=founding.tfvars"
     with aws():
         job = apply(option)
@@ -257,7 +257,8 @@ def founding() -> None:
         results = bring_home(job, option)
     verdicts = {f"{one['case']}:{one['variant']}": one["verdict"] for one in merged(results)["results"]}
     print(json.dumps(verdicts, indent=1))
-    require(verdicts["tensorflow-torchaudio:reported"] == "faults", (results / "log").read_text())
+    ran = [verdict for verdict in verdicts.values() if verdict != "skipped"]
+    require(ran[:3] == ["faults", "clean", "clean"], (results / "log").read_text())
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def tofu(command: str, *options: str, **variables: object) -> Finished:
 def apply(*options: str, **variables: object) -> dict[str, str]:
     """Returns the module's outputs."""
     finished = tofu("apply", "-auto-approve", *options, **variables)
-    require(finished.code == 0, finished.err)
+    require(finished.code == 0, finished.err + Path("moto.log").read_text()[-2000:])
     return {name: one["value"] for name, one in tofu("output", "-json").json().items()}
 
 

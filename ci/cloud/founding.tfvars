@@ -2,6 +2,7 @@
 # as a fault on the device comes last.
 minutes  = 480
 disk_gib = 300
+packages = ["libmagic1", "libsndfile1"]
 arguments = [
   "tensorflow-torchaudio:reported", "tensorflow-torchaudio:reported-torch-only", "tensorflow-torchaudio:reported-fixed",
   "conv1x1-backward:reported", "conv1x1-backward:reported-torch-first", "conv1x1-backward:reported-kernel-3",

@@ -86,6 +86,7 @@ resource "aws_instance" "job" {
   user_data                   = <<-END
     #!/bin/bash
     # ${var.instance_type}, with input ${sha256(jsonencode({ for name, file in aws_s3_object.input : name => file.source_hash }))}
+    CRASHRATE_PACKAGES='${join(" ", var.packages)}'
     set -- ${join(" ", [for word in local.words : "'${replace(word, "'", "'\\''")}'"])}
     ${replace(file("${path.module}/boot"), "\r\n", "\n")}
   END

@@ -33,6 +33,17 @@ variable "files" {
   }
 }
 
+variable "packages" {
+  description = "Packages of Ubuntu that the job needs."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for name in var.packages : can(regex("^[a-z0-9][a-z0-9+.-]+$", name))])
+    error_message = "Each of `packages` must be the name of one package."
+  }
+}
+
 variable "minutes" {
   description = "How long the job may take, with its installs. The machine ends at most 15 minutes later."
   type        = number
