@@ -48,12 +48,15 @@ def aws() -> Iterator[None]:
     """From here on, every tool of AWS finds the mock, and no real account, settings or metadata service."""
     Path("images.json").write_text(json.dumps(IMAGES))
     with open("moto.log", "w") as log:
-        command = ["moto_server", "--host", "127.0.0.1", "--port", "0"]
         server = subprocess.Popen(
-            command, stderr=log, stdout=log, env=os.environ | {"MOTO_AMIS_PATH": "images.json"}
+            ["python3", ROOT / "ci/mock_aws_server.py"],
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=os.environ | {"MOTO_AMIS_PATH": "images.json"},
         )
     try:
-        wait_until(lambda: "Press CTRL+C" in Path("moto.log").read_text(), 120)
+        assert server.stdout
+        port = int(server.stdout.readline())
         for name in [name for name in os.environ if name.startswith(("AWS_", "TF_"))]:
             del os.environ[name]
         [provider] = PROGRAMS.glob("plugins/**/terraform-provider-aws*")
@@ -61,7 +64,7 @@ def aws() -> Iterator[None]:
             f'provider_installation {{\n dev_overrides {{\n "hashicorp/aws" = "{provider.parent}"\n }}\n}}\n'
         )
         os.environ.update(
-            AWS_ENDPOINT_URL=Path("moto.log").read_text().split("Running on ")[1].split()[0],
+            AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
             AWS_ACCESS_KEY_ID="made-up",
             AWS_SECRET_ACCESS_KEY="made-up-secret",
             AWS_REGION="us-east-1",
@@ -90,7 +93,7 @@ def tofu(command: str, *options: str, **variables: object) -> Finished:
 def apply(*options: str, **variables: object) -> dict[str, str]:
     """Returns the module's outputs."""
     finished = tofu("apply", "-auto-approve", *options, **variables)
-    require(finished.code == 0, finished.err + Path("moto.log").read_text()[-2000:])
+    require(finished.code == 0, finished.err)
     return {name: one["value"] for name, one in tofu("output", "-json").json().items()}
 
 

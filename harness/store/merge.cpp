@@ -72,17 +72,16 @@ RunKey Store::copy_run(RunKey theirs, std::optional<RunKey> ours) {
       old, theirs);
   const RunKey key{database_.last_row()};
   database_.execute(
-      "INSERT INTO main.arms SELECT ?, arm, spec, conditions, stop, reason, insights FROM source.arms WHERE "
-      "run = ?",
+      "INSERT INTO main.arms SELECT ?, arm, spec, conditions, stop, reason, insights "
+      "FROM source.arms WHERE run = ?",
       key, theirs);
   database_.execute(
       "INSERT INTO main.trials SELECT ?, arm, number, sequence, counted, seed, started, duration, slot, "
       "node, gpu, role, outcome, signal, signature, texts_seen FROM source.trials WHERE run = ?",
       key, theirs);
   database_.execute(
-      "INSERT INTO main.details SELECT ?, arm, number, ending, head, omitted, tail, files FROM "
-      "source.details "
-      "WHERE run = ?",
+      "INSERT INTO main.details SELECT ?, arm, number, ending, head, omitted, tail, files "
+      "FROM source.details WHERE run = ?",
       key, theirs);
   return key;
 }
@@ -90,22 +89,22 @@ RunKey Store::copy_run(RunKey theirs, std::optional<RunKey> ours) {
 /// Records name kept files by their whole paths, as of wherever their store was when each was written.
 void Store::adopt_paths(RunKey run, const std::string& id) {
   Strings folders;
-  for (auto rows = database_.query(
-           "SELECT DISTINCT substr(atom, 1, instr(atom, ?2) - 1) || ?2 AS folder FROM (SELECT files AS "
-           "record "
-           "FROM main.details WHERE run = ?1 UNION ALL SELECT spec FROM main.arms WHERE run = ?1 UNION ALL "
-           "SELECT insights FROM main.arms WHERE run = ?1), "
-           "json_tree(iif(instr(record, ?2) AND json_valid(record), record, NULL)) "
-           "WHERE atom LIKE '/%' AND instr(atom, ?2) ORDER BY length(folder) DESC",
-           run, "/files/" + id);
+  for (auto rows =
+           database_.query("SELECT DISTINCT substr(atom, 1, instr(atom, ?2) - 1) || ?2 AS folder FROM "
+                           "(SELECT files AS record FROM main.details WHERE run = ?1 "
+                           " UNION ALL SELECT spec FROM main.arms WHERE run = ?1 "
+                           " UNION ALL SELECT insights FROM main.arms WHERE run = ?1), "
+                           "json_tree(iif(instr(record, ?2) AND json_valid(record), record, NULL)) "
+                           "WHERE atom LIKE '/%' AND instr(atom, ?2) ORDER BY length(folder) DESC",
+                           run, "/files/" + id);
        rows.next();)
     folders.push_back(rows.text(0));
   if (folders.empty()) return;
   const auto replace = [&](const std::string& from, const std::string& to) {
     database_.execute("UPDATE main.details SET files = replace(files, ?2, ?3) WHERE run = ?1", run, from, to);
     database_.execute(
-        "UPDATE main.arms SET spec = replace(spec, ?2, ?3), insights = replace(insights, ?2, ?3) WHERE run = "
-        "?1",
+        "UPDATE main.arms SET spec = replace(spec, ?2, ?3), insights = replace(insights, ?2, ?3) "
+        "WHERE run = ?1",
         run, from, to);
   };
   const auto in_json = [](const std::string& text) {
