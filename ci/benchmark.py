@@ -16,17 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from measuring import PROGRAM, ROOT, Finished, crashrate, measure, require, run_parts
+from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts, succeeded
 
 
 def medians(rounds: int, **rivals: Callable[[], float]) -> dict[str, float]:
     turns = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds)]
     return {name: statistics.median(turn[name] for turn in turns) for name in rivals}
-
-
-def succeeded(finished: Finished) -> Finished:
-    require(finished.code == 0, finished)
-    return finished
 
 
 def seconds_a_trial(trials: int, outcome: str, *arguments: object) -> float:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts
+from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts, succeeded
 from mock_cloud import apply, attribute, aws, boot, client, describe, rights_of, tofu
 
 # A model: three trials crash and leave a file, and the fourth never ends.
@@ -23,11 +23,6 @@ kill -SEGV $$
 """
 
 
-def succeed(*command: object) -> None:
-    finished = measure(*command)
-    require(finished.code == 0, finished.out + finished.err)
-
-
 def run_to_its_end(job: dict[str, str], minutes: int) -> None:
     require(
         attribute(job["instance"], "instanceInitiatedShutdownBehavior") == "terminate", "it would only stop"
@@ -37,9 +32,8 @@ def run_to_its_end(job: dict[str, str], minutes: int) -> None:
 
 
 def bring_home(job: dict[str, str], *options: str) -> Path:
-    succeed("aws", "s3", "mv", "--recursive", job["results"], "results")
-    destroyed = tofu("destroy", "-auto-approve", *options)
-    require(destroyed.code == 0, destroyed.err)
+    succeeded(measure("aws", "s3", "mv", "--recursive", job["results"], "results"))
+    succeeded(tofu("destroy", "-auto-approve", *options))
     require(describe(job["instance"])["State"]["Name"] == "terminated", "the machine is left")
     require(
         not client("s3").list_buckets()["Buckets"] and not client("iam").list_roles()["Roles"], "more is left"
@@ -51,7 +45,7 @@ def bring_home(job: dict[str, str], *options: str) -> Path:
 
 def merged(results: Path, *options: object) -> Any:
     require((results / "store").is_dir(), (results / "log").read_text())
-    succeed(PROGRAM, "merge", results / "store", "--store", "home")
+    succeeded(measure(PROGRAM, "merge", results / "store", "--store", "home"))
     return crashrate("show", "--store", "home", *options).json()
 
 
@@ -67,7 +61,7 @@ def bundle() -> None:
     here = crashrate(
         "run", "-y", "-n", 3, "--environment", "multidict_merge.txt", "multidict_merge.py"
     ).result()
-    succeed(PROGRAM, "report", "--format", "bundle", "-o", "my bundle.zip", "--yes")
+    succeeded(measure(PROGRAM, "report", "--format", "bundle", "-o", "my bundle.zip", "--yes"))
     with aws():
         job = apply(bundle="my bundle.zip")
         run_to_its_end(job, 120)
@@ -78,8 +72,10 @@ def bundle() -> None:
     [crash] = merged(results)["results"][0]["signatures"]
     require(crash["bug"] == here["signatures"][0]["bug"] and crash["package"]["name"] == "multidict", crash)
     require("multidict" in (results / "reports/issue.md").read_text(), "no report")
-    succeed(
-        PROGRAM, "report", "--store", "home", "--format", "bundle", "-o", "again.zip", "--yes", "--verify"
+    succeeded(
+        measure(
+            PROGRAM, "report", "--store", "home", "--format", "bundle", "-o", "again.zip", "--yes", "--verify"
+        )
     )
     print(f"bundle: the merged store has the same bug, {crash['signal']} in {crash['package']['name']}")
 
@@ -230,7 +226,7 @@ def cdk() -> None:
     [lines] = re.findall("```python\n(.*?)```", (ROOT / "docs/cloud.md").read_text(), re.DOTALL)
     Path("input").mkdir()
     with aws():
-        succeed("env", "CDK_OUTDIR=out", "python3", "-c", lines)
+        succeeded(measure("env", "CDK_OUTDIR=out", "python3", "-c", lines))
     [template] = Path("out").glob("*.template.json")
     made = {
         one["Type"]: one["Properties"]

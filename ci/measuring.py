@@ -52,6 +52,11 @@ def require(condition: bool, evidence: object) -> None:
         sys.exit(f"FAILED: {evidence}")
 
 
+def succeeded(finished: Finished) -> Finished:
+    require(finished.code == 0, finished)
+    return finished
+
+
 def run_parts(parts: Sequence[Callable[[], None]], usual: int) -> None:
     """Runs the parts that the command line names, or the first `usual`, each in a fresh folder."""
     named = {part.__name__: part for part in parts}

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import boto3
-from measuring import ROOT, Finished, measure, require
+from measuring import ROOT, Finished, measure, require, succeeded
 
 PROGRAMS = ROOT / "build/cloud/programs"
 IMAGES = [
@@ -92,8 +92,7 @@ def tofu(command: str, *options: str, **variables: object) -> Finished:
 
 def apply(*options: str, **variables: object) -> dict[str, str]:
     """Returns the module's outputs."""
-    finished = tofu("apply", "-auto-approve", *options, **variables)
-    require(finished.code == 0, finished.err)
+    succeeded(tofu("apply", "-auto-approve", *options, **variables))
     return {name: one["value"] for name, one in tofu("output", "-json").json().items()}
 
 

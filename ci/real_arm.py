@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts
+from measuring import PROGRAM, ROOT, crashrate, measure, require, run_parts, succeeded
 
 CRASHES = (
     "multidict_merge",
@@ -30,8 +30,7 @@ def install(name: str, processor: str, folder: Path) -> None:
     wheels = ["--only-binary", ":all:", "--python-version", "3.11", "--target", folder / name]
     for platform in ("manylinux2014", "manylinux_2_28"):
         wheels += ["--platform", f"{platform}_{processor}"]
-    finished = measure("python3", "-m", "pip", "install", *wheels, "-r", ROOT / f"ci/real/blame/{name}.txt")
-    require(finished.code == 0, finished.err)
+    succeeded(measure("python3", "-m", "pip", "install", *wheels, "-r", ROOT / f"ci/real/blame/{name}.txt"))
     shutil.copy(ROOT / f"ci/real/blame/{name}.py", folder)
 
 
@@ -59,7 +58,7 @@ def crashes() -> None:
         there = verdict(json.loads((SHARE / f"{name}.json").read_text()))
         print(f"{name}: {here} here, {there} on aarch64")
         require(here == there, "they differ")
-    require(measure(PROGRAM, "merge", SHARE / ".crashrate", "--store", "merged").code == 0, "no merge")
+    succeeded(measure(PROGRAM, "merge", SHARE / ".crashrate", "--store", "merged"))
     merged = crashrate("show", "--store", "merged").result()
     require(merged["conditions"]["architecture"] == "aarch64", merged)
 

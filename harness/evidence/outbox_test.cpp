@@ -118,10 +118,8 @@ TEST_P(PlantedSecrets, AreInNothingThatANightPublishes) {
 }
 
 TEST_P(PlantedSecrets, AreInNothingThatATriageLeavesAfterAnyStage) {
-  const auto jupyter = os::find_program("jupyter", variables());
   const bool as_notebook = GetParam() == 3;
-  if (as_notebook && !jupyter) GTEST_SKIP() << "no Python here has ipykernel";
-  if (as_notebook) set_variable("PATH", jupyter->parent_path().string() + ":" + variables().at("PATH"));
+  if (as_notebook && !use_jupyter()) GTEST_SKIP() << "no Python here has ipykernel";
   // A checker that takes its time, so that there is a stage to interrupt.
   const fs::path tool = write(".tools/valgrind", "#!/bin/sh\nsleep 1");
   set_variable("PATH", tool.parent_path().string() + ":" + variables().at("PATH"));

@@ -66,9 +66,7 @@ TEST_F(Projects, AFilterReadsItsInputFromTheStartInEveryTrial) {
 }
 
 TEST_F(Projects, ANotebookRunsInAKernelAndNamesItsCell) {
-  const auto jupyter = os::find_program("jupyter", variables());
-  if (!jupyter) GTEST_SKIP() << "no Python here has ipykernel";
-  set_variable("PATH", jupyter->parent_path().string() + ":" + os::lookup(variables(), "PATH"));
+  if (!use_jupyter()) GTEST_SKIP() << "no Python here has ipykernel";
   const auto notebook = [&](const std::string& last) {
     write("project/n.ipynb",
           "\xEF\xBB\xBF"

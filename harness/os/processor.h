@@ -50,6 +50,21 @@ struct SystemCall {
   std::array<std::uint64_t, 6> arguments{};
 };
 
+/// The program counter comes last.
+template <std::size_t Count, unsigned StackPointer>
+struct RegisterValues {
+  std::array<std::uint64_t, Count> values{};
+  std::uint64_t thread_pointer = 0;
+
+  static constexpr unsigned stack_pointer = StackPointer;
+
+  [[nodiscard]] bool is_of(std::uint64_t pthread) const { return thread_pointer - pthread < 4096; }
+  [[nodiscard]] std::uint64_t pc() const { return values.back(); }
+  void set_pc(std::uint64_t address) { values.back() = address; }
+  [[nodiscard]] std::uint64_t sp() const { return values[stack_pointer]; }
+  void set_sp(std::uint64_t address) { values[stack_pointer] = address; }
+};
+
 #ifdef __x86_64__
 
 inline constexpr auto processor_name = "x86-64";
@@ -69,14 +84,11 @@ inline bool is_opaque_signal_return(std::uint64_t /*bytes*/) {
   return false;
 }
 
-struct Registers {
-  std::array<std::uint64_t, 17> values{};
-  std::uint64_t thread_pointer = 0;
-
+struct Registers : RegisterValues<17, 7> {
   static Registers from(const user_regs_struct& r) {
-    return {{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
-             r.r14, r.r15, r.rip},
-            r.fs_base};
+    return {{{r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+              r.r14, r.r15, r.rip},
+             r.fs_base}};
   }
 
   static Registers from(const mcontext_t& context) {
@@ -88,14 +100,7 @@ struct Registers {
     return registers;
   }
 
-  static constexpr unsigned stack_pointer = 7;
   static constexpr unsigned in_dwarf = 17;
-
-  [[nodiscard]] bool is_of(std::uint64_t pthread) const { return thread_pointer - pthread < 4096; }
-  [[nodiscard]] std::uint64_t pc() const { return values[16]; }
-  void set_pc(std::uint64_t address) { values[16] = address; }
-  void set_sp(std::uint64_t address) { values[stack_pointer] = address; }
-  [[nodiscard]] std::uint64_t sp() const { return values[stack_pointer]; }
 
   /// A call leaves its return address on top of the stack.
   [[nodiscard]] Registers before_call(const ReadWord& read_word) const {
@@ -211,10 +216,7 @@ inline bool is_opaque_signal_return(std::uint64_t bytes) {
   return bytes == code_of_call(rt_sigreturn);
 }
 
-struct Registers {
-  std::array<std::uint64_t, 33> values{};
-  std::uint64_t thread_pointer = 0;
-
+struct Registers : RegisterValues<33, 31> {
   /// A stop and a signal's context name them alike.
   static Registers from(const auto& r) {
     Registers registers;
@@ -226,14 +228,7 @@ struct Registers {
   }
 
   static constexpr unsigned link = 30;
-  static constexpr unsigned stack_pointer = 31;
   static constexpr unsigned in_dwarf = 32;
-
-  [[nodiscard]] bool is_of(std::uint64_t pthread) const { return thread_pointer - pthread < 4096; }
-  [[nodiscard]] std::uint64_t pc() const { return values[32]; }
-  void set_pc(std::uint64_t address) { values[32] = address; }
-  void set_sp(std::uint64_t address) { values[stack_pointer] = address; }
-  [[nodiscard]] std::uint64_t sp() const { return values[stack_pointer]; }
 
   [[nodiscard]] Registers before_call(const ReadWord& /*read_word*/) const {
     Registers caller = *this;

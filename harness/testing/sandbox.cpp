@@ -118,6 +118,12 @@ std::string Sandbox::output_of_trial(int number) const {
       .at("output");
 }
 
+bool Sandbox::use_jupyter() {
+  const auto jupyter = os::find_program("jupyter", variables_);
+  if (jupyter) os::prepend(variables_, "PATH", jupyter->parent_path());
+  return jupyter.has_value();
+}
+
 bool Sandbox::use_torch() {
   const std::string prefix = os::variable("CRASHRATE_TEST_ENVIRONMENT");
   if (!prefix.empty()) os::prepend(variables_, "PATH", prefix + "/bin");

@@ -85,6 +85,8 @@ class Sandbox : public testing::Test {
 
   /// Puts the programs of $CRASHRATE_TEST_ENVIRONMENT first. False if `python3` then has no torch.
   bool use_torch();
+  /// Puts the Python that has Jupyter first. False if there is none.
+  bool use_jupyter();
 
   /// Puts a model of NVIDIA's driver ahead of any real one.
   void pretend_gpus(int count);

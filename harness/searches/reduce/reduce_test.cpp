@@ -247,9 +247,7 @@ TEST_F(ReduceCli, ReadsDataAboveItsFolderAndNeverWritesOverWhatTheScriptUses) {
 TEST_F(ReduceTests, ANotebookThatCannotBecomeAScriptIsNotWrittenOver) {
   const std::string notebook = notebook_of({"print(1)", "%time import ctypes", "ctypes.string_at(0)"});
   write("x.ipynb", notebook);
-  const auto jupyter = os::find_program("jupyter", variables());
-  if (!jupyter) GTEST_SKIP() << "no Python here has ipykernel";
-  set_variable("PATH", jupyter->parent_path().string() + ":" + variables().at("PATH"));
+  if (!use_jupyter()) GTEST_SKIP() << "no Python here has ipykernel";
   Running running = start({"reduce", "--lines", "x.ipynb", "--yes", "-o", "x.py", "-j", "2"});
   wait_until([&] { return !os::glob(folder(), ".crashrate/*/*/minimal.ipynb").empty(); });
   kill(running.pid(), SIGTERM);
